@@ -1,0 +1,71 @@
+//! Names the first field in which a replayed checkpoint differs from the recorded one.
+
+use alloc::{
+    collections::BTreeSet,
+    format,
+    string::{String, ToString},
+};
+use core::fmt;
+
+use reseal_kernel::Checkpoint;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Where a chain does not follow from its events.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Divergence {
+    /// The step.
+    pub step: u64,
+    /// A dotted path into the checkpoint.
+    pub field: String,
+    /// What the chain holds there.
+    pub recorded: String,
+    /// What running the event again gave.
+    pub replayed: String,
+}
+
+impl Divergence {
+    pub(crate) fn between(recorded: &Checkpoint, replayed: &Checkpoint) -> Self {
+        let [left, right] = [recorded, replayed].map(|checkpoint| serde_json::to_value(checkpoint).unwrap_or_default());
+        let (mut field, mut left, mut right) = (String::new(), &left, &right);
+        while let Some((name, inner_left, inner_right)) = first_difference(left, right) {
+            field = if field.is_empty() { name } else { format!("{field}.{name}") };
+            (left, right) = (inner_left, inner_right);
+        }
+        Self { step: replayed.step, field, recorded: left.to_string(), replayed: right.to_string() }
+    }
+
+    pub(crate) fn refused(step: u64, recorded: &Checkpoint, why: impl fmt::Display) -> Self {
+        Self {
+            step,
+            field: "event".into(),
+            recorded: recorded.event.kind().into(),
+            replayed: format!("refused: {why}"),
+        }
+    }
+}
+
+impl fmt::Display for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "step {} differs in {}: recorded {}, replayed {}",
+            self.step, self.field, self.recorded, self.replayed
+        )
+    }
+}
+
+fn first_difference<'a>(left: &'a Value, right: &'a Value) -> Option<(String, &'a Value, &'a Value)> {
+    match (left, right) {
+        (Value::Object(ours), Value::Object(theirs)) => {
+            let keys: BTreeSet<&String> = ours.keys().chain(theirs.keys()).collect();
+            let key = keys.into_iter().find(|key| left[*key] != right[*key])?;
+            Some((key.clone(), &left[key], &right[key]))
+        }
+        (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
+            let index = (0..ours.len()).find(|index| ours[*index] != theirs[*index])?;
+            Some((index.to_string(), &ours[index], &theirs[index]))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,24 @@
+//! The second root of a bundle. It is here so that every host reads it through the guest.
+
+use alloc::{string::String, vec::Vec};
+
+use reseal_kernel::{Cid, Payload};
+use serde::{Deserialize, Serialize};
+
+/// What a bundle says about itself. None of it is trusted unasked.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// The first step that the bundle holds.
+    pub first: u64,
+    /// Payloads that are left out because they were erased.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub erased: Vec<Cid>,
+    /// Armoured SSHSIG signatures of the head.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signatures: Vec<String>,
+    /// The guest that sealed the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guest: Option<Payload>,
+}

@@ -1,0 +1,153 @@
+//! Requests and responses. Postcard numbers variants by position, so new ones go last.
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+
+use reseal_kernel::{Checkpoint, Cid, Event, Payload, Plan, Spec, Status, Tool, codec::Link};
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Divergence, Manifest, Structured, WireBlock};
+
+/// One call into the guest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    /// What to do.
+    pub op: Op,
+    /// Blocks that it may need. They are kept until a response other than [`Response::Need`].
+    #[serde(default)]
+    pub blocks: Vec<WireBlock>,
+}
+
+/// What a guest can do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Op {
+    /// Says what the guest is.
+    Hello,
+    /// Makes a payload, for a host that has no BLAKE3 of its own.
+    Put {
+        /// The content.
+        content: Bytes,
+        /// Sixteen random bytes, for an erasable run.
+        salt: Option<Bytes>,
+    },
+    /// Checks a block and lists its links.
+    Links(Cid),
+    /// Stamps an agent.
+    Define(Box<Spec>),
+    /// Reads a definition back.
+    Spec(Cid),
+    /// Checks that the host's tools are exactly the stamped ones.
+    Bind {
+        /// The definition.
+        definition: Cid,
+        /// The registered tools, the guest's local ones included.
+        tools: Vec<Tool>,
+    },
+    /// Seals step 0 of a definition, and makes that the session's agent.
+    Start(Cid),
+    /// Makes the agent at a root the session's.
+    Restore(Cid),
+    /// Gives the session's agent an event.
+    Feed {
+        /// The step of the head that the event answers.
+        step: u64,
+        /// The event.
+        event: Structured<Event>,
+    },
+    /// Reads the head of the session's agent.
+    Status {
+        /// The run's own random id.
+        run_id: String,
+        /// Leaves out a finished run's answer, which may have been erased.
+        #[serde(default)]
+        without_answer: bool,
+    },
+    /// Plans what the model sees.
+    Context {
+        /// Where.
+        root: Cid,
+        /// An earlier root, with nothing pending, whose plan the host still has.
+        since: Option<Cid>,
+    },
+    /// Reads the memory at a root.
+    Memory(Cid),
+    /// Decodes the checkpoint at a root.
+    Checkpoint(Cid),
+    /// Runs the event of the checkpoint at a root again, on the session's agent, and compares.
+    Replay(Cid),
+    /// Decodes a bundle's manifest.
+    Manifest(Cid),
+    /// Encodes a bundle's manifest.
+    PutManifest(Structured<Manifest>),
+}
+
+/// What a call gives back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    /// It worked.
+    Ok(Answer),
+    /// Nothing has changed. Send the same op again, with these blocks.
+    Need(Vec<Cid>),
+    /// Nothing has changed.
+    Error {
+        /// A stable name.
+        kind: String,
+        /// The cause, for people.
+        message: String,
+    },
+}
+
+/// The result of an op.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Answer {
+    /// For `bind` and `restore`.
+    Done,
+    /// For `hello`.
+    Hello {
+        /// The newest rules version that the guest knows.
+        rules: u32,
+        /// Its local tools.
+        tools: Vec<Tool>,
+    },
+    /// For `put`. The block is the salt and then the content.
+    Payload(Payload),
+    /// For `links`.
+    Links(Vec<Link>),
+    /// For `define`.
+    Defined {
+        /// The definition's CID.
+        definition: Cid,
+        /// The definition and its payloads.
+        blocks: Vec<WireBlock>,
+        /// Schema keywords that will not be checked.
+        unchecked: Vec<String>,
+    },
+    /// For `spec`.
+    Spec(Box<Spec>),
+    /// For `start` and `feed`.
+    Sealed {
+        /// The new head.
+        root: Cid,
+        /// The blocks that the kernel made, with the checkpoint last.
+        blocks: Vec<WireBlock>,
+    },
+    /// For `status`.
+    Status(Box<Status>),
+    /// For `context`.
+    Context(Plan),
+    /// For `memory`: canonical JSON.
+    Memory(String),
+    /// For `checkpoint`.
+    Checkpoint(Box<Structured<Checkpoint>>),
+    /// For `replay`: nothing, when the step follows.
+    Replayed(Option<Divergence>),
+    /// For `manifest`.
+    Manifest(Structured<Manifest>),
+    /// For `put_manifest`.
+    Block(WireBlock),
+}

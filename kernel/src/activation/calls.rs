@@ -1,0 +1,236 @@
+//! The life of a call: approval, release, result, and what happens when its outcome is lost.
+
+use alloc::{format, string::String, sync::Arc, vec::Vec};
+
+use super::Activation;
+use crate::{
+    CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Outcome, Payload, Phase, Place, ReplyCall,
+    Stage, Turn, block::Salt, definition::Definition, limits::add, wording,
+};
+
+impl OpenCall {
+    pub(crate) fn effect(&self, definition: &Definition) -> Effect {
+        self.tool.map_or(Effect::Read, |tool| definition.tools[tool as usize].effect)
+    }
+
+    fn place(&self, definition: &Definition) -> Place {
+        self.tool.map_or(Place::Local, |tool| definition.tools[tool as usize].place)
+    }
+
+    fn is_out(&self) -> bool {
+        matches!(self.stage, Stage::Released | Stage::Unknown)
+    }
+
+    /// Whether only its result or a person can say what became of it.
+    fn is_in_doubt(&self, definition: &Definition) -> bool {
+        self.stage == Stage::Unknown || (self.stage == Stage::Released && self.effect(definition) == Effect::Write)
+    }
+
+    /// Whether the run that this one was copied from may run it.
+    pub(crate) fn needs_adoption(&self, definition: &Definition) -> bool {
+        matches!(self.stage, Stage::Queued | Stage::Released) && self.effect(definition) != Effect::Read
+    }
+}
+
+impl Activation<'_> {
+    pub(super) fn turn(&mut self) -> Result<&mut Turn, Error> {
+        self.next.turn.as_mut().ok_or_else(|| Error::OutOfTurn("the run has no open calls".into()))
+    }
+
+    fn open_calls(&self) -> Vec<OpenCall> {
+        self.next.turn.as_ref().map(|turn| turn.open.clone()).unwrap_or_default()
+    }
+
+    /// Finds the open call that an event answers, and starts a new activation.
+    fn answered(&mut self, id: CallId, waits: impl Fn(&OpenCall, &Definition) -> bool) -> Result<&mut OpenCall, Error> {
+        self.start_activation();
+        let kind = self.next.event.kind();
+        let turn = self.next.turn.as_mut().filter(|turn| turn.step == id.step);
+        let why = match turn.and_then(|turn| turn.open.iter_mut().find(|call| call.index == id.index)) {
+            None => "it is not open, so it was never made or has been settled already",
+            Some(call) if waits(call, &self.definition) => return Ok(call),
+            Some(call) => match call.stage {
+                Stage::Approval => "it waits for approval",
+                Stage::Queued => "it is queued, and has not been released",
+                Stage::Released => "it has been released, and waits for its result",
+                Stage::Unknown => "its outcome is unknown, and it waits to be resolved",
+            },
+        };
+        Err(Error::OutOfTurn(format!("call {id} takes no {kind} event: {why}; the run's status lists its open calls")))
+    }
+
+    fn close(&mut self, index: u32, failed: bool) -> Result<(), Error> {
+        self.turn()?.open.retain(|call| call.index != index);
+        if failed { self.count_failure(index) } else { Ok(()) }
+    }
+
+    pub(super) fn count_failure(&mut self, index: u32) -> Result<(), Error> {
+        let turn = self.turn()?;
+        turn.failed.push(index);
+        // Sorted, so that the state does not depend on the order of results.
+        turn.failed.sort_unstable();
+        let reply = turn.reply;
+        let Some(failures) = self.next.failures.clone() else { return Ok(()) };
+        let earlier = self.cache.failure_identities(&failures, self.blocks)?;
+        if earlier.contains(&self.cache.reply(reply, self.blocks)?.identity(index)?) {
+            self.next.halt.get_or_insert(Halt::RepeatedFailure);
+        }
+        Ok(())
+    }
+
+    pub(super) fn result(&mut self, id: CallId, content: Payload, error: bool) -> Result<(), Error> {
+        if content.content_bytes() > self.definition.limits.allowed(Limit::ResultBytes) {
+            return self.oversize_result(id, content.content_bytes());
+        }
+        self.answered(id, |call, _| call.is_out())?;
+        self.close(id.index, error)
+    }
+
+    pub(super) fn oversize_result(&mut self, id: CallId, size: u64) -> Result<(), Error> {
+        self.answered(id, |call, _| call.is_out())?;
+        self.expect_oversize(Limit::ResultBytes, size)?;
+        self.next.event = Event::OversizeResult { call: id, size };
+        self.note_oversize(id.index, size);
+        self.close(id.index, true)
+    }
+
+    fn note_oversize(&mut self, index: u32, size: u64) {
+        let body = wording::over_limit(Limit::ResultBytes, self.definition.limits.allowed(Limit::ResultBytes), size);
+        self.note(Some(index), Code::OversizeResult, Some((&body, Salt::default())));
+    }
+
+    pub(super) fn exhausted(&mut self, id: CallId) -> Result<(), Error> {
+        self.answered(id, |call, definition| call.is_out() && matches!(call.place(definition), Place::Module(_)))?;
+        self.note(Some(id.index), Code::Exhausted, None);
+        self.close(id.index, true)
+    }
+
+    pub(super) fn approve(&mut self, id: CallId, edited: Option<Payload>) -> Result<(), Error> {
+        let call = self.answered(id, |call, _| call.stage == Stage::Approval)?;
+        (call.stage, call.edited) = (Stage::Queued, edited);
+        let (tool, Some(edited)) = (call.tool, edited) else { return Ok(()) };
+        self.definition.limits.admit(Limit::ReplyBytes, edited.content_bytes())?;
+        let mut work = self.work_for(edited.content_bytes());
+        let judged = self.judge_arguments(tool.map(|tool| tool as usize), self.blocks.text(&edited)?, &mut work)?;
+        judged.map(drop).map_err(|(code, why)| match code {
+            Code::DuplicateKey => Error::Arguments(format!("the key {why} appears twice")),
+            _ => Error::Arguments(why),
+        })
+    }
+
+    pub(super) fn deny(&mut self, id: CallId, reason: Option<Payload>) -> Result<(), Error> {
+        self.answered(id, |call, _| call.stage == Stage::Approval)?;
+        self.definition.limits.admit(Limit::InputBytes, reason.map_or(0, |reason| reason.content_bytes()))?;
+        self.close(id.index, false)
+    }
+
+    pub(super) fn resolve(&mut self, id: CallId, outcome: Outcome) -> Result<(), Error> {
+        let call = self.answered(id, OpenCall::is_in_doubt)?;
+        let (Outcome::Done(content) | Outcome::Failed(content)) = outcome else {
+            call.stage = Stage::Queued;
+            return Ok(());
+        };
+        self.definition.limits.admit(Limit::ResultBytes, content.content_bytes())?;
+        self.close(id.index, matches!(outcome, Outcome::Failed(_)))
+    }
+
+    pub(super) fn adopt(&mut self) -> Result<(), Error> {
+        let open = self.next.turn.iter_mut().flat_map(|turn| &mut turn.open);
+        let adopted =
+            open.filter(|call| call.needs_adoption(&self.definition)).map(|call| call.stage = Stage::Unknown).count();
+        if adopted == 0 { Err(Error::OutOfTurn("the run has no call to adopt".into())) } else { Ok(()) }
+    }
+
+    pub(super) fn close_for_cancel(&mut self) -> Result<(), Error> {
+        self.close_all(OpenCall::is_in_doubt, "may have had its effect; resolve it first")
+    }
+
+    pub(super) fn close_for_amendment(&mut self) -> Result<(), Error> {
+        self.close_all(|call, _| call.is_out(), "has been released; settle it first, or fork from another step")
+    }
+
+    fn close_all(&mut self, blocks_it: impl Fn(&OpenCall, &Definition) -> bool, why: &str) -> Result<(), Error> {
+        for call in self.open_calls() {
+            if blocks_it(&call, &self.definition) {
+                return Err(Error::OutOfTurn(format!("call {}.{} {why}", self.turn()?.step, call.index)));
+            }
+            self.note(Some(call.index), if call.is_out() { Code::Abandoned } else { Code::NotRun }, None);
+            self.close(call.index, false)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn run_local_calls(&mut self) -> Result<(), Error> {
+        let definition = self.definition.clone();
+        for call in self.open_calls().into_iter().filter(|call| call.place(&definition) == Place::Local) {
+            let count = add(self.next.spent.local, 1);
+            if !self.halt_unless_fits(Limit::LocalCallsPerActivation, count) {
+                break;
+            }
+            self.next.spent.local = count;
+            let reply = self.turn()?.reply;
+            let read = self.cache.reply(reply, self.blocks)?;
+            let (outcome, code) = match call.tool {
+                Some(tool) => (
+                    self.run_registered(&definition.tools[tool as usize].name, read.call(call.index)?)?,
+                    Code::LocalError,
+                ),
+                None => {
+                    let patch = read.arguments(call.index)?;
+                    (
+                        Arc::make_mut(&mut self.memory).patch(&patch, &definition, read.salt, self.blocks)?,
+                        Code::BadPatch,
+                    )
+                }
+            };
+            let (code, body) = outcome.map_or_else(|why| (code, why), |result| (Code::LocalResult, result));
+            let oversize = call.tool.is_some() && body.len() as u64 > definition.limits.allowed(Limit::ResultBytes);
+            match oversize {
+                true => self.note_oversize(call.index, body.len() as u64),
+                false => self.note(Some(call.index), code, Some((&body, read.salt))),
+            }
+            self.close(call.index, oversize || code == Code::LocalError)?;
+        }
+        Ok(())
+    }
+
+    fn run_registered(&self, name: &str, call: &ReplyCall) -> Result<Result<String, String>, Error> {
+        let missing = || Error::Binding { tool: name.into(), why: "is missing from this guest".into() };
+        Ok(self.local_tools.find(name).ok_or_else(missing)?.1(&call.arguments))
+    }
+
+    /// Releases the next queued calls once none is out: reads together, any other alone.
+    pub(super) fn release(&mut self) {
+        let mut open = self.open_calls();
+        if self.next.halt.is_some() || open.iter().any(OpenCall::is_out) {
+            return;
+        }
+        let mut released = Vec::new();
+        for call in open.iter_mut().filter(|call| call.stage == Stage::Queued) {
+            let (count, is_read) = (add(self.next.spent.external, 1), call.effect(&self.definition) == Effect::Read);
+            let goes = match released.is_empty() {
+                true => self.halt_unless_fits(Limit::ExternalCallsPerEpisode, count),
+                false => is_read && self.fits(Limit::ExternalCallsPerEpisode, count),
+            };
+            if goes {
+                (call.stage, self.next.spent.external) = (Stage::Released, count);
+                released.push(call.index);
+            }
+            if !goes || !is_read {
+                break;
+            }
+        }
+        if let Some(turn) = &mut self.next.turn {
+            turn.open = open;
+            self.released.extend(released.into_iter().map(|index| CallId { step: turn.step, index }));
+        }
+    }
+
+    pub(super) fn close_turn_if_done(&mut self) {
+        if let Some(turn) = self.next.turn.take_if(|turn| turn.open.is_empty()) {
+            self.next.failures =
+                (!turn.failed.is_empty()).then_some(Failures { reply: turn.reply, calls: turn.failed });
+            self.next.phase = Phase::Model;
+        }
+    }
+}

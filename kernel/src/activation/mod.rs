@@ -1,0 +1,184 @@
+//! The rules: how one event turns a checkpoint into the next.
+//!
+//! All work is done on a copy of the state, so a refusal at any point changes nothing.
+
+mod budget;
+mod calls;
+mod judge;
+
+use alloc::{format, string::String, sync::Arc, vec::Vec};
+
+use crate::{
+    Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Halt, Limit, LocalTools, Note, Phase,
+    Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add, memory::Loaded,
+};
+
+pub(crate) struct Activation<'a> {
+    pub(crate) next: Checkpoint,
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) memory: Arc<Loaded>,
+    pub(crate) made: Vec<Block>,
+    pub(crate) released: Vec<CallId>,
+    previous: &'a Checkpoint,
+    local_tools: &'a LocalTools,
+    cache: &'a mut Cache,
+    blocks: &'a Blocks,
+}
+
+impl<'a> Activation<'a> {
+    pub(crate) fn new(agent: &'a mut Agent, event: Event, blocks: &'a Blocks) -> Result<Self, Error> {
+        let previous = &agent.checkpoint;
+        if previous.step >= COUNT_MAX {
+            return Err(Error::damaged(agent.root, "its step is too large to follow"));
+        }
+        Ok(Self {
+            next: Checkpoint {
+                step: previous.step + 1,
+                parent: Some(agent.root),
+                event,
+                emitted: Vec::new(),
+                ..previous.clone()
+            },
+            definition: agent.definition.clone(),
+            memory: agent.memory.clone(),
+            made: Vec::new(),
+            released: Vec::new(),
+            previous,
+            local_tools: &agent.local_tools,
+            cache: &mut agent.cache,
+            blocks,
+        })
+    }
+
+    pub(crate) fn run(&mut self) -> Result<(), Error> {
+        match self.next.event.clone() {
+            Event::Start => return Err(self.out_of_turn()),
+            Event::Input { text } => {
+                self.expect(&[Phase::Idle, Phase::Finished])?;
+                self.definition.limits.admit(Limit::InputBytes, text.content_bytes())?;
+                self.end_episode(Phase::Model);
+            }
+            Event::Reply { message, finish, usage, original } => self.reply(message, finish, usage, original)?,
+            Event::OversizeReply { size, usage } => self.oversize_reply(size, usage)?,
+            Event::Result { call, content, error } => self.result(call, content, error)?,
+            Event::OversizeResult { call, size } => self.oversize_result(call, size)?,
+            Event::Exhausted { call } => self.exhausted(call)?,
+            Event::Approve { call, arguments } => self.approve(call, arguments)?,
+            Event::Deny { call, reason } => self.deny(call, reason)?,
+            Event::Resolve { call, outcome } => self.resolve(call, outcome)?,
+            Event::Adopt => self.adopt()?,
+            Event::Grant { limit, amount } => self.grant(limit, amount)?,
+            Event::Resume if self.next.halt == Some(Halt::RepeatedFailure) => self.next.halt = None,
+            Event::Resume => return Err(self.out_of_turn()),
+            Event::Cancel => {
+                self.expect_episode()?;
+                self.close_for_cancel()?;
+                self.end_episode(Phase::Idle);
+            }
+            Event::Amend { definition } => self.amend(definition)?,
+            Event::Check { passed, output } => {
+                self.expect(&[Phase::Check])?;
+                self.definition.limits.admit(Limit::ResultBytes, output.content_bytes())?;
+                self.check(passed);
+            }
+            Event::Observed { role, message } => {
+                self.expect(&[Phase::Observed])?;
+                self.definition.limits.admit(Limit::InputBytes, message.content_bytes())?;
+                self.next.replies = add(self.next.replies, (role == Role::Assistant).into());
+            }
+        }
+        self.advance()
+    }
+
+    /// Goes on until the agent must wait, finishes or halts.
+    fn advance(&mut self) -> Result<(), Error> {
+        if self.next.phase == Phase::Tools {
+            self.halt_if_overspent();
+            self.run_local_calls()?;
+            self.halt_if_overspent();
+            self.release();
+            self.close_turn_if_done();
+        }
+        if self.next.phase == Phase::Model {
+            self.halt_if_overspent();
+            self.halt_unless_model_may_reply();
+        }
+        Ok(())
+    }
+
+    fn end_episode(&mut self, phase: Phase) {
+        self.next.phase = phase;
+        self.next.spent = Spent::default();
+        self.next.granted.clear();
+        (self.next.halt, self.next.turn, self.next.failures) = (None, None, None);
+    }
+
+    fn check(&mut self, passed: bool) {
+        if passed {
+            self.next.phase = Phase::Finished;
+            return;
+        }
+        self.next.spent.failed_checks = add(self.next.spent.failed_checks, 1);
+        (self.next.phase, self.next.turn) = (Phase::Model, None);
+        self.start_activation();
+    }
+
+    fn amend(&mut self, cid: crate::Cid) -> Result<(), Error> {
+        let definition = Definition::load(cid, self.blocks)?;
+        if definition.observed.is_some() {
+            return Err(Error::Event("a run cannot be amended to an observed conversation".into()));
+        }
+        self.close_for_amendment()?;
+        self.next.phase = match (self.next.phase, &self.previous.event) {
+            (Phase::Observed, Event::Observed { role: Role::User | Role::Tool, .. }) => Phase::Model,
+            (Phase::Observed, _) => Phase::Idle,
+            (Phase::Check, _) if !definition.check => Phase::Finished,
+            (phase, _) => phase,
+        };
+        let mut memory = self.memory.memory.clone();
+        memory.amend(&definition);
+        (self.memory, self.definition) = (Arc::new(Loaded::new(memory)), Arc::new(definition));
+        (self.next.definition, self.next.halt) = (cid, None);
+        Ok(())
+    }
+
+    fn note(&mut self, call: Option<u32>, code: Code, body: Option<(&str, Salt)>) {
+        let body = body.map(|(text, salt)| {
+            let (payload, block) = salt.derive(text);
+            self.made.push(block);
+            payload
+        });
+        self.next.emitted.push(Note { call, code, body });
+        // A reply costs one correction, however many faults it has.
+        let counted = |turn: &mut crate::Turn| core::mem::replace(&mut turn.faulty, true);
+        if code.is_correction() && !self.next.turn.as_mut().is_some_and(counted) {
+            self.next.spent.corrections = add(self.next.spent.corrections, 1);
+        }
+    }
+
+    fn expect(&self, phases: &[Phase]) -> Result<(), Error> {
+        if phases.contains(&self.next.phase) && self.next.halt.is_none() { Ok(()) } else { Err(self.out_of_turn()) }
+    }
+
+    /// Expects an episode under way, halted or not.
+    fn expect_episode(&self) -> Result<(), Error> {
+        if matches!(self.next.phase, Phase::Model | Phase::Tools | Phase::Check) {
+            Ok(())
+        } else {
+            Err(self.out_of_turn())
+        }
+    }
+
+    fn out_of_turn(&self) -> Error {
+        let state: String = match (self.previous.halt, self.previous.phase) {
+            (Some(halt), _) => format!("it is halted, since {halt}; resume or cancel it"),
+            (_, Phase::Idle) => "it is idle, and waits for an input".into(),
+            (_, Phase::Model) => "it waits for the model's reply; resume or cancel it".into(),
+            (_, Phase::Tools) => "it has open calls; settle them, or cancel it".into(),
+            (_, Phase::Check) => "it waits for its check; resume or cancel it".into(),
+            (_, Phase::Finished) => "it has finished, and waits for the next input".into(),
+            (_, Phase::Observed) => "it is someone else's conversation; fork it with an agent to go on".into(),
+        };
+        Error::OutOfTurn(format!("the run takes no {} event now: {state}", self.next.event.kind()))
+    }
+}

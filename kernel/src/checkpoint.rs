@@ -1,0 +1,283 @@
+//! A checkpoint: an event and the state after it. It holds only integers, enums and links.
+
+use alloc::{collections::BTreeMap, vec::Vec};
+use core::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cid, Event, Limit, Payload, codec::is_default};
+
+/// One link of a run's chain. Its CID is a root.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// Its number in the chain.
+    pub step: u64,
+    /// The checkpoint before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<Cid>,
+    /// What happened.
+    pub event: Event,
+    /// The definition in force.
+    pub definition: Cid,
+    /// What the run waits for.
+    pub phase: Phase,
+    /// Why it cannot go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halt: Option<Halt>,
+    /// A map from each plane that is not empty to its payload.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory: Option<Cid>,
+    /// The replies in the whole chain.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replies: u64,
+    /// What this episode has used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Spent,
+    /// What was added to budgets in this episode.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub granted: BTreeMap<Limit, u64>,
+    /// The latest reply, while it matters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn: Option<Turn>,
+    /// The calls that failed in the reply before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: Option<Failures>,
+    /// What the kernel told the model in this step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub emitted: Vec<Note>,
+}
+
+/// What a run waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// An input.
+    Idle,
+    /// A reply.
+    Model,
+    /// Results or decisions.
+    Tools,
+    /// A check's verdict.
+    Check,
+    /// The next input, after a final answer.
+    Finished,
+    /// More of someone else's conversation.
+    Observed,
+}
+
+/// Why a run stopped short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Halt {
+    /// Going on would pass a budget.
+    Budget {
+        /// The budget.
+        limit: Limit,
+        /// Its value, grants included.
+        allowed: u64,
+        /// What was spent, or would be.
+        found: u64,
+    },
+    /// A provider did not report usage, so this budget cannot be kept.
+    Unmetered(Limit),
+    /// The same call failed in two replies in a row.
+    RepeatedFailure,
+}
+
+impl Halt {
+    /// The budget that a grant must raise.
+    pub fn limit(&self) -> Option<Limit> {
+        match *self {
+            Self::Budget { limit, .. } | Self::Unmetered(limit) => Some(limit),
+            Self::RepeatedFailure => None,
+        }
+    }
+
+    /// The budget's name, or `repeated_failure`.
+    pub fn reason(&self) -> &'static str {
+        self.limit().map_or("repeated_failure", Limit::name)
+    }
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Budget { limit, allowed, found } => write!(f, "{limit} allows {allowed}, and the run needs {found}"),
+            Self::Unmetered(limit) => write!(f, "the provider reported no usage, so {limit} cannot be kept"),
+            Self::RepeatedFailure => f.write_str("the same call failed twice in a row (repeated_failure)"),
+        }
+    }
+}
+
+/// The counters of an episode and of its current activation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Spent {
+    /// Replies in the episode.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: u64,
+    /// Replies in the activation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub activation: u64,
+    /// Local calls in the activation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub local: u64,
+    /// External calls released.
+    #[serde(skip_serializing_if = "is_default")]
+    pub external: u64,
+    /// Tokens that were reported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tokens: u64,
+    /// Their cost, in millionths.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cost: u64,
+    /// Whether a reply came with no usage, and no grant has accepted that since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unmetered: bool,
+    /// Faulty replies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub corrections: u64,
+    /// Answers that failed the check.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_checks: u64,
+}
+
+/// A reply, and what is left to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Turn {
+    /// The reply's step.
+    pub step: u64,
+    /// The reply.
+    pub reply: Payload,
+    /// The calls that have no result yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub open: Vec<OpenCall>,
+    /// The indices of the calls that failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: Vec<u32>,
+    /// Whether it has already cost a correction.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub faulty: bool,
+}
+
+/// A call that has no result yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OpenCall {
+    /// Its place in the reply.
+    pub index: u32,
+    /// Its tool's place in the definition. `None` is `memory_patch`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool: Option<u32>,
+    /// How far it has come.
+    pub stage: Stage,
+    /// The arguments that a person gave in place of the model's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edited: Option<Payload>,
+}
+
+/// How far a call has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stage {
+    /// It waits for a decision.
+    Approval,
+    /// It waits for its turn or its budget.
+    Queued,
+    /// A host may have started it.
+    Released,
+    /// Another run may have run it.
+    Unknown,
+}
+
+/// Failed calls, by reference: a hash of their arguments would outlive an erasure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Failures {
+    /// The reply that made them.
+    pub reply: Payload,
+    /// Their places in it.
+    pub calls: Vec<u32>,
+}
+
+/// A local result or a correction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Note {
+    /// The index of the call that it answers. `None` answers the whole reply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub call: Option<u32>,
+    /// What it says.
+    pub code: Code,
+    /// Its particulars.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub body: Option<Payload>,
+}
+
+/// What a note says. The rules version fixes the words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Code {
+    /// A local tool's result.
+    LocalResult,
+    /// An equal call in the same reply stands for this one.
+    Twin,
+    /// A local tool failed.
+    LocalError,
+    /// The mode allows only reads.
+    ModeRefusal,
+    /// A result passed `result_bytes`.
+    OversizeResult,
+    /// A module tool ran out of fuel or memory.
+    Exhausted,
+    /// The call was closed before it ran.
+    NotRun,
+    /// The call was closed while it may have been running.
+    Abandoned,
+    /// No such tool is offered.
+    UnknownTool,
+    /// The arguments are not JSON.
+    BrokenJson,
+    /// The arguments repeat a key.
+    DuplicateKey,
+    /// The arguments pass a limit.
+    OverLimit,
+    /// The arguments break the schema.
+    SchemaViolation,
+    /// A memory patch was refused.
+    BadPatch,
+    /// The token limit cut the reply off.
+    CutOff,
+    /// The provider could not read the model's call.
+    MalformedCall,
+    /// The final answer is empty.
+    EmptyAnswer,
+    /// The answer imitates a tool's result.
+    ForgedResult,
+    /// The reply passed `reply_bytes` or `calls_per_reply`, and the model is not shown it again.
+    OversizeReply,
+}
+
+impl Code {
+    /// Whether this is a correction, which counts against `corrections`.
+    pub fn is_correction(self) -> bool {
+        self as u8 >= Self::UnknownTool as u8
+    }
+
+    /// Whether the model is told that its call failed.
+    pub fn is_error(self) -> bool {
+        !matches!(self, Self::LocalResult | Self::Twin)
+    }
+}

@@ -1,0 +1,279 @@
+//! The stamped form of an agent.
+
+use alloc::{
+    collections::BTreeSet,
+    format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Place, Plane, Price, Spec, Tool,
+    codec::is_default,
+    json::{self, Json, Quoted, Span},
+    limits::JSON_DEPTH_MAX,
+    memory::{self, Memory},
+    schema::Schema,
+};
+
+/// The version of the rules that this build stamps.
+pub const RULES: u32 = 1;
+const TOOLS_MAX: usize = 4096;
+const PLANES_MAX: usize = 64;
+const NAME_BYTES_MAX: usize = 128;
+const DESCRIPTOR_BYTES_MAX: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Definition {
+    pub(crate) rules: u32,
+    pub(crate) mode: Mode,
+    pub(crate) limits: Limits,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) name: Option<Payload>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) prompt: Option<Payload>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) model: Option<Payload>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) tools: Vec<StampedTool>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) planes: Vec<StampedPlane>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) price: Option<Price>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) check: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) erasable: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) observed: Option<Payload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StampedTool {
+    pub(crate) name: String,
+    pub(crate) effect: Effect,
+    /// The tool in OpenAI's form.
+    pub(crate) descriptor: Payload,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) place: Place,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) ask: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) runs_twins: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StampedPlane {
+    pub(crate) name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) read_only: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) initial: Option<Payload>,
+}
+
+/// A definition that is ready to be stored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Defined {
+    /// The definition's CID.
+    pub definition: Cid,
+    /// The definition and its payloads.
+    pub blocks: Vec<Block>,
+    /// Schema keywords that will not be checked, each with its tool and the reason.
+    pub unchecked: Vec<String>,
+}
+
+impl Spec {
+    /// Stamps this agent.
+    pub fn define(&self) -> Result<Defined, Error> {
+        let (mut blocks, mut unchecked) = (Vec::new(), Vec::new());
+        let mut put = |text: &str| {
+            let (payload, block) = Payload::new(text.as_bytes(), None);
+            blocks.push(block);
+            payload
+        };
+        let mut tools = Vec::new();
+        for tool in &self.tools {
+            let descriptor = put(&descriptor(tool)?);
+            let schema = schema(&tool.name, &tool.parameters)?;
+            unchecked.extend(schema.unchecked().iter().map(|keyword| format!("tool {:?}, {keyword}", tool.name)));
+            let Tool { effect, place, ask, .. } = *tool;
+            tools.push(StampedTool {
+                name: tool.name.clone(),
+                effect,
+                descriptor,
+                place,
+                ask,
+                runs_twins: !tool.deduplicate,
+            });
+        }
+        let mut planes = Vec::new();
+        for plane in &self.planes {
+            let initial = plane.initial.as_deref().map(|text| initial_plane(&plane.name, text)).transpose()?;
+            let initial = initial.filter(|text| text != "{}").map(|text| put(&text));
+            planes.push(StampedPlane { name: plane.name.clone(), read_only: plane.read_only, initial });
+        }
+        let [name, prompt, model] =
+            [&self.name, &self.prompt, &self.model].map(|text| (!text.is_empty()).then(|| put(text)));
+        let observed = self.observed.as_deref().map(put);
+        let Self { mode, price, check, erasable, .. } = *self;
+        let limits = self.limits.resolved();
+        let definition = Definition {
+            rules: RULES,
+            mode,
+            limits,
+            name,
+            prompt,
+            model,
+            tools,
+            planes,
+            price,
+            check,
+            erasable,
+            observed,
+        };
+        definition.validate().map_err(Error::Definition)?;
+        let block = Block::encode(&definition)?;
+        let definition = block.cid();
+        blocks.push(block);
+        Ok(Defined { definition, blocks, unchecked })
+    }
+
+    /// Reads a definition back.
+    pub fn load(definition: Cid, blocks: &Blocks) -> Result<Self, Error> {
+        let stamped = Definition::load(definition, blocks)?;
+        let texts = [stamped.name, stamped.prompt, stamped.model, stamped.observed].into_iter().flatten();
+        let initials = stamped.planes.iter().filter_map(|plane| plane.initial);
+        blocks.require(
+            texts.chain(initials).chain(stamped.tools.iter().map(|tool| tool.descriptor)).map(|it| it.cid()),
+        )?;
+        let text =
+            |payload: Option<Payload>| payload.map(|payload| blocks.text(&payload).map(String::from)).transpose();
+        let plane = |it: &StampedPlane| {
+            Ok(Plane { name: it.name.clone(), read_only: it.read_only, initial: text(it.initial)? })
+        };
+        Ok(Self {
+            name: text(stamped.name)?.unwrap_or_default(),
+            prompt: text(stamped.prompt)?.unwrap_or_default(),
+            model: text(stamped.model)?.unwrap_or_default(),
+            mode: stamped.mode,
+            tools: stamped.tools.iter().map(|tool| tool.load(blocks)).collect::<Result<_, _>>()?,
+            planes: stamped.planes.iter().map(plane).collect::<Result<_, Error>>()?,
+            price: stamped.price,
+            check: stamped.check,
+            erasable: stamped.erasable,
+            observed: text(stamped.observed)?,
+            limits: stamped.limits,
+        })
+    }
+}
+
+impl Definition {
+    pub(crate) fn load(cid: Cid, blocks: &Blocks) -> Result<Self, Error> {
+        let definition: Self = blocks.get(cid)?.decode()?;
+        if definition.rules > RULES {
+            return Err(Error::Newer(format!("definition {cid} has rules version {}", definition.rules)));
+        }
+        definition.validate().map_err(|why| Error::damaged(cid, why))?;
+        Ok(definition)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        self.limits.validate()?;
+        if self.rules == 0 {
+            return Err("there is no rules version 0".into());
+        }
+        if self.limits.get(Limit::CostPerEpisode).is_some() && self.price.is_none() {
+            return Err("cost_per_episode needs the model's price; set one, or drop the budget".into());
+        }
+        if self.price.is_some_and(|price| price.input.max(price.output) > COUNT_MAX) {
+            return Err("the price is too large".into());
+        }
+        let memory_tool = (!self.planes.is_empty()).then_some(memory::TOOL);
+        unique_names("tool", TOOLS_MAX, self.tools.iter().map(|tool| tool.name.as_str()).chain(memory_tool))?;
+        unique_names("plane", PLANES_MAX, self.planes.iter().map(|plane| plane.name.as_str()))?;
+        self.limits.admit(Limit::MemoryBytes, Memory::initial(self).size()).map_err(|error| error.to_string())?;
+        self.tools.iter().try_for_each(StampedTool::validate)
+    }
+}
+
+impl StampedTool {
+    fn validate(&self) -> Result<(), String> {
+        let (name, size) = (&self.name, self.descriptor.content_bytes());
+        if size > DESCRIPTOR_BYTES_MAX {
+            return Err(format!(
+                "tool {name:?} takes {size} bytes to describe, and at most {DESCRIPTOR_BYTES_MAX} fit"
+            ));
+        }
+        if self.place != Place::External && (self.effect != Effect::Read || self.ask) {
+            return Err(format!("tool {name:?} is pure, so its effect must be \"read\" and it cannot ask"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn load(&self, blocks: &Blocks) -> Result<Tool, Error> {
+        let text = blocks.text(&self.descriptor)?;
+        let read = || {
+            let [function] = Span::whole(text).ok()?.fields(["function"])?;
+            let [description, parameters] = function?.fields(["description", "parameters"])?;
+            let tool = Tool::new(&self.name, &description?.string()?, parameters?.text, self.effect);
+            let tool = Tool { place: self.place, ask: self.ask, deduplicate: !self.runs_twins, ..tool };
+            (descriptor(&tool).ok()? == text).then_some(tool)
+        };
+        read()
+            .ok_or_else(|| Error::damaged(self.descriptor.cid(), format!("it does not describe tool {:?}", self.name)))
+    }
+
+    pub(crate) fn schema(&self, blocks: &Blocks) -> Result<Schema, Error> {
+        schema(&self.name, &self.load(blocks)?.parameters)
+    }
+}
+
+pub(crate) fn descriptor(tool: &Tool) -> Result<String, Error> {
+    let parameters = json::minify(&tool.parameters).map_err(|fault| bad_schema(&tool.name, fault))?;
+    let (name, description) = (Quoted(&tool.name), Quoted(&tool.description));
+    Ok(format!(
+        r#"{{"type":"function","function":{{"name":{name},"description":{description},"parameters":{parameters}}}}}"#
+    ))
+}
+
+fn bad_schema(tool: &str, why: impl core::fmt::Display) -> Error {
+    Error::Definition(format!("the parameters of tool {tool:?} are no JSON Schema: {why}"))
+}
+
+fn schema(tool: &str, text: &str) -> Result<Schema, Error> {
+    if text.len() as u64 > DESCRIPTOR_BYTES_MAX {
+        return Err(bad_schema(tool, "they are larger than 1 MiB"));
+    }
+    match Json::parse(text, JSON_DEPTH_MAX).map_err(|fault| bad_schema(tool, fault))? {
+        document @ (Json::Object(_) | Json::Bool(_)) => Ok(Schema::compile(&document)),
+        _ => Err(bad_schema(tool, "a schema is an object")),
+    }
+}
+
+fn initial_plane(name: &str, text: &str) -> Result<String, Error> {
+    match Json::parse(text, JSON_DEPTH_MAX) {
+        Ok(plane @ Json::Object(_)) => Ok(plane.to_string()),
+        _ => Err(Error::Definition(format!("plane {name:?} must start as a JSON object"))),
+    }
+}
+
+fn unique_names<'a>(what: &str, most: usize, names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    for name in names {
+        if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control) {
+            return Err(format!(
+                "{what} {name:?} needs a name of 1 to {NAME_BYTES_MAX} bytes with no control characters"
+            ));
+        }
+        if !seen.insert(name) {
+            return Err(format!("there is more than one {what} named {name:?}; rename one"));
+        }
+    }
+    if seen.len() > most { Err(format!("there are {} {what}s, and at most {most} fit", seen.len())) } else { Ok(()) }
+}

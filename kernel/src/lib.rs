@@ -1,0 +1,82 @@
+//! The rules of a Reseal agent, with no clock, entropy or I/O.
+//!
+//! An [`Agent`] is restored from content-addressed [`Blocks`], takes one [`Event`] at a time, and
+//! seals a [`Checkpoint`] for each. The new root depends on the old root and the event alone.
+//!
+//! ```
+//! use reseal_kernel::{Agent, Blocks, Effect, Finish, LocalTools, Next, Spec, Tool};
+//!
+//! let mut spec = Spec::new("You look after the shop.");
+//! spec.tools.push(Tool::new("stock", "Count the loaves.", r#"{"type":"object"}"#, Effect::Read));
+//! let mut model = [
+//!     r#"{"tool_calls":[{"function":{"name":"stock","arguments":"{}"}}]}"#,
+//!     r#"{"content":"There are 12 loaves."}"#,
+//! ]
+//! .into_iter();
+//!
+//! let mut blocks = Blocks::new();
+//! let mut agent = Agent::create(&spec, &mut blocks)?;
+//! let answer = loop {
+//!     match agent.poll("a random id for this run", &mut blocks)? {
+//!         Next::Input(waiting) => match waiting.answer() {
+//!             Some(answer) => break answer.to_owned(),
+//!             None => waiting.handle_input("How much bread is left?")?,
+//!         },
+//!         Next::Reply(waiting) => waiting.handle_reply(model.next().unwrap(), Finish::Stop, None)?,
+//!         Next::Result(waiting) => {
+//!             let call = waiting.calls()[0].id;
+//!             waiting.handle_result(call, Ok("12"))?
+//!         }
+//!         paused => panic!("this agent never needs a person: {paused:?}"),
+//!     };
+//! };
+//! assert_eq!(answer, "There are 12 loaves.");
+//!
+//! let restored = Agent::restore(agent.root(), &blocks, LocalTools::new())?;
+//! assert_eq!(restored.checkpoint().step, 4);
+//! # Ok::<(), reseal_kernel::Error>(())
+//! ```
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod activation;
+mod agent;
+mod block;
+mod cache;
+mod checkpoint;
+mod cid;
+pub mod codec;
+mod context;
+mod definition;
+mod error;
+mod event;
+pub mod json;
+mod limits;
+mod local;
+mod memory;
+mod poll;
+mod reply;
+pub mod schema;
+mod spec;
+mod status;
+mod wording;
+
+pub use agent::{Agent, Sealed};
+pub use block::{Block, Blocks, Payload, SALT_BYTES};
+pub use checkpoint::{Checkpoint, Code, Failures, Halt, Note, OpenCall, Phase, Spent, Stage, Turn};
+pub use cid::{Cid, Codec, InvalidCid};
+pub use context::{Entry, Part, Plan};
+pub use definition::{Defined, RULES};
+pub use error::Error;
+pub use event::{CallId, Event, Finish, Outcome, Role, Usage};
+pub use limits::{COUNT_MAX, Limit, Limits};
+pub use local::LocalTools;
+pub use memory::memory_text;
+pub use poll::{Next, WantsInput, WantsReply, WantsResult};
+pub use reply::{Reply, ReplyCall};
+pub use spec::{Effect, Mode, Place, Plane, Price, Spec, Tool};
+pub use status::{Call, CallState, State, Status};
+pub use wording::RESULT_MARKER;

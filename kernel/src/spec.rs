@@ -1,0 +1,233 @@
+//! An agent by value: what a host fills in, and the kernel stamps as a definition.
+
+use alloc::{format, string::String, vec::Vec};
+use core::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Limits, Payload, json};
+
+/// What an agent may do without asking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Only reads run.
+    Chat,
+    /// Reads run, and other calls need approval.
+    #[default]
+    Task,
+    /// All calls run.
+    Auto,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["chat", "task", "auto"][*self as usize])
+    }
+}
+
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "chat" => Ok(Self::Chat),
+            "task" => Ok(Self::Task),
+            "auto" => Ok(Self::Auto),
+            _ => Err(Error::Definition(format!("there is no mode {name:?}; use chat, task or auto"))),
+        }
+    }
+}
+
+/// What running a tool does to the world.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// Nothing.
+    Read,
+    /// Something that is safe to repeat under the same key.
+    Idempotent,
+    /// Something that must not be repeated.
+    #[default]
+    Write,
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["read", "idempotent", "write"][*self as usize])
+    }
+}
+
+/// Where a tool runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Place {
+    /// In the host. Its result comes back as an event.
+    #[default]
+    External,
+    /// Inside the activation, as a pure function registered with the kernel.
+    Local,
+    /// In the host, as this pure WebAssembly module, which a replay can run again.
+    Module(Payload),
+}
+
+/// A tool as the model and the rules see it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Tool {
+    /// The name that the model calls.
+    pub name: String,
+    /// What the model is told about it.
+    pub description: String,
+    /// The JSON Schema of its arguments, as text, so that its key order is kept.
+    pub parameters: String,
+    /// What running it does.
+    pub effect: Effect,
+    /// Where it runs.
+    pub place: Place,
+    /// Whether every call needs approval, whatever the mode.
+    pub ask: bool,
+    /// Whether equal calls in one reply run once.
+    pub deduplicate: bool,
+}
+
+impl Default for Tool {
+    fn default() -> Self {
+        Self::new("", "", r#"{"type":"object","properties":{}}"#, Effect::Write)
+    }
+}
+
+impl Tool {
+    /// An external tool.
+    pub fn new(name: &str, description: &str, parameters: &str, effect: Effect) -> Self {
+        let (name, description, parameters) = (name.into(), description.into(), parameters.into());
+        Self { name, description, parameters, effect, place: Place::External, ask: false, deduplicate: true }
+    }
+
+    /// Checks that `self`, as registered, is the `stamped` tool.
+    pub(crate) fn bind(&self, stamped: &Self) -> Result<(), Error> {
+        let fields = [
+            ("description", self.description == stamped.description),
+            ("schema (parameters)", json::minify(&self.parameters).is_ok_and(|text| text == stamped.parameters)),
+            ("effect", self.effect == stamped.effect),
+            ("place or module", self.place == stamped.place),
+            ("ask", self.ask == stamped.ask),
+            ("deduplicate", self.deduplicate == stamped.deduplicate),
+        ];
+        match fields.iter().find(|(_, equal)| !equal) {
+            Some((field, _)) => Err(self.unbound(&format!("has changed: its {field} differs from the stamped one"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn unbound(&self, why: &str) -> Error {
+        Error::Binding { tool: self.name.clone(), why: why.into() }
+    }
+}
+
+/// One part of memory.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Plane {
+    /// Its key in the memory object.
+    pub name: String,
+    /// Whether patches to it are refused.
+    #[serde(default)]
+    pub read_only: bool,
+    /// The JSON object that it starts as.
+    #[serde(default)]
+    pub initial: Option<String>,
+}
+
+impl Plane {
+    /// An empty plane that the model may patch.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), read_only: false, initial: None }
+    }
+
+    /// `intents`, `strategy` and `tactics`.
+    pub fn defaults() -> Vec<Self> {
+        ["intents", "strategy", "tactics"].map(Self::new).into()
+    }
+}
+
+/// The cost of a million tokens, in millionths of a currency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// For tokens that the model reads.
+    pub input: u64,
+    /// For tokens that it writes.
+    pub output: u64,
+}
+
+/// Everything about an agent that is stamped when a run starts. It holds no binding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Spec {
+    /// The agent's name, for people.
+    pub name: String,
+    /// The system prompt.
+    pub prompt: String,
+    /// The model's name and parameters, as JSON text that only hosts read.
+    pub model: String,
+    /// What runs without asking.
+    pub mode: Mode,
+    /// Limits and budgets.
+    pub limits: Limits,
+    /// The tools, in the order that the model sees them.
+    pub tools: Vec<Tool>,
+    /// The planes of memory. With none, memory is off.
+    pub planes: Vec<Plane>,
+    /// What tokens cost.
+    pub price: Option<Price>,
+    /// Whether a final answer waits for a check's verdict.
+    pub check: bool,
+    /// Whether hosts salt this run's payloads, so that an erased one cannot be guessed.
+    pub erasable: bool,
+    /// Set for someone else's conversation, which is only observed: the JSON object that held its
+    /// messages, with `messages` empty.
+    pub observed: Option<String>,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            prompt: String::new(),
+            model: String::new(),
+            mode: Mode::Task,
+            limits: Limits::default(),
+            tools: Vec::new(),
+            planes: Plane::defaults(),
+            price: None,
+            check: false,
+            erasable: false,
+            observed: None,
+        }
+    }
+}
+
+impl Spec {
+    /// An agent with this prompt, memory on, no other tools, and the default limits.
+    pub fn new(prompt: &str) -> Self {
+        Self { prompt: prompt.into(), ..Self::default() }
+    }
+
+    /// Checks that `registered` are exactly these tools, in any order.
+    pub fn bind(&self, registered: &[Tool]) -> Result<(), Error> {
+        for stamped in &self.tools {
+            let tool = registered.iter().find(|tool| tool.name == stamped.name);
+            tool.ok_or_else(|| stamped.unbound("is missing: the run stamped it, but it is not registered"))?
+                .bind(stamped)?;
+        }
+        match registered.iter().find(|tool| self.tools.iter().all(|stamped| stamped.name != tool.name)) {
+            Some(extra) => Err(extra.unbound("is extra: it is registered, but the run did not stamp it")),
+            None => Ok(()),
+        }
+    }
+}
