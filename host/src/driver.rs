@@ -1,0 +1,190 @@
+//! The loop that joins a run to its model, its tools and a person.
+
+use std::sync::Arc;
+
+use reseal_kernel::{Call, CallState, Effect, Event, Limit, State, Status, Tool};
+
+use crate::{Error, Model, Outcome, Request, Result, Run, Runner};
+
+const READS_AT_ONCE: usize = 16;
+
+type Check = dyn FnMut(&str) -> Result<(bool, Vec<u8>)> + Send;
+
+/// How this host reaches a run's model and tools. None of it is ever stored.
+pub struct Bindings {
+    model: Box<dyn Model>,
+    tools: Vec<(Tool, Arc<dyn Runner>)>,
+    check: Option<Box<Check>>,
+}
+
+impl Bindings {
+    /// A model with no tools.
+    pub fn new(model: impl Model + 'static) -> Self {
+        Self { model: Box::new(model), tools: Vec::new(), check: None }
+    }
+
+    /// Registers a closure as an external tool. Its error is a result that the model is shown.
+    #[must_use]
+    pub fn tool(self, tool: Tool, run: impl Fn(&Call) -> Result<String, String> + Send + Sync + 'static) -> Self {
+        self.runner(tool, Arc::new(run))
+    }
+
+    /// Registers an external tool that can also say that its outcome was lost.
+    #[must_use]
+    pub fn runner(mut self, tool: Tool, runner: Arc<dyn Runner>) -> Self {
+        self.tools.push((tool, runner));
+        self
+    }
+
+    /// Registers the judge of final answers. It says whether one passes, and why.
+    #[must_use]
+    pub fn check(mut self, check: impl FnMut(&str) -> Result<(bool, Vec<u8>)> + Send + 'static) -> Self {
+        self.check = Some(Box::new(check));
+        self
+    }
+
+    /// The registered tools, for a [`Spec`](reseal_kernel::Spec).
+    pub fn tools(&self) -> Vec<Tool> {
+        self.tools.iter().map(|(tool, _)| tool.clone()).collect()
+    }
+
+    fn runner_of(&self, call: &Call) -> Result<&dyn Runner> {
+        let found = self.tools.iter().find(|(tool, _)| tool.name == call.name).map(|(_, runner)| &**runner);
+        found.ok_or_else(|| Error::new("binding", format!("tool {:?} is not registered; register it, then resume", call.name)))
+    }
+}
+
+/// Something that happened while a run was driven.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// More of a reply's text. It counts for nothing until the reply is sealed.
+    Text(&'a str),
+    /// More of a reply's thinking.
+    Thinking(&'a str),
+    /// An attempt failed, or something else that a person may want to know.
+    Notice(&'a str),
+    /// A call is about to start.
+    Calling(&'a Call),
+    /// A step is durable.
+    Sealed(&'a Status),
+}
+
+/// A person's answer to a call that needs approval.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// Run it, with these arguments if any are given.
+    Approve(Option<String>),
+    /// Do not run it, and tell the model this.
+    Deny(Option<String>),
+}
+
+/// Watches a run being driven. `()` watches nothing, and decides nothing.
+pub trait Observer {
+    /// Hears of progress.
+    fn progress(&mut self, _progress: Progress<'_>) {}
+
+    /// Decides on a call. With `None`, the run is left waiting.
+    fn decide(&mut self, _call: &Call) -> Option<Decision> {
+        None
+    }
+}
+
+impl Observer for () {}
+
+impl Run {
+    /// Checks that `bindings` are exactly what the run stamped. Nothing runs.
+    pub fn bind(&mut self, bindings: &Bindings) -> Result<()> {
+        if self.spec().observed.is_some() {
+            return Err(Error::new("out_of_turn", "this run is someone else's conversation; fork it with --agent to go on"));
+        }
+        if self.spec().check && bindings.check.is_none() {
+            return Err(Error::new("binding", "the run stamped a check, and none is given; put it back, or fork the run with --agent"));
+        }
+        self.bind_tools(bindings.tools()).map_err(|error| match error.kind() {
+            "binding" => Error::new("binding", format!("{error}. Put the tool back as it was, or fork the run with --agent")),
+            _ => error,
+        })
+    }
+
+    /// Calls the model and the tools until the run finishes, halts or waits for a person.
+    pub fn drive(&mut self, bindings: &mut Bindings, observer: &mut dyn Observer) -> Result<&Status> {
+        self.claim()?;
+        self.bind(bindings)?;
+        loop {
+            let status = self.status();
+            let ready: Vec<Call> = status.calls.iter().filter(|call| call.state == CallState::Ready).cloned().collect();
+            match status.state {
+                // Even in a halted run: a released call that is not started now is lost.
+                _ if !ready.is_empty() => self.run_calls(&ready[..ready.len().min(READS_AT_ONCE)], bindings, observer)?,
+                State::Model => self.ask_model(bindings, observer)?,
+                State::Check if let Some(check) = &mut bindings.check => {
+                    let (passed, output) = check(status.text.as_deref().unwrap_or_default())?;
+                    observer.progress(Progress::Sealed(self.check(passed, output)?));
+                }
+                State::Approval if self.ask_person(observer)? => {}
+                _ => return Ok(self.status()),
+            }
+        }
+    }
+
+    fn ask_model(&mut self, bindings: &mut Bindings, observer: &mut dyn Observer) -> Result<()> {
+        let (spec, replies) = (self.spec().clone(), self.status().replies);
+        let reply = bindings.model.reply(&Request { context: self.context()?, spec: &spec, replies }, observer)?;
+        observer.progress(Progress::Sealed(self.reply(&reply)?));
+        Ok(())
+    }
+
+    fn ask_person(&mut self, observer: &mut dyn Observer) -> Result<bool> {
+        let Some(call) = self.status().calls.iter().find(|call| call.state == CallState::Approval).cloned() else { return Ok(false) };
+        let decided = match observer.decide(&call) {
+            None => return Ok(false),
+            Some(Decision::Approve(arguments)) => self.approve(call.id, arguments.as_deref()),
+            Some(Decision::Deny(reason)) => self.deny(call.id, reason.as_deref()),
+        };
+        match decided {
+            Ok(status) => observer.progress(Progress::Sealed(status)),
+            Err(error) if error.kind() == "arguments" => observer.progress(Progress::Notice(&error.to_string())),
+            Err(error) => return Err(error),
+        }
+        Ok(true)
+    }
+
+    /// Runs calls side by side, and feeds their results in call order, however they finish.
+    fn run_calls(&mut self, calls: &[Call], bindings: &Bindings, observer: &mut dyn Observer) -> Result<()> {
+        let bytes_max = self.spec().limits.allowed(Limit::ResultBytes);
+        let runners = calls.iter().map(|call| bindings.runner_of(call)).collect::<Result<Vec<_>>>()?;
+        calls.iter().for_each(|call| observer.progress(Progress::Calling(call)));
+        // If a tool panics, this run must not offer its write as ready again.
+        let attempt = move |call: &Call, runner: &dyn Runner| {
+            let once = || std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runner.run(call, bytes_max)));
+            let once = || once().unwrap_or_else(|_| Outcome::Lost("the tool panicked".into()));
+            match once() {
+                Outcome::Lost(_) if call.effect != Effect::Write => once(),
+                outcome => outcome,
+            }
+        };
+        std::thread::scope(|scope| {
+            let others: Vec<_> = calls.iter().zip(&runners).skip(1).map(|(call, runner)| scope.spawn(move || attempt(call, *runner))).collect();
+            let others = others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let outcomes = std::iter::once(attempt(&calls[0], runners[0])).chain(others);
+            calls.iter().zip(outcomes).try_for_each(|(call, outcome)| self.settle(call, outcome, observer))
+        })
+    }
+
+    fn settle(&mut self, call: &Call, outcome: Outcome, observer: &mut dyn Observer) -> Result<()> {
+        let status = match outcome {
+            Outcome::Done(content) => self.result(call.id, content, false),
+            Outcome::Failed(content) => self.result(call.id, content, true),
+            Outcome::Oversize(size) => self.feed(Event::OversizeResult { call: call.id, size }, Vec::new()),
+            Outcome::Exhausted => self.feed(Event::Exhausted { call: call.id }, Vec::new()),
+            Outcome::Lost(why) if call.effect == Effect::Write => {
+                observer.progress(Progress::Notice(&format!("call {} to {}: {why}", call.id, call.name)));
+                return self.reload();
+            }
+            Outcome::Lost(why) => self.result(call.id, format!("{why}, on both of two attempts"), true),
+        };
+        observer.progress(Progress::Sealed(status?));
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! Runs a module that is not trusted: no imports, and caps on fuel, memory and stack.
+
+use std::sync::OnceLock;
+
+use reseal_guest_abi::{ABI_VERSION, Format};
+use wasmtime::{Config, Instance, Memory, Store, StoreLimits, StoreLimitsBuilder, Trap, WasmParams, WasmResults};
+
+use super::cache;
+use crate::{Error, Result};
+
+const STACK_BYTES: usize = 1 << 20;
+const TABLE_ELEMENTS_MAX: usize = 1 << 16;
+
+/// Backstops. Passing one seals nothing, since fuel differs between platforms and releases.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caps {
+    pub(crate) fuel: u64,
+    pub(crate) memory_bytes: u64,
+}
+
+fn engine() -> Result<&'static wasmtime::Engine> {
+    static ENGINE: OnceLock<Result<wasmtime::Engine>> = OnceLock::new();
+    let engine = ENGINE.get_or_init(|| {
+        let mut config = Config::new();
+        config.consume_fuel(true).max_wasm_stack(STACK_BYTES).wasm_backtrace_max_frames(None);
+        // A wasm tool must give the same bytes on every machine.
+        config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
+        wasmtime::Engine::new(&config).map_err(|cause| Error::new("engine", format!("wasmtime cannot start here: {cause:#}")))
+    });
+    engine.as_ref().map_err(Error::clone)
+}
+
+/// A compiled module, and what to call it in errors.
+pub(crate) struct Module(wasmtime::Module, &'static str);
+
+fn unfit(role: &str, why: impl std::fmt::Display) -> Error {
+    Error::new("guest", format!("the {role} {why}; nothing was sealed. Rebuild it against this release, or use another"))
+}
+
+impl Module {
+    pub(crate) fn compile(wasm: &[u8], role: &'static str) -> Result<Self> {
+        let module = cache::load_or_compile(engine()?, wasm).map_err(|cause| unfit(role, format!("is not valid WebAssembly ({cause:#})")))?;
+        if let Some(import) = module.imports().next() {
+            return Err(unfit(role, format!("imports {:?} from {:?}, and may have no imports", import.name(), import.module())));
+        }
+        Ok(Self(module, role))
+    }
+
+    pub(crate) fn instantiate(&self, caps: Caps) -> Result<Sandbox> {
+        let (mut store, role) = (Store::new(engine()?, StoreLimits::default()), self.1);
+        store.limiter(|limits| limits);
+        apply(&mut store, caps)?;
+        let instance = Instance::new(&mut store, &self.0, &[]).map_err(|cause| trapped(role, &cause))?;
+        let memory = instance.get_memory(&mut store, "memory").ok_or_else(|| unfit(role, "exports no memory"))?;
+        let mut sandbox = Sandbox { store, instance, memory, role };
+        match sandbox.export::<(), u32>("reseal_abi", ())? {
+            ABI_VERSION => Ok(sandbox),
+            other => Err(unfit(role, format!("speaks ABI version {other}, and this host speaks version {ABI_VERSION}"))),
+        }
+    }
+}
+
+fn apply(store: &mut Store<StoreLimits>, caps: Caps) -> Result<()> {
+    let limits = StoreLimitsBuilder::new().memory_size(caps.memory_bytes.try_into().unwrap_or(usize::MAX));
+    *store.data_mut() = limits.table_elements(TABLE_ELEMENTS_MAX).memories(1).tables(4).trap_on_grow_failure(true).build();
+    store.set_fuel(caps.fuel).map_err(|cause| Error::new("engine", cause))
+}
+
+fn trapped(role: &str, cause: &wasmtime::Error) -> Error {
+    let spent = |what: &str| Error::new("exhausted", unfit(role, what));
+    match cause.downcast_ref::<Trap>() {
+        Some(Trap::OutOfFuel) => spent("ran out of fuel"),
+        Some(Trap::StackOverflow) => spent("overflowed its stack"),
+        Some(trap) => unfit(role, format!("trapped ({trap})")),
+        // With no imports, only the limiter can stop a module without a trap.
+        None => spent(&format!("passed its memory cap ({})", cause.root_cause())),
+    }
+}
+
+/// An instance of a [`Module`].
+pub(crate) struct Sandbox {
+    store: Store<StoreLimits>,
+    instance: Instance,
+    memory: Memory,
+    role: &'static str,
+}
+
+impl Sandbox {
+    fn export<P: WasmParams, R: WasmResults>(&mut self, name: &str, parameters: P) -> Result<R> {
+        let function = self.instance.get_typed_func(&mut self.store, name);
+        let function = function.map_err(|_| unfit(self.role, format!("does not export {name} as the ABI describes it")))?;
+        function.call(&mut self.store, parameters).map_err(|cause| trapped(self.role, &cause))
+    }
+
+    fn exchange<P: WasmParams>(&mut self, name: &str, parameters: P, request: &[u8], caps: Caps) -> Result<&[u8]> {
+        apply(&mut self.store, caps)?;
+        let role = self.role;
+        let wild = || unfit(role, "returned a pointer outside its memory");
+        let length = u32::try_from(request.len()).map_err(|_| Error::new("over_limit", "a request to a module is larger than 4 GiB"))?;
+        let address: u32 = self.export("reseal_buffer", length)?;
+        self.memory.write(&mut self.store, address as usize, request).map_err(|_| wild())?;
+        let answer: u64 = self.export(name, parameters)?;
+        let (address, length) = ((answer >> 32) as usize, answer as u32 as usize);
+        self.memory.data(&self.store).get(address..).and_then(|rest| rest.get(..length)).ok_or_else(wild)
+    }
+
+    pub(super) fn call_guest(&mut self, request: &[u8], caps: Caps) -> Result<&[u8]> {
+        self.exchange("reseal_call", Format::Postcard as u32, request, caps)
+    }
+
+    pub(crate) fn call_tool(&mut self, arguments: &[u8], caps: Caps) -> Result<&[u8]> {
+        self.exchange("reseal_tool", (), arguments, caps)
+    }
+}

@@ -1,0 +1,54 @@
+//! One error type, with a kind for programs and a message for people.
+
+use std::{borrow::Cow, fmt};
+
+use reseal_kernel::Cid;
+
+/// The result of most things in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, and what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: Cow<'static, str>,
+    message: String,
+}
+
+impl Error {
+    /// An error of one's own, for a model or a store written outside this crate.
+    pub fn new(kind: impl Into<Cow<'static, str>>, message: impl fmt::Display) -> Self {
+        Self { kind: kind.into(), message: message.to_string() }
+    }
+
+    /// A stable name, such as `busy`, `stale` or `damaged`.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
+    /// Whether the record itself is at fault: damaged, incomplete, or not following from its events.
+    pub fn is_bad_record(&self) -> bool {
+        matches!(self.kind(), "damaged" | "missing_block" | "diverged")
+    }
+
+    /// Says where the error happened.
+    #[must_use]
+    pub fn within(self, place: impl fmt::Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// A failure to read or write `path`.
+    pub fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self {
+        Self::new("io", format!("cannot {action} {}: {cause}; check the path, its permissions and the free space", path.display()))
+    }
+
+    pub(crate) fn missing(cid: Cid) -> Self {
+        Self::new("missing_block", format!("block {cid} is missing; get a whole copy of the run and import it"))
+    }
+}
+
+impl From<reseal_kernel::Error> for Error {
+    fn from(error: reseal_kernel::Error) -> Self {
+        Self::new(error.kind(), error)
+    }
+}

@@ -1,0 +1,304 @@
+//! A run that is open for moving: each event is sealed, then stored, and only then acted on.
+
+use std::{sync::Arc, time::SystemTime};
+
+use reseal_kernel::{Block, CallId, Cid, Event, Limit, Outcome, Payload, Spec, Status};
+
+use crate::{
+    Claim, Claims, Context, Error, Head, Host, Notes, Reply, Result, Snapshot, Source, Stamp, engine::Kernel, host::check_name, source::Staged,
+};
+
+/// A run, and the sole right to move it.
+///
+/// Each method that takes an event returns once the new step is durable. After an error the run
+/// is where the store has it.
+pub struct Run {
+    host: Host,
+    kernel: Kernel,
+    head: Head,
+    /// Whether `head` is in the store yet.
+    stored: bool,
+    head_block: Block,
+    status: Status,
+    spec: Arc<Spec>,
+    staged: Staged,
+    claim: Option<Claim>,
+    /// Set when the guest may be ahead of the store.
+    in_doubt: bool,
+    context: Option<(Cid, Context)>,
+}
+
+fn new_head(host: &Host, name: &str, root: Cid, mut notes: Notes) -> Result<Head> {
+    check_name(name)?;
+    notes.guest = host.engine.guest_cid();
+    Ok(Head { name: name.into(), id: data_encoding::HEXLOWER.encode(&crate::random::<16>()?), root, generation: 0, notes })
+}
+
+impl Run {
+    fn assemble(host: &Host, mut kernel: Kernel, head: Head, staged: Staged) -> Result<Self> {
+        let status = kernel.status(&head.id, &staged)?;
+        let spec = Arc::new(kernel.spec(status.definition, &staged)?);
+        let head_block = <dyn Source>::require(&staged, head.root)?;
+        Ok(Self { host: host.clone(), kernel, head, stored: false, head_block, status, spec, staged, claim: None, in_doubt: false, context: None })
+    }
+
+    pub(crate) fn stage_start(host: &Host, name: &str, agent: &Stamp, notes: Notes) -> Result<Self> {
+        let (mut kernel, mut staged) = (Kernel::new(&host.engine), Staged::over(host.store.clone()));
+        let (definition, blocks, _) = kernel.define(&agent.spec)?;
+        staged.add(agent.modules.iter().cloned().chain(blocks));
+        let mut step = kernel.start(definition, &staged)?;
+        step.complete(Vec::new(), None, &staged)?;
+        staged.add(step.blocks);
+        Self::assemble(host, kernel, new_head(host, name, step.root, notes)?, staged)
+    }
+
+    pub(crate) fn stage_copy(host: &Host, name: &str, from: &Snapshot, notes: Notes) -> Result<Self> {
+        let (mut kernel, staged) = (Kernel::new(&host.engine), Staged::over(from.source.clone()));
+        kernel.restore(from.root, &staged)?;
+        Self::assemble(host, kernel, new_head(host, name, from.root, notes)?, staged)
+    }
+
+    pub(crate) fn restore(host: &Host, head: Head, claim: Option<Claim>) -> Result<Self> {
+        let (mut kernel, staged) = (Kernel::new(&host.engine), Staged::over(host.store.clone()));
+        kernel.restore(head.root, &staged)?;
+        let mut run = Self::assemble(host, kernel, head, staged)?;
+        run.head.notes.guest = host.engine.guest_cid();
+        Ok(Self { stored: true, claim, ..run })
+    }
+
+    /// Restores the run from the store. Any write that it had released is unknown from here on.
+    pub(crate) fn reload(&mut self) -> Result<()> {
+        self.in_doubt = true;
+        let fresh = Self::restore(&self.host, self.host.head(&self.head.name)?, None)?;
+        *self = Self { claim: self.claim.take(), ..fresh };
+        Ok(())
+    }
+
+    /// Lets other processes move the run. The next event takes the right back, or fails as `busy`.
+    pub fn let_go(&mut self) {
+        self.claim = None;
+    }
+
+    /// Catches up with whatever other processes did since [`Run::let_go`].
+    pub fn refresh(&mut self) -> Result<&Status> {
+        let moved = |stored: Head| (stored.id, stored.generation) != (self.head.id.clone(), self.head.generation);
+        if self.in_doubt || moved(self.host.head(&self.head.name)?) {
+            self.reload()?;
+        }
+        Ok(&self.status)
+    }
+
+    /// Takes the right to move the run, if it was let go, and catches up.
+    pub fn claim(&mut self) -> Result<&Status> {
+        if self.claim.is_some() && !self.in_doubt {
+            return Ok(&self.status);
+        }
+        if self.claim.is_none() {
+            self.claim = Some(self.host.store.claim(&self.head.name)?);
+        }
+        self.refresh()
+    }
+
+    /// The run's name.
+    pub fn name(&self) -> &str {
+        &self.head.name
+    }
+
+    /// What the run waits for.
+    pub fn status(&self) -> &Status {
+        &self.status
+    }
+
+    /// The stamped agent.
+    pub fn spec(&self) -> &Arc<Spec> {
+        &self.spec
+    }
+
+    /// The notes beside the run. Changes are stored with its next step.
+    pub fn notes_mut(&mut self) -> &mut Notes {
+        &mut self.head.notes
+    }
+
+    /// The run as it stands, for reading.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::new(self.host.store.clone(), self.host.engine.clone(), self.head.root).of_run(self.head.clone())
+    }
+
+    /// What the model is to be shown. It costs what was added since the last time.
+    pub fn context(&mut self) -> Result<&Context> {
+        let (since, earlier) = self.context.take().unzip();
+        let plan = self.kernel.plan(self.head.root, since, &self.staged)?;
+        let context = Context::splice(earlier, &plan, &self.spec, &self.staged)?;
+        // A plan can only be extended from a root with nothing pending.
+        let root = match plan.pending.first() {
+            Some(reseal_kernel::Entry::Assistant { step, .. }) => <dyn Source>::seek(&*self.host.store, self.head.root, step.saturating_sub(1))?,
+            _ => self.head.root,
+        };
+        Ok(&self.context.insert((root, context)).1)
+    }
+
+    pub(crate) fn bind_tools(&mut self, mut tools: Vec<reseal_kernel::Tool>) -> Result<()> {
+        tools.extend(self.kernel.local_tools()?);
+        self.kernel.bind(self.status.definition, tools, &self.staged)
+    }
+
+    pub(crate) fn payload(&self, content: &[u8]) -> Result<(Payload, Block)> {
+        Ok(Payload::new(content, self.spec.erasable.then(crate::random).transpose()?))
+    }
+
+    /// Seals an event without storing it.
+    pub(crate) fn stage(&mut self, event: Event, payloads: Vec<Block>) -> Result<()> {
+        // The kernel judges an oversize payload by its size, so it need not enter the guest.
+        let read = event.reads().filter(|payload| payload.content_bytes() <= self.spec.limits.allowed(Limit::ReplyBytes));
+        let read = read.and_then(|payload| payloads.iter().find(|block| block.cid() == payload.cid())).cloned();
+        let held = self.staged.blocks.len();
+        self.staged.add(read.clone());
+        let fed = self.kernel.feed((self.head.root, self.status.step), event, read, &self.staged);
+        self.staged.blocks.truncate(held);
+        // A refusal changed nothing, but any other failure may have left the guest anywhere.
+        let mut step = fed.inspect_err(|error| self.in_doubt |= matches!(error.kind(), "guest" | "exhausted"))?;
+        self.in_doubt = true;
+        step.complete(payloads, Some(&self.head_block), &self.staged)?;
+        self.staged.add(step.blocks);
+        let status = self.kernel.status(&self.head.id, &self.staged)?;
+        if step.checkpoint.definition != self.status.definition {
+            self.spec = Arc::new(self.kernel.spec(step.checkpoint.definition, &self.staged)?);
+        }
+        self.head_block = <dyn Source>::require(&self.staged, step.root)?;
+        (self.head.root, self.status, self.in_doubt) = (step.root, status, false);
+        Ok(())
+    }
+
+    pub(crate) fn stage_with(&mut self, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<()> {
+        let (payload, block) = self.payload(content)?;
+        self.stage(event(payload), vec![block])
+    }
+
+    pub(crate) fn stage_adoption(&mut self) -> Result<()> {
+        if self.status.needs_adoption { self.stage(Event::Adopt, Vec::new()) } else { Ok(()) }
+    }
+
+    pub(crate) fn stage_amendment(&mut self, agent: &Stamp) -> Result<()> {
+        let (definition, blocks, _) = self.kernel.define(&agent.spec)?;
+        self.staged.add(agent.modules.iter().cloned().chain(blocks));
+        self.stage(Event::Amend { definition }, Vec::new())
+    }
+
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        self.commit_after(&mut std::iter::empty(), &Claims::default())
+    }
+
+    /// Stores `earlier` and all that is staged, and moves the head.
+    pub(crate) fn commit_after(&mut self, earlier: &mut dyn Iterator<Item = Result<Block>>, claims: &Claims) -> Result<()> {
+        let staged = std::mem::replace(&mut self.staged, Staged::over(self.host.store.clone()));
+        if !self.stored {
+            // A run that is being driven has this name, which is the better thing to say.
+            let claim = self.host.store.claim(&self.head.name);
+            self.claim = if matches!(self.host.store.head(&self.head.name), Ok(Some(_))) { claim.ok() } else { Some(claim?) };
+        }
+        self.head.generation += u64::from(self.stored);
+        self.head.notes.updated = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+        // A commit in doubt counts as lost: nothing that it released may be started.
+        self.in_doubt = true;
+        self.host.store.commit(&self.head, &mut earlier.chain(staged.blocks.into_values().map(Ok)), claims)?;
+        (self.stored, self.in_doubt) = (true, false);
+        Ok(())
+    }
+
+    /// Seals and stores any event. `payloads` are the blocks that it links.
+    pub fn feed(&mut self, event: Event, payloads: Vec<Block>) -> Result<&Status> {
+        self.claim()?;
+        let before = self.status.clone();
+        if let Err(error) = self.stage(event, payloads).and_then(|()| self.commit()) {
+            // If the store cannot be read either, the next call tries again.
+            if self.in_doubt && self.reload().is_err() {
+                self.status = before;
+            }
+            return Err(error);
+        }
+        Ok(&self.status)
+    }
+
+    fn feed_with(&mut self, content: Option<&[u8]>, event: impl FnOnce(Option<Payload>) -> Event) -> Result<&Status> {
+        let (payload, block) = content.map(|content| self.payload(content)).transpose()?.unzip();
+        self.feed(event(payload), Vec::from_iter(block))
+    }
+
+    pub(crate) fn feed_content(&mut self, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<&Status> {
+        let (payload, block) = self.payload(content)?;
+        self.feed(event(payload), vec![block])
+    }
+
+    /// Starts an episode.
+    pub fn input(&mut self, text: &str) -> Result<&Status> {
+        self.feed_content(text.as_bytes(), |text| Event::Input { text })
+    }
+
+    /// Gives the run its model's reply.
+    pub fn reply(&mut self, reply: &Reply) -> Result<&Status> {
+        let Reply { finish, usage, .. } = *reply;
+        if let Some(size) = reply.oversize {
+            return self.feed(Event::OversizeReply { size, usage }, Vec::new());
+        }
+        let message = crate::json::minify(&reply.message).map_err(|fault| Error::new("event", format!("the reply is {fault}")))?;
+        let (message, block) = self.payload(message.as_bytes())?;
+        let (original, kept) = reply.original.as_ref().map(|original| self.payload(original.as_bytes())).transpose()?.unzip();
+        self.feed(Event::Reply { message, finish, usage, original }, [block].into_iter().chain(kept).collect())
+    }
+
+    /// Gives a call its result, or says why it failed.
+    pub fn result(&mut self, call: CallId, content: impl AsRef<[u8]>, error: bool) -> Result<&Status> {
+        self.feed_content(content.as_ref(), |content| Event::Result { call, content, error })
+    }
+
+    /// Lets a call run, with other arguments if they are given.
+    pub fn approve(&mut self, call: CallId, arguments: Option<&str>) -> Result<&Status> {
+        self.feed_with(arguments.map(str::as_bytes), |arguments| Event::Approve { call, arguments })
+    }
+
+    /// Refuses a call.
+    pub fn deny(&mut self, call: CallId, reason: Option<&str>) -> Result<&Status> {
+        self.feed_with(reason.map(str::as_bytes), |reason| Event::Deny { call, reason })
+    }
+
+    /// Says what became of an unknown call.
+    pub fn resolve(&mut self, call: CallId, resolution: &Resolution) -> Result<&Status> {
+        let resolve = |outcome| Event::Resolve { call, outcome };
+        match resolution {
+            Resolution::Done(text) => self.feed_content(text.as_bytes(), |result| resolve(Outcome::Done(result))),
+            Resolution::Failed(text) => self.feed_content(text.as_bytes(), |why| resolve(Outcome::Failed(why))),
+            Resolution::Retry => self.feed(resolve(Outcome::Retry), Vec::new()),
+        }
+    }
+
+    /// Adds to a budget for the rest of the episode.
+    pub fn grant(&mut self, limit: Limit, amount: u64) -> Result<&Status> {
+        self.feed(Event::Grant { limit, amount }, Vec::new())
+    }
+
+    /// Lets a run go on after a repeated failure.
+    pub fn resume(&mut self) -> Result<&Status> {
+        self.feed(Event::Resume, Vec::new())
+    }
+
+    /// Closes the open calls and ends the episode.
+    pub fn cancel(&mut self) -> Result<&Status> {
+        self.feed(Event::Cancel, Vec::new())
+    }
+
+    /// Gives the run a check's verdict on its final answer.
+    pub fn check(&mut self, passed: bool, output: impl AsRef<[u8]>) -> Result<&Status> {
+        self.feed_content(output.as_ref(), |output| Event::Check { passed, output })
+    }
+}
+
+/// What a person says became of an unknown call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Resolution {
+    /// It ran, with this result.
+    Done(String),
+    /// It failed, for this reason.
+    Failed(String),
+    /// It should run again, under the same key.
+    Retry,
+}

@@ -1,0 +1,130 @@
+//! A checkpoint that is open for reading, in a store or a bundle. Reading calls no model or tool.
+
+use std::sync::Arc;
+
+use reseal_kernel::{Checkpoint, Cid, Codec, Spec, Status};
+
+use crate::{Bundle, Context, Engine, Head, Result, Source, engine::Kernel, source::CidSet};
+
+/// One checkpoint, and the chain behind it.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) engine: Engine,
+    pub(crate) root: Cid,
+    pub(crate) head: Option<Head>,
+    pub(crate) bundle: Option<Arc<Bundle>>,
+}
+
+/// The blocks under a chain, in the order of a bundle.
+pub(crate) struct Contents {
+    pub(crate) chain: Vec<Cid>,
+    /// The oldest step.
+    pub(crate) first: u64,
+    pub(crate) held: Vec<Cid>,
+    pub(crate) erased: Vec<Cid>,
+}
+
+impl Snapshot {
+    /// The checkpoint `root` in `source`.
+    pub fn new(source: Arc<dyn Source>, engine: Engine, root: Cid) -> Self {
+        Self { source, engine, root, head: None, bundle: None }
+    }
+
+    pub(crate) fn of_run(self, head: Head) -> Self {
+        Self { head: Some(head), ..self }
+    }
+
+    pub(crate) fn at_root(&self, root: Cid) -> Self {
+        Self { root, ..self.clone() }
+    }
+
+    pub(crate) fn source(&self) -> &dyn Source {
+        &*self.source
+    }
+
+    pub(crate) fn kernel(&self) -> Kernel {
+        Kernel::new(&self.engine)
+    }
+
+    /// The same checkpoint, read with another engine.
+    #[must_use]
+    pub fn with_engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// The engine that reads it.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// The checkpoint's CID.
+    pub fn root(&self) -> Cid {
+        self.root
+    }
+
+    /// The run through which it was found.
+    pub fn head(&self) -> Option<&Head> {
+        self.head.as_ref()
+    }
+
+    /// The bundle that holds it.
+    pub fn bundle(&self) -> Option<&Arc<Bundle>> {
+        self.bundle.as_ref()
+    }
+
+    /// An earlier step of the same chain.
+    pub fn at(&self, step: u64) -> Result<Self> {
+        Ok(self.at_root(self.source().seek(self.root, step)?))
+    }
+
+    /// The checkpoint itself.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.source().checkpoint(self.root)
+    }
+
+    /// What the run waited for here. A released write shows as unknown.
+    pub fn status(&self) -> Result<Status> {
+        let mut kernel = self.kernel();
+        kernel.restore(self.root, self.source())?;
+        kernel.status(self.head.as_ref().map_or("", |head| &head.id), self.source())
+    }
+
+    /// The agent in force.
+    pub fn spec(&self) -> Result<Spec> {
+        self.kernel().spec(self.checkpoint()?.definition, self.source())
+    }
+
+    /// The memory object, as canonical JSON.
+    pub fn memory(&self) -> Result<String> {
+        self.kernel().memory(self.root, self.source())
+    }
+
+    /// What the model was shown here, or would have been.
+    pub fn context(&self) -> Result<Context> {
+        Context::splice(None, &self.kernel().plan(self.root, None, self.source())?, &self.spec()?, self.source())
+    }
+
+    /// Every message of the chain, with a reply whose calls are still open.
+    pub fn transcript(&self) -> Result<Context> {
+        let plan = self.kernel().plan(self.root, None, self.source())?;
+        let mut context = Context::splice(None, &plan, &self.spec()?, self.source())?;
+        context.extend(&plan.pending, self.source())?;
+        Ok(context)
+    }
+
+    /// Lists the blocks from step `from` on. A missing payload is listed as held.
+    pub(crate) fn contents(&self, from: u64) -> Result<Contents> {
+        let source = self.source();
+        let chain = source.chain(self.root, from)?;
+        let (mut held, mut erased) = (Vec::new(), Vec::new());
+        source.walk(&chain, &mut CidSet::default(), &mut |link, is_new| {
+            if is_new {
+                let is_erased = link.cid.codec() == Codec::Raw && source.erasure(link.cid)?.is_some() && source.intact_size(link.cid)?.is_none();
+                if is_erased { &mut erased } else { &mut held }.push(link.cid);
+            }
+            Ok(())
+        })?;
+        Ok(Contents { first: source.checkpoint(chain[0])?.step, chain, held, erased })
+    }
+}

@@ -1,0 +1,209 @@
+//! Where blocks come from, and walks over the chains that they form.
+
+use std::collections::HashSet;
+
+use reseal_kernel::{Block, Checkpoint, Cid, Codec, Part, Payload, codec::Link};
+
+use crate::{Error, Result};
+
+/// What stands in for an erased payload.
+pub(crate) const ERASED: &str = "[erased]";
+/// A checkpoint links a definition or memory, and those link only payloads.
+const LINK_DEPTH_MAX: usize = 4;
+
+/// Who says that a block was erased.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Erasure {
+    /// This store erased it.
+    Local,
+    /// A bundle says so.
+    Claimed,
+}
+
+/// A place that holds blocks: a store or a bundle.
+pub trait Source: Send + Sync {
+    /// The block, checked against its CID.
+    fn block(&self, cid: Cid) -> Result<Option<Block>>;
+
+    /// The size of an intact block.
+    fn intact_size(&self, cid: Cid) -> Result<Option<u64>> {
+        Ok(self.block(cid)?.map(|block| block.bytes().len() as u64))
+    }
+
+    /// Whether an absent block is said to be erased.
+    fn erasure(&self, cid: Cid) -> Result<Option<Erasure>>;
+
+    /// The ancestor of a checkpoint whose step is its own with the lowest set bit cleared.
+    /// These links are the index that makes seeking quick.
+    fn skip(&self, _root: Cid) -> Result<Option<Cid>> {
+        Ok(None)
+    }
+
+    /// The signatures of a root.
+    fn signatures(&self, root: Cid) -> Result<Vec<String>>;
+
+    /// Whether the history before this checkpoint was dropped on purpose.
+    fn starts_at(&self, root: Cid, step: u64) -> Result<bool>;
+}
+
+/// A set of CIDs at 20 bytes each, so that walking a large run takes little memory.
+#[derive(Default)]
+pub(crate) struct CidSet(HashSet<[u8; 20]>);
+
+pub(crate) fn short_key(cid: Cid) -> [u8; 20] {
+    let mut key = [cid.codec() as u8; 20];
+    key[..19].copy_from_slice(&cid.digest()[..19]);
+    key
+}
+
+impl CidSet {
+    pub(crate) fn insert(&mut self, cid: Cid) -> bool {
+        self.0.insert(short_key(cid))
+    }
+
+    pub(crate) fn contains(&self, cid: Cid) -> bool {
+        self.0.contains(&short_key(cid))
+    }
+}
+
+impl dyn Source + '_ {
+    /// Says why a block is absent.
+    pub(crate) fn absence(&self, cid: Cid) -> Error {
+        match self.erasure(cid) {
+            Ok(Some(_)) => Error::new("erased", format!("block {cid} was erased; use a later step of the run")),
+            Ok(None) => Error::missing(cid),
+            Err(error) => error,
+        }
+    }
+
+    pub(crate) fn require(&self, cid: Cid) -> Result<Block> {
+        self.block(cid)?.ok_or_else(|| self.absence(cid))
+    }
+
+    pub(crate) fn checkpoint(&self, root: Cid) -> Result<Checkpoint> {
+        Ok(self.require(root)?.decode()?)
+    }
+
+    /// The text of a payload, or `None` if it was erased.
+    pub(crate) fn text(&self, payload: Payload) -> Result<Option<String>> {
+        self.range(payload, 0, payload.content_bytes())
+    }
+
+    fn range(&self, payload: Payload, start: u64, end: u64) -> Result<Option<String>> {
+        let block = match self.require(payload.cid()) {
+            Err(error) if error.kind() == "erased" => return Ok(None),
+            found => found?,
+        };
+        let content = payload.content(&block)?;
+        let (mut start, mut end) = ((start as usize).min(content.len()), (end as usize).min(content.len()));
+        let splits = |at: usize| at > 0 && content.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
+        for _ in 0..3 {
+            (start, end) = (start + usize::from(splits(start)), end - usize::from(splits(end)));
+        }
+        Ok(Some(String::from_utf8_lossy(content.get(start..end).unwrap_or_default()).into()))
+    }
+
+    pub(crate) fn splice(&self, parts: &[Part]) -> Result<String> {
+        let text = |part: &Part| match *part {
+            Part::Literal(ref text) => Ok(text.clone()),
+            Part::Range { payload, start, end } => Ok(self.range(payload, start, end)?.unwrap_or_else(|| ERASED.into())),
+        };
+        parts.iter().map(text).collect()
+    }
+
+    /// The parent of a checkpoint, unless the held history starts there.
+    fn held_parent(&self, root: Cid, checkpoint: &Checkpoint) -> Result<Option<Cid>> {
+        let Some(parent) = checkpoint.parent else { return Ok(None) };
+        let dropped = self.starts_at(root, checkpoint.step)? && self.intact_size(parent)?.is_none();
+        Ok((!dropped).then_some(parent))
+    }
+
+    /// The ancestor of `root` at `step`.
+    pub(crate) fn seek(&self, mut root: Cid, step: u64) -> Result<Cid> {
+        loop {
+            let checkpoint = self.checkpoint(root)?;
+            let here = checkpoint.step;
+            if here == step {
+                return Ok(root);
+            }
+            let no_step = |why: &str| Error::new("not_found", format!("there is no step {step}: the chain {why} at step {here}"));
+            if here < step {
+                return Err(no_step("ends"));
+            }
+            root = match self.skip(root)?.filter(|_| here & (here - 1) >= step) {
+                Some(ancestor) if self.intact_size(ancestor)?.is_some() => ancestor,
+                _ => self.held_parent(root, &checkpoint)?.ok_or_else(|| no_step("is held only from its start"))?,
+            };
+        }
+    }
+
+    /// The roots that are held from step `from` to `root`, oldest first.
+    pub(crate) fn chain(&self, root: Cid, from: u64) -> Result<Vec<Cid>> {
+        let (mut roots, mut next) = (Vec::new(), Some(root));
+        while let Some(root) = next {
+            let checkpoint = self.checkpoint(root)?;
+            roots.push(root);
+            next = if from > 0 && checkpoint.step <= from { None } else { self.held_parent(root, &checkpoint)? };
+        }
+        roots.reverse();
+        Ok(roots)
+    }
+
+    /// Visits every link under the checkpoints of `chain`, each block after those that it links.
+    ///
+    /// `visit` is told whether a block is met for the first time. Payloads are not read.
+    pub(crate) fn walk(&self, chain: &[Cid], seen: &mut CidSet, visit: &mut dyn FnMut(Link, bool) -> Result<()>) -> Result<()> {
+        for &cid in chain {
+            let parent = self.checkpoint(cid)?.parent;
+            self.walk_link(Link { cid, size: None }, parent, 0, seen, visit)?;
+        }
+        Ok(())
+    }
+
+    fn walk_link(&self, link: Link, parent: Option<Cid>, depth: usize, seen: &mut CidSet, visit: &mut dyn FnMut(Link, bool) -> Result<()>) -> Result<()> {
+        if depth > LINK_DEPTH_MAX {
+            return Err(Error::new("damaged", format!("block {} is linked more deeply than any block of a run", link.cid)));
+        }
+        let is_new = seen.insert(link.cid);
+        if is_new && link.cid.codec() == Codec::DagCbor {
+            for inner in self.require(link.cid)?.links()?.into_iter().filter(|inner| Some(inner.cid) != parent) {
+                self.walk_link(inner, None, depth + 1, seen, visit)?;
+            }
+        }
+        visit(link, is_new)
+    }
+}
+
+/// Blocks that are not stored yet, in the order in which they were made, over those that are.
+pub(crate) struct Staged {
+    pub(crate) blocks: indexmap::IndexMap<Cid, Block>,
+    under: std::sync::Arc<dyn Source>,
+}
+
+impl Staged {
+    pub(crate) fn over(under: std::sync::Arc<dyn Source>) -> Self {
+        Self { blocks: indexmap::IndexMap::new(), under }
+    }
+
+    pub(crate) fn add(&mut self, blocks: impl IntoIterator<Item = Block>) {
+        self.blocks.extend(blocks.into_iter().map(|block| (block.cid(), block)));
+    }
+}
+
+impl Source for Staged {
+    fn block(&self, cid: Cid) -> Result<Option<Block>> {
+        self.blocks.get(&cid).map_or_else(|| self.under.block(cid), |block| Ok(Some(block.clone())))
+    }
+
+    fn erasure(&self, cid: Cid) -> Result<Option<Erasure>> {
+        self.under.erasure(cid)
+    }
+
+    fn signatures(&self, root: Cid) -> Result<Vec<String>> {
+        self.under.signatures(root)
+    }
+
+    fn starts_at(&self, root: Cid, step: u64) -> Result<bool> {
+        self.under.starts_at(root, step)
+    }
+}

@@ -1,0 +1,111 @@
+//! Where runs are kept: blocks by CID, and one head for each run.
+
+mod reclaim;
+mod sqlite;
+
+use std::path::PathBuf;
+
+use reseal_kernel::{Block, Cid};
+use serde::{Deserialize, Serialize};
+pub use sqlite::SqliteStore;
+
+use crate::{Result, Source};
+
+/// A run's place in its chain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Head {
+    /// The run's name.
+    pub name: String,
+    /// Its random id, which no copy of it shares.
+    pub id: String,
+    /// Its latest checkpoint.
+    pub root: Cid,
+    /// How many commits have moved it. Racing drivers compute the same root, so only this can
+    /// tell which of them won.
+    pub generation: u64,
+    /// What is known about it outside the chain.
+    pub notes: Notes,
+}
+
+impl Head {
+    /// A head with no notes, for a store written outside this crate to fill in.
+    pub fn new(name: String, id: String, root: Cid, generation: u64) -> Self {
+        Self { name, id, root, generation, notes: Notes::default() }
+    }
+}
+
+/// Facts beside a run. None of them reaches a block or a bundle.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Notes {
+    /// The agent file that supplies its bindings.
+    pub agent: Option<PathBuf>,
+    /// Whether another program calls its model and runs its tools.
+    pub driven: bool,
+    /// The hash of the guest that last sealed it.
+    pub guest: Option<Cid>,
+    /// Where that guest is, unless it is the stock one.
+    pub guest_file: Option<PathBuf>,
+    /// When it last moved, in seconds since 1970.
+    pub updated: u64,
+}
+
+/// What a bundle brings with it besides blocks.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Claims {
+    /// Blocks that are said to have been erased.
+    pub erased: Vec<Cid>,
+    /// Signatures of the head.
+    pub signatures: Vec<String>,
+    /// The oldest checkpoint, where its parent is not held.
+    pub start: Option<Cid>,
+}
+
+/// The sole right to drive a run, until it is dropped or its process ends.
+pub type Claim = Box<dyn Send + Sync>;
+
+/// What a clean-up freed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Freed {
+    /// Blocks removed.
+    pub blocks: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+/// A durable home for runs.
+pub trait Store: Source {
+    /// The head of a run.
+    fn head(&self, name: &str) -> Result<Option<Head>>;
+
+    /// Every head, oldest run first.
+    fn heads(&self) -> Result<Vec<Head>>;
+
+    /// Stores `blocks`, parents first, and moves the head: all of it durably, or none.
+    ///
+    /// Generation 0 makes a run, and fails with the kind `name_taken` if there is one. Any other
+    /// must be one more than the stored generation under the same id, or fails with `conflict`.
+    fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, claims: &Claims) -> Result<()>;
+
+    /// Takes the right to drive a run, or fails with the kind `busy`.
+    fn claim(&self, name: &str) -> Result<Claim>;
+
+    /// At most two roots whose text starts with `prefix`.
+    fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>>;
+
+    /// Keeps a signature of a root.
+    fn add_signature(&self, root: Cid, signature: &str) -> Result<()>;
+
+    /// Forgets a run. Its blocks stay until [`Store::collect`].
+    fn remove(&self, name: &str) -> Result<()>;
+
+    /// Frees the blocks that no run needs. With `keep`, a run needs only that many steps, and its window.
+    fn collect(&self, keep: Option<u64>) -> Result<Freed>;
+
+    /// Removes every trace of these payloads' bytes, and remembers that they were erased.
+    fn erase(&self, payloads: &[Cid]) -> Result<()>;
+}

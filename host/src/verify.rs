@@ -1,0 +1,140 @@
+//! The four verdicts: intact, replayed, expected and signed.
+
+use reseal_kernel::{Cid, Mode};
+use serde::Serialize;
+
+use crate::{Erasure, Error, Result, Signers, Snapshot, source::CidSet};
+
+/// What the verifier knows from elsewhere.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Trust {
+    /// The head that it expects.
+    pub root: Option<Cid>,
+    /// The signers whom it trusts.
+    pub signers: Option<Signers>,
+    /// Whether it accepts a bundle's claim that blocks were erased.
+    pub allow_erased: bool,
+}
+
+/// What verification found. A verdict that was not asked for is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Whether nothing is wrong.
+    pub ok: bool,
+    /// The head.
+    pub root: Option<Cid>,
+    /// The head's step.
+    pub steps: Option<u64>,
+    /// Whether every block is there, or erased, and matches its CID and declared size.
+    pub intact: bool,
+    /// Whether every step that could be run again gave the same root.
+    pub replayed: bool,
+    /// Whether the head is the expected root.
+    pub expected: Option<bool>,
+    /// Whether a trusted signer signed the head.
+    pub signed: Option<bool>,
+    /// The payloads that were erased.
+    pub erased: Vec<Cid>,
+    /// What is wrong.
+    pub problems: Vec<String>,
+    /// The trusted signers who signed.
+    pub signers: Vec<String>,
+    /// The mode in force at the head.
+    pub mode: Option<Mode>,
+    /// The first step that is held.
+    pub first: u64,
+    /// The steps at which the definition was amended.
+    pub amendments: Vec<u64>,
+    /// How many steps only observe someone else's conversation.
+    pub observed: u64,
+    /// The steps that could only be hash-checked.
+    pub unchecked: Vec<u64>,
+}
+
+impl Verdict {
+    /// The verdict on a bundle that cannot be opened.
+    pub fn unreadable(why: &Error, trust: &Trust) -> Self {
+        let (expected, signed) = (trust.root.map(|_| false), trust.signers.as_ref().map(|_| false));
+        Self { expected, signed, problems: vec![why.to_string()], ..Self::default() }
+    }
+
+    /// Turns a bad verdict into an error.
+    pub fn into_result(self) -> Result<Self> {
+        let kind = if self.intact { "diverged" } else { "damaged" };
+        if self.ok { Ok(self) } else { Err(Error::new(kind, self.problems.join("; "))) }
+    }
+
+    /// Notes a fault of the record. Any other error says nothing about the record, and is passed on.
+    fn attempt<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.is_bad_record() => self.problems.push(error.to_string()),
+            other => return other.map(Some),
+        }
+        Ok(None)
+    }
+}
+
+impl Snapshot {
+    /// Verifies the chain. `progress` hears the steps replayed and the steps in all.
+    pub fn verify(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
+        let mut verdict = Verdict { root: Some(self.root), ..Verdict::default() };
+        verdict.steps = self.checkpoint().ok().map(|head| head.step);
+        let checked = self.source().chain(self.root, 0).and_then(|chain| Ok((self.check_blocks(&chain)?, chain)));
+        if let Some((erased, chain)) = verdict.attempt(checked)? {
+            verdict.intact = true;
+            let claimed = erased.iter().filter(|(_, erasure)| *erasure == Erasure::Claimed).count();
+            if claimed > 0 && !trust.allow_erased {
+                let why = format!("{claimed} blocks are absent, and only a bundle says that they were erased; --allow-erased accepts that");
+                verdict.problems.push(why);
+            }
+            verdict.erased = erased.into_iter().map(|(cid, _)| cid).collect();
+            if let Some(replay) = verdict.attempt(self.replay_chain(&chain, progress))? {
+                verdict.replayed = replay.divergence.is_none();
+                verdict.problems.extend(replay.divergence.map(|divergence| divergence.to_string()));
+                (verdict.first, verdict.observed) = (replay.first, replay.observed);
+                (verdict.amendments, verdict.unchecked) = (replay.amendments, replay.unchecked);
+            }
+            verdict.mode = self.spec().ok().filter(|spec| spec.observed.is_none()).map(|spec| spec.mode);
+        }
+        verdict.expected = trust.root.map(|root| root == self.root);
+        if let Some(root) = trust.root.filter(|root| *root != self.root) {
+            verdict.problems.push(format!("the head is {}, not the expected {root}", self.root));
+        }
+        if let Some(signers) = &trust.signers {
+            let signatures = self.source.signatures(self.root)?;
+            verdict.signers = signers.who_signed(self.root, &signatures);
+            verdict.signed = Some(!verdict.signers.is_empty());
+            if verdict.signers.is_empty() {
+                let why = if signatures.is_empty() { "the head is not signed" } else { "no allowed signer has signed this head" };
+                verdict.problems.push(why.into());
+            }
+        }
+        verdict.ok = verdict.problems.is_empty();
+        Ok(verdict)
+    }
+
+    /// Checks that every block under `chain` is intact, and lists those that are erased.
+    pub(crate) fn check_blocks(&self, chain: &[Cid]) -> Result<Vec<(Cid, Erasure)>> {
+        let (source, mut seen, mut erased) = (self.source(), CidSet::default(), Vec::new());
+        source.walk(chain, &mut seen, &mut |link, is_new| {
+            // Every reference declares a size, and any one of them may be false.
+            if !is_new && link.size.is_none() {
+                return Ok(());
+            }
+            match (source.intact_size(link.cid)?, link.size) {
+                (Some(size), Some(declared)) if size != declared => {
+                    return Err(Error::new("damaged", format!("block {} has {size} bytes, not the declared {declared}", link.cid)));
+                }
+                (None, _) if is_new => erased.push((link.cid, source.erasure(link.cid)?.ok_or_else(|| Error::missing(link.cid))?)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        if let Some(bundle) = &self.bundle {
+            bundle.check_accounts(self.root, source.checkpoint(chain[0])?.step, &mut seen)?;
+        }
+        Ok(erased)
+    }
+}
