@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Builds and installs the wheel, lints every Python file in the repository, checks types, and tests
+# what was installed. Arguments go to pytest.
+#
+#   RESEAL_BIN=PATH   the CLI, for the tests that hand runs to it and back; without it they are skipped
+#   RESEAL_BLESS=1    write vectors/roots.json anew
+set -euo pipefail
+if [ -n "${RESEAL_BIN:-}" ] && [ "${RESEAL_BIN#/}" = "$RESEAL_BIN" ]; then
+    export RESEAL_BIN=$PWD/$RESEAL_BIN
+fi
+cd "$(dirname "$0")/../.."
+
+package=guest-abi/python
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal
+# One environment for each clone, so that two clones never test each other's wheel.
+venv=$cache/python-$(pwd -P | cksum | cut -d' ' -f1)
+wheels=$(mktemp -d)
+trap 'rm -rf "$wheels"' EXIT
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONDONTWRITEBYTECODE=1
+
+"$venv/bin/python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear "$venv"
+python=$venv/bin/python
+"$python" -m pip install -q -r $package/requirements-check.txt
+"$python" -m pip wheel -q --no-deps -w "$wheels" ./$package
+"$python" -m pip install -q --no-deps --force-reinstall "$wheels"/reseal-*.whl
+
+ruff() {
+    git ls-files -z --cached --others --exclude-standard '*.py' |
+        xargs -0 "$python" -m ruff "$@" --no-cache --config $package/pyproject.toml
+}
+ruff check
+ruff format --check
+"$python" -m mypy --strict --cache-dir "$venv/mypy-cache" $package/src/reseal
+"$python" -m pytest -q -p no:cacheprovider $package "$@"

@@ -1,0 +1,36 @@
+"""Run, seal and verify Reseal agents. Every rule is in the WebAssembly guest that this package holds."""
+
+from ._bundle import Bundle
+from ._definition import Definition, define
+from ._errors import BundleError, GuestError, MissingBlocks, ResealError
+from ._guest import ABI_VERSION, Guest, Session
+from ._run import Run
+from ._types import Call, Context, Payload, Plane, Price, Spec, Status, Tool
+from ._verify import Divergence, Replay, Verdict, replay, verify
+
+__all__ = [
+    "ABI_VERSION",
+    "Bundle",
+    "BundleError",
+    "Call",
+    "Context",
+    "Definition",
+    "Divergence",
+    "Guest",
+    "GuestError",
+    "MissingBlocks",
+    "Payload",
+    "Plane",
+    "Price",
+    "Replay",
+    "ResealError",
+    "Run",
+    "Session",
+    "Spec",
+    "Status",
+    "Tool",
+    "Verdict",
+    "define",
+    "replay",
+    "verify",
+]

@@ -1,0 +1,225 @@
+"""A run in RAM, moved one event at a time."""
+
+import secrets
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, Self, cast
+
+from ._bundle import Bundle, read_chain
+from ._context import Splicer
+from ._definition import Definition, define, minify, tool_in_abi_form
+from ._errors import GuestError, MissingBlocks, ResealError
+from ._guest import Guest, Session, from_wire, reading_answer
+from ._types import Blocks, Cid, Context, Payload, Spec, Status, Tool
+
+_SALT_BYTES = 16
+_FINISHES = {"length": "length", "pause": "pause", "malformed": "malformed"}
+
+
+class Run:
+    """A head that moves along a chain. Make one with `start`, `restore` or `from_bundle`.
+
+    A method that takes an event returns the new status, or raises `ResealError` and changes nothing.
+    `root` is the head, `blocks` holds the chain, and calls take their keys from `id`. Use a run
+    from one thread at a time.
+    """
+
+    def __init__(self, root: Cid, blocks: Blocks, run_id: str, erased: Collection[Cid], guest: Guest | None) -> None:
+        self.root, self.blocks, self.id = root, blocks, run_id
+        self._erased, self._guest = dict.fromkeys(erased), guest
+        # The stock guest reads and hashes blocks, so that another guest never vouches for its own.
+        self._stock = Session(blocks)
+        self._agent: Session | None = None
+        self._salts: dict[Cid, bool] = {}
+        self._planned: Cid | None = None
+        self._plan: dict[str, Any] = {"entries": [], "tools": []}
+        self._status = self._read_status(root)
+
+    @classmethod
+    def start(cls, agent: Spec | Definition, *, guest: Guest | None = None) -> Self:
+        """Seals step 0 of an agent."""
+        definition = agent if isinstance(agent, Definition) else define(agent)
+        blocks = dict(definition.blocks)
+        sealed = Session(blocks, guest).call("start", definition.cid)
+        return cls(_keep(sealed, blocks, guest), blocks, secrets.token_hex(16), (), guest)
+
+    @classmethod
+    def restore(
+        cls,
+        root: Cid,
+        blocks: Mapping[Cid, bytes],
+        *,
+        run_id: str | None = None,
+        erased: Collection[Cid] = (),
+        guest: Guest | None = None,
+    ) -> Self:
+        """Goes on from `root`, as the run `run_id`.
+
+        Without a `run_id` this is a fork: it gets a new id, and gives up the calls that the original may run.
+        """
+        run = cls(root, dict(blocks), secrets.token_hex(16) if run_id is None else run_id, erased, guest)
+        if run_id is None and run.status().needs_adoption:
+            run.feed("adopt")
+        return run
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle | bytes, *, allow_erased: bool = False, guest: Guest | None = None) -> Self:
+        """Forks a bundle's run at its head."""
+        bundle = bundle if isinstance(bundle, Bundle) else Bundle.read(bundle)
+        if bundle.erased and not allow_erased:
+            raise ResealError("erased", "the bundle claims erased payloads; pass allow_erased=True to accept that")
+        return cls.restore(bundle.root, bundle.blocks, erased=bundle.erased, guest=guest)
+
+    def bundle(self) -> Bundle:
+        """The chain up to the head, ready to be written."""
+        return Bundle.gather(self.root, self.blocks, erased=self._erased)
+
+    def status(self) -> Status:
+        """What the run waits for."""
+        return self._status
+
+    def spec(self) -> Spec:
+        """The definition in force."""
+        return cast(Spec, self._stock.call("spec", self._status.definition))
+
+    def bind(self, tools: Iterable[Tool]) -> None:
+        """Checks that `tools` are exactly the stamped ones. Do this before running a stranger's calls."""
+        tools_given = [tool_in_abi_form(tool) for tool in tools]
+        self._stock.call("bind", {"definition": self._status.definition, "tools": tools_given})
+
+    def memory(self) -> str:
+        """The memory object as canonical JSON. It is text, so that numbers keep their digits."""
+        return str(self._stock.call("memory", self.root))
+
+    def context(self) -> Context:
+        """The messages and tools of the next request. A reply whose calls are open is not yet among them."""
+        unread = read_chain(self._stock, self.root, self._planned)
+        plan = self._stock.call("context", {"root": self.root, "since": self._planned}, supply=unread)
+        if plan["extends"]:
+            plan.update(entries=self._plan["entries"] + plan["entries"], tools=self._plan["tools"])
+        if not plan["pending"]:
+            self._planned, self._plan = self.root, plan
+        return Splicer(self.blocks, self._erased).context(plan["entries"], plan["tools"])
+
+    def put(self, content: str | bytes) -> Payload:
+        """Makes a payload for an event, salted where the agent is erasable."""
+        salt = secrets.token_bytes(_SALT_BYTES) if self._is_erasable() else None
+        return self._stock.put(content.encode() if isinstance(content, str) else content, salt)
+
+    def feed(self, event: str | Mapping[str, Any], *, step: int | None = None) -> Status:
+        """Feeds an event in the ABI's JSON form. It is refused as stale if `step` is given and is not the head."""
+        try:
+            answers = self._status.step if step is None else step
+            sealed = self._session().call("feed", {"step": answers, "event": event})
+        except GuestError:
+            self._agent = None
+            raise
+        try:
+            root = _keep(sealed, self.blocks, self._guest)
+            self.root, self._status = root, self._read_status(root)
+        except BaseException:
+            # The guest has moved and the head has not, so the next event needs a fresh one.
+            self._agent = None
+            raise
+        return self._status
+
+    def input(self, text: str, *, step: int | None = None) -> Status:
+        """Starts an episode."""
+        return self.feed({"input": {"text": self.put(text)}}, step=step)
+
+    def reply(
+        self,
+        message: Mapping[str, Any],
+        *,
+        finish_reason: str | None = None,
+        usage: Mapping[str, Any] | None = None,
+        step: int | None = None,
+    ) -> Status:
+        """Takes the model's reply. All three values are in OpenAI's form; usage that is left out is unknown."""
+        event = {"message": self.put(minify(dict(message))), "finish": _FINISHES.get(finish_reason or "", "stop")}
+        tokens = {"input": (usage or {}).get("prompt_tokens"), "output": (usage or {}).get("completion_tokens")}
+        return self.feed({"reply": {**event, "usage": None if None in tokens.values() else tokens}}, step=step)
+
+    def result(self, call: str, content: str | bytes, *, error: bool = False, step: int | None = None) -> Status:
+        """Takes what a tool gave, or with `error` why it failed."""
+        return self.feed({"result": {"call": call, "content": self.put(content), "error": error}}, step=step)
+
+    def approve(self, call: str, arguments: str | None = None, *, step: int | None = None) -> Status:
+        """Lets one call run, with the JSON text `arguments` in place of the model's if that is given."""
+        edited = None if arguments is None else self.put(arguments)
+        return self.feed({"approve": {"call": call, "arguments": edited}}, step=step)
+
+    def deny(self, call: str, reason: str | None = None, *, step: int | None = None) -> Status:
+        """Refuses one call. The model is told the reason."""
+        return self.feed({"deny": {"call": call, "reason": None if reason is None else self.put(reason)}}, step=step)
+
+    def resolve(
+        self, call: str, outcome: Literal["done", "failed", "retry"], text: str = "", *, step: int | None = None
+    ) -> Status:
+        """Says what became of an unknown call. `text` is its result, or why it failed."""
+        settled = outcome if outcome == "retry" else {outcome: self.put(text)}
+        return self.feed({"resolve": {"call": call, "outcome": settled}}, step=step)
+
+    def grant(self, limit: str, amount: int, *, step: int | None = None) -> Status:
+        """Adds to a budget for the rest of the episode."""
+        return self.feed({"grant": {"limit": limit, "amount": amount}}, step=step)
+
+    def resume(self, *, step: int | None = None) -> Status:
+        """Goes on after a repeated failure."""
+        return self.feed("resume", step=step)
+
+    def cancel(self, *, step: int | None = None) -> Status:
+        """Closes the open calls and ends the episode."""
+        return self.feed("cancel", step=step)
+
+    def check(self, passed: bool, output: str = "", *, step: int | None = None) -> Status:
+        """Takes a check's verdict on the final answer."""
+        return self.feed({"check": {"passed": passed, "output": self.put(output)}}, step=step)
+
+    def amend(self, agent: Spec | Definition, *, step: int | None = None) -> Status:
+        """Goes on under another definition."""
+        definition = agent if isinstance(agent, Definition) else define(agent)
+        self.blocks.update(definition.blocks)
+        return self.feed({"amend": {"definition": definition.cid}}, step=step)
+
+    def _session(self) -> Session:
+        if self._agent is None:
+            session = Session(self.blocks, self._guest)
+            session.call("restore", self.root)
+            self._agent = session
+        return self._agent
+
+    def _read_status(self, root: Cid) -> Status:
+        try:
+            answer = self._session().call("status", {"run_id": self.id})
+        except MissingBlocks as missing:
+            if not all(cid in self._erased for cid in missing.cids):
+                raise
+            answer = self._session().call("status", {"run_id": self.id, "without_answer": True})
+        with reading_answer():
+            status = Status.from_abi(answer)
+        if status.root != root:
+            raise GuestError(f"gave the status of {status.root} when it was at {root}")
+        return status
+
+    def _is_erasable(self) -> bool:
+        definition = self._status.definition
+        if definition not in self._salts:
+            try:
+                self._salts[definition] = self.spec()["erasable"]
+            except MissingBlocks:
+                # Part of the definition was erased, so it cannot be read, and a salt is never wrong.
+                self._salts[definition] = True
+        return self._salts[definition]
+
+
+def _keep(sealed: Any, blocks: Blocks, guest: Guest | None) -> Cid:
+    """Adds the blocks of a step to `blocks`, and gives its root."""
+    with reading_answer():
+        root, made = str(sealed["root"]), from_wire(sealed["blocks"])
+    if guest is not None:
+        try:
+            Session(made).call("checkpoint", root, supply=made)
+        except ResealError as error:
+            raise GuestError(f"sealed a step that does not hold: {error}") from None
+    blocks.update(made)
+    return root

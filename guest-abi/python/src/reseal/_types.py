@@ -1,0 +1,106 @@
+"""The values that callers give and get."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Required, TypeAlias, TypedDict
+
+Cid: TypeAlias = str
+Blocks: TypeAlias = dict[Cid, bytes]
+Message: TypeAlias = dict[str, Any]
+Effect: TypeAlias = Literal["read", "idempotent", "write"]
+State: TypeAlias = Literal["idle", "model", "tools", "approval", "unknown", "check", "finished", "halted", "observed"]
+
+
+class Payload(NamedTuple):
+    """A reference to someone else's bytes. `size` includes the salt, whose length is `salt`."""
+
+    cid: Cid
+    size: int
+    salt: int
+
+
+class Tool(TypedDict, total=False):
+    """A tool as the model and the rules see it. `parameters` is a JSON Schema, or its text."""
+
+    name: Required[str]
+    description: str
+    parameters: str | Mapping[str, Any]
+    effect: Effect
+    place: Literal["external", "local"] | Mapping[str, Payload]
+    ask: bool
+    deduplicate: bool
+
+
+class Plane(TypedDict, total=False):
+    """One part of memory. `initial` is the text of a JSON object."""
+
+    name: Required[str]
+    read_only: bool
+    initial: str | None
+
+
+class Price(TypedDict):
+    """The cost of a million tokens, in millionths of a currency."""
+
+    input: int
+    output: int
+
+
+class Spec(TypedDict, total=False):
+    """Everything about an agent that is stamped when a run starts. With no planes, memory is off."""
+
+    name: str
+    prompt: str
+    model: str
+    mode: Literal["chat", "task", "auto"]
+    limits: Mapping[str, int]
+    tools: Sequence[Tool]
+    planes: Sequence[Plane]
+    price: Price | None
+    check: bool
+    erasable: bool
+    observed: str | None
+
+
+class Context(TypedDict):
+    """What the model is to be shown, in OpenAI's form."""
+
+    messages: list[Message]
+    tools: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Call:
+    """An open call. Run it only while it is `ready`; `key` is the same on every attempt."""
+
+    id: str
+    name: str
+    arguments: str
+    key: str
+    state: Literal["ready", "queued", "approval", "unknown"]
+    effect: Effect
+
+
+@dataclass(frozen=True)
+class Status:
+    """What a run waits for. `reason` is the limit that halted it, or `repeated_failure`."""
+
+    step: int
+    root: Cid
+    state: State
+    text: str | None
+    reason: str | None
+    calls: list[Call]
+    definition: Cid
+    replies: int
+    needs_adoption: bool
+
+    @classmethod
+    def from_abi(cls, status: Mapping[str, Any]) -> "Status":
+        """Reads the answer of the `status` op."""
+        reason = status["halt"]
+        if isinstance(reason, dict):
+            reason = reason["budget"]["limit"] if "budget" in reason else reason["unmetered"]
+        calls = [Call(**{name: call[name] for name in Call.__annotations__}) for call in status["calls"]]
+        plain = {name: status[name] for name in cls.__annotations__ if name not in ("reason", "calls")}
+        return cls(reason=reason, calls=calls, **plain)

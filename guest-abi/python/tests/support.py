@@ -1,0 +1,46 @@
+"""What the tests share: one agent, and replies for it."""
+
+from pathlib import Path
+from typing import Any
+
+import reseal
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+
+PAY: reseal.Tool = {
+    "name": "pay",
+    "description": "Pay a supplier.",
+    "parameters": {"type": "object", "properties": {"cents": {"type": "integer"}}, "required": ["cents"]},
+    "effect": "write",
+}
+LOOK: reseal.Tool = {"name": "look", "description": "Look an order up.", "effect": "read"}
+CLERK: reseal.Spec = {"name": "clerk", "prompt": "You look after the shop's orders.", "tools": [PAY, LOOK]}
+
+
+def call(name: str, arguments: str = "{}", call_id: str = "a") -> dict[str, Any]:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def calling(*calls: dict[str, Any]) -> dict[str, Any]:
+    return {"role": "assistant", "content": None, "tool_calls": list(calls)}
+
+
+def answer(text: str) -> dict[str, Any]:
+    return {"role": "assistant", "content": text}
+
+
+def awaiting_approval(spec: reseal.Spec = CLERK) -> reseal.Run:
+    """A run at step 2, where call 2.0 would pay 500 cents."""
+    run = reseal.Run.start(spec)
+    run.input("Pay the baker.")
+    run.reply(calling(call("pay", '{"cents": 500}')))
+    return run
+
+
+def finished(spec: reseal.Spec = CLERK) -> reseal.Run:
+    """The same run at step 5, paid and answered."""
+    run = awaiting_approval(spec)
+    run.approve("2.0")
+    run.result("2.0", "receipt 17")
+    run.reply(answer("Paid."))
+    return run
