@@ -1,0 +1,290 @@
+/** @import { Session } from "./guest.js" */
+/** @import { Blocks, Budget, CallId, Cid, Context, Manifest, Payload, Plan, RunEvent, Status } from "./types.js" */
+import { writeBundle } from "./bundle.js";
+import { randomBytes } from "./bytes.js";
+import { toContext } from "./context.js";
+import { ResealError, needsErased } from "./error.js";
+import { decodeBlocks } from "./guest.js";
+import { Reader } from "./reader.js";
+
+/** @typedef {string | Uint8Array} Content */
+
+/**
+ * JSON with no space between its tokens. Text keeps its key order and its digits.
+ * @param {string | object} value
+ */
+function minify(value) {
+  if (typeof value !== "string") return JSON.stringify(value);
+  try {
+    JSON.parse(value);
+  } catch (cause) {
+    throw new ResealError("event", 'a reply is an assistant message, such as {"content": "Hello"}', { cause });
+  }
+  return value.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g, "$1");
+}
+
+/**
+ * A head that moves along a chain. Each event seals one checkpoint into `blocks` and returns the
+ * new status, or throws and changes nothing.
+ */
+export class Run {
+  #session;
+  #reader;
+  #guest;
+  #root;
+  #step;
+  #definition;
+  /** @type {Map<Cid, Uint8Array>} The payloads of the event under way, held back until it is accepted. */
+  #staged = new Map();
+  /** @type {Pick<Manifest, "signatures" | "guest">} What a bundle said of this head. */
+  #claims;
+  /** @type {(Pick<Plan, "entries" | "tools"> & {root: Cid}) | undefined} The last plan with nothing pending. */
+  #plan;
+
+  /**
+   * Use `start`, `restore` or `open` of `Reseal`.
+   * @param {Session} session
+   * @param {Uint8Array} guest
+   * @param {{root: Cid, blocks: Blocks, id?: string, manifest?: Partial<Manifest>}} from
+   */
+  constructor(session, guest, { root, blocks, id, manifest = {} }) {
+    /** The run's own random id, from which its calls get their keys. */
+    this.id = id ?? Array.from(randomBytes(), (byte) => byte.toString(16).padStart(2, "0")).join("");
+    /** Where its blocks are kept. */
+    this.blocks = blocks;
+    this.#session = session;
+    this.#guest = guest;
+    this.#reader = new Reader(session, blocks, manifest.erased ?? []);
+    this.#claims = { signatures: manifest.signatures, guest: manifest.guest };
+    const { step, definition } = this.#reader.checkpoint(root);
+    this.#root = root;
+    this.#step = step;
+    this.#definition = definition;
+    session.ask("restore", root, blocks);
+  }
+
+  /** The head's CID. */
+  get root() {
+    return this.#root;
+  }
+
+  /** The head's step. */
+  get step() {
+    return this.#step;
+  }
+
+  /** A fault takes the instance and its agent, so a fresh one is first brought back to the head. */
+  #revive() {
+    if (this.#session.live) return;
+    try {
+      this.#session.ask("restore", this.#root, this.blocks);
+    } catch (error) {
+      this.#session.reset();
+      throw error;
+    }
+  }
+
+  /** @returns {Status} */
+  status() {
+    this.#revive();
+    try {
+      return this.#session.ask("status", { run_id: this.id }, this.blocks);
+    } catch (error) {
+      if (!needsErased(error, this.#reader.erased)) throw error;
+      return this.#session.ask("status", { run_id: this.id, without_answer: true }, this.blocks);
+    }
+  }
+
+  /** The definition in force, read back. */
+  spec() {
+    this.#revive();
+    return structuredClone(this.#reader.spec(this.#definition));
+  }
+
+  /** Memory as canonical JSON, with its numbers as they were written. */
+  memoryText() {
+    this.#revive();
+    return this.#reader.memory(this.#root);
+  }
+
+  /** @returns {Record<string, any>} */
+  memory() {
+    return JSON.parse(this.memoryText());
+  }
+
+  /**
+   * What the model is to be shown. A reply whose calls are still open is left out.
+   * @returns {Context}
+   */
+  context() {
+    this.#revive();
+    const earlier = this.#plan;
+    // The guest would ask for one checkpoint at a time, and start over after each.
+    const ahead = this.#reader.chain(this.#root, earlier?.root).map(({ root }) => root);
+    /** @type {Plan} */
+    const plan = this.#session.ask("context", { root: this.#root, since: earlier?.root ?? null }, this.blocks, ahead);
+    const { entries, tools } =
+      plan.extends && earlier ? { entries: earlier.entries.concat(plan.entries), tools: earlier.tools } : plan;
+    if (plan.pending.length === 0) this.#plan = { root: this.#root, entries, tools };
+    return toContext(this.#reader, { entries, tools });
+  }
+
+  /**
+   * Stores a payload for an event that is given to `feed`. It is salted if the run is erasable.
+   * @param {Content} content
+   */
+  put(content) {
+    return this.#put(content, this.blocks);
+  }
+
+  /**
+   * @param {Content} content
+   * @param {Blocks} blocks
+   * @returns {Payload}
+   */
+  #put(content, blocks = this.#staged) {
+    this.#revive();
+    return this.#session.put(content, blocks, this.#salts() ? randomBytes() : undefined);
+  }
+
+  #salts() {
+    try {
+      return this.#reader.spec(this.#definition).erasable;
+    } catch (error) {
+      // With part of the definition erased the setting cannot be read, and a salt does no harm.
+      if (needsErased(error, this.#reader.erased)) return true;
+      throw error;
+    }
+  }
+
+  /**
+   * Feeds any event.
+   * @param {RunEvent} event
+   * @param {number} [step] The head that it answers. If the head has moved, it is refused as `stale`.
+   * @returns {Status}
+   */
+  feed(event, step = this.#step) {
+    const staged = this.#staged;
+    this.#staged = new Map();
+    this.#revive();
+    const blocks = { get: (/** @type {Cid} */ cid) => staged.get(cid) ?? this.blocks.get(cid) };
+    this.#commit(this.#session.ask("feed", { step, event }, blocks), staged);
+    return this.status();
+  }
+
+  /**
+   * @param {{root: Cid, blocks: {cid: Cid, bytes: string}[]}} sealed
+   * @param {Map<Cid, Uint8Array>} staged
+   */
+  #commit({ root, blocks }, staged) {
+    try {
+      const made = decodeBlocks(blocks);
+      const reader = new Reader(this.#session, made, []);
+      const { step, definition, event } = reader.checkpoint(root);
+      // An oversize payload is sealed as a fact, and its bytes are not linked.
+      for (const { cid } of staged.size > 0 ? reader.links(root) : []) {
+        const bytes = staged.get(cid);
+        if (bytes) this.blocks.set(cid, bytes);
+      }
+      for (const [cid, bytes] of made) this.blocks.set(cid, bytes);
+      [this.#root, this.#step, this.#definition, this.#claims] = [root, step, definition, {}];
+      if (typeof event === "object" && "amend" in event) this.#plan = undefined;
+    } catch (error) {
+      // The guest's agent has moved, and the head has not.
+      this.#session.reset();
+      throw error;
+    }
+  }
+
+  /**
+   * Starts an episode.
+   * @param {Content} text
+   */
+  input(text) {
+    return this.feed({ input: { text: this.#put(text) } });
+  }
+
+  /**
+   * Takes the model's reply.
+   * @param {object | string} message An assistant message in OpenAI's form, or its JSON text.
+   * @param {{finish_reason?: string | null, usage?: {prompt_tokens: number, completion_tokens: number} | null}} [details]
+   */
+  reply(message, { finish_reason: reason, usage } = {}) {
+    return this.feed({
+      reply: {
+        message: this.#put(minify(message)),
+        finish: reason === "length" ? "length" : "stop",
+        usage: usage ? { input: usage.prompt_tokens, output: usage.completion_tokens } : undefined,
+      },
+    });
+  }
+
+  /**
+   * Takes what a tool gave.
+   * @param {CallId} call
+   * @param {Content} content
+   * @param {{error?: boolean}} [details]
+   */
+  result(call, content, { error = false } = {}) {
+    return this.feed({ result: { call, content: this.#put(content), error } });
+  }
+
+  /**
+   * Lets one call run.
+   * @param {CallId} call
+   * @param {object | string} [edited] Arguments to run it with in place of the model's.
+   */
+  approve(call, edited) {
+    const text = typeof edited === "object" ? JSON.stringify(edited) : edited;
+    return this.feed({ approve: { call, arguments: text === undefined ? undefined : this.#put(text) } });
+  }
+
+  /**
+   * Refuses one call.
+   * @param {CallId} call
+   * @param {string} [reason] What the model is told.
+   */
+  deny(call, reason) {
+    return this.feed({ deny: { call, reason: reason === undefined ? undefined : this.#put(reason) } });
+  }
+
+  /**
+   * Settles an unknown call.
+   * @param {CallId} call
+   * @param {{result: Content} | {failed: Content} | "retry"} outcome
+   */
+  resolve(call, outcome) {
+    if (outcome === "retry") return this.feed({ resolve: { call, outcome } });
+    const settled = "result" in outcome ? { done: this.#put(outcome.result) } : { failed: this.#put(outcome.failed) };
+    return this.feed({ resolve: { call, outcome: settled } });
+  }
+
+  /**
+   * Raises a budget for the rest of the episode.
+   * @param {Budget} limit
+   * @param {number} amount
+   */
+  grant(limit, amount) {
+    return this.feed({ grant: { limit, amount } });
+  }
+
+  /** Goes on after a repeated failure. */
+  resume() {
+    return this.feed("resume");
+  }
+
+  /** Closes the open calls and ends the episode. */
+  cancel() {
+    return this.feed("cancel");
+  }
+
+  /**
+   * Writes the run as a bundle. The same run always gives the same bytes.
+   * @param {{withGuest?: boolean}} [options]
+   */
+  export({ withGuest = false } = {}) {
+    this.#revive();
+    const guest = withGuest ? this.#session.put(this.#guest, this.blocks) : this.#claims.guest;
+    return writeBundle(this.#session, this.#reader, this.#root, { ...this.#claims, guest });
+  }
+}

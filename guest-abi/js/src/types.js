@@ -1,0 +1,172 @@
+// The shapes of the guest's JSON messages. docs/abi.md says what each field means.
+
+/** @typedef {string} Cid */
+/** @typedef {[cid: Cid, size: number, saltLength: number]} Payload */
+/** @typedef {string} CallId `STEP.INDEX` */
+/** @typedef {"read" | "idempotent" | "write"} Effect */
+
+/**
+ * Blocks by CID. A `Map` is one.
+ * @typedef {{get(cid: Cid): Uint8Array | undefined, set(cid: Cid, bytes: Uint8Array): unknown}} Blocks
+ */
+
+/**
+ * @typedef {"model_calls_per_episode" | "model_calls_per_activation" | "local_calls_per_activation"
+ *   | "external_calls_per_episode" | "tokens_per_episode" | "cost_per_episode" | "corrections"
+ *   | "failed_checks"} Budget
+ */
+/**
+ * @typedef {Budget | "input_bytes" | "reply_bytes" | "result_bytes" | "result_bytes_shown" | "memory_bytes"
+ *   | "calls_per_reply" | "json_depth" | "schema_work"} Limit
+ */
+
+/**
+ * @typedef {object} Tool
+ * @property {string} name
+ * @property {string} [description]
+ * @property {string | object} [parameters] A JSON Schema, or its text.
+ * @property {Effect} [effect] `write` unless given.
+ * @property {"external" | "local" | {module: Payload}} [place]
+ * @property {boolean} [ask] Whether every call needs approval, whatever the mode.
+ * @property {boolean} [deduplicate] Whether equal calls in one reply run once.
+ */
+
+/**
+ * An agent, as it is stamped when a run starts.
+ * @typedef {object} Spec
+ * @property {string} [name]
+ * @property {string} [prompt]
+ * @property {string | object} [model] The model's name and parameters, which only hosts read.
+ * @property {"chat" | "task" | "auto"} [mode]
+ * @property {Partial<Record<Limit, number>>} [limits]
+ * @property {Tool[]} [tools]
+ * @property {{name: string, read_only?: boolean, initial?: string | null}[]} [planes] With none, memory is off.
+ * @property {{input: number, output: number} | null} [price] Millionths, for a million tokens.
+ * @property {boolean} [check] Whether a final answer waits for a `check` event.
+ * @property {boolean} [erasable] Whether payloads are salted.
+ * @property {string | null} [observed]
+ */
+
+/** @typedef {{input: number, output: number}} Usage */
+
+/**
+ * The events that have fields.
+ * @typedef {object} EventFields
+ * @property {{text: Payload}} input
+ * @property {{message: Payload, finish?: "stop" | "length" | "pause" | "malformed", usage?: Usage,
+ *   original?: Payload}} reply
+ * @property {{size: number, usage?: Usage}} oversize_reply
+ * @property {{call: CallId, content: Payload, error?: boolean}} result
+ * @property {{call: CallId, size: number}} oversize_result
+ * @property {{call: CallId}} exhausted
+ * @property {{call: CallId, arguments?: Payload}} approve
+ * @property {{call: CallId, reason?: Payload}} deny
+ * @property {{call: CallId, outcome: "retry" | {done: Payload} | {failed: Payload}}} resolve
+ * @property {{limit: Budget, amount: number}} grant
+ * @property {{definition: Cid}} amend
+ * @property {{passed: boolean, output: Payload}} check
+ * @property {{role: "system" | "user" | "assistant" | "tool" | "other", message: Payload}} observed
+ */
+/**
+ * @typedef {"start" | "adopt" | "resume" | "cancel"
+ *   | {[Kind in keyof EventFields]: Pick<EventFields, Kind>}[keyof EventFields]} RunEvent
+ */
+
+/**
+ * @typedef {"repeated_failure" | {unmetered: Budget}
+ *   | {budget: {limit: Budget, allowed: number, found: number}}} Halt
+ */
+
+/**
+ * @typedef {object} Call
+ * @property {CallId} id
+ * @property {string} name
+ * @property {string} arguments The exact text.
+ * @property {string} key The same on every attempt, and shared with no other call or run.
+ * @property {"ready" | "queued" | "approval" | "unknown"} state Only a `ready` call may be run.
+ * @property {Effect} effect
+ */
+
+/**
+ * @typedef {object} Status
+ * @property {number} step
+ * @property {Cid} root
+ * @property {"idle" | "model" | "tools" | "approval" | "unknown" | "check" | "finished" | "halted" | "observed"} state
+ * @property {string | null} text The final answer.
+ * @property {Halt | null} halt
+ * @property {Call[]} calls The open calls.
+ * @property {Cid} definition
+ * @property {number} replies
+ * @property {boolean} needs_adoption
+ */
+
+/**
+ * @typedef {object} Checkpoint
+ * @property {number} step
+ * @property {Cid} [parent]
+ * @property {RunEvent} event
+ * @property {Cid} definition
+ * @property {"idle" | "model" | "tools" | "check" | "finished" | "observed"} phase
+ * @property {Halt} [halt]
+ * @property {Cid} [memory]
+ * @property {number} [replies]
+ * @property {{model?: number, activation?: number, local?: number, external?: number, tokens?: number,
+ *   cost?: number, unmetered?: boolean, corrections?: number, failed_checks?: number}} [spent]
+ * @property {Partial<Record<Budget, number>>} [granted]
+ * @property {{step: number, reply: Payload, failed?: number[], faulty?: boolean,
+ *   open?: {index: number, tool?: number, stage: string, edited?: Payload}[]}} [turn]
+ * @property {{reply: Payload, calls: number[]}} [failures]
+ * @property {{call?: number, code: string, body?: Payload}[]} [emitted]
+ */
+
+/** @typedef {{literal: string} | {range: {payload: Payload, start: number, end: number}}} Part */
+/**
+ * @typedef {{system: Part[]} | {user: Part[]} | {observed: Payload}
+ *   | {assistant: {step: number, message: Payload, original: Payload | null, stale: boolean}}
+ *   | {result: {call: CallId, content: Part[], error: boolean}}} Entry
+ */
+/** @typedef {{extends: boolean, entries: Entry[], pending: Entry[], tools: Part[]}} Plan */
+
+/**
+ * The next request's messages and tools, in OpenAI's form.
+ * @typedef {{messages: any[], tools: any[]}} Context
+ */
+
+/** @typedef {{first: number, erased?: Cid[], signatures?: string[], guest?: Payload}} Manifest */
+/** @typedef {{step: number, field: string, recorded: string, replayed: string}} Divergence */
+
+/**
+ * @typedef {object} Replay
+ * @property {Cid} root
+ * @property {number} steps The head's step.
+ * @property {number} first The oldest step held. Above 0, replay starts after it.
+ * @property {number[]} unchecked Steps that need an erased payload, or hold a wasm tool's result.
+ * @property {Divergence | null} divergence The first step that does not follow from its event.
+ */
+
+/**
+ * @typedef {object} Verdict
+ * @property {boolean} ok Whether there are no problems.
+ * @property {Cid | null} root
+ * @property {number | null} steps The head's step.
+ * @property {boolean} intact Whether the blocks are all there, and match their CIDs and declared sizes.
+ * @property {boolean} replayed Whether each step, but for the unchecked ones, follows from its event.
+ * @property {boolean | null} expected Whether the head is the given root. Null when none was given.
+ * @property {null} signed This package checks no signature.
+ * @property {Cid[]} erased Absent payloads that the bundle says were erased.
+ * @property {string[]} problems
+ * @property {number} first The oldest step held. Above 0, replay starts after it.
+ * @property {number[]} unchecked Steps that need an erased payload, or hold a wasm tool's result.
+ * @property {Divergence | null} divergence
+ * @property {number[]} amendments Steps that changed the definition.
+ * @property {number} observed How many steps are someone else's messages, to which no rule applied.
+ */
+
+/**
+ * @typedef {object} VerifyOptions
+ * @property {Cid} [root] The head that the caller expects, learnt from somewhere other than the bundle.
+ * @property {boolean} [allowErased] Accepts the bundle's claim that absent payloads were erased.
+ * @property {(done: number, total: number) => void} [onProgress]
+ */
+
+export {};

@@ -1,0 +1,155 @@
+// Replay, and the verdicts on a bundle. The guest judges each step; this only walks the chain.
+
+/** @import { Session } from "./guest.js" */
+/** @import { Checkpoint, Cid, EventFields, Replay, Verdict, VerifyOptions } from "./types.js" */
+import { Bundle } from "./bundle.js";
+import { ResealError, needsErased } from "./error.js";
+
+const SLICE_MS = 30;
+
+/**
+ * A checkpoint's event, as an object in which each kind can be looked up.
+ * @param {Checkpoint} checkpoint
+ * @returns {Partial<EventFields>}
+ */
+export function eventOf({ event }) {
+  return typeof event === "string" ? {} : event;
+}
+
+/**
+ * Whether a step records what a wasm tool did. Confirming that takes an engine with fuel.
+ * @param {Bundle} bundle
+ * @param {Checkpoint} before
+ * @param {Checkpoint} checkpoint
+ */
+function isModuleResult(bundle, before, checkpoint) {
+  const { exhausted, result, oversize_result: oversize } = eventOf(checkpoint);
+  const id = (result ?? oversize)?.call;
+  const tool = before.turn?.open?.find(({ index }) => id === `${before.turn?.step}.${index}`)?.tool;
+  if (tool === undefined) return exhausted !== undefined;
+  return typeof bundle.spec(before.definition).tools[tool].place === "object";
+}
+
+/**
+ * @param {Session} session
+ * @param {Bundle} bundle
+ * @returns {Generator<void, Replay>}
+ */
+function* replaySteps(session, bundle) {
+  const { root, steps, manifest, blocks, erased } = bundle;
+  /** @type {Replay} */
+  const replay = { root, steps: headStep(bundle), first: manifest.first, unchecked: [], divergence: null };
+  for (const [at, { root, checkpoint }] of steps.entries()) {
+    yield;
+    if (at === 0 && manifest.first > 0) continue;
+    const reply = eventOf(checkpoint).reply?.message[0];
+    try {
+      replay.divergence = session.ask("replay", root, blocks, reply && blocks.has(reply) ? [root, reply] : [root]);
+      if (replay.divergence) break;
+      if (at > 0 && isModuleResult(bundle, steps[at - 1].checkpoint, checkpoint))
+        replay.unchecked.push(checkpoint.step);
+    } catch (error) {
+      if (!needsErased(error, erased)) throw error;
+      replay.unchecked.push(checkpoint.step);
+    }
+  }
+  return replay;
+}
+
+/** @param {Bundle} bundle */
+function headStep({ steps }) {
+  return steps[steps.length - 1].checkpoint.step;
+}
+
+/**
+ * Runs work to its end in slices, so that a page or a server stays responsive.
+ * @template T
+ * @param {Generator<void, T>} work
+ * @param {(done: number) => void} [onPause]
+ * @returns {Promise<T>}
+ */
+async function inSlices(work, onPause) {
+  let since = performance.now();
+  for (let done = 0; ; done++) {
+    const next = work.next();
+    if (next.done) return next.value;
+    if (performance.now() - since < SLICE_MS) continue;
+    onPause?.(done);
+    await nextTask();
+    since = performance.now();
+  }
+}
+
+/** A timer would do, but browsers slow those to one a second in a hidden tab. */
+async function nextTask() {
+  const { port1, port2 } = new MessageChannel();
+  await new Promise((resolve) => {
+    port1.onmessage = resolve;
+    port2.postMessage(null);
+  });
+  port1.close();
+}
+
+/**
+ * @param {Session} session
+ * @param {Bundle} bundle
+ */
+export async function replayBundle(session, bundle) {
+  await inSlices(bundle.audit());
+  return inSlices(replaySteps(session, bundle));
+}
+
+/**
+ * @param {Session} session
+ * @param {Bundle | Uint8Array} source
+ * @param {VerifyOptions} options
+ */
+export async function verifyBundle(session, source, { root, allowErased = false, onProgress }) {
+  /** @type {Verdict} */
+  const verdict = {
+    ok: false,
+    root: null,
+    steps: null,
+    intact: false,
+    replayed: false,
+    expected: null,
+    signed: null,
+    erased: [],
+    problems: [],
+    first: 0,
+    unchecked: [],
+    divergence: null,
+    amendments: [],
+    observed: 0,
+  };
+  try {
+    const bundle = source instanceof Bundle ? source : new Bundle(session, source);
+    Object.assign(verdict, { root: bundle.root, steps: headStep(bundle), first: bundle.manifest.first });
+    for (const { checkpoint } of bundle.steps) {
+      if (eventOf(checkpoint).amend) verdict.amendments.push(checkpoint.step);
+      if (eventOf(checkpoint).observed) verdict.observed++;
+    }
+    const count = bundle.steps.length;
+    verdict.erased = await inSlices(bundle.audit(), (done) => onProgress?.(done, 2 * count));
+    verdict.intact = true;
+    const replay = await inSlices(replaySteps(session, bundle), (done) => onProgress?.(count + done, 2 * count));
+    Object.assign(verdict, replay, { replayed: !replay.divergence });
+  } catch (error) {
+    // A broken guest, or a block too large for this package, says nothing about the bundle.
+    if (!(error instanceof ResealError) || ["guest", "over_limit"].includes(error.kind)) throw error;
+    verdict.problems.push(error.message);
+  }
+  if (verdict.divergence) {
+    const { step, field, recorded, replayed } = verdict.divergence;
+    verdict.problems.push(`step ${step} differs in ${field}: recorded ${recorded}, replayed ${replayed}`);
+  }
+  if (root !== undefined) verdict.expected = verdict.root === root;
+  if (verdict.expected === false) verdict.problems.push(`the head is not the expected root ${root}`);
+  if (verdict.erased.length > 0 && !allowErased) {
+    verdict.problems.push(
+      `the bundle leaves out payloads as erased (${verdict.erased.length}); allowErased accepts that`,
+    );
+  }
+  verdict.ok = verdict.problems.length === 0;
+  return verdict;
+}

@@ -1,0 +1,45 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { tempFolder } from "./shop.js";
+
+const here = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
+const run = (cwd, command, ...words) => execFileSync(command, words, { cwd, encoding: "utf8", stdio: "pipe" });
+
+const TYPED = `
+import { Reseal, type Status, type Verdict } from "reseal";
+const reseal = await Reseal.load();
+const run = reseal.start({ prompt: "Be brief.", limits: { corrections: 1 } });
+export const status: Status = run.input("Hello");
+export const verdict: Verdict = await reseal.verify(run.export());
+// @ts-expect-error: there is no such mode.
+reseal.start({ mode: "reckless" });
+// @ts-expect-error: a size is no budget.
+run.grant("memory_bytes", 1);
+`;
+
+test("the packed tarball installs, runs the README's example and has types", (t) => {
+  // Packing a copy shows that it needs nothing that an earlier build left behind.
+  const folder = tempFolder(t);
+  const source = join(folder, "guest-abi/js");
+  const guest = "../../host/guest/guest.wasm";
+  for (const path of ["package.json", "tsconfig.json", "README.md", "src", guest]) {
+    cpSync(here(path), join(source, path), { recursive: true });
+  }
+  symlinkSync(here("node_modules"), join(source, "node_modules"));
+  const tarball = run(source, "npm", "pack", "--silent").trim();
+
+  const user = tempFolder(t);
+  writeFileSync(join(user, "package.json"), '{"type": "module"}');
+  run(user, "npm", "install", "--offline", "--no-audit", join(source, tarball));
+  assert.ok(readFileSync(join(user, "node_modules/reseal/guest.wasm")).equals(readFileSync(here(guest))));
+
+  writeFileSync(join(user, "example.js"), readFileSync(here("README.md"), "utf8").match(/```js\n(.*?)```/s)[1]);
+  assert.equal(run(user, process.execPath, "example.js"), "There are 12 loaves.\ntrue\n");
+
+  writeFileSync(join(user, "typed.ts"), TYPED);
+  run(user, here("node_modules/.bin/tsc"), "--strict", "--noEmit", "--module", "nodenext", "typed.ts");
+});
