@@ -1,9 +1,9 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-// check.sh also runs this from host/viewer, where `reseal` is a link to src.
+// host/viewer uses these rules too.
 export default [
-  { ignores: ["types/", "reseal/"] },
+  { ignores: ["types/"] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },
@@ -22,5 +22,5 @@ export default [
       ],
     },
   },
-  { files: ["test/**"], languageOptions: { globals: globals.node } },
+  { files: ["test/**", "build.js"], languageOptions: { globals: globals.node } },
 ];

@@ -4,8 +4,7 @@
 /** @import { Checkpoint, Cid, EventFields, Replay, Verdict, VerifyOptions } from "./types.js" */
 import { Bundle } from "./bundle.js";
 import { ResealError, needsErased } from "./error.js";
-
-const SLICE_MS = 30;
+import { inSlices } from "./slices.js";
 
 /**
  * A checkpoint's event, as an object in which each kind can be looked up.
@@ -59,35 +58,6 @@ function* replaySteps(session, bundle) {
 /** @param {Bundle} bundle */
 function headStep({ steps }) {
   return steps[steps.length - 1].checkpoint.step;
-}
-
-/**
- * Runs work to its end in slices, so that a page or a server stays responsive.
- * @template T
- * @param {Generator<void, T>} work
- * @param {(done: number) => void} [onPause]
- * @returns {Promise<T>}
- */
-async function inSlices(work, onPause) {
-  let since = performance.now();
-  for (let done = 0; ; done++) {
-    const next = work.next();
-    if (next.done) return next.value;
-    if (performance.now() - since < SLICE_MS) continue;
-    onPause?.(done);
-    await nextTask();
-    since = performance.now();
-  }
-}
-
-/** A timer would do, but browsers slow those to one a second in a hidden tab. */
-async function nextTask() {
-  const { port1, port2 } = new MessageChannel();
-  await new Promise((resolve) => {
-    port1.onmessage = resolve;
-    port2.postMessage(null);
-  });
-  port1.close();
 }
 
 /**

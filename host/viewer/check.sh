@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Lints, type-checks and tests the page of `reseal view`, and fails if built/page.html is stale.
+#
+#   RESEAL_BIN=PATH    the CLI, which writes the pages under test; without it they are skipped
+#   CHROMIUM=PATH      the browser, if it is not `chromium` on PATH; without one they are skipped
+#   SCREENSHOTS=DIR    keep pictures of the pages there
+set -euo pipefail
+[ -z "${RESEAL_BIN:-}" ] || RESEAL_BIN=$(realpath "$RESEAL_BIN")
+[ -z "${SCREENSHOTS:-}" ] || SCREENSHOTS=$(realpath -m "$SCREENSHOTS")
+cd "$(dirname "$0")"
+
+# The page is built from the package's source, and is checked with the package's tools.
+package=$PWD/../../guest-abi/js
+(cd "$package" && npm ci --no-audit --no-fund && npm run build)
+npm ci --no-audit --no-fund --ignore-scripts
+PATH=$package/node_modules/.bin:$PATH
+
+eslint --max-warnings 0 .
+prettier --check ./*.js src test
+tsc
+node build.js --check
+node --test --test-concurrency=1 --test-reporter=spec test/*.test.js

@@ -1,0 +1,1 @@
+export { default } from "../../guest-abi/js/eslint.config.js";

@@ -1,0 +1,58 @@
+// A stamped definition, and the memory at a root.
+
+/** @import { Bundle, Cid, Tool } from "reseal" */
+import { element, folded } from "./dom.js";
+import { causeOf, counted } from "./format.js";
+import { indented, parse } from "./json.js";
+import { longText } from "./text.js";
+import { row } from "./usage.js";
+
+/**
+ * Draws what may have been erased or damaged.
+ * @param {() => Element} draw
+ */
+function ifReadable(draw) {
+  try {
+    return draw();
+  } catch (error) {
+    return element("p.absent", `Not shown: ${causeOf(error)}`);
+  }
+}
+
+/** @param {Tool} tool */
+function toolView({ name, effect, ask, description = "", parameters }) {
+  const summary = [element("bdi.tool-name", name), element("span.quiet", ` ${effect}${ask ? ", always asks" : ""}`)];
+  return folded(summary, () => [longText("", description), longText("code", indented(String(parameters)))]);
+}
+
+/**
+ * @param {Bundle} bundle
+ * @param {Cid} definition
+ */
+export function agentView(bundle, definition) {
+  return ifReadable(() => {
+    const { name, prompt, mode, tools, ...rest } = bundle.spec(definition);
+    const model = parse(String(rest.model));
+    const settings = { ...rest, model: model ?? rest.model };
+    return element(
+      "div.agent",
+      name && row("Name", name),
+      typeof model?.name === "string" && row("Model", model.name),
+      row("Mode", rest.observed === null ? mode : "observed: no rule applied"),
+      prompt && folded("Prompt", () => longText("", prompt)),
+      tools.length > 0 && folded(counted(tools.length, "tool"), () => tools.map(toolView)),
+      folded("Limits and settings", () => longText("code", JSON.stringify(settings, null, 2))),
+    );
+  });
+}
+
+/**
+ * @param {Bundle} bundle
+ * @param {Cid} root
+ */
+export function memoryView(bundle, root) {
+  return ifReadable(() => {
+    const memory = bundle.memory(root);
+    return memory === "{}" ? element("p.quiet", "Empty") : longText("code", indented(memory));
+  });
+}

@@ -1,0 +1,115 @@
+// Draws one entry of the timeline.
+
+/** @import { Change } from "./json.js" */
+/** @import { Passage, ShownCall, Story } from "./story.js" */
+import { agentView } from "./agent.js";
+import { append, element, folded, stepLink } from "./dom.js";
+import { splitEvent } from "./events.js";
+import { counted } from "./format.js";
+import { longText, marked } from "./text.js";
+import { budgetsView } from "./usage.js";
+
+const ROWS_AT_ONCE = 50;
+const LABEL_CHARACTERS = 300;
+
+/**
+ * Draws the first of many rows, and the rest on request.
+ * @template Row
+ * @param {Row[]} rows
+ * @param {(row: Row) => Element} draw
+ * @returns {Element[]}
+ */
+function someRows(rows, draw) {
+  const drawn = rows.slice(0, ROWS_AT_ONCE).map(draw);
+  if (rows.length <= ROWS_AT_ONCE) return drawn;
+  const more = element("button.more", `Show more (${counted(rows.length - ROWS_AT_ONCE, "row")} left)`);
+  more.onclick = () => more.replaceWith(...someRows(rows.slice(ROWS_AT_ONCE), draw));
+  return [...drawn, more];
+}
+
+/**
+ * @param {string} text
+ * @param {RegExp} [pattern]
+ */
+function label(text, pattern) {
+  return marked(text.length > LABEL_CHARACTERS ? `${text.slice(0, LABEL_CHARACTERS)}…` : text, pattern);
+}
+
+/**
+ * @param {Passage} passage
+ * @param {RegExp} [pattern]
+ */
+function passageView({ label: name, tone = "plain", text, code, absent }, pattern) {
+  return element(
+    `div.passage.${tone}`,
+    name && element("p.label", label(name, pattern)),
+    text && longText(absent ? "absent" : code ? "code" : "", text, pattern),
+  );
+}
+
+/**
+ * @param {ShownCall} call
+ * @param {RegExp} [pattern]
+ */
+function callView({ id, name, arguments: given, passages, sequels }, pattern) {
+  const tool = element("bdi.tool-name", label(name, pattern));
+  const links = sequels.map(({ step, label: what }) => stepLink(step, `${what} · step ${step}`));
+  return element(
+    "div.call",
+    element("div.call-head", tool, id && element("span.quiet", marked(id, pattern)), element("span.sequels", links)),
+    given && longText("code.arguments", given, pattern),
+    passages.map((passage) => passageView(passage, pattern)),
+  );
+}
+
+/**
+ * @param {Change} change
+ * @param {RegExp} [pattern]
+ */
+function changeView({ pointer, before, after }, pattern) {
+  return element(
+    "div.change",
+    element("bdi.pointer", label(pointer, pattern)),
+    before !== undefined && element("del", longText("code", before, pattern)),
+    after !== undefined && element("ins", longText("code", after, pattern)),
+  );
+}
+
+/**
+ * @param {Story} story
+ * @param {number} at
+ */
+function stateView(story, at) {
+  const { root, checkpoint } = story.steps[at];
+  const fields = Object.entries(checkpoint).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+  return [budgetsView(story.bundle, checkpoint), longText("code", [`root: ${root}`, ...fields].join("\n"))];
+}
+
+/**
+ * @param {Story} story
+ * @param {number} at
+ * @param {{pattern?: RegExp, doubt?: Passage}} view `doubt` is what verification holds against this step.
+ */
+export function entryView(story, at, { pattern, doubt }) {
+  const { heading, tone, remark, passages, calls, notes, changes } = story.entry(at);
+  const { step, event, definition } = story.steps[at].checkpoint;
+  const draw = (/** @type {Passage} */ passage) => passageView(passage, pattern);
+  const body = element(
+    "article",
+    element("div.entry-head", element("h3", marked(heading, pattern)), element("bdi.quiet", label(remark, pattern))),
+    doubt && element("div.doubt", draw(doubt)),
+    passages.map(draw),
+    someRows(calls, (call) => callView(call, pattern)),
+    notes.map(draw),
+  );
+  if (changes.length > 0) {
+    const rows = someRows(changes, (change) => changeView(change, pattern));
+    append(body, element("div.changes", element("p.label", "Memory"), rows));
+  }
+  const defines = ["start", "amend"].includes(splitEvent(event)[0]);
+  append(body, defines && folded("Definition", () => agentView(story.bundle, definition)));
+  const state = folded("Checkpoint", () => stateView(story, at));
+  state.classList.add("state");
+  append(body, state);
+  return Object.assign(element(`li.entry.${tone}`, stepLink(step), body), { id: `step-${step}` });
+}

@@ -1,0 +1,122 @@
+// What each kind of event and note is called on the page. A kind that is not listed is shown by its name and fields.
+
+/** @import { CallId, EventFields, Payload, RunEvent } from "reseal" */
+/** @import { Tone, Topic } from "./story.js" */
+import { amount, counted, number, words } from "./format.js";
+
+/**
+ * @typedef {object} Description
+ * @property {string} heading
+ * @property {Tone} tone
+ * @property {Topic[]} [topics]
+ * @property {string} [remark]
+ * @property {CallId} [call] The call that the event concerns.
+ * @property {Payload} [message] A message in OpenAI's form.
+ * @property {{payload?: Payload, label?: string, tone?: Tone, code?: boolean}[]} [payloads]
+ */
+
+/**
+ * @param {string} heading
+ * @param {Partial<Description>} rest
+ * @returns {Description}
+ */
+const decision = (heading, rest = {}) => ({ heading, tone: "person", topics: ["decisions"], ...rest });
+
+/**
+ * @param {string} heading
+ * @param {Partial<Description>} rest
+ * @returns {Description}
+ */
+const failure = (heading, rest) => ({ heading, tone: "bad", topics: ["trouble"], ...rest });
+
+/** @param {EventFields["reply"]["usage"]} usage */
+const tokens = (usage) => (usage ? `${number(usage.input)} tokens in, ${number(usage.output)} out` : "");
+
+/** @type {{[Kind in keyof EventFields]?: (fields: EventFields[Kind]) => Description}} */
+const WITH_FIELDS = {
+  input: ({ text }) => ({ heading: "Input", tone: "person", topics: ["messages"], payloads: [{ payload: text }] }),
+  reply: ({ message, usage, finish }) => {
+    const remark = [tokens(usage), finish && `stopped: ${finish}`].filter(Boolean).join(" · ");
+    return { heading: "Reply", tone: "model", message, remark };
+  },
+  result: ({ call, content, error }) => {
+    const result = { call, payloads: [{ payload: content, code: true }] };
+    return error ? failure("Failed", result) : { heading: "Result", tone: "tool", ...result };
+  },
+  oversize_reply: ({ size }) => failure("Oversize reply", { remark: counted(size, "byte") }),
+  oversize_result: ({ call, size }) => failure("Oversize result", { call, remark: counted(size, "byte") }),
+  exhausted: ({ call }) => failure("Out of fuel or memory", { call }),
+  approve: ({ call, arguments: edit }) => decision(edit ? "Approved with edits" : "Approved", { call, tone: "good" }),
+  deny: ({ call, reason }) =>
+    decision("Denied", { call, tone: "bad", payloads: [{ payload: reason, label: "Reason" }] }),
+  resolve: ({ call, outcome }) => {
+    if (outcome === "retry") return decision("Resolved: run it again", { call });
+    const [[verdict, payload]] = Object.entries(outcome);
+    return decision(`Resolved as ${verdict}`, { call, payloads: [{ payload, code: true }] });
+  },
+  grant: ({ limit, amount: added }) => decision("Granted", { remark: `${amount(limit, added)} more of ${limit}` }),
+  amend: () => decision("Definition amended", { tone: "warn" }),
+  check: ({ passed, output }) => {
+    const payloads = [{ payload: output, code: true }];
+    return passed ? { heading: "Check passed", tone: "good", payloads } : failure("Check failed", { payloads });
+  },
+  observed: ({ role, message }) => {
+    const tone = role === "user" ? "person" : role === "assistant" ? "model" : role === "tool" ? "tool" : "plain";
+    return { heading: `Observed ${role}`, tone, message };
+  },
+};
+
+/** @type {Record<string, Description>} */
+const BARE = {
+  start: { heading: "Start", tone: "plain" },
+  adopt: { heading: "Adopted", tone: "warn", remark: "The run that this one copies may have run its open calls" },
+  resume: decision("Resumed"),
+  cancel: decision("Cancelled"),
+};
+
+/**
+ * @param {RunEvent} event
+ * @returns {[kind: string, fields: any]}
+ */
+export function splitEvent(event) {
+  return typeof event === "string" ? [event, {}] : Object.entries(event)[0];
+}
+
+/** @param {unknown} value */
+function isPayload(value) {
+  return Array.isArray(value) && value.length === 3 && typeof value[0] === "string" && typeof value[1] === "number";
+}
+
+/**
+ * @param {RunEvent} event
+ * @returns {Description}
+ */
+export function describeEvent(event) {
+  const [kind, fields] = splitEvent(event);
+  const known = BARE[kind] ?? WITH_FIELDS[/** @type {keyof EventFields} */ (kind)]?.(fields);
+  if (known) return known;
+  const entries = Object.entries(fields).filter(([name]) => name !== "call");
+  const plain = entries.filter(([, value]) => !isPayload(value));
+  return {
+    heading: words(kind),
+    tone: "plain",
+    call: fields.call,
+    remark: plain.map(([name, value]) => `${name}: ${JSON.stringify(value)}`).join(" · "),
+    payloads: entries.filter(([, it]) => isPayload(it)).map(([name, payload]) => ({ label: words(name), payload })),
+  };
+}
+
+const FAULTS = new Set(
+  `local_error mode_refusal oversize_result exhausted unknown_tool broken_json duplicate_key over_limit
+   schema_violation bad_patch cut_off malformed_call empty_answer forged_result oversize_reply`.split(/\s+/),
+);
+
+/**
+ * @param {string} code
+ * @returns {{label: string, tone: Tone}}
+ */
+export function describeNote(code) {
+  if (code === "local_result") return { label: "Result", tone: "plain" };
+  if (code === "twin") return { label: "Not run, since it repeats call number", tone: "plain" };
+  return { label: words(code), tone: FAULTS.has(code) ? "bad" : "warn" };
+}

@@ -1,0 +1,90 @@
+// Reads the run that `reseal view` appended to the page, shows it, and verifies it.
+
+/** @import { Bundle } from "reseal" */
+import { Reseal, ResealError } from "reseal";
+import { fromBase64, toText } from "reseal/bytes.js";
+import { agentView, memoryView } from "./agent.js";
+import { append, byId, element, fill, speltOut } from "./dom.js";
+import { causeOf, number } from "./format.js";
+import { Story } from "./story.js";
+import { Timeline } from "./timeline.js";
+import { budgetsView, totalsView } from "./usage.js";
+import { conclude, showVerdict } from "./verdicts.js";
+
+const PHASES = new Map([
+  ["idle", "Idle"],
+  ["model", "Waits for the model"],
+  ["tools", "Has open calls"],
+  ["check", "Waits for its check"],
+  ["finished", "Finished"],
+  ["observed", "Observed"],
+]);
+
+/** @param {string} name */
+function takeData(name) {
+  const holder = document.getElementById(`data-${name}`);
+  if (!holder) throw new Error(`the page is cut short before its ${name}`);
+  return fromBase64(holder.textContent);
+}
+
+/**
+ * @param {string} title
+ * @param {Uint8Array<ArrayBuffer>} bytes
+ */
+function save(title, bytes) {
+  const href = URL.createObjectURL(new Blob([bytes], { type: "application/vnd.ipld.car" }));
+  const download = `${title.replace(/\.car(\.zst)?$/, "").replace(/[^\w-]+/g, "-")}.car`;
+  Object.assign(element("a"), { href, download }).click();
+  URL.revokeObjectURL(href);
+}
+
+/** @param {Bundle} bundle */
+function showRun(bundle) {
+  const story = new Story(bundle);
+  const { root, checkpoint } = story.head;
+  const state = checkpoint.halt ? "Halted" : (PHASES.get(checkpoint.phase) ?? checkpoint.phase);
+  fill(byId("facts"), `${state} at step ${number(checkpoint.step)} · `, element("code", root));
+  append(byId("usage"), element("p.label", "Latest episode"), budgetsView(bundle, checkpoint));
+  append(byId("usage"), element("p.label", "Whole run"), totalsView(bundle));
+  append(byId("memory"), memoryView(bundle, root));
+  append(byId("agent"), agentView(bundle, checkpoint.definition));
+  byId("run").hidden = false;
+  return new Timeline(story);
+}
+
+/**
+ * @param {Reseal} reseal
+ * @param {Uint8Array} bytes
+ */
+function readIfWhole(reseal, bytes) {
+  try {
+    return reseal.read(bytes);
+  } catch (error) {
+    // There is then no chain to show, and verification says why.
+    if (!(error instanceof ResealError)) throw error;
+  }
+}
+
+async function main() {
+  const title = toText(takeData("title"));
+  document.title = `${speltOut(title)} · Reseal`;
+  fill(byId("title"), title);
+  const bytes = takeData("bundle");
+  byId("save").onclick = () => save(title, bytes);
+  // This is the guest of whoever made the page. One that the bundle carries is never run.
+  const reseal = await Reseal.load(takeData("guest"));
+  const bundle = readIfWhole(reseal, bytes);
+  const timeline = bundle && showRun(bundle);
+
+  fill(byId("outcome"), "Verifying…");
+  const verdict = await reseal.verify(bundle ?? bytes, {
+    allowErased: true,
+    onProgress: (value, max) => Object.assign(byId("progress"), { max, value }),
+  });
+  timeline?.flag(verdict);
+  const show = () => showVerdict(verdict, bundle?.manifest.signatures?.length ?? 0);
+  byId("expected").oninput = show;
+  show();
+}
+
+main().catch((error) => conclude("bad", `Not verified: ${causeOf(error)}`));

@@ -1,0 +1,36 @@
+// Reads a message in OpenAI's form, for display. A model or another program wrote it, so any part may be odd.
+
+import { isObject, parse } from "./json.js";
+
+/** @typedef {{name: string, arguments: string}} WrittenCall */
+/** @typedef {{text: string, thinking: string, calls: WrittenCall[], name: string}} Message */
+
+/** @param {unknown} value */
+function textOf(value) {
+  return typeof value === "string" ? value : (JSON.stringify(value ?? undefined) ?? "");
+}
+
+/** @param {any} part */
+function partText(part) {
+  if (!isObject(part)) return textOf(part);
+  return typeof part.text === "string" ? part.text : `[${textOf(part.type) || "part"}]`;
+}
+
+/**
+ * @param {string} json
+ * @returns {Message}
+ */
+export function readMessage(json) {
+  const message = parse(json);
+  if (!isObject(message)) return { text: json, thinking: "", calls: [], name: "" };
+  const { content, tool_calls: calls } = message;
+  return {
+    text: Array.isArray(content) ? content.map(partText).join("") : textOf(content ?? message.refusal),
+    thinking: textOf(message.reasoning_content ?? message.reasoning),
+    calls: (Array.isArray(calls) ? calls : []).map((call) => ({
+      name: textOf(call?.function?.name),
+      arguments: textOf(call?.function?.arguments) || "{}",
+    })),
+    name: textOf(message.name),
+  };
+}

@@ -1,0 +1,191 @@
+// Reads a chain as entries of a timeline. An entry is plain data, made when it is first shown or searched.
+
+/** @import { Bundle, CallId, Checkpoint, Payload } from "reseal" */
+/** @import { Change } from "./json.js" */
+/** @import { Message, WrittenCall } from "./message.js" */
+import { toText } from "reseal/bytes.js";
+import { describeEvent, describeNote, splitEvent } from "./events.js";
+import { causeOf, haltReason } from "./format.js";
+import { changes, parse } from "./json.js";
+import { readMessage } from "./message.js";
+
+/** @typedef {"person" | "model" | "tool" | "good" | "warn" | "bad" | "plain"} Tone */
+/** @typedef {"messages" | "calls" | "decisions" | "memory" | "trouble"} Topic */
+/** @typedef {{text: string, absent?: boolean}} Content Where `absent`, the text is ours and says why. */
+/** @typedef {Content & {label?: string, tone?: Tone, code?: boolean}} Passage */
+/** @typedef {{step: number, label: string}} Sequel */
+/** @typedef {WrittenCall & {id?: CallId, passages: Passage[], sequels: Sequel[]}} ShownCall */
+/**
+ * @typedef {object} Entry
+ * @property {string} heading
+ * @property {Tone} tone
+ * @property {Topic[]} topics
+ * @property {string} remark
+ * @property {Passage[]} passages
+ * @property {ShownCall[]} calls
+ * @property {Passage[]} notes
+ * @property {Change[]} changes
+ */
+
+const STAGES = new Map([
+  ["approval", "Waits for approval"],
+  ["queued", "Queued"],
+  ["released", "Released, with no result yet"],
+  ["unknown", "Outcome unknown"],
+]);
+
+/** The chain of a bundle, in the order in which it happened. */
+export class Story {
+  /** @type {Map<number, Entry>} */
+  #entries = new Map();
+  /** @type {Map<number, Payload>} Each reply, by its step. */
+  #replies = new Map();
+  /** @type {Map<number, Message>} */
+  #messages = new Map();
+  /** @type {Map<CallId, Sequel[]>} The later steps that concern each call. */
+  #sequels = new Map();
+  /** @type {Map<CallId, Payload>} Arguments that a person gave in place of the model's. */
+  #edits = new Map();
+  /** @type {number[]} At each place in the chain, the step of the reply whose calls its notes answer. */
+  #turns = [];
+
+  /** @param {Bundle} bundle */
+  constructor(bundle) {
+    this.bundle = bundle;
+    this.steps = bundle.steps;
+    this.head = this.steps[this.steps.length - 1];
+    for (const { checkpoint } of this.steps) this.#index(checkpoint);
+    const { step, turn } = this.head.checkpoint;
+    for (const { index, stage } of turn?.open ?? []) {
+      this.#addSequel(`${turn?.step}.${index}`, step, STAGES.get(stage) ?? stage);
+    }
+  }
+
+  /** @param {Checkpoint} checkpoint */
+  #index({ step, event, turn, emitted = [] }) {
+    const [kind, fields] = splitEvent(event);
+    if (turn) this.#replies.set(turn.step, turn.reply);
+    if (kind === "reply") this.#replies.set(step, fields.message);
+    if (kind === "approve" && fields.arguments) this.#edits.set(fields.call, fields.arguments);
+    const replyStep = kind === "reply" ? step : (turn?.step ?? this.#turns.at(-1) ?? -1);
+    this.#turns.push(replyStep);
+    if (fields.call) this.#addSequel(fields.call, step, describeEvent(event).heading);
+    for (const note of kind === "reply" ? [] : emitted) {
+      const id = `${replyStep}.${note.call}`;
+      if (note.call !== undefined && id !== fields.call) this.#addSequel(id, step, describeNote(note.code).label);
+    }
+  }
+
+  /**
+   * @param {CallId} call
+   * @param {number} step
+   * @param {string} label
+   */
+  #addSequel(call, step, label) {
+    if (!this.#sequels.has(call)) this.#sequels.set(call, []);
+    this.#sequels.get(call)?.push({ step, label });
+  }
+
+  /**
+   * @param {Payload} payload
+   * @returns {Content}
+   */
+  content(payload) {
+    try {
+      const bytes = this.bundle.content(payload);
+      return bytes ? { text: toText(bytes) } : { text: "Left out as erased", absent: true };
+    } catch (error) {
+      return { text: `Not shown: ${causeOf(error)}`, absent: true };
+    }
+  }
+
+  /**
+   * @param {CallId} id
+   * @returns {ShownCall}
+   */
+  #call(id) {
+    const [step, index] = id.split(".").map(Number);
+    const reply = this.#replies.get(step);
+    if (reply && !this.#messages.has(step)) this.#messages.set(step, readMessage(this.content(reply).text));
+    const written = this.#messages.get(step)?.calls[index] ?? { name: "", arguments: "" };
+    const edit = this.#edits.get(id);
+    /** @type {Passage[]} */
+    const passages = edit ? [{ ...this.content(edit), label: "Edited by a person to", tone: "warn", code: true }] : [];
+    return { ...written, id, passages, sequels: [] };
+  }
+
+  /**
+   * @param {number} at A place in the chain, from 0.
+   * @returns {Entry}
+   */
+  entry(at) {
+    const entry = this.#entries.get(at) ?? this.#read(at);
+    this.#entries.set(at, entry);
+    return entry;
+  }
+
+  /** @param {number} at */
+  #read(at) {
+    const { step, event, halt, phase, emitted = [] } = this.steps[at].checkpoint;
+    const { heading, tone, topics = [], remark = "", call, message, payloads = [] } = describeEvent(event);
+    /** @type {Entry} */
+    const entry = { heading, tone, topics: [...topics], remark, passages: [], calls: [], notes: [], changes: [] };
+    if (message) this.#addMessage(entry, message, this.#turns[at] === step ? step : undefined);
+    if (call) entry.calls.push(this.#call(call));
+    for (const { payload, ...look } of payloads) {
+      if (payload) (entry.calls[0] ?? entry).passages.push({ ...look, ...this.content(payload) });
+    }
+    for (const { call: index, code, body } of emitted) {
+      const note = { ...describeNote(code), ...(body ? this.content(body) : { text: "" }) };
+      if (note.tone === "bad") entry.topics.push("trouble");
+      const id = `${this.#turns[at]}.${index}`;
+      if (index !== undefined && !entry.calls.some((shown) => shown.id === id)) entry.calls.push(this.#call(id));
+      (entry.calls.find((shown) => shown.id === id)?.passages ?? entry.notes).push(note);
+    }
+    if (halt && JSON.stringify(halt) !== JSON.stringify(this.steps[at - 1]?.checkpoint.halt)) {
+      entry.notes.push({ label: "Halted", tone: "warn", text: haltReason(halt) });
+      entry.topics.push("trouble");
+    }
+    this.#addChanges(entry, at);
+    if (entry.calls.length > 0) entry.topics.push("calls");
+    if (heading === "Reply" && phase === "finished") entry.heading = "Final answer";
+    return entry;
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {Payload} payload
+   * @param {number} [step] Given where the kernel has numbered the message's calls.
+   */
+  #addMessage(entry, payload, step) {
+    const content = this.content(payload);
+    if (content.absent) return void entry.passages.push(content);
+    const message = readMessage(content.text);
+    if (step !== undefined) this.#messages.set(step, message);
+    entry.remark ||= message.name;
+    if (message.thinking) entry.passages.push({ label: "Thinking", text: message.thinking });
+    if (message.text) entry.passages.push({ text: message.text });
+    if (message.text) entry.topics.push("messages");
+    entry.calls = message.calls.map((written, index) => {
+      const id = `${step}.${index}`;
+      if (step === undefined) return { ...written, passages: [], sequels: [] };
+      return { ...this.#call(id), sequels: this.#sequels.get(id) ?? [] };
+    });
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {number} at
+   */
+  #addChanges(entry, at) {
+    const [before, after] = [this.steps[at - 1], this.steps[at]];
+    // The first step of a shortened chain has nothing to be compared with.
+    if (before?.checkpoint.memory === after.checkpoint.memory || (!before && after.checkpoint.parent)) return;
+    entry.topics.push("memory");
+    try {
+      entry.changes = changes(before && parse(this.bundle.memory(before.root)), parse(this.bundle.memory(after.root)));
+    } catch (error) {
+      entry.notes.push({ label: "Memory changed", text: `Not shown: ${causeOf(error)}`, absent: true });
+    }
+  }
+}

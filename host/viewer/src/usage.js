@@ -1,0 +1,78 @@
+// What a run has used, against its budgets. The kernel did the counting.
+
+/** @import { Budget, Bundle, Checkpoint } from "reseal" */
+import { element } from "./dom.js";
+import { splitEvent } from "./events.js";
+import { amount, causeOf, number } from "./format.js";
+
+/** @type {[Budget, Exclude<keyof NonNullable<Checkpoint["spent"]>, "unmetered">, string][]} */
+const BUDGETS = [
+  ["model_calls_per_episode", "model", "Model calls"],
+  ["external_calls_per_episode", "external", "External calls"],
+  ["tokens_per_episode", "tokens", "Tokens"],
+  ["cost_per_episode", "cost", "Cost"],
+  ["corrections", "corrections", "Corrections"],
+  ["failed_checks", "failed_checks", "Failed checks"],
+  ["model_calls_per_activation", "activation", "Model calls, this activation"],
+  ["local_calls_per_activation", "local", "Local calls, this activation"],
+];
+
+/**
+ * @param {string} name
+ * @param {string} value
+ * @param {Element} [gauge]
+ */
+export function row(name, value, gauge) {
+  return element("div.row", element("span", name), element("bdi.value", value), gauge);
+}
+
+/**
+ * The episode's counters at one checkpoint.
+ * @param {Bundle} bundle
+ * @param {Checkpoint} checkpoint
+ */
+export function budgetsView(bundle, { definition, spent = {}, granted = {} }) {
+  let limits;
+  try {
+    limits = bundle.spec(definition).limits;
+  } catch (error) {
+    return element("p.absent", `The budgets are not shown: ${causeOf(error)}`);
+  }
+  const rows = BUDGETS.map(([limit, counter, name]) => {
+    const [used, set] = [spent[counter] ?? 0, limits[limit]];
+    if (set === undefined) return used > 0 && row(name, amount(limit, used));
+    const allowed = set + (granted[limit] ?? 0);
+    const gauge = element(`progress.${used > allowed ? "bad" : used >= 0.8 * allowed ? "warn" : "model"}`);
+    Object.assign(gauge, { max: allowed || 1, value: used, ariaLabel: name });
+    return row(name, `${amount(limit, used)} of ${amount(limit, allowed)}`, gauge);
+  });
+  return element("div.budgets", rows, spent.unmetered && element("p.quiet", "Some replies reported no usage."));
+}
+
+/**
+ * The sums over every step that is held.
+ * @param {Bundle} bundle
+ */
+export function totalsView({ steps }) {
+  const totals = { episodes: 0, replies: 0, input: 0, output: 0, cost: 0 };
+  let costBefore = 0;
+  for (const { checkpoint } of steps) {
+    const [kind, { usage }] = splitEvent(checkpoint.event);
+    const cost = checkpoint.spent?.cost ?? 0;
+    totals.episodes += Number(kind === "input");
+    totals.replies += Number(kind.endsWith("reply"));
+    totals.input += usage?.input ?? 0;
+    totals.output += usage?.output ?? 0;
+    // The counter starts again with each episode.
+    totals.cost += Math.max(0, cost - costBefore);
+    costBefore = cost;
+  }
+  return element(
+    "div.totals",
+    row("Episodes", number(totals.episodes)),
+    row("Replies", number(totals.replies)),
+    totals.input > 0 && row("Tokens in", number(totals.input)),
+    totals.output > 0 && row("Tokens out", number(totals.output)),
+    totals.cost > 0 && row("Cost", amount("cost_per_episode", totals.cost)),
+  );
+}
