@@ -112,8 +112,9 @@ impl Object {
         self.0.get(key).map(|json| Raw::parse(json)).unwrap_or_default()
     }
 
-    pub(crate) fn value_mut(&mut self, key: &str) -> Option<&mut String> {
-        self.0.get_mut(key)
+    /// Sets every member of `other`.
+    pub(crate) fn extend(&mut self, other: Raw<'_>) {
+        other.members().for_each(|(key, value)| self.set(&key, value));
     }
 
     pub(crate) fn remove(&mut self, key: &str) -> Option<String> {

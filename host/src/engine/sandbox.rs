@@ -46,6 +46,10 @@ impl Module {
         Ok(Self(module, role))
     }
 
+    pub(crate) fn expect_export(&self, name: &str) -> Result<()> {
+        self.0.get_export(name).map(drop).ok_or_else(|| unfit(self.1, format!("does not export {name}")))
+    }
+
     pub(crate) fn instantiate(&self, caps: Caps) -> Result<Sandbox> {
         let (mut store, role) = (Store::new(engine()?, StoreLimits::default()), self.1);
         store.limiter(|limits| limits);

@@ -80,6 +80,11 @@ impl SqliteStore {
         folder.join(FILE).exists()
     }
 
+    /// Whether `path` names a store's database. Closing any handle to one would drop its locks.
+    pub(crate) fn is_own_file(path: &Path) -> bool {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(FILE))
+    }
+
     fn lock(&self) -> MutexGuard<'_, Connection> {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }

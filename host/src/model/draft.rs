@@ -1,0 +1,152 @@
+//! A reply while it arrives, and the messages of a request while they are translated.
+
+use reseal_kernel::{Finish, Usage};
+
+use super::{failure::Failure, names::wire_name};
+use crate::{
+    Message, Observer, Progress,
+    json::{Object, Quoted, Raw},
+};
+
+const THINK_OPEN: &str = "<think>";
+const THINK_CLOSE: &str = "</think>";
+
+/// Builds a reply from the values of an answer.
+pub(super) trait Decoder {
+    /// Takes one value, and says whether it ended the answer.
+    fn take(&mut self, value: &str, live: &mut Live<'_>) -> Result<bool, Failure>;
+
+    /// Fails unless the answer came to a clean end.
+    fn end(self: Box<Self>) -> Result<Draft, Failure>;
+}
+
+/// A whole reply, with its tools named as on the wire.
+pub(super) struct Draft {
+    pub(super) message: Object,
+    pub(super) finish: Finish,
+    pub(super) usage: Option<Usage>,
+    /// An object with one key, which names the form.
+    pub(super) original: Option<Object>,
+}
+
+/// Pieces of a JSON string, joined while still escaped, since a piece may end inside a surrogate pair.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pieces(String);
+
+impl Pieces {
+    /// Adds a string, or any other value as the text that it is written in.
+    pub(super) fn push(&mut self, piece: Raw<'_>) {
+        match piece.json() {
+            Some(json) if json.starts_with('"') => self.0.push_str(&json[1..json.len() - 1]),
+            Some(json) => self.push(Raw::parse(&Quoted(json).to_string())),
+            None => {}
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn text(&self) -> String {
+        Raw::parse(&format!("\"{}\"", self.0)).text()
+    }
+}
+
+/// Shows a reply as it arrives, and counts its size.
+pub(super) struct Live<'a> {
+    observer: &'a mut dyn Observer,
+    /// Text that may be the start of a think tag.
+    held: String,
+    stage: Stage,
+    pub(super) bytes: u64,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Start,
+    Thinking,
+    Text,
+}
+
+impl<'a> Live<'a> {
+    pub(super) fn new(observer: &'a mut dyn Observer) -> Self {
+        Self { observer, held: String::new(), stage: Stage::Start, bytes: 0 }
+    }
+
+    pub(super) fn count(&mut self, piece: Raw<'_>) {
+        self.bytes += piece.json().map_or(0, |json| json.len().saturating_sub(2) as u64);
+    }
+
+    pub(super) fn thinking(&mut self, text: &str) {
+        self.bytes += text.len() as u64;
+        if !text.is_empty() {
+            self.observer.progress(Progress::Thinking(text));
+        }
+    }
+
+    pub(super) fn text(&mut self, text: &str) {
+        self.bytes += text.len() as u64;
+        self.held.push_str(text);
+        if self.stage == Stage::Start {
+            self.held = self.held.trim_start().into();
+            match self.held.strip_prefix(THINK_OPEN) {
+                Some(rest) => (self.held, self.stage) = (rest.into(), Stage::Thinking),
+                None if THINK_OPEN.starts_with(&self.held) => return,
+                None => self.stage = Stage::Text,
+            }
+        }
+        if self.stage == Stage::Thinking {
+            let close = self.held.find(THINK_CLOSE);
+            let end = close.unwrap_or(self.held.floor_char_boundary(self.held.len().saturating_sub(THINK_CLOSE.len())));
+            self.observer.progress(Progress::Thinking(self.held.drain(..end).as_str()));
+            if close.is_some() {
+                let rest = std::mem::take(&mut self.held).split_off(THINK_CLOSE.len());
+                self.stage = Stage::Start;
+                self.bytes -= rest.len() as u64;
+                self.text(&rest);
+            }
+        } else if !self.held.is_empty() {
+            self.observer.progress(Progress::Text(&std::mem::take(&mut self.held)));
+        }
+    }
+}
+
+/// Parts thinking in think tags from the answer after it.
+pub(super) fn split_thinking(text: &str) -> Option<(&str, &str)> {
+    if let Some(rest) = text.trim_start().strip_prefix(THINK_OPEN) {
+        let (thinking, answer) = rest.split_once(THINK_CLOSE).unwrap_or((rest, ""));
+        return Some((thinking.trim(), answer.trim_start()));
+    }
+    // A template may have supplied the opening tag. A tag that is only mentioned is text.
+    let (before, after) = text.split_once(THINK_CLOSE)?;
+    let is_quoted = before.matches('`').count() % 2 == 1 || before.ends_with(['"', '\'']);
+    let is_amid_prose = before.ends_with(' ') && after.starts_with([' ', ',', '.']);
+    (!before.contains(THINK_OPEN) && !is_quoted && !is_amid_prose).then(|| (before.trim(), after.trim_start()))
+}
+
+/// A reply's own form, if it has this one and is still valid.
+pub(super) fn original<'a>(message: &'a Message, form: &str) -> Raw<'a> {
+    message.original.as_deref().filter(|_| !message.stale).map(Raw::parse).unwrap_or_default().get(form)
+}
+
+/// A recorded call, fit to be sent back.
+pub(super) struct SentCall<'a> {
+    pub(super) recorded: Raw<'a>,
+    pub(super) id: String,
+    pub(super) name: String,
+    /// A JSON object. Servers fail on every later request if they are sent anything else.
+    pub(super) arguments: String,
+}
+
+pub(super) fn sent_calls(message: Raw<'_>) -> impl Iterator<Item = SentCall<'_>> {
+    message.get("tool_calls").items().map(|recorded| {
+        let function = recorded.get("function");
+        let written = function.get("arguments").string_or_json();
+        let arguments = match written.trim() {
+            "" => "{}".into(),
+            text if Raw::parse(text).is_object() => written,
+            _ => Object::new().with_text("unparsed_arguments", &written).to_string(),
+        };
+        SentCall { recorded, id: recorded.get("id").text(), name: wire_name(&function.get("name").text()), arguments }
+    })
+}

@@ -1,0 +1,90 @@
+//! Models: what answers a context with a reply.
+
+mod anthropic;
+mod draft;
+mod failure;
+pub(crate) mod http;
+mod names;
+mod ollama;
+mod openai;
+mod provider;
+mod script;
+mod text_tools;
+
+pub use provider::{Endpoint, Provider, Wire};
+use reseal_kernel::{Finish, Spec, Usage};
+pub use script::Script;
+
+use crate::{
+    Context, Error, Observer, Result,
+    json::{self, Raw},
+};
+
+/// What a model is asked.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The messages and the tools.
+    pub context: &'a Context,
+    /// The stamped agent.
+    pub spec: &'a Spec,
+    /// How many replies the chain holds so far.
+    pub replies: u64,
+}
+
+/// What a model answered.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// An assistant message in OpenAI's form, as JSON text.
+    pub message: String,
+    /// Why the model stopped.
+    pub finish: Finish,
+    /// What it used, if the provider said.
+    pub usage: Option<Usage>,
+    /// The provider's own form, where the message alone would lose something.
+    pub original: Option<String>,
+    /// Set in place of a message that passed `reply_bytes`: how much of it was read.
+    pub oversize: Option<u64>,
+}
+
+impl Reply {
+    /// An assistant message in OpenAI's form.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    /// A final answer.
+    pub fn text(text: &str) -> Self {
+        Self::new(json::message("assistant", text).to_string())
+    }
+
+    /// One call, with its arguments as JSON text.
+    pub fn call(tool: &str, arguments: &str) -> Self {
+        let calls = json::list([json::tool_call("", tool, arguments)]);
+        Self::new(json::message("assistant", "").with("tool_calls", calls).to_string())
+    }
+
+    /// A message with its `finish_reason` and the JSON text of its `usage`, all in OpenAI's form.
+    pub fn from_openai(message: &str, finish_reason: Option<&str>, usage: Option<&str>) -> Result<Self> {
+        let finish = openai::finish(finish_reason.unwrap_or_default()).map_err(|failure| Error::new("provider", failure))?;
+        let given = usage.map(Raw::parse).unwrap_or_default();
+        let usage = openai::usage(given);
+        if given.exists() && !given.is_object() {
+            return Err(Error::new("event", "usage must be an object with prompt_tokens and completion_tokens"));
+        }
+        Ok(Self { finish, usage, ..Self::new(message) })
+    }
+}
+
+/// Answers requests. A closure from a [`Request`] to a [`Reply`] is one.
+pub trait Model: Send {
+    /// Gets one whole reply. After an error nothing is sealed, and the run can be resumed.
+    fn reply(&mut self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply>;
+}
+
+impl<F: FnMut(&Request<'_>) -> Result<Reply> + Send> Model for F {
+    fn reply(&mut self, request: &Request<'_>, _: &mut dyn Observer) -> Result<Reply> {
+        self(request)
+    }
+}

@@ -1,0 +1,253 @@
+//! OpenAI's Chat Completions, and the many servers that speak something near it.
+
+use indexmap::IndexMap;
+use reseal_kernel::{Finish, Usage};
+
+use super::{
+    draft::{Decoder, Draft, Live, Pieces, original, sent_calls},
+    failure::Failure,
+    http::parse_value,
+    names::{Names, wire_name},
+    provider::Prompt,
+};
+use crate::{
+    Message,
+    json::{self, Object, Quoted, Raw},
+};
+
+const PLAIN_KEYS: [&str; 5] = ["role", "content", "name", "tool_calls", "tool_call_id"];
+
+pub(super) fn request(prompt: &Prompt<'_>) -> Object {
+    // DeepSeek refuses a call that comes back without this field, even one that never had it.
+    let needs_reasoning = prompt.model.to_lowercase().contains("deepseek");
+    let messages = prompt.messages.iter().map(|message| encode(message, needs_reasoning));
+    let mut body = Object::new().with_text("model", &prompt.model).with("messages", json::list(messages));
+    if !prompt.tools.is_empty() {
+        body.set("tools", json::list(&prompt.tools));
+    }
+    body.set("stream", prompt.stream);
+    if prompt.stream {
+        body.set("stream_options", r#"{"include_usage":true}"#);
+    }
+    body.extend(prompt.parameters());
+    body
+}
+
+fn encode(message: &Message, needs_reasoning: bool) -> Object {
+    let recorded = Raw::parse(&message.json);
+    let own = original(message, "openai");
+    let mut sent = Object::from(own.or(recorded));
+    let is_foreign = message.stale || (message.original.is_some() && !own.exists());
+    if is_foreign {
+        sent.retain(|key| PLAIN_KEYS.contains(&key));
+    }
+    let calls: Vec<Object> = sent_calls(recorded)
+        .map(|call| {
+            let mut sent = if is_foreign { Object::new() } else { Object::from(call.recorded) };
+            sent.extend(Raw::parse(&json::tool_call(&call.id, &call.name, &call.arguments).to_string()));
+            sent
+        })
+        .collect();
+    match recorded.get("role").text().as_str() {
+        "assistant" if calls.is_empty() => {
+            sent.remove("tool_calls");
+            if !sent.get("content").exists() {
+                sent.set("content", "\"\"");
+            }
+        }
+        "assistant" => {
+            sent.set("tool_calls", json::list(calls));
+            if needs_reasoning && !sent.get("reasoning_content").exists() {
+                sent.set("reasoning_content", "\"\"");
+            }
+        }
+        "tool" if let Some(name) = recorded.get("name").string() => sent.set("name", Quoted(&wire_name(&name))),
+        _ => {}
+    }
+    sent
+}
+
+/// Whether there are calls decides between an answer and calls. A reason can only veto.
+pub(super) fn finish(reason: &str) -> Result<Finish, Failure> {
+    match reason.to_lowercase().as_str() {
+        "" | "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence" | "tool_use" => Ok(Finish::Stop),
+        "length" | "max_tokens" | "model_length" => Ok(Finish::Length),
+        "pause_turn" => Ok(Finish::Pause),
+        other if other.contains("malformed_function_call") => Ok(Finish::Malformed),
+        "error" | "insufficient_system_resource" => Err(Failure::transient(format!("the reply ended with the reason {reason:?}"))),
+        _ => Err(Failure::Lasting(format!("the reply was stopped with the reason {reason:?}, so none of it counts"))),
+    }
+}
+
+pub(super) fn usage(usage: Raw<'_>) -> Option<Usage> {
+    let count = |key: &str, other: &str| usage.get(key).or(usage.get(other)).count();
+    Some(Usage { input: count("prompt_tokens", "input_tokens")?, output: count("completion_tokens", "output_tokens")? })
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: Pieces,
+    /// Such as Gemini's signature.
+    other: Object,
+}
+
+pub(super) struct Completion<'a> {
+    names: &'a Names,
+    texts: IndexMap<String, Pieces>,
+    calls: Vec<PartialCall>,
+    /// OpenRouter's blocks of reasoning, each with its text so far.
+    details: Vec<(Object, Pieces)>,
+    other: Object,
+    reason: String,
+    usage: Option<Usage>,
+    began: bool,
+    ended: bool,
+}
+
+impl<'a> Completion<'a> {
+    pub(super) fn new(names: &'a Names) -> Self {
+        let (texts, calls, details, other, reason) = Default::default();
+        Self { names, texts, calls, details, other, reason, usage: None, began: false, ended: false }
+    }
+
+    fn take_delta(&mut self, delta: Raw<'_>, is_whole: bool, live: &mut Live<'_>) {
+        let thinking = delta.get("reasoning_content").or(delta.get("reasoning"));
+        live.thinking(&thinking.text());
+        for (key, value) in delta.members().filter(|(_, value)| value.exists()) {
+            match key.as_str() {
+                "role" => {}
+                "content" if value.is_list() => value.items().for_each(|part| self.take_part(part, live)),
+                "content" => self.take_part(value, live),
+                "reasoning_content" | "reasoning" | "refusal" if value.string().is_some() => {
+                    live.count(if key == "refusal" { value } else { Raw::default() });
+                    self.texts.entry(key).or_default().push(value);
+                }
+                "tool_calls" => value.items().for_each(|call| self.take_call(call, call.get("function"), is_whole, live)),
+                "function_call" if !delta.get("tool_calls").exists() => self.take_call(Raw::default(), value, is_whole, live),
+                "function_call" => {}
+                "reasoning_details" => value.items().for_each(|detail| self.take_detail(detail, is_whole)),
+                _ => self.other.set(&key, value),
+            }
+        }
+    }
+
+    fn take_part(&mut self, part: Raw<'_>, live: &mut Live<'_>) {
+        let thinking = part.get("thinking").content_text();
+        if !thinking.is_empty() {
+            live.thinking(&thinking);
+            self.texts.entry("reasoning_content".into()).or_default().push(Raw::parse(&Quoted(&thinking).to_string()));
+        }
+        let text = if part.is_object() { part.get("text") } else { part };
+        live.text(&text.text());
+        self.texts.entry("content".into()).or_default().push(text);
+    }
+
+    fn take_detail(&mut self, piece: Raw<'_>, is_whole: bool) {
+        let is_same = |(detail, _): &&mut (Object, Pieces)| ["type", "index"].iter().all(|key| detail.get(key).json() == piece.get(key).json());
+        if is_whole || piece.get("data").exists() || self.details.last_mut().filter(is_same).is_none() {
+            self.details.push(Default::default());
+        }
+        let Some((detail, text)) = self.details.last_mut() else { return };
+        for (key, value) in piece.members().filter(|(_, value)| value.exists()) {
+            if ["text", "summary"].contains(&key.as_str()) {
+                text.push(value);
+            }
+            if value.json() != Some("\"\"") || !detail.get(&key).exists() {
+                detail.set(&key, value);
+            }
+        }
+    }
+
+    /// The call that a piece goes on. Servers leave out, repeat and reuse both ids and indexes.
+    fn continued(&self, index: Option<u64>, id: &str, name: &str, arguments: &str) -> Option<usize> {
+        let fits_index = |call: &PartialCall| index.is_none() || call.index.is_none() || call.index == index;
+        let by_id = self.calls.iter().rposition(|call| !id.is_empty() && call.id == id && (fits_index(call) || name.is_empty()));
+        let at = by_id.or_else(|| self.calls.iter().rposition(fits_index))?;
+        let call = &self.calls[at];
+        if name.is_empty() || call.name.is_empty() {
+            return Some(at);
+        }
+        let has_new_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
+        let has_new_name = name != call.name && self.names.is_offered(&call.name) && !self.names.is_offered(&(call.name.clone() + name));
+        let starts_again = || arguments.trim_start().starts_with('{') && Raw::parse(&call.arguments.text()).exists();
+        (!has_new_id && !has_new_name && !starts_again()).then_some(at)
+    }
+
+    fn take_call(&mut self, piece: Raw<'_>, function: Raw<'_>, is_whole: bool, live: &mut Live<'_>) {
+        let (index, id, name) = (piece.get("index").count(), piece.get("id").string_or_json(), function.get("name").text());
+        let arguments = function.get("arguments");
+        live.count(arguments);
+        let continued = if is_whole { None } else { self.continued(index, &id, &name, &arguments.string_or_json()) };
+        let at = continued.unwrap_or_else(|| {
+            live.bytes += json::tool_call(&id, &name, "").to_string().len() as u64;
+            self.calls.push(PartialCall { index, ..PartialCall::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[at];
+        if call.id.is_empty() {
+            call.id = id;
+        }
+        if call.name != name {
+            call.name += &name;
+        }
+        call.arguments.push(arguments);
+        let is_other = |(key, value): &(String, Raw<'_>)| value.exists() && !["index", "id", "type", "function"].contains(&key.as_str());
+        piece.members().filter(is_other).for_each(|(key, value)| call.other.set(&key, value));
+    }
+}
+
+impl Decoder for Completion<'_> {
+    fn take(&mut self, value: &str, live: &mut Live<'_>) -> Result<bool, Failure> {
+        if value == "[DONE]" {
+            self.ended = true;
+            return Ok(true);
+        }
+        let chunk = parse_value(value)?;
+        self.usage = usage(chunk.get("usage")).or(self.usage);
+        let Some(choice) = chunk.get("choices").items().find(|choice| choice.get("index").count().unwrap_or(0) == 0) else {
+            return Ok(false);
+        };
+        parse_value(choice.json().unwrap_or_default())?;
+        let is_whole = !self.began && !choice.get("delta").exists() && choice.get("message").exists();
+        self.take_delta(choice.get(if is_whole { "message" } else { "delta" }), is_whole, live);
+        // A later "stop" must not lift a veto.
+        if finish(&self.reason) == Ok(Finish::Stop) && !choice.get("finish_reason").text().is_empty() {
+            self.reason = choice.get("finish_reason").text();
+        }
+        (self.began, self.ended) = (true, is_whole || !self.reason.is_empty());
+        Ok(false)
+    }
+
+    fn end(mut self: Box<Self>) -> Result<Draft, Failure> {
+        if let Some(refusal) = self.texts.shift_remove("refusal").filter(|refusal| !refusal.is_empty()) {
+            return Err(Failure::Lasting(format!("the model refused: {}", refusal.text())));
+        }
+        if !self.began || !self.ended {
+            return Err(Failure::transient("the answer ended before the reply did"));
+        }
+        let mut message = Object::new().with_text("role", "assistant").with("content", "null");
+        self.texts.iter().for_each(|(key, text)| message.set(key, Quoted(&text.text())));
+        let whole = |(mut detail, text): (Object, Pieces)| {
+            if let Some(key) = ["text", "summary"].into_iter().find(|key| detail.get(key).exists()) {
+                detail.set(key, Quoted(&text.text()));
+            }
+            detail
+        };
+        if !self.details.is_empty() {
+            message.set("reasoning_details", json::list(self.details.into_iter().map(whole)));
+        }
+        let whole = |call: &PartialCall| {
+            let mut whole = json::tool_call(&call.id, &call.name, &call.arguments.text());
+            whole.extend(Raw::parse(&call.other.to_string()));
+            whole
+        };
+        if !self.calls.is_empty() {
+            message.set("tool_calls", json::list(self.calls.iter().map(whole)));
+        }
+        message.extend(Raw::parse(&self.other.to_string()));
+        Ok(Draft { message, finish: finish(&self.reason)?, usage: self.usage, original: None })
+    }
+}

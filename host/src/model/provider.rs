@@ -1,0 +1,290 @@
+//! A model behind HTTP: builds the request, retries within bounds, and gives the reply its one form.
+
+use std::{borrow::Cow, collections::HashMap, time::Duration};
+
+use reqwest::{
+    Url,
+    blocking::Client,
+    header::{HeaderMap, HeaderValue},
+};
+use reseal_kernel::{Finish, Limit};
+use serde::Deserialize;
+
+use super::{
+    anthropic,
+    draft::{Decoder, Draft, Live, split_thinking},
+    failure::Failure,
+    http,
+    names::{Names, wire_name},
+    ollama::{self, Abilities},
+    openai, text_tools,
+};
+use crate::{
+    Error, Message, Model, Observer, Progress, Reply, Request, Result,
+    json::{self, Object, Quoted, Raw},
+};
+
+const ATTEMPTS: u32 = 4;
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const WAIT_MAX: Duration = Duration::from_secs(120);
+const SHOWN_BYTES_MAX: usize = 16 << 20;
+
+/// The protocol that a server speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Wire {
+    /// OpenAI's Chat Completions.
+    OpenAi,
+    /// Anthropic's Messages.
+    Anthropic,
+    /// Ollama's own API.
+    Ollama,
+}
+
+/// How to reach a model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// The protocol.
+    pub wire: Wire,
+    /// The model's name, unless the run stamped one.
+    pub name: String,
+    /// A JSON object that is passed through with each request, unless the run stamped a model.
+    pub parameters: String,
+    /// The server, as the provider's own SDK takes it. Left out, it is the provider's own.
+    pub base_url: Option<String>,
+    /// The environment variable that holds the key. The provider's own server has a default.
+    pub api_key_env: Option<String>,
+    /// Whether replies are streamed.
+    pub stream: bool,
+    /// Whether the model has tools of its own. Left out, the server is asked where it can say.
+    pub native_tools: Option<bool>,
+    /// The size of the model's context.
+    pub context_tokens: Option<u64>,
+    /// How long the server may be silent.
+    pub timeout: Duration,
+}
+
+impl Endpoint {
+    /// A model at the provider's own server, streamed.
+    pub fn new(wire: Wire, name: &str) -> Self {
+        let (base_url, api_key_env, native_tools, context_tokens) = Default::default();
+        let (name, parameters, timeout) = (name.into(), "{}".into(), Duration::from_secs(600));
+        Self { wire, name, parameters, base_url, api_key_env, stream: true, native_tools, context_tokens, timeout }
+    }
+
+    /// The name and the parameters, for [`Spec::model`](reseal_kernel::Spec::model).
+    pub fn stamp(&self) -> String {
+        Object::new().with_text("name", &self.name).with("parameters", &self.parameters).to_string()
+    }
+}
+
+/// A request in OpenAI's form, with its tools named as on the wire.
+pub(super) struct Prompt<'a> {
+    pub(super) model: String,
+    parameters: String,
+    pub(super) stream: bool,
+    pub(super) messages: Cow<'a, [Message]>,
+    pub(super) tools: Vec<String>,
+}
+
+impl Prompt<'_> {
+    pub(super) fn parameters(&self) -> Raw<'_> {
+        Raw::parse(&self.parameters)
+    }
+}
+
+/// A model at an [`Endpoint`].
+pub struct Provider {
+    endpoint: Endpoint,
+    base: Url,
+    client: Client,
+    headers: HeaderMap,
+    key: Option<String>,
+    abilities: HashMap<String, Abilities>,
+}
+
+impl Provider {
+    /// Reads the key from the environment. Nothing is sent yet.
+    pub fn new(endpoint: Endpoint) -> Result<Self> {
+        let (own_url, own_key) = match endpoint.wire {
+            Wire::OpenAi => ("https://api.openai.com/v1", Some("OPENAI_API_KEY")),
+            Wire::Anthropic => ("https://api.anthropic.com", Some("ANTHROPIC_API_KEY")),
+            Wire::Ollama => ("http://127.0.0.1:11434", None),
+        };
+        let base = http::parse_url(endpoint.base_url.as_deref().unwrap_or(own_url)).map_err(|error| error.within("base_url"))?;
+        // A provider's key goes to no other server unless it is named.
+        let variable = endpoint.api_key_env.as_deref().or(own_key.filter(|_| base.as_str().trim_end_matches('/') == own_url));
+        let key = variable.map(read_key).transpose()?;
+        let mut headers = HeaderMap::new();
+        let (header, scheme) = if endpoint.wire == Wire::Anthropic { ("x-api-key", "") } else { ("authorization", "Bearer ") };
+        if let Some(mut value) = key.as_ref().and_then(|key| HeaderValue::from_str(&format!("{scheme}{key}")).ok()) {
+            value.set_sensitive(true);
+            headers.insert(header, value);
+        }
+        if endpoint.wire == Wire::Anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
+        }
+        Ok(Self { client: http::client(&base, endpoint.timeout)?, endpoint, base, headers, key, abilities: HashMap::new() })
+    }
+
+    fn url(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
+        url
+    }
+
+    /// Servers quote a key that they refuse.
+    fn redacted(&self, text: &str) -> String {
+        self.key.as_ref().map_or(text.into(), |key| text.replace(key, "[key]"))
+    }
+
+    /// If this fails, the request that follows says why.
+    fn abilities(&mut self, model: &str) -> Abilities {
+        if self.endpoint.wire == Wire::Ollama && !self.abilities.contains_key(model) {
+            let (mut abilities, body) = (Abilities::default(), Object::new().with_text("model", model).to_string());
+            _ = http::post(&self.client, self.url("api/show"), &self.headers, body).and_then(|response| {
+                http::read_values(response, SHOWN_BYTES_MAX, &mut |shown| {
+                    abilities = Abilities::read(Raw::parse(shown));
+                    Ok(true)
+                })
+            });
+            self.abilities.insert(model.into(), abilities);
+        }
+        self.abilities.get(model).copied().unwrap_or_default()
+    }
+
+    fn attempt(&self, url: &Url, body: &str, names: &Names, bytes_max: u64, observer: &mut dyn Observer) -> Result<Draft, Failure> {
+        let response = http::post(&self.client, url.clone(), &self.headers, body.into())?;
+        let mut decoder: Box<dyn Decoder> = match self.endpoint.wire {
+            Wire::OpenAi => Box::new(openai::Completion::new(names)),
+            Wire::Anthropic => Box::<anthropic::Answer>::default(),
+            Wire::Ollama => Box::<ollama::Chat>::default(),
+        };
+        let mut live = Live::new(observer);
+        // Escapes can make a value six times the size of its text.
+        http::read_values(response, bytes_max as usize * 6 + (1 << 20), &mut |value| {
+            let ended = decoder.take(value, &mut live)?;
+            if live.bytes > bytes_max { Err(Failure::Oversize(live.bytes)) } else { Ok(ended) }
+        })?;
+        decoder.end()
+    }
+
+    fn send(&self, url: &Url, body: &str, names: &Names, bytes_max: u64, observer: &mut dyn Observer) -> Result<Draft, Failure> {
+        let mut attempts = 1;
+        loop {
+            let (why, wait) = match self.attempt(url, body, names, bytes_max, observer) {
+                Err(Failure::Transient(why, wait)) => (why, wait.unwrap_or(FIRST_WAIT * (1 << (attempts - 1)))),
+                outcome => return outcome,
+            };
+            if wait > WAIT_MAX {
+                return Err(Failure::Lasting(format!("{why} (it asks for a wait of {} s)", wait.as_secs())));
+            }
+            if attempts == ATTEMPTS {
+                return Err(Failure::Lasting(format!("{why} (after {ATTEMPTS} attempts)")));
+            }
+            observer.progress(Progress::Notice(&self.redacted(&format!("{why}; trying again in {wait:.1?}"))));
+            std::thread::sleep(wait);
+            attempts += 1;
+        }
+    }
+}
+
+fn read_key(variable: &str) -> Result<String> {
+    // People paste the key itself here, and it must not be echoed.
+    let is_name = variable.len() <= 64 && variable.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    if !is_name {
+        return Err(Error::new("binding", "api_key_env must name an environment variable, not hold the key; put the key in one"));
+    }
+    let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    match key.as_str() {
+        "" => Err(Error::new("binding", format!("{variable} is not set; put the provider's key in it, or change api_key_env"))),
+        key if key.contains(char::is_control) => Err(Error::new("binding", format!("{variable} holds a line break; set it to the key alone"))),
+        _ => Ok(key),
+    }
+}
+
+/// A tool or a call in OpenAI's form, under another name.
+fn renamed(item: Raw<'_>, rename: impl Fn(&str) -> String) -> Object {
+    let function = item.get("function");
+    Object::from(item).with("function", Object::from(function).with_text("name", &rename(&function.get("name").text())))
+}
+
+impl Model for Provider {
+    fn reply(&mut self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply> {
+        let stamp = if request.spec.model.is_empty() { self.endpoint.stamp() } else { request.spec.model.clone() };
+        let (model, parameters) = (Raw::parse(&stamp).get("name").text(), Raw::parse(&stamp).get("parameters").to_string());
+        let abilities = self.abilities(&model);
+        let has_tools = self.endpoint.native_tools.or(abilities.tools).unwrap_or(true);
+        let (messages, tools) = (&request.context.messages, &request.context.tools);
+        let names = Names::new(tools);
+        let (messages, tools) = match has_tools {
+            true => (messages.into(), tools.iter().map(|tool| renamed(Raw::parse(tool), wire_name).to_string()).collect()),
+            false => (text_tools::as_text(messages, tools).into(), Vec::new()),
+        };
+        let prompt = Prompt { model, parameters, stream: self.endpoint.stream, messages, tools };
+        let (path, body) = match self.endpoint.wire {
+            Wire::OpenAi => ("chat/completions", openai::request(&prompt)),
+            Wire::Anthropic => ("v1/messages", anthropic::request(&prompt)),
+            Wire::Ollama => ("api/chat", ollama::request(&prompt, abilities, self.endpoint.context_tokens)),
+        };
+        let (url, bytes_max) = (self.url(path), request.spec.limits.allowed(Limit::ReplyBytes));
+        let failed = |kind: &'static str, why: &str| {
+            Error::new(kind, self.redacted(&format!("model {:?} at {} gave no reply: {why}", prompt.model, http::public_url(&url))))
+        };
+        let mut draft = match self.send(&url, &body.to_string(), &names, bytes_max, observer) {
+            Ok(draft) => draft,
+            Err(Failure::Malformed(why)) => {
+                observer.progress(Progress::Notice(&self.redacted(&why)));
+                return Ok(Reply { finish: Finish::Malformed, ..Reply::text("") });
+            }
+            Err(Failure::Oversize(size)) => return Ok(Reply { oversize: Some(size), ..Reply::default() }),
+            Err(Failure::Overflow(why)) => return Err(failed("context_overflow", &why)),
+            Err(failure) => return Err(failed("provider", &failure.to_string())),
+        };
+        draft.part_thinking();
+        if !has_tools && !request.context.tools.is_empty() {
+            draft.read_calls_from_text(&names);
+        }
+        let tokens_max = ["max_tokens", "max_completion_tokens"].iter().find_map(|key| prompt.parameters().get(key).count());
+        Ok(draft.into_reply(&names, tokens_max.filter(|_| self.endpoint.wire != Wire::Anthropic)))
+    }
+}
+
+impl Draft {
+    fn part_thinking(&mut self) {
+        let has_thinking = ["reasoning_content", "reasoning"].iter().any(|key| !self.message.get(key).text().is_empty());
+        let text = self.message.get("content").text();
+        if let Some((thinking, answer)) = split_thinking(&text).filter(|_| !has_thinking) {
+            self.original.get_or_insert_with(|| Object::new().with("openai", &self.message));
+            self.message.set("content", Quoted(answer));
+            self.message.set("reasoning_content", Quoted(thinking));
+        }
+    }
+
+    fn read_calls_from_text(&mut self, names: &Names) {
+        let text = self.message.get("content").text();
+        let reading = text_tools::read(&text, names);
+        if reading.malformed && self.finish == Finish::Stop {
+            self.finish = Finish::Malformed;
+        } else if !reading.calls.is_empty() && !self.message.get("tool_calls").exists() {
+            self.original = (!text.contains(reseal_kernel::RESULT_MARKER)).then(|| Object::new().with_text("text", &text));
+            self.message.set("content", Quoted(reading.prose.trim()));
+            self.message.set("tool_calls", json::list(reading.calls));
+        }
+    }
+
+    fn into_reply(mut self, names: &Names, tokens_max: Option<u64>) -> Reply {
+        let calls: Vec<Object> = self.message.get("tool_calls").items().map(|call| renamed(call, |name| names.stamped(name).into())).collect();
+        if !calls.is_empty() {
+            self.message.set("tool_calls", json::list(calls));
+            // Some servers label a cut-off call as whole.
+            if self.usage.is_some_and(|usage| Some(usage.output) == tokens_max) {
+                self.finish = Finish::Length;
+            }
+        }
+        let original = self.original.map(|original| original.to_string());
+        Reply { finish: self.finish, usage: self.usage, original, ..Reply::new(self.message.to_string()) }
+    }
+}
