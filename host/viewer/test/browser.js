@@ -1,0 +1,70 @@
+// Has the CLI write a page, and opens it in headless Chromium.
+
+import assert from "node:assert/strict";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { after, test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+import { NO_CLI, cliIn } from "../../../guest-abi/js/test/cli.js";
+import { tempFolder } from "../../../guest-abi/js/test/shop.js";
+
+const { CHROMIUM, PATH, SCREENSHOTS } = process.env;
+const onPath = PATH.split(delimiter).map((folder) => join(folder, "chromium"));
+const executablePath = CHROMIUM || onPath.find(existsSync);
+const skip = NO_CLI || (!executablePath && "there is no chromium on PATH, and CHROMIUM is not set");
+const browser = skip ? undefined : await chromium.launch({ executablePath });
+after(() => browser?.close());
+
+export function pageTest(name, body) {
+  test(name, { skip }, body);
+}
+
+/**
+ * Opens the page of a bundle. `swap` then replaces the bundle inside it, as someone might after it was written.
+ * The test fails if the page reports an error, opens a dialog or asks for any resource.
+ */
+export async function open(t, bundle, { name = "run.car", swap, hash = "", ...options } = {}) {
+  const folder = tempFolder(t);
+  const file = join(folder, "run.html");
+  writeFileSync(join(folder, name), bundle);
+  cliIn(folder)("view", name, "-o", file);
+  if (swap) {
+    const data = Buffer.from(swap).toString("base64");
+    writeFileSync(file, readFileSync(file, "utf8").replace(/(?<=id="data-bundle">)[^<]*/, data));
+  }
+
+  const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, offline: true, ...options });
+  const url = pathToFileURL(file).href;
+  page.surprises = [];
+  page.on("pageerror", (error) => page.surprises.push(error.message));
+  page.on("console", (message) => page.surprises.push(message.text()));
+  page.on("dialog", (dialog) => page.surprises.push(dialog.message()) && dialog.dismiss());
+  page.on("request", (request) => request.url().startsWith(url) || page.surprises.push(request.url()));
+  t.after(async () => {
+    await page.close();
+    assert.deepEqual(page.surprises, []);
+  });
+  await page.goto(url + hash, { waitUntil: "commit" });
+  return page;
+}
+
+/** Waits for verification, and returns its outcome followed by the four verdicts. */
+export async function verdicts(page) {
+  await page.locator("#verification:is(.good, .warn, .bad)").waitFor({ timeout: 120_000 });
+  return page.locator("#outcome, #verdicts dt + dd").allTextContents();
+}
+
+/** Waits for any search, and returns the steps on show. */
+export async function steps(page) {
+  await page.locator('#timeline[aria-busy="false"]').waitFor();
+  return (await page.locator(".entry > a").allTextContents()).map(Number);
+}
+
+export async function screenshot(page, name, fullPage = true) {
+  if (SCREENSHOTS) await page.screenshot({ path: join(SCREENSHOTS, `${name}.png`), fullPage });
+}
+
+export function overflowsSideways(page) {
+  return page.evaluate(() => document.documentElement.scrollWidth > innerWidth);
+}

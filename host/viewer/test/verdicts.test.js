@@ -1,0 +1,79 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { awaitingApproval, cidOf, edited, finished, reseal } from "../../../guest-abi/js/test/shop.js";
+import { open, pageTest, screenshot, steps, verdicts } from "./browser.js";
+
+const run = finished();
+const bundle = run.export();
+const [YES, NO, UNCHECKED] = ["✓ Yes", "✗ No", "Not checked"];
+const SOUND = ["Verified in this browser", YES, YES, UNCHECKED, UNCHECKED];
+const DAMAGED = ["Verification failed", NO, UNCHECKED, UNCHECKED, UNCHECKED];
+const PARTIAL = ["Verified only in part", YES, YES, UNCHECKED, UNCHECKED];
+
+pageTest("a sound run verifies, and against the root that the reader gives", async (t) => {
+  const page = await open(t, bundle);
+  assert.deepEqual(await verdicts(page), SOUND);
+  await page.fill("#expected", ` ${run.root} `);
+  assert.deepEqual(await verdicts(page), SOUND.with(3, YES));
+  await page.fill("#expected", awaitingApproval().root);
+  assert.deepEqual(await verdicts(page), ["Verification failed", YES, YES, NO, UNCHECKED]);
+});
+
+pageTest("the page gives back the bundle that it holds", async (t) => {
+  const page = await open(t, bundle);
+  await verdicts(page);
+  const [download] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
+  assert.ok(readFileSync(await download.path()).equals(bundle));
+});
+
+pageTest("a changed result fails, and its text is not shown", async (t) => {
+  const swap = edited(bundle, (car) => (car.holding("receipt").bytes[11] ^= 1));
+  const page = await open(t, bundle, { swap });
+  assert.deepEqual(await verdicts(page), DAMAGED);
+  assert.match(await page.innerText("#step-4"), /Not shown: .*do not match its CID/);
+  assert.doesNotMatch(await page.innerText("body"), /receipt/);
+  await screenshot(page, "damaged");
+});
+
+pageTest("a bundle that is cut short fails, with no timeline", async (t) => {
+  const page = await open(t, bundle, { swap: bundle.subarray(0, -9) });
+  assert.deepEqual(await verdicts(page), DAMAGED);
+  assert.match(await page.innerText("#findings"), /cut short/);
+  assert.equal(await page.isVisible("#run"), false);
+});
+
+pageTest("a forgery that was hashed anew is intact, and fails at its step", async (t) => {
+  const swap = edited(awaitingApproval().export(), (car) => car.forge((it) => (it.turn.open[0].stage = "released")));
+  const page = await open(t, bundle, { swap });
+  assert.deepEqual(await verdicts(page), ["Verification failed", YES, NO, UNCHECKED, UNCHECKED]);
+  assert.match(await page.innerText("#step-2 .doubt"), /recorded "released", replayed "approval"/);
+  await screenshot(page, "forged");
+});
+
+pageTest("a claim of erasure never gets the clean verdict", async (t) => {
+  const erased = edited(bundle, (car) => car.erase("id_pay"));
+  const page = await open(t, erased);
+  assert.deepEqual(await verdicts(page), PARTIAL);
+  assert.match(await page.innerText("#step-2"), /Only hash-checked.*Left out as erased/s);
+  await screenshot(page, "erased");
+});
+
+pageTest("a chain that starts late is verified only in part", async (t) => {
+  const tail = new Map(run.blocks);
+  tail.delete(reseal.read(bundle).steps[2].root);
+  const page = await open(t, reseal.restore(run.root, tail).export());
+  assert.deepEqual(await verdicts(page), PARTIAL);
+  assert.deepEqual(await steps(page), [3, 4, 5]);
+  assert.match(await page.innerText("#step-4"), /pay.*500.*receipt 8841/s);
+});
+
+pageTest("neither the guest nor the signature that a bundle carries is trusted", async (t) => {
+  const swap = edited(bundle, (car) => {
+    const bytes = Buffer.from("This would fail to compile.");
+    car.blocks.push({ cid: cidOf(0x55, bytes), bytes });
+    Object.assign(car.manifest, { guest: [car.blocks.at(-1).cid, bytes.length, 0], signatures: ["made up"] });
+  });
+  const page = await open(t, bundle, { swap });
+  assert.deepEqual(await verdicts(page), SOUND);
+  assert.match(await page.innerText("#verdict-signed"), /1 signature/);
+});
