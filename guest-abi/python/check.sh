@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds and installs the wheel, lints every Python file in the repository, checks types, and tests
-# what was installed. Arguments go to pytest.
+# Builds and installs the wheel, checks its types, and tests what was installed. Arguments go to pytest.
+# It also lints the package, the MCP test server and the Ollama example.
 #
 #   RESEAL_BIN=PATH   the CLI, for the tests that hand runs to it and back; without it they are skipped
 #   RESEAL_BLESS=1    write vectors/roots.json anew
@@ -24,11 +24,8 @@ python=$venv/bin/python
 "$python" -m pip wheel -q --no-deps -w "$wheels" ./$package
 "$python" -m pip install -q --no-deps --force-reinstall "$wheels"/reseal-*.whl
 
-ruff() {
-    git ls-files -z --cached --others --exclude-standard '*.py' |
-        xargs -0 "$python" -m ruff "$@" --no-cache --config $package/pyproject.toml
-}
-ruff check
-ruff format --check
+linted=(--no-cache --config "$package/pyproject.toml" "$package" host/tests/mcp examples/ollama)
+"$python" -m ruff check "${linted[@]}"
+"$python" -m ruff format --check "${linted[@]}"
 "$python" -m mypy --strict --cache-dir "$venv/mypy-cache" $package/src/reseal
 "$python" -m pytest -q -p no:cacheprovider $package "$@"

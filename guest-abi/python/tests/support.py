@@ -1,7 +1,11 @@
-"""What the tests share: one agent, and replies for it."""
+"""What the tests share: one agent, replies for it, and a way to expect a refusal."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import pytest
 
 import reseal
 
@@ -44,3 +48,10 @@ def finished(spec: reseal.Spec = CLERK) -> reseal.Run:
     run.result("2.0", "receipt 17")
     run.reply(answer("Paid."))
     return run
+
+
+@contextmanager
+def refused(kind: str, match: str | None = None) -> Iterator[None]:
+    with pytest.raises(reseal.ResealError, match=match) as refusal:
+        yield
+    assert refusal.value.kind == kind

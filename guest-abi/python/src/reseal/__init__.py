@@ -3,10 +3,13 @@
 from ._bundle import Bundle
 from ._definition import Definition, define
 from ._errors import BundleError, GuestError, MissingBlocks, ResealError
-from ._guest import ABI_VERSION, Guest, Session
+from ._guest import Guest, Session
+from ._replay import Divergence, Replay, replay
 from ._run import Run
+from ._sandbox import ABI_VERSION
 from ._types import Call, Context, Payload, Plane, Price, Spec, Status, Tool
-from ._verify import Divergence, Replay, Verdict, replay, verify
+from ._verify import Verdict, verify
+from ._wasm_tool import WasmTool
 
 __all__ = [
     "ABI_VERSION",
@@ -30,6 +33,7 @@ __all__ = [
     "Status",
     "Tool",
     "Verdict",
+    "WasmTool",
     "define",
     "replay",
     "verify",

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _car
+from . import _car, _zstd
 from ._errors import BundleError, MissingBlocks
 from ._guest import Session, from_wire
 from ._types import Blocks, Cid, Payload
@@ -95,13 +95,12 @@ class Bundle:
         oldest = next(iter(chain.values()))
         if oldest["step"] == 0 and "parent" in oldest:
             raise MissingBlocks([oldest["parent"]])
-        absent = [cid for cid in dict.fromkeys(erased) if cid in walk.absent]
-        return cls(root, oldest["step"], absent, list(signatures), guest, chain, walk.held)
+        return cls(root, oldest["step"], list(walk.absent), list(signatures), guest, chain, walk.held)
 
     @classmethod
     def read(cls, data: bytes) -> "Bundle":
-        """Reads a bundle's bytes, and refuses any that are not intact. It runs no step again; `verify` does."""
-        root, manifest_cid, blocks = _car.decode(data)
+        """Reads a bundle, compressed or not, and refuses one that is not intact. It runs no step; `verify` does."""
+        root, manifest_cid, blocks = _car.decode(_zstd.unpack(data))
         manifest = Session(blocks).call("manifest", manifest_cid)
         del blocks[manifest_cid]
         guest = Payload(*manifest["guest"]) if "guest" in manifest else None
@@ -116,8 +115,9 @@ class Bundle:
             raise BundleError(f"nothing links block {stray[0]}")
         return bundle
 
-    def to_bytes(self) -> bytes:
-        """The CARv1 file."""
+    def to_bytes(self, *, compressed: bool = False) -> bytes:
+        """The CARv1 file, packed with zstd if `compressed`."""
         manifest = {"first": self.first, "erased": self.erased, "signatures": self.signatures, "guest": self.guest}
         ((cid, block),) = from_wire([Session({}).call("put_manifest", manifest)]).items()
-        return _car.encode(self.root, cid, [(cid, block), *self.blocks.items()])
+        car = _car.encode(self.root, cid, [(cid, block), *self.blocks.items()])
+        return _zstd.pack(car) if compressed else car

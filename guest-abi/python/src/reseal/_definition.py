@@ -23,12 +23,20 @@ def minify(value: object) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def tool_in_abi_form(tool: Tool) -> dict[str, Any]:
-    schema = tool.get("parameters", "")
-    return dict(tool) if isinstance(schema, str) else {**tool, "parameters": minify(schema).decode()}
+def tool_in_abi_form(tool: Tool, session: Session) -> dict[str, Any]:
+    """Turns a schema into text, and a wasm tool's bytes into a payload of `session`."""
+    converted: dict[str, Any] = dict(tool)
+    schema, place = tool.get("parameters", ""), tool.get("place", "external")
+    if not isinstance(schema, str):
+        converted["parameters"] = minify(schema).decode()
+    if not isinstance(place, str) and isinstance(module := place["module"], bytes):
+        converted["place"] = {"module": session.put(module)}
+    return converted
 
 
 def define(spec: Spec) -> Definition:
     """Stamps an agent, or refuses it with the error kind `definition`."""
-    answer = Session({}).call("define", {**spec, "tools": [tool_in_abi_form(tool) for tool in spec.get("tools", [])]})
-    return Definition(answer["definition"], answer["unchecked"], from_wire(answer["blocks"]))
+    session = Session({})
+    tools = [tool_in_abi_form(tool, session) for tool in spec.get("tools", [])]
+    answer = session.call("define", {**spec, "tools": tools})
+    return Definition(answer["definition"], answer["unchecked"], session.blocks | from_wire(answer["blocks"]))

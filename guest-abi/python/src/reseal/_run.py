@@ -83,7 +83,7 @@ class Run:
 
     def bind(self, tools: Iterable[Tool]) -> None:
         """Checks that `tools` are exactly the stamped ones. Do this before running a stranger's calls."""
-        tools_given = [tool_in_abi_form(tool) for tool in tools]
+        tools_given = [tool_in_abi_form(tool, self._stock) for tool in tools]
         self._stock.call("bind", {"definition": self._status.definition, "tools": tools_given})
 
     def memory(self) -> str:

@@ -20,13 +20,16 @@ class Payload(NamedTuple):
 
 
 class Tool(TypedDict, total=False):
-    """A tool as the model and the rules see it. `parameters` is a JSON Schema, or its text."""
+    """A tool as the model and the rules see it. `parameters` is a JSON Schema, or its text.
+
+    The `place` of a wasm tool is `{"module": its bytes}`.
+    """
 
     name: Required[str]
     description: str
     parameters: str | Mapping[str, Any]
     effect: Effect
-    place: Literal["external", "local"] | Mapping[str, Payload]
+    place: Literal["external", "local"] | Mapping[Literal["module"], bytes | Payload]
     ask: bool
     deduplicate: bool
 

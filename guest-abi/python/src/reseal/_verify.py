@@ -1,40 +1,12 @@
-"""Replay, and the verdicts on a bundle."""
+"""The verdicts on a bundle."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from ._bundle import Bundle
-from ._errors import GuestError, MissingBlocks, ResealError
-from ._guest import Guest, Session, reading_answer
+from ._errors import GuestError, ResealError
+from ._guest import Guest
+from ._replay import read_specs, replay
 from ._types import Cid
-
-
-@dataclass(frozen=True)
-class Divergence:
-    """Where a chain does not follow from its events. `field` is a dotted path into the checkpoint."""
-
-    step: int
-    field: str
-    recorded: str
-    replayed: str
-
-    def __str__(self) -> str:
-        return f"step {self.step} differs in {self.field}: recorded {self.recorded}, replayed {self.replayed}"
-
-
-@dataclass(frozen=True)
-class Replay:
-    """The outcome of running a bundle's events again, up to the first divergence.
-
-    `steps` is the head's step. Where `first` is above 0, that step is taken as given and replay starts
-    after it. `unchecked` are the steps that need an erased payload or hold what a wasm tool gave.
-    """
-
-    root: Cid
-    steps: int
-    first: int
-    unchecked: list[int]
-    divergence: Divergence | None
 
 
 @dataclass(frozen=True)
@@ -57,55 +29,6 @@ class Verdict:
     observed: list[int] = field(default_factory=list)
 
 
-def _specs(bundle: Bundle) -> dict[Cid, dict[str, Any] | None]:
-    """Each definition of the chain, or `None` for one with an erased part."""
-    session = Session(bundle.blocks)
-
-    def spec(definition: Cid) -> Any:
-        try:
-            return session.call("spec", definition)
-        except MissingBlocks:
-            return None
-
-    return {cid: spec(cid) for cid in {checkpoint["definition"] for checkpoint in bundle.chain.values()}}
-
-
-def _may_answer_module(event: Any, parent: dict[str, Any], spec: dict[str, Any] | None) -> bool:
-    """Whether an event that the kernel has accepted holds the outcome of a wasm tool."""
-    if not isinstance(event, dict) or event.keys().isdisjoint(["result", "oversize_result", "exhausted"]):
-        return False
-    if spec is None:
-        return True
-    (body,) = event.values()
-    index = int(body["call"].partition(".")[2])
-    tools = [call["tool"] for call in parent["turn"]["open"] if call["index"] == index and "tool" in call]
-    return any(isinstance(spec["tools"][tool]["place"], dict) for tool in tools)
-
-
-def replay(bundle: Bundle, *, guest: Guest | None = None) -> Replay:
-    """Runs every event again and compares the roots. It calls no model and no tool."""
-    session, specs = Session(bundle.blocks, guest), _specs(bundle)
-    unchecked, divergence = [], None
-    for root, checkpoint in bundle.chain.items():
-        parent = bundle.chain.get(checkpoint.get("parent", ""))
-        if parent is None and "parent" in checkpoint:
-            continue
-        try:
-            answer = session.call("replay", root, supply=[root])
-        except MissingBlocks as missing:
-            if not set(missing.cids) <= set(bundle.erased):
-                raise
-            unchecked.append(checkpoint["step"])
-            continue
-        with reading_answer():
-            if answer is not None:
-                divergence = Divergence(answer["step"], answer["field"], answer["recorded"], answer["replayed"])
-                break
-            if parent is not None and _may_answer_module(checkpoint["event"], parent, specs[parent["definition"]]):
-                unchecked.append(checkpoint["step"])
-    return Replay(bundle.root, bundle.chain[bundle.root]["step"], bundle.first, unchecked, divergence)
-
-
 def _steps_of(bundle: Bundle, kind: str) -> list[int]:
     return [it["step"] for it in bundle.chain.values() if isinstance(it["event"], dict) and kind in it["event"]]
 
@@ -124,7 +47,7 @@ def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, 
 
     head, problems, unchecked, spec = bundle.chain[bundle.root], [], [], None
     try:
-        spec = _specs(bundle)[head["definition"]]
+        spec = read_specs(bundle)[head["definition"]]
         outcome = replay(bundle, guest=guest)
         unchecked = outcome.unchecked
         if outcome.divergence is not None:
