@@ -24,6 +24,14 @@ NAMED = [(f"{topic}/{case['name']}", case) for topic in TOPICS for case in load(
 CASES = dict(NAMED)
 
 
+def refusal_of(session: reseal.Session, op: str, argument: Any, *supply: str) -> reseal.ResealError | None:
+    try:
+        session.call(op, argument, supply=supply)
+    except reseal.ResealError as error:
+        return error
+    return None
+
+
 class Player:
     """Plays one case on one session."""
 
@@ -126,11 +134,28 @@ def test_each_step_follows_after_a_restart(name: str) -> None:
         assert reseal.Session(player.session.blocks).call("replay", root) is None
 
 
+@pytest.mark.parametrize("name", [name for name, case in NAMED if "restored" in case])
+def test_status_after_a_restart(name: str) -> None:
+    player, wanted = Player(), CASES[name]["restored"]
+    session = reseal.Session(player.session.blocks)
+    session.call("restore", player.play(CASES[name])[-1])
+    status = session.call("status", {"run_id": "vector"})
+    status["calls"] = {call["id"]: call["state"] for call in status["calls"]}
+    assert {key: status[key] for key in wanted} == wanted
+
+
+@pytest.mark.parametrize("name", [name for name, case in NAMED if "bindings" in case])
+def test_bindings(name: str) -> None:
+    player = Player()
+    definition = player.keeping_blocks("define", CASES[name]["spec"])["definition"]
+    for binding in CASES[name]["bindings"]:
+        refusal = refusal_of(player.session, "bind", {"definition": definition, "tools": binding["tools"]})
+        assert (refusal and refusal.kind) == binding.get("refused"), refusal
+        assert all(text in str(refusal) for text in binding.get("says", [])), refusal
+
+
 @pytest.mark.parametrize("case", load("blocks"), ids=lambda case: case["name"])
 def test_block(case: dict[str, str]) -> None:
-    session, refusal = reseal.Session({case["cid"]: base64.b64decode(case["bytes"])}), None
-    try:
-        session.call(case["op"], case["cid"], supply=[case["cid"]])
-    except reseal.ResealError as error:
-        refusal = error
+    session = reseal.Session({case["cid"]: base64.b64decode(case["bytes"])})
+    refusal = refusal_of(session, case["op"], case["cid"], case["cid"])
     assert (refusal and refusal.kind) == case.get("refused"), refusal
