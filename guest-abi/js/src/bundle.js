@@ -9,8 +9,8 @@ import { missingBlocks } from "./error.js";
 import { decodeBlocks } from "./guest.js";
 import { Reader } from "./reader.js";
 
-// Real blocks lie two links below their checkpoint. The bound keeps a forged one off the stack.
-const LINK_DEPTH_MAX = 32;
+// Deeper than any block of a real run lies below its checkpoint. The bound keeps a forged one off the stack.
+const LINK_DEPTH_MAX = 4;
 
 /** Checks and gathers the blocks of a chain, in the order that a bundle holds them. */
 class Walk {

@@ -33,55 +33,101 @@ export function splice(reader, parts) {
 }
 
 /**
+ * A stored message, or null where it was erased or is no JSON object.
  * @param {Reader} reader
  * @param {Payload} payload
  */
 function readMessage(reader, payload) {
   const content = reader.content(payload);
-  return content && JSON.parse(toText(content));
+  try {
+    const message = content && JSON.parse(toText(content));
+    return typeof message === "object" && !Array.isArray(message) ? message : null;
+  } catch {
+    return null;
+  }
 }
 
 /**
  * Gives each call of a reply an id that its result can name. Providers' own go missing and repeat.
- * @param {any[]} calls
+ * @param {any} reply
  * @param {number} step
  */
-function withIds(calls, step) {
+function withIds(reply, step) {
+  const mended = { role: "assistant", ...reply };
+  if (!Array.isArray(reply.tool_calls)) return mended;
   const seen = new Set();
-  return calls.map((call, index) => {
+  mended.tool_calls = reply.tool_calls.map((/** @type {any} */ call, /** @type {number} */ index) => {
     const keeps = typeof call?.id === "string" && call.id !== "" && !seen.has(call.id);
     const id = keeps ? call.id : `call_${step}_${index}`;
     seen.add(id);
     return { ...(typeof call === "object" ? call : {}), id };
   });
+  return mended;
+}
+
+/**
+ * @param {any} call
+ * @param {unknown} content
+ */
+function resultOf(call, content) {
+  if (call) return { role: "tool", tool_call_id: call.id, name: call.function?.name ?? "", content };
+  // Providers refuse a result whose call is not in the request.
+  const text = Array.isArray(content) ? content.map((part) => part?.text ?? "").join("") : (content ?? "");
+  return { role: "user", content: `The result of a call that is no longer on record:\n${text}` };
+}
+
+/**
+ * Gives every call a result and every result a call, which someone else's conversation may lack.
+ * @param {any[]} messages
+ */
+function paired(messages) {
+  const mended = [];
+  for (let at = 0; at < messages.length;) {
+    const message = messages[at++];
+    if (message.role === "tool" || !Array.isArray(message.tool_calls)) {
+      mended.push(message.role === "tool" ? resultOf(undefined, message.content) : message);
+      continue;
+    }
+    const results = [];
+    while (messages[at]?.role === "tool") results.push(messages[at++]);
+    const reply = withIds(message, mended.length);
+    mended.push(reply);
+    for (const [index, call] of reply.tool_calls.entries()) {
+      const recorded = message.tool_calls[index]?.id ?? "";
+      const found = results.findIndex((result) => (result.tool_call_id ?? "") === recorded);
+      const [result] = found < 0 ? [{ content: "No result was recorded for this call." }] : results.splice(found, 1);
+      mended.push(result.tool_call_id === call.id ? result : resultOf(call, result.content));
+    }
+    for (const { content } of results) mended.push(resultOf(undefined, content));
+  }
+  return mended;
 }
 
 /**
  * @param {Reader} reader
  * @param {Pick<Plan, "entries" | "tools">} plan
+ * @param {string | null} observed Set while the run only observes a conversation, which is then given as it was.
  * @returns {Context}
  */
-export function toContext(reader, { entries, tools }) {
-  /** @type {any[] | undefined} The calls of the latest reply, unless it was erased. */
-  let calls;
+export function toContext(reader, { entries, tools }, observed) {
+  /** @type {any} The latest reply. */
+  let reply;
   /** @param {Entry} entry */
   const toMessage = (entry) => {
     if ("system" in entry) return { role: "system", content: splice(reader, entry.system) };
     if ("user" in entry) return { role: "user", content: splice(reader, entry.user) };
     if ("observed" in entry) return readMessage(reader, entry.observed) ?? { role: "user", content: ERASED };
     if ("assistant" in entry) {
-      const message = readMessage(reader, entry.assistant.message) ?? { content: ERASED };
-      calls = message.tool_calls && withIds(message.tool_calls, entry.assistant.step);
-      return Object.assign({ role: "assistant" }, message, { role: "assistant" }, calls && { tool_calls: calls });
+      const { message, step } = entry.assistant;
+      return (reply = withIds(readMessage(reader, message) ?? { content: ERASED }, step));
     }
-    const content = splice(reader, entry.result.content);
-    const call = calls?.[Number(entry.result.call.split(".")[1])];
-    // Providers refuse a result whose call is not in the request.
-    if (!call) return { role: "user", content };
-    return { role: "tool", tool_call_id: call.id, name: call.function?.name ?? "", content };
+    const { call, content } = entry.result;
+    return resultOf(reply?.tool_calls?.[Number(call.split(".")[1])], splice(reader, content));
   };
+  const messages = entries.map(toMessage);
+  if (observed !== null) return { messages, tools: JSON.parse(observed).tools ?? [] };
   return {
-    messages: entries.map(toMessage),
+    messages: entries.some((entry) => "observed" in entry) ? paired(messages) : messages,
     tools: tools
       .map((part) => splice(reader, [part]))
       .filter((text) => text !== ERASED)

@@ -126,7 +126,7 @@ export class Run {
     const { entries, tools } =
       plan.extends && earlier ? { entries: earlier.entries.concat(plan.entries), tools: earlier.tools } : plan;
     if (plan.pending.length === 0) this.#plan = { root: this.#root, entries, tools };
-    return toContext(this.#reader, { entries, tools });
+    return toContext(this.#reader, { entries, tools }, this.#readableSpec()?.observed ?? null);
   }
 
   /**
@@ -144,16 +144,17 @@ export class Run {
    */
   #put(content, blocks = this.#staged) {
     this.#revive();
-    return this.#session.put(content, blocks, this.#salts() ? randomBytes() : undefined);
+    // Where the setting cannot be read, a salt does no harm.
+    const salts = this.#readableSpec()?.erasable ?? true;
+    return this.#session.put(content, blocks, salts ? randomBytes() : undefined);
   }
 
-  #salts() {
+  /** The definition in force, unless part of it was erased. */
+  #readableSpec() {
     try {
-      return this.#reader.spec(this.#definition).erasable;
+      return this.#reader.spec(this.#definition);
     } catch (error) {
-      // With part of the definition erased the setting cannot be read, and a salt does no harm.
-      if (needsErased(error, this.#reader.erased)) return true;
-      throw error;
+      if (!needsErased(error, this.#reader.erased)) throw error;
     }
   }
 

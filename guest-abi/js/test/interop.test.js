@@ -123,3 +123,19 @@ test("the CLI gives the same verdicts on damaged, forged and erased bundles", { 
     assert.deepEqual(compared(cli.exiting(5)("verify", "bad.car")), compared(await reseal.verify(bundle)), name);
   }
 });
+
+test("an imported conversation has the CLI's context, as it was and once it goes on", { skip: NO_CLI }, async (t) => {
+  const { cli, write, exported } = shop(t);
+  const messages = [
+    { role: "tool", tool_call_id: "early", content: "before any call" },
+    calling(["pay", {}, "twice"], ["pay", {}, "twice"], ["pay", {}, "unanswered"]),
+    ...["twice", "twice", "stray"].map((id, at) => ({ role: "tool", tool_call_id: id, content: `result ${at}` })),
+    { role: "user", content: "And now?" },
+  ];
+  write("chat.jsonl", JSON.stringify({ messages, tools: [{ type: "function", function: { name: "pay" } }] }));
+  const [{ run }] = cli("import", "chat.jsonl");
+  cli("fork", run, "onward", "--agent", "agent.toml");
+  for (const name of [run, "onward"]) {
+    assert.deepEqual((await reseal.open(exported(name))).context(), cli("show", name, "--context"));
+  }
+});

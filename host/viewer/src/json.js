@@ -14,8 +14,9 @@ export function parse(text) {
   const keepDigits = (_, value, context) => (typeof value === "number" && context ? rawJSON(context.source) : value);
   try {
     return JSON.parse(text, keepDigits);
-  } catch {
-    return undefined;
+  } catch (error) {
+    // A reviver recurses. Without one, a deep field that nothing reads cannot hide the calls beside it.
+    return error instanceof SyntaxError ? undefined : JSON.parse(text);
   }
 }
 

@@ -85,6 +85,7 @@ async function main() {
   const show = () => showVerdict(verdict, bundle?.manifest.signatures?.length ?? 0);
   byId("expected").oninput = show;
   show();
+  await timeline?.readAhead();
 }
 
 main().catch((error) => conclude("bad", `Not verified: ${causeOf(error)}`));

@@ -7,7 +7,11 @@ import { isObject, parse } from "./json.js";
 
 /** @param {unknown} value */
 function textOf(value) {
-  return typeof value === "string" ? value : (JSON.stringify(value ?? undefined) ?? "");
+  try {
+    return typeof value === "string" ? value : (JSON.stringify(value ?? undefined) ?? "");
+  } catch {
+    return "[nested too deeply to show]";
+  }
 }
 
 /** @param {any} part */

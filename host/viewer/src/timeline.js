@@ -62,6 +62,11 @@ export class Timeline {
     }
   }
 
+  /** Reads every entry in the background, so that the first search is as quick as the next. */
+  readAhead() {
+    return search(this.#story, { topic: "" }, this.#searching.signal);
+  }
+
   async #search() {
     this.#searching.abort();
     const { signal } = (this.#searching = new AbortController());

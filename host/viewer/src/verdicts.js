@@ -37,7 +37,7 @@ function gapsOf({ erased, unchecked, first }) {
   return [
     erased.length > 0 &&
       `The bundle lacks ${counted(erased.length, "payload")}. Only its own word says they were erased.`,
-    stepList("Replay could not run, so only hashes were checked, at", unchecked),
+    stepList("This page runs no wasm tool and has no erased payload, so it checked only the hashes of", unchecked),
     first > 0 && `History before step ${number(first)} is not here, so the state at that step is taken as given.`,
   ].filter(Boolean);
 }

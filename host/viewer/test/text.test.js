@@ -68,7 +68,7 @@ pageTest("a reply of any shape is shown", async (t) => {
   run.input("Count.");
   run.reply('{"tool_calls":[7,null,{"function":{"name":"pay","arguments":{"cents":1.50}}},{"function":{"name":[]}}]}');
   run.reply('{"tool_calls":[{"function":{"name":"memory_patch","arguments":{"intents":{"__proto__":1}}}}]}');
-  run.reply(`{"content":"Deep.","extra":${"[".repeat(100)}${"]".repeat(100)}}`);
+  run.reply(`{"content":"Deep.","extra":${"[".repeat(50_000)}${"]".repeat(50_000)}}`);
   const page = await open(t, run.export());
   assert.deepEqual(await steps(page), [0, 1, 2, 3, 4]);
   assert.deepEqual(await page.locator("#step-2 .arguments").allTextContents(), ["{}", "{}", '{"cents":1.50}', "{}"]);

@@ -1,0 +1,99 @@
+// Runs vectors/ as its README says, on the package's own session and splicing.
+
+import assert from "node:assert/strict";
+import { readFileSync, readdirSync } from "node:fs";
+import { fromBase64 } from "../src/bytes.js";
+import { splice } from "../src/context.js";
+import { Session, compile, decodeBlocks } from "../src/guest.js";
+import { Reader } from "../src/reader.js";
+
+const folder = new URL("../../../vectors/", import.meta.url);
+export const read = (name) => JSON.parse(readFileSync(new URL(name, folder), "utf8"));
+export const module = await compile(readFileSync(new URL("../guest.wasm", import.meta.url)));
+export const roots = read("roots.json");
+export const cases = readdirSync(folder)
+  .filter((name) => name.endsWith(".json") && !["roots.json", "blocks.json"].includes(name))
+  .flatMap((name) => read(name).map((vector) => [`${name.replace(".json", "")}/${vector.name}`, vector]));
+
+/** The error kind of an op, or undefined when it works. */
+export function refusal(op) {
+  try {
+    op();
+  } catch (error) {
+    if (!error.kind) throw error;
+    return error.kind;
+  }
+}
+
+export class Case {
+  blocks = new Map();
+  head;
+
+  constructor(session = new Session(module)) {
+    this.session = session;
+    this.reader = new Reader(session, this.blocks, []);
+  }
+
+  ask(op, fields) {
+    const answer = this.session.ask(op, fields, this.blocks);
+    for (const [cid, bytes] of decodeBlocks(answer.blocks ?? [])) this.blocks.set(cid, bytes);
+    if (op === "start" || op === "feed") this.head = answer.root;
+    return answer;
+  }
+
+  fill(value) {
+    if (value === null || typeof value !== "object") return value;
+    if (Array.isArray(value)) return value.map((item) => this.fill(item));
+    if ("$spec" in value) return this.ask("define", value.$spec).definition;
+    const content = "$json" in value ? JSON.stringify(value.$json) : value.$text;
+    if (content !== undefined) return this.session.put(content, this.blocks, value.$salt && fromBase64(value.$salt));
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.fill(item)]));
+  }
+
+  splicedPlan() {
+    const { tools, entries } = this.ask("context", { root: this.head });
+    const entryText = ({ system, user, result, assistant, observed }) => {
+      const message = assistant?.message ?? observed;
+      if (message) return Buffer.from(this.reader.content(message)).toString();
+      return splice(this.reader, system ?? user ?? result.content);
+    };
+    return [...tools.map((part) => splice(this.reader, [part])), ...entries.map(entryText)].join("\n");
+  }
+
+  step({ event, step = this.reader.checkpoint(this.head).step, refused, ...expected }) {
+    assert.equal(
+      refusal(() => this.ask("feed", { step, event: this.fill(event) })),
+      refused,
+    );
+    const status = () => this.ask("status", { run_id: "vector" });
+    const found = {
+      state: () => status().state,
+      reason: ({ halt } = status()) => halt?.budget?.limit ?? halt?.unmetered ?? halt,
+      text: () => status().text,
+      calls: () => Object.fromEntries(status().calls.map(({ id, state }) => [id, state])),
+      notes: () => (this.reader.checkpoint(this.head).emitted ?? []).map(({ code }) => code),
+      memory: () => this.reader.memory(this.head),
+      context: () => expected.context.filter((text) => this.splicedPlan().includes(text)),
+      context_lacks: () => expected.context_lacks.filter((text) => !this.splicedPlan().includes(text)),
+    };
+    for (const [key, value] of Object.entries(expected)) assert.deepEqual({ [key]: found[key]() }, { [key]: value });
+    return this.head;
+  }
+
+  /** Runs a case, and returns its roots. */
+  run({ spec, refused, unchecked, steps = [] }) {
+    let defined;
+    assert.equal(
+      refusal(() => (defined = this.ask("define", spec))),
+      refused,
+    );
+    if (refused) return [];
+    if (unchecked?.length === 0) assert.deepEqual(defined.unchecked, []);
+    for (const text of unchecked ?? [])
+      assert.ok(
+        defined.unchecked.some((report) => report.includes(text)),
+        text,
+      );
+    return [this.ask("start", defined.definition).root, ...steps.map((step) => this.step(step))];
+  }
+}
