@@ -50,6 +50,9 @@ export function conclude(tone, outcome) {
   byId("progress").hidden = true;
   byId("verification").className = `panel ${tone}`;
   fill(byId("outcome"), outcome);
+  // A link to a step scrolls past the verdicts, so the toolbar repeats them in short.
+  byId("standing").className = tone;
+  fill(byId("standing"), { good: "Verified", warn: "Verified in part", bad: "Failed verification" }[tone]);
 }
 
 /**

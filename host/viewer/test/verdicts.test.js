@@ -47,6 +47,7 @@ pageTest("a forgery that was hashed anew is intact, and fails at its step", asyn
   const page = await open(t, bundle, { swap });
   assert.deepEqual(await verdicts(page), ["Verification failed", YES, NO, UNCHECKED, UNCHECKED]);
   assert.match(await page.innerText("#step-2 .doubt"), /recorded "released", replayed "approval"/);
+  assert.equal(await page.innerText("#standing"), "Failed verification");
   await screenshot(page, "forged");
 });
 
