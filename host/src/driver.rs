@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use reseal_kernel::{Call, CallState, Effect, Event, Limit, State, Status, Tool};
+use reseal_kernel::{Call, CallState, Effect, Event, Limit, Place, State, Status, Tool};
 
-use crate::{Error, Model, Outcome, Request, Result, Run, Runner};
+use crate::{Error, Model, Outcome, Request, Result, Run, Runner, WasmTool};
 
 const READS_AT_ONCE: usize = 16;
 
@@ -125,6 +125,19 @@ impl Run {
                 State::Approval if self.ask_person(observer)? => {}
                 _ => return Ok(self.status()),
             }
+        }
+    }
+
+    /// Runs the ready calls of wasm tools. They need no binding, since the store holds their modules.
+    pub fn run_pure_tools(&mut self) -> Result<&Status> {
+        loop {
+            let module_of = |call: &Call| match self.spec().tools.iter().find(|tool| tool.name == call.name)?.place {
+                Place::Module(module) if call.state == CallState::Ready => Some((call.clone(), module)),
+                _ => None,
+            };
+            let Some((call, module)) = self.status().calls.iter().find_map(module_of) else { return Ok(self.status()) };
+            let tool = WasmTool::new(module.content(&self.snapshot().source().require(module.cid())?)?)?;
+            self.settle(&call, tool.run(&call, self.spec().limits.allowed(Limit::ResultBytes)), &mut ())?;
         }
     }
 

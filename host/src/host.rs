@@ -100,6 +100,11 @@ impl Host {
         Run::restore(self, self.head(name)?, Some(claim))
     }
 
+    /// Opens a run without the right to move it, as after [`Run::let_go`].
+    pub fn watch(&self, name: &str) -> Result<Run> {
+        Run::restore(self, self.head(name)?, None)
+    }
+
     /// Opens a run to read it, even while another process drives it.
     pub fn snapshot(&self, name: &str) -> Result<Snapshot> {
         let head = self.head(name)?;
@@ -131,6 +136,12 @@ impl Host {
             name = format!("{stem}-{suffix}");
         }
         Ok(name)
+    }
+
+    /// Makes a name from `stem` that no process starting at the same time will make.
+    pub fn fresh_name(&self, stem: &str) -> Result<String> {
+        let stem = if stem.is_empty() { "run" } else { stem };
+        self.free_name(&format!("{stem:.40}-{}", data_encoding::HEXLOWER.encode(&crate::random::<3>()?)))
     }
 
     /// Makes a run that goes on from `from`, which is left as it is. Nothing is started.
@@ -165,8 +176,7 @@ impl Host {
     /// Verifies a bundle and makes it a run. A bad one leaves the store untouched.
     pub fn import_bundle(&self, bundle: &Arc<Bundle>, name: &str) -> Result<Run> {
         let snapshot = bundle.snapshot(&self.engine);
-        // A claim of erasure is stored as a claim, so it is no more trusted afterwards.
-        snapshot.verify(&Trust { allow_erased: true, ..Trust::default() }, &mut |_, _| {})?.into_result()?;
+        snapshot.verify(&Trust::for_copying(), &mut |_, _| {})?.into_result()?;
         self.fork(&snapshot, name, Fork::default())
     }
 

@@ -18,6 +18,14 @@ impl<'a> Raw<'a> {
         Self(self.0.and_then(|span| span.fields([key])?[0]))
     }
 
+    /// Follows a JSON Pointer.
+    pub(crate) fn pointer(self, pointer: &str) -> Self {
+        pointer.split('/').skip(1).fold(self, |value, token| {
+            let item = token.parse().ok().and_then(|index| value.items().nth(index));
+            item.unwrap_or_else(|| value.get(&token.replace("~1", "/").replace("~0", "~")))
+        })
+    }
+
     pub(crate) fn or(self, other: Self) -> Self {
         Self(self.0.or(other.0))
     }
@@ -160,4 +168,13 @@ pub(crate) fn message(role: &str, content: &str) -> Object {
 pub(crate) fn tool_call(id: &str, name: &str, arguments: &str) -> Object {
     let function = Object::new().with_text("name", name).with_text("arguments", arguments);
     Object::new().with_text("id", id).with_text("type", "function").with("function", function)
+}
+
+/// A call's arguments as a JSON object, for readers that take nothing else.
+pub(crate) fn arguments_object(written: &str) -> String {
+    match written.trim() {
+        "" => "{}".into(),
+        text if Raw::parse(text).is_object() => written.into(),
+        _ => Object::new().with_text("unparsed_arguments", written).to_string(),
+    }
 }

@@ -113,6 +113,13 @@ impl Snapshot {
         Ok(context)
     }
 
+    /// One self-contained HTML page that shows the chain, and verifies it again in the browser.
+    pub fn to_html(&self, title: &str) -> Result<String> {
+        let (mut bundle, stock) = (Vec::new(), Engine::wasm());
+        self.export(&mut bundle, &crate::Export::default())?;
+        Ok(crate::view::page(title, &bundle, self.engine.guest().or(stock.guest()).unwrap_or_default()))
+    }
+
     /// Lists the blocks from step `from` on. A missing payload is listed as held.
     pub(crate) fn contents(&self, from: u64) -> Result<Contents> {
         let source = self.source();

@@ -17,6 +17,13 @@ pub struct Trust {
     pub allow_erased: bool,
 }
 
+impl Trust {
+    /// Enough to copy or sign a chain. A claim of erasure is kept as a claim, so it gains no trust.
+    pub fn for_copying() -> Self {
+        Self { allow_erased: true, ..Self::default() }
+    }
+}
+
 /// What verification found. A verdict that was not asked for is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

@@ -58,6 +58,7 @@ impl Agent {
             phase: if rules.observed.is_some() { Phase::Observed } else { Phase::Idle },
             halt: None,
             memory: made.first().map(Block::cid),
+            window: 0,
             replies: 0,
             spent: Spent::default(),
             granted: BTreeMap::new(),

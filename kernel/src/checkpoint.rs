@@ -29,6 +29,9 @@ pub struct Checkpoint {
     /// A map from each plane that is not empty to its payload.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<Cid>,
+    /// The step at which the model's window starts. Nothing before it is needed to go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub window: u64,
     /// The replies in the whole chain.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replies: u64,
@@ -106,7 +109,9 @@ impl Halt {
 impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Budget { limit, allowed, found } => write!(f, "{limit} allows {allowed}, and the run needs {found}"),
+            Self::Budget { limit, allowed, found } => {
+                write!(f, "{limit} allows {}, and the run needs {}", limit.show(*allowed), limit.show(*found))
+            }
             Self::Unmetered(limit) => write!(f, "the provider reported no usage, so {limit} cannot be kept"),
             Self::RepeatedFailure => f.write_str("the same call failed twice in a row (repeated_failure)"),
         }
@@ -274,6 +279,11 @@ impl Code {
     /// Whether this is a correction, which counts against `corrections`.
     pub fn is_correction(self) -> bool {
         self as u8 >= Self::UnknownTool as u8
+    }
+
+    /// The words that the model is shown before and after a note's body.
+    pub fn frame(self) -> [&'static str; 2] {
+        crate::wording::frame(self)
     }
 
     /// Whether the model is told that its call failed.

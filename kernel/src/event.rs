@@ -242,6 +242,24 @@ impl Event {
         }
     }
 
+    /// The call that this event answers.
+    pub fn call(&self) -> Option<CallId> {
+        match *self {
+            Self::Result { call, .. }
+            | Self::OversizeResult { call, .. }
+            | Self::Exhausted { call }
+            | Self::Approve { call, .. }
+            | Self::Deny { call, .. }
+            | Self::Resolve { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    /// Whether the context after this event does not extend the one before it.
+    pub fn restarts_context(&self) -> bool {
+        matches!(self, Self::Amend { .. })
+    }
+
     /// The payload that the kernel reads to judge this event. Of the others it needs only the size.
     pub fn reads(&self) -> Option<Payload> {
         match *self {

@@ -10,6 +10,7 @@ use crate::Error;
 /// The largest count in a block. JavaScript holds every integer up to it exactly.
 pub const COUNT_MAX: u64 = (1 << 53) - 1;
 pub(crate) const JSON_DEPTH_MAX: u64 = 128;
+const MILLION: u64 = 1_000_000;
 const MIB: u64 = 1 << 20;
 
 macro_rules! limits {
@@ -82,6 +83,16 @@ impl Limit {
     /// Whether spending it halts the run, and a grant can raise it.
     pub fn is_budget(self) -> bool {
         self <= Self::FailedChecks
+    }
+
+    /// A value as people write it: a cost is in its currency, not in millionths.
+    pub fn show(self, value: u64) -> String {
+        match self {
+            Self::CostPerEpisode => {
+                format!("{}.{:06}", value / MILLION, value % MILLION).trim_end_matches('0').trim_end_matches('.').into()
+            }
+            _ => format!("{value}"),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use reseal_kernel::{Finish, Usage};
 use super::{failure::Failure, names::wire_name};
 use crate::{
     Message, Observer, Progress,
-    json::{Object, Quoted, Raw},
+    json::{self, Object, Quoted, Raw},
 };
 
 const THINK_OPEN: &str = "<think>";
@@ -141,12 +141,7 @@ pub(super) struct SentCall<'a> {
 pub(super) fn sent_calls(message: Raw<'_>) -> impl Iterator<Item = SentCall<'_>> {
     message.get("tool_calls").items().map(|recorded| {
         let function = recorded.get("function");
-        let written = function.get("arguments").string_or_json();
-        let arguments = match written.trim() {
-            "" => "{}".into(),
-            text if Raw::parse(text).is_object() => written,
-            _ => Object::new().with_text("unparsed_arguments", &written).to_string(),
-        };
+        let arguments = json::arguments_object(&function.get("arguments").string_or_json());
         SentCall { recorded, id: recorded.get("id").text(), name: wire_name(&function.get("name").text()), arguments }
     })
 }

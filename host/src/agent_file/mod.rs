@@ -1,0 +1,199 @@
+//! An agent file: what is stamped as a definition, and the bindings that are not.
+
+mod mcp;
+mod tools;
+mod written;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use reseal_kernel::{COUNT_MAX, Limit, Mode, Plane, Price, Spec};
+use toml::Value;
+use tools::Bound;
+use written::{ProviderName, Written, WrittenModel, WrittenPlane};
+
+use crate::{Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, text_file};
+
+const FILE_BYTES_MAX: u64 = 16 << 20;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// An agent file that has been read. Nothing has been started.
+#[derive(Debug)]
+pub struct AgentFile {
+    path: PathBuf,
+    text: String,
+    written: Written,
+}
+
+/// What beats the file when a run starts.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Choices {
+    /// The mode.
+    pub mode: Option<Mode>,
+}
+
+/// An agent file whose tools are all known: its MCP servers have been asked.
+pub struct Resolved<'a> {
+    /// What a run stamps.
+    pub stamp: Stamp,
+    file: &'a AgentFile,
+    tools: Vec<Bound>,
+}
+
+/// Reads a limit's value as people write it: a whole number, or for a cost an amount of its currency.
+pub fn parse_amount(limit: Limit, text: &str) -> Result<u64> {
+    let (amount, form) = match limit {
+        Limit::CostPerEpisode => (text.parse().ok().and_then(millionths), "an amount of money, such as 0.50"),
+        _ => (text.parse().ok(), "a whole number, 0 or more"),
+    };
+    amount.ok_or_else(|| Error::new("definition", format!("{limit} cannot be {text}; write {form}")))
+}
+
+fn millionths(amount: f64) -> Option<u64> {
+    Some((amount * 1e6).round()).filter(|scaled| (0.0..=COUNT_MAX as f64).contains(scaled)).map(|scaled| scaled as u64)
+}
+
+fn unfit(why: impl std::fmt::Display) -> Error {
+    Error::new("agent_file", why)
+}
+
+impl AgentFile {
+    /// Reads and checks a file.
+    pub fn read(path: &Path) -> Result<Self> {
+        // An editor's line endings must not change a prompt, and with it every root.
+        let text = text_file::read(path, FILE_BYTES_MAX)?.replace("\r\n", "\n").replace('\r', "\n");
+        if text.trim().is_empty() {
+            return Err(unfit(format!("{} is empty; `reseal init` writes an agent file to start from", path.display())));
+        }
+        let written = written::parse(&text).map_err(|error| error.within(path.display()))?;
+        let path = std::path::absolute(path).map_err(|cause| Error::io("find", path, cause))?;
+        Ok(Self { path, text, written })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether it names a model. Without one, only `drive` can move its runs.
+    pub fn has_model(&self) -> bool {
+        self.written.model.is_some()
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    fn line(&self, span: std::ops::Range<usize>) -> String {
+        format!("line {}", written::line_at(&self.text, span.start))
+    }
+
+    fn launcher(&self) -> Launcher {
+        let key = self.written.model.as_ref().and_then(|model| model.api_key_env.as_deref());
+        key.into_iter().fold(Launcher::new(self.folder()), Launcher::hiding)
+    }
+
+    fn timeout(&self, own: Option<written::Seconds>) -> Duration {
+        own.or(self.written.timeout_seconds).map_or(DEFAULT_TIMEOUT, |seconds| seconds.0)
+    }
+
+    /// Works out the agent, with the tools of its MCP servers and those that `engine` has compiled in.
+    pub fn resolve(&self, choices: &Choices, engine: &Engine) -> Result<Resolved<'_>> {
+        let resolve = || {
+            let mut stamp = Stamp::from(self.spec(choices)?);
+            let tools = self.tools(&mut stamp.modules)?;
+            stamp.spec.tools = tools.iter().map(|bound| bound.tool.clone()).chain(engine.local_tools()?).collect();
+            Ok(Resolved { stamp, file: self, tools })
+        };
+        resolve().map_err(|error: Error| error.within(self.path.display()))
+    }
+
+    fn spec(&self, choices: &Choices) -> Result<Spec> {
+        let written = &self.written;
+        let mut spec = Spec::new(&written.prompt);
+        (spec.name, spec.mode) = (written.name.clone(), choices.mode.unwrap_or(written.mode));
+        (spec.check, spec.erasable) = (written.check.is_some(), written.erasable);
+        if let Some(memory) = &written.memory {
+            spec.planes = planes(memory.get_ref()).map_err(|error| error.within(self.line(memory.span())))?;
+        }
+        for (&limit, value) in &written.limits {
+            let amount = parse_amount(limit, &value.get_ref().to_string()).map_err(|error| error.within(self.line(value.span())))?;
+            spec.limits.set(limit, amount);
+        }
+        if let Some(model) = &written.model {
+            spec.model = endpoint(model)?.map(|endpoint| endpoint.stamp()).unwrap_or_default();
+            let price = |amount: f64| millionths(amount).ok_or_else(|| unfit(format!("{amount} is no price; write one that is 0 or more")));
+            spec.price = model.price.as_ref().map(|it| Ok::<_, Error>(Price { input: price(it.input)?, output: price(it.output)? })).transpose()?;
+        }
+        Ok(spec)
+    }
+}
+
+fn planes(memory: &Value) -> Result<Vec<Plane>> {
+    let plane = |name: &str, settings: &Value| {
+        let written: WrittenPlane = settings.clone().try_into().map_err(|error| unfit(format!("plane {name:?}: {}", written::explained(&error))))?;
+        let mut plane = Plane::new(name);
+        (plane.read_only, plane.initial) = (written.read_only, written.initial.map(|table| written::to_json(&table.into())).transpose()?);
+        Ok(plane)
+    };
+    match memory {
+        Value::Boolean(on) => Ok(if *on { Plane::defaults() } else { Vec::new() }),
+        Value::Table(planes) => planes.iter().map(|(name, settings)| plane(name, settings)).collect(),
+        _ => Err(unfit("memory is true, false, or a table with a table for each plane")),
+    }
+}
+
+/// `None` for a script, which stamps no model.
+fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
+    let wire = match model.provider {
+        ProviderName::OpenAi => Wire::OpenAi,
+        ProviderName::Anthropic => Wire::Anthropic,
+        ProviderName::Ollama => Wire::Ollama,
+        ProviderName::Script => return Ok(None),
+    };
+    let mut endpoint = Endpoint::new(wire, model.name.as_ref().ok_or_else(|| unfit("[model] has no name; add the model's name"))?);
+    endpoint.parameters = written::to_json(&model.parameters.clone().into())?;
+    (endpoint.base_url, endpoint.api_key_env) = (model.base_url.clone(), model.api_key_env.clone());
+    (endpoint.stream, endpoint.native_tools) = (model.stream.unwrap_or(true), model.native_tools);
+    endpoint.context_tokens = model.context_tokens.map(u64::from);
+    endpoint.timeout = model.timeout_seconds.map_or(endpoint.timeout, |seconds| seconds.0);
+    Ok(Some(endpoint))
+}
+
+impl Resolved<'_> {
+    /// The model, the tools and the check, ready to drive a run.
+    pub fn bindings(&self) -> Result<Bindings> {
+        let (file, unbound) = (self.file, |why: &str| Error::new("binding", why));
+        let bind = || {
+            let model = file.written.model.as_ref().ok_or_else(|| unbound("there is no [model]; add one, or supply replies with `reseal drive`"))?;
+            let mut bindings = match (endpoint(model)?, &model.script) {
+                (Some(endpoint), _) => Bindings::new(Provider::new(endpoint)?),
+                (None, Some(script)) => Bindings::new(Script::read(&file.folder().join(script))?),
+                (None, None) => return Err(unbound("[model] has no script; name a file of replies")),
+            };
+            for Bound { tool, runner, .. } in &self.tools {
+                let missing = || unbound(&format!("tool {:?} has no command; add one, or run it yourself with `reseal drive`", tool.name));
+                bindings = bindings.runner(tool.clone(), runner.clone().ok_or_else(missing)?);
+            }
+            if let Some(check) = &file.written.check {
+                let program = file.launcher().program(check.0.clone(), file.timeout(None));
+                bindings = bindings.check(move |answer| program.judge(answer));
+            }
+            Ok(bindings)
+        };
+        bind().map_err(|error| error.within(file.path.display()))
+    }
+
+    /// What a tool reaches, in words.
+    pub fn reach(&self, tool: &str) -> &str {
+        self.tools.iter().find(|bound| bound.tool.name == tool).map_or("a function inside the guest", |bound| &bound.reach)
+    }
+
+    /// The command that judges final answers.
+    pub fn check(&self) -> Option<&[String]> {
+        self.file.written.check.as_ref().map(|words| &words.0[..])
+    }
+}

@@ -1,0 +1,176 @@
+//! The agent file as people write it. An unknown key is an error, so a misspelt limit is never ignored.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use indexmap::IndexMap;
+use reseal_kernel::{Effect, Limit, Mode};
+use serde::{Deserialize, de::DeserializeOwned};
+use toml::{Spanned, Table, Value};
+
+use crate::{Builtin, Error, Result};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Written {
+    pub(super) name: String,
+    pub(super) prompt: String,
+    pub(super) mode: Mode,
+    /// A switch, or a table of planes.
+    pub(super) memory: Option<Spanned<Value>>,
+    pub(super) erasable: bool,
+    pub(super) builtins: Vec<Builtin>,
+    pub(super) folders: Option<Vec<PathBuf>>,
+    pub(super) programs: Option<Vec<String>>,
+    pub(super) check: Option<Words>,
+    pub(super) timeout_seconds: Option<Seconds>,
+    pub(super) model: Option<WrittenModel>,
+    pub(super) limits: BTreeMap<Limit, Spanned<Value>>,
+    pub(super) tools: Vec<Spanned<WrittenTool>>,
+    pub(super) mcp_servers: Option<PathBuf>,
+    pub(super) mcp: IndexMap<String, WrittenServer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum ProviderName {
+    OpenAi,
+    Anthropic,
+    Ollama,
+    Script,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenModel {
+    pub(super) provider: ProviderName,
+    pub(super) name: Option<String>,
+    pub(super) base_url: Option<String>,
+    pub(super) api_key_env: Option<String>,
+    pub(super) stream: Option<bool>,
+    pub(super) native_tools: Option<bool>,
+    pub(super) context_tokens: Option<std::num::NonZeroU64>,
+    pub(super) price: Option<WrittenPrice>,
+    pub(super) script: Option<PathBuf>,
+    pub(super) timeout_seconds: Option<Seconds>,
+    #[serde(default)]
+    pub(super) parameters: Table,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenPrice {
+    pub(super) input: f64,
+    pub(super) output: f64,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenTool {
+    pub(super) name: String,
+    #[serde(default)]
+    pub(super) description: String,
+    pub(super) effect: Option<Effect>,
+    pub(super) command: Option<Words>,
+    pub(super) wasm: Option<PathBuf>,
+    /// A table, or a string of JSON.
+    pub(super) parameters: Option<Value>,
+    pub(super) timeout_seconds: Option<Seconds>,
+    #[serde(default)]
+    pub(super) ask: bool,
+    pub(super) deduplicate: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenServer {
+    /// A list, or a program with `args` as in `mcpServers`.
+    pub(super) command: Option<Value>,
+    pub(super) args: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) url: Option<String>,
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) timeout_seconds: Option<Seconds>,
+    pub(super) effect: Option<Effect>,
+    pub(super) effects: BTreeMap<String, Effect>,
+    pub(super) ask: Vec<String>,
+    pub(super) tools: Option<Vec<String>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenPlane {
+    pub(super) read_only: bool,
+    pub(super) initial: Option<Table>,
+}
+
+/// A program and its arguments.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Words(pub(super) Vec<String>);
+
+impl TryFrom<Value> for Words {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let words = value.try_into::<Vec<String>>().ok().filter(|words| words.first().is_some_and(|program| !program.is_empty()));
+        words.map(Self).ok_or(r#"a command gets no shell, so write it as a list of strings, such as ["./pay.sh", "--fast"]"#)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Seconds(pub(super) std::time::Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        let fits = seconds > 0.0 && seconds <= 1e9;
+        fits.then(|| Self(std::time::Duration::from_secs_f64(seconds))).ok_or("timeout_seconds must be above 0, and at most 1000000000")
+    }
+}
+
+pub(super) fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+}
+
+/// The candidate that `wrong` is most likely a slip for.
+pub(super) fn nearest<'a>(wrong: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = candidates.map(|candidate| (strsim::jaro_winkler(&wrong.to_lowercase(), candidate), candidate));
+    scored.filter(|(score, _)| *score > 0.75).max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, candidate)| candidate)
+}
+
+/// Serde's words for a fault, with the nearest right name where one is misspelt.
+pub(super) fn explained(error: &toml::de::Error) -> String {
+    let message = error.message().trim();
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next().filter(|_| message.starts_with("unknown ")).and_then(|wrong| Some((wrong, nearest(wrong, quoted)?))) {
+        Some((wrong, right)) => format!("there is no `{wrong}` here; did you mean `{right}`?"),
+        None => message.into(),
+    }
+}
+
+/// The line itself is not quoted, since it may hold a key that was pasted by mistake.
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = line_at(text, offset);
+        let key = text.lines().nth(line - 1).and_then(|line| line.split_once('=')).map(|(key, _)| format!(", at {:.60}", key.trim()));
+        Error::new("agent_file", format!("line {line}{}: {}", key.unwrap_or_default(), explained(&error)))
+    })
+}
+
+/// A TOML value as JSON text, with its keys in their written order.
+pub(super) fn to_json(value: &Value) -> Result<String> {
+    use crate::json::{self, Object, Quoted};
+    Ok(match value {
+        Value::String(text) => Quoted(text).to_string(),
+        Value::Datetime(time) => Quoted(&time.to_string()).to_string(),
+        Value::Float(number) if !number.is_finite() => return Err(Error::new("agent_file", format!("JSON has no {number}; write a number"))),
+        Value::Float(number) => serde_json::Value::from(*number).to_string(),
+        Value::Integer(number) => number.to_string(),
+        Value::Boolean(switch) => switch.to_string(),
+        Value::Array(items) => json::list(items.iter().map(to_json).collect::<Result<Vec<_>>>()?),
+        Value::Table(table) => table.iter().try_fold(Object::new(), |object, (key, value)| to_json(value).map(|json| object.with(key, json)))?.to_string(),
+    })
+}

@@ -1,0 +1,132 @@
+//! The flags that every command takes, and what they open: the store, the engine, and a REF.
+
+use std::{
+    cell::OnceCell,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use clap::Args;
+use reseal::{Bundle, Engine, Error, Host, Notes, Result, Run, Snapshot, SqliteStore, Store};
+
+const BUNDLED: &str = "bundled";
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub(crate) struct App {
+    /// The folder that holds runs [default: $RESEAL_STORE, else .reseal]
+    #[arg(long, global = true, value_name = "PATH")]
+    store: Option<PathBuf>,
+    /// Print one JSON value on stdout
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// A guest to use in place of the stock one, or `bundled` for the one in a bundle
+    #[arg(long, global = true, value_name = "FILE")]
+    guest: Option<PathBuf>,
+    #[arg(skip)]
+    opened: OnceCell<Arc<dyn Store>>,
+    #[arg(skip)]
+    stock: Engine,
+}
+
+impl App {
+    fn folder(&self) -> Result<PathBuf> {
+        let from_environment = || std::env::var_os("RESEAL_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let folder = self.store.clone().or_else(from_environment).unwrap_or(".reseal".into());
+        match folder.to_string_lossy().split_once("://") {
+            Some((scheme, _)) => Err(Error::new("store", format!("this build has no store for {scheme}:// URLs; name a folder"))),
+            None => Ok(folder.clone()),
+        }
+    }
+
+    /// The store, made if there is none, with the engine for a run that has these notes.
+    pub(crate) fn host_for(&self, notes: &Notes) -> Result<Host> {
+        let store: Arc<dyn Store> = match self.opened.get() {
+            Some(store) => store.clone(),
+            None => Arc::new(SqliteStore::open(self.folder()?)?),
+        };
+        Ok(Host::new(self.opened.get_or_init(|| store).clone(), self.engine_for(notes)?))
+    }
+
+    pub(crate) fn host(&self) -> Result<Host> {
+        self.host_for(&Notes::default())
+    }
+
+    /// The store, if there is one. A command that only reads leaves none behind.
+    pub(crate) fn existing_host(&self) -> Result<Option<Host>> {
+        SqliteStore::exists(&self.folder()?).then(|| self.host()).transpose()
+    }
+
+    /// The host for a run that exists.
+    pub(crate) fn host_of(&self, run: &str) -> Result<Host> {
+        let folder = self.folder()?;
+        let no_store = || Error::new("not_found", format!("there is no run named {run:?}, and no store in {}; check --store", folder.display()));
+        self.host_for(&self.existing_host()?.ok_or_else(no_store)?.head(run)?.notes)
+    }
+
+    pub(crate) fn open_run(&self, name: &str) -> Result<Run> {
+        let mut run = self.host_of(name)?.run(name)?;
+        self.note_guest(run.notes_mut());
+        Ok(run)
+    }
+
+    fn guest_file(&self) -> Option<&Path> {
+        self.guest.as_deref().filter(|guest| *guest != BUNDLED)
+    }
+
+    /// Remembers `--guest`, so that later commands need not repeat it.
+    pub(crate) fn note_guest(&self, notes: &mut Notes) {
+        notes.guest_file = self.guest_file().and_then(|file| std::path::absolute(file).ok()).or(notes.guest_file.take());
+    }
+
+    pub(crate) fn engine_for(&self, notes: &Notes) -> Result<Engine> {
+        let remembered = notes.guest_file.as_deref().filter(|file| file.exists());
+        self.guest_file().or(remembered).map_or(Ok(self.stock.clone()), Engine::with_guest_file)
+    }
+
+    pub(crate) fn has_guest(&self) -> bool {
+        self.guest.is_some()
+    }
+
+    fn uses_bundled_guest(&self) -> bool {
+        self.guest.is_some() && self.guest_file().is_none()
+    }
+
+    pub(crate) fn open_bundle(&self, path: &Path) -> Result<Snapshot> {
+        let bundle = Bundle::open(path).map_err(|error| if error.is_bad_record() { error.within(path.display()) } else { error })?;
+        if !self.uses_bundled_guest() {
+            return Ok(bundle.snapshot(&self.engine_for(&Notes::default())?));
+        }
+        let no_guest = || Error::new("guest", format!("{} carries no guest; export it with --with-guest", path.display()));
+        let engine = Engine::with_guest(bundle.guest()?.ok_or_else(no_guest)?);
+        let guest = engine.guest_cid().map(|guest| guest.to_string()).unwrap_or_default();
+        crate::output::hint(format!("Using the bundled guest {guest}, sandboxed. The bundle's author chose it, and so its rules."));
+        Ok(bundle.snapshot(&engine))
+    }
+
+    /// Finds a REF.
+    pub(crate) fn find(&self, reference: &str) -> Result<Snapshot> {
+        let stepped = reference.rsplit_once('@').filter(|_| !Path::new(reference).exists());
+        let Some((name, step)) = stepped else { return self.find_head(reference) };
+        let step = step.parse().map_err(|_| Error::new("not_found", format!("{step:?} is no step; write a REF such as {name}@2")))?;
+        self.find_head(name)?.at(step)
+    }
+
+    fn find_head(&self, name: &str) -> Result<Snapshot> {
+        let (host, path) = (self.existing_host(), Path::new(name));
+        let is_run = |host: &Host| host.store().head(name).is_ok_and(|head| head.is_some());
+        // A bundle needs no store, not even a sound one.
+        if path.exists() && !path.is_dir() && !matches!(&host, Ok(Some(host)) if is_run(host)) {
+            return self.open_bundle(path);
+        }
+        let found = match host? {
+            Some(host) if host.store().head(name)?.is_some() => Some(self.host_of(name)?.snapshot(name)?),
+            Some(host) => host.find_root(name)?,
+            None => None,
+        };
+        if found.is_some() && self.uses_bundled_guest() {
+            return Err(Error::new("guest", "only a bundle file has a bundled guest; name one, or pass --guest FILE"));
+        }
+        found.ok_or_else(|| Error::new("not_found", format!("no run, bundle file or root matches {name:?}; `reseal runs` lists the runs")))
+    }
+}

@@ -1,0 +1,22 @@
+use reseal::{Result, kernel::{CallId, CallState}};
+
+use crate::{app::App, driving::Target, output::Exit};
+
+/// Let a call run, then go on
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal approve monday 2.0 --arguments '{\"cents\": 450}'")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    /// The call, such as 2.0. It may be left out when only one waits
+    call: Option<CallId>,
+    /// Run it with these arguments in place of the model's
+    #[arg(long, value_name = "JSON")]
+    arguments: Option<String>,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+self.target.decide(app, (self.call, CallState::Approval), |run, call| run.approve(call, self.arguments.as_deref()))
+    }
+}

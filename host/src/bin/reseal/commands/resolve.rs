@@ -1,0 +1,29 @@
+use reseal::{Resolution, Result, kernel::{CallId, CallState}};
+
+use crate::{app::App, driving::Target, output::Exit};
+
+/// Say what became of an unknown call, then go on
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal resolve monday --result \"receipt 17\"")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    /// The call, such as 2.0. It may be left out when only one waits
+    call: Option<CallId>,
+    /// It ran, with this result
+    #[arg(long, value_name = "TEXT", group = "outcome", allow_hyphen_values = true)]
+    result: Option<String>,
+    /// It failed, for this reason
+    #[arg(long, value_name = "TEXT", group = "outcome", allow_hyphen_values = true)]
+    failed: Option<String>,
+    /// Run it again, under the same key
+    #[arg(long, group = "outcome", required_unless_present_any = ["result", "failed"])]
+    retry: bool,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+let resolution = self.result.map(Resolution::Done).or(self.failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
+self.target.decide(app, (self.call, CallState::Unknown), |run, call| run.resolve(call, &resolution))
+    }
+}

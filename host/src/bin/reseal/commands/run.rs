@@ -1,0 +1,33 @@
+use std::path::PathBuf;
+
+use reseal::{AgentFile, Result};
+
+use crate::{app::App, driving::{self, Overrides}, output::Exit};
+
+/// Start a run and drive it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal run agent.toml \"Pay the baker.\" --name monday")]
+pub(crate) struct Arguments {
+    /// The agent file
+    agent: PathBuf,
+    /// The first input
+    message: String,
+    /// The run's name [default: made from the agent's]
+    #[arg(long, value_name = "RUN")]
+    name: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+let file = AgentFile::read(&self.agent)?;
+let notes = driving::notes_for(app, &file);
+let resolved = self.overrides.resolve(&file, &app.engine_for(&notes)?)?;
+let mut bindings = resolved.bindings()?;
+let host = app.host_for(&notes)?;
+let name = self.name.map_or_else(|| host.fresh_name(&resolved.stamp.spec.name), Ok)?;
+let mut run = host.start_with(&name, &resolved.stamp, notes, Some(&self.message))?;
+driving::drive(app, &mut run, &mut bindings)
+    }
+}

@@ -1,0 +1,164 @@
+//! What the commands that drive a run share: its agent file, its bindings, and how they end.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use reseal::{
+    AgentFile, Bindings, Choices, Engine, Error, Notes, Resolved, Result, Run,
+    kernel::{CallId, CallState, Mode, State, Status},
+};
+
+use crate::{
+    app::App,
+    output::{self, Exit},
+    report,
+    terminal::Terminal,
+};
+
+/// What beats the agent file when it is stamped.
+#[derive(Args, Default)]
+pub(crate) struct Overrides {
+    /// chat: only reads run. task: others need approval. auto: all run [default: $RESEAL_MODE, else the file's]
+    #[arg(long)]
+    pub(crate) mode: Option<Mode>,
+}
+
+impl Overrides {
+    pub(crate) fn is_set(&self) -> bool {
+        self.mode.is_some()
+    }
+
+    /// Resolves an agent file for stamping, and reports what will not be checked.
+    pub(crate) fn resolve<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Resolved<'a>> {
+        let mut choices = Choices::default();
+        choices.mode = self.mode.or_else(mode_of_environment);
+        let resolved = file.resolve(&choices, engine)?;
+        for keyword in resolved.stamp.unchecked(engine).map_err(|error| error.within(file.path().display()))? {
+            output::hint(format!("warning: not checked: {keyword}"));
+        }
+        Ok(resolved)
+    }
+}
+
+fn mode_of_environment() -> Option<Mode> {
+    let name = std::env::var_os("RESEAL_MODE").filter(|name| !name.is_empty())?;
+    Some(name.to_string_lossy().parse().unwrap_or_else(|_| {
+        output::hint(format!("warning: RESEAL_MODE is {name:?}, not chat, task or auto, so the mode is chat"));
+        Mode::Chat
+    }))
+}
+
+/// The notes of a run that takes its bindings from `file`.
+pub(crate) fn notes_for(app: &App, file: &AgentFile) -> Notes {
+    let mut notes = Notes::default();
+    notes.agent = Some(file.path().into());
+    app.note_guest(&mut notes);
+    notes
+}
+
+/// A run to go on with.
+#[derive(Args)]
+pub(crate) struct Target {
+    /// The run's name
+    pub(crate) run: String,
+    /// The agent file to take bindings from [default: the one that the run last used]
+    #[arg(long, value_name = "FILE")]
+    agent: Option<PathBuf>,
+}
+
+impl Target {
+    /// Checks the bindings, gives the run an event, and drives it. Without bindings nothing is sealed.
+    pub(crate) fn go_on(&self, app: &App, run: &mut Run, event: impl FnOnce(&mut Run) -> Result<()>) -> Result<Exit> {
+        let mut bindings = bind(app, run, self.agent.as_deref())?;
+        event(run)?;
+        drive(app, run, &mut bindings)
+    }
+
+    /// The same for a decision, which a run that `drive` began takes without going on.
+    pub(crate) fn decide(
+        &self,
+        app: &App,
+        (named, wanted): (Option<CallId>, CallState),
+        decision: impl FnOnce(&mut Run, CallId) -> Result<&Status>,
+    ) -> Result<Exit> {
+        let mut run = app.open_run(&self.run)?;
+        let call = named.map_or_else(|| only_call(run.status(), wanted), Ok)?;
+        if self.agent.is_some() || !run.notes_mut().driven {
+            return self.go_on(app, &mut run, |run| decision(run, call).map(drop));
+        }
+        decision(&mut run, call)?;
+        report::moved(app, &run).map(|()| Exit::Done)
+    }
+}
+
+/// The one call in the state `wanted`.
+pub(crate) fn only_call(status: &Status, wanted: CallState) -> Result<CallId> {
+    let waiting: Vec<CallId> = status.calls.iter().filter(|call| call.state == wanted).map(|call| call.id).collect();
+    let (wanted, ids) = (report::word(wanted), waiting.iter().map(CallId::to_string).collect::<Vec<_>>().join(", "));
+    match waiting[..] {
+        [only] => Ok(only),
+        [] => Err(Error::new("out_of_turn", format!("no call is in the state {wanted}; the run's status lists its open calls"))),
+        _ => Err(Error::new("ambiguous", format!("several calls are in the state {wanted}; name one of {ids}"))),
+    }
+}
+
+pub(crate) fn bind(app: &App, run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
+    let notes = run.notes_mut().clone();
+    let Some(path) = agent.or(notes.agent.as_deref().filter(|_| !notes.driven)) else {
+        let name = run.name();
+        return Err(Error::new("binding", match run.status().state {
+            State::Observed => format!("run {name} is someone else's conversation; go on with `reseal fork {name} NEW --agent FILE`"),
+            _ => format!("run {name} has no bindings for its model and tools; supply them with --agent FILE"),
+        }));
+    };
+    let file = AgentFile::read(path).map_err(|error| if agent.is_none() { error.within("pass --agent FILE if the agent file has moved") } else { error })?;
+    let resolved = file.resolve(&Choices::default(), &app.engine_for(&notes)?)?;
+    let bindings = resolved.bindings()?;
+    run.bind(&bindings)?;
+    let (stamped, written) = (run.spec(), &resolved.stamp.spec);
+    if stamped.prompt != written.prompt || (!stamped.model.is_empty() && stamped.model != written.model) {
+        output::hint("note: the run keeps the prompt and model that it stamped; `reseal fork --agent` takes up the file's changes");
+    }
+    let notes = run.notes_mut();
+    (notes.agent, notes.driven) = (Some(file.path().into()), false);
+    Ok(bindings)
+}
+
+/// Drives a run and prints its answer. Its status is left to the caller.
+pub(crate) fn answer(app: &App, run: &mut Run, bindings: &mut Bindings) -> Result<()> {
+    let mut terminal = Terminal::default();
+    let driven = run.drive(bindings, &mut terminal).cloned();
+    terminal.end_line();
+    let status = driven.map_err(|error| {
+        let (name, step) = (run.name(), run.status().step);
+        let next = match error.kind() {
+            "token_limit" => format!("They are stamped, so then go on with `reseal fork {name} NEW --agent FILE`, or try again with"),
+            _ => format!("Run {name} is safe at step {step}. Go on with"),
+        };
+        Error::new(error.kind().to_owned(), format!("{error}\n{next} `reseal resume {name}`."))
+    })?;
+    let is_new = |text: &&str| !app.json && status.state == State::Finished && !terminal.has_shown(text);
+    status.text.as_deref().filter(is_new).map_or(Ok(()), output::line)
+}
+
+pub(crate) fn drive(app: &App, run: &mut Run, bindings: &mut Bindings) -> Result<Exit> {
+    answer(app, run, bindings)?;
+    ending(app, run)
+}
+
+/// Prints the status of a run that was driven, and gives its exit status.
+pub(crate) fn ending(app: &App, run: &Run) -> Result<Exit> {
+    match app.json {
+        true => report::moved(app, run)?,
+        false => output::hint(report::status_text(Some(run.name()), run.status())),
+    }
+    Ok(exit_of(run.status()))
+}
+
+pub(crate) fn exit_of(status: &Status) -> Exit {
+    match status.state {
+        State::Approval | State::Unknown => Exit::Waits,
+        State::Halted => Exit::Halted,
+        _ => Exit::Done,
+    }
+}
