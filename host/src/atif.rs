@@ -33,20 +33,32 @@ pub(crate) fn read(trajectory: Raw<'_>) -> Result<Conversation, String> {
             message.set("reasoning_content", step.get("reasoning_content"));
         }
         let call = |call: Raw<'_>| {
-            let whole = json::tool_call(&call.get("tool_call_id").text(), &call.get("function_name").text(), &call.get("arguments").string_or_json());
+            let whole = json::tool_call(
+                &call.get("tool_call_id").text(),
+                &call.get("function_name").text(),
+                &call.get("arguments").string_or_json(),
+            );
             keeping(whole, without(call, &["tool_call_id", "function_name", "arguments"]))
         };
         if step.get("tool_calls").items().next().is_some() {
             message.set("tool_calls", json::list(step.get("tool_calls").items().map(call)));
         }
-        messages.push(keeping(message, without(step, &["step_id", "source", "message", "reasoning_content", "tool_calls", "observation"])));
+        messages.push(keeping(
+            message,
+            without(step, &["step_id", "source", "message", "reasoning_content", "tool_calls", "observation"]),
+        ));
         messages.extend(step.get("observation").get("results").items().map(|result| {
             let id = result.get("source_call_id");
             let rest = without(result, &["source_call_id", "content"]);
             let content = result.get("content").json().unwrap_or("\"\"");
             match id.exists() {
-                true => keeping(Object::new().with_text("role", "tool").with("tool_call_id", id).with("content", content), rest),
-                false => Object::new().with_text("role", "user").with("content", content).with("atif_observation", rest),
+                true => keeping(
+                    Object::new().with_text("role", "tool").with("tool_call_id", id).with("content", content),
+                    rest,
+                ),
+                false => {
+                    Object::new().with_text("role", "user").with("content", content).with("atif_observation", rest)
+                }
             }
         }));
     }
@@ -80,7 +92,8 @@ fn call(id: &str, name: &str, arguments: &str) -> Object {
 
 impl Steps {
     fn push(&mut self, entry: &LogEntry, source: &str, message: impl std::fmt::Display, rest: Object) {
-        let mut fields = Object::new().with("step_id", self.0.len() + 1).with_text("source", source).with("message", message);
+        let mut fields =
+            Object::new().with("step_id", self.0.len() + 1).with_text("source", source).with("message", message);
         fields.extend(Raw::parse(&rest.to_string()));
         let calls = fields.get("tool_calls").items().map(|call| call.get("tool_call_id").text()).collect();
         self.0.push(Step { fields: with_root(fields, entry.step, entry.root), calls, results: Vec::new() });
@@ -137,14 +150,22 @@ impl Steps {
                 let mut rest = Object::new();
                 entry.thinking.iter().for_each(|thinking| rest.set("reasoning_content", Quoted(thinking)));
                 if !entry.calls.is_empty() {
-                    rest.set("tool_calls", json::list(entry.calls.iter().map(|it| call(&it.id.to_string(), &it.name, &it.arguments))));
+                    rest.set(
+                        "tool_calls",
+                        json::list(entry.calls.iter().map(|it| call(&it.id.to_string(), &it.name, &it.arguments))),
+                    );
                 }
                 if let Some(usage) = entry.usage {
-                    rest.set("metrics", Object::new().with("prompt_tokens", usage.input).with("completion_tokens", usage.output));
+                    rest.set(
+                        "metrics",
+                        Object::new().with("prompt_tokens", usage.input).with("completion_tokens", usage.output),
+                    );
                 }
                 self.push(entry, "agent", Quoted(text), rest);
             }
-            ("result" | "resolve", Some(call)) if entry.text.is_some() => self.observe(entry, &call.to_string(), content(text)),
+            ("result" | "resolve", Some(call)) if entry.text.is_some() => {
+                self.observe(entry, &call.to_string(), content(text))
+            }
             ("result", _) => {}
             ("deny", Some(call)) => self.observe(entry, &call.to_string(), content(format!("Denied. {text}").trim())),
             (kind, call) => {
@@ -175,13 +196,17 @@ impl Snapshot {
         if !tools.is_empty() {
             agent.set("tool_definitions", json::list(tools));
         }
-        let mut trajectory = Object::new().with_text("schema_version", VERSION).with_text("session_id", &self.root.to_string());
+        let mut trajectory =
+            Object::new().with_text("schema_version", VERSION).with_text("session_id", &self.root.to_string());
         trajectory.extend(imported);
         let whole = |step: Step| match step.results.is_empty() {
             true => step.fields,
             false => step.fields.with("observation", Object::new().with("results", json::list(step.results))),
         };
-        let trajectory = trajectory.with_text("schema_version", VERSION).with("agent", agent).with("steps", json::list(steps.0.into_iter().map(whole)));
+        let trajectory = trajectory
+            .with_text("schema_version", VERSION)
+            .with("agent", agent)
+            .with("steps", json::list(steps.0.into_iter().map(whole)));
         Ok(with_root(trajectory, self.checkpoint()?.step, self.root).to_string())
     }
 }

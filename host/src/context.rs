@@ -61,7 +61,9 @@ impl Context {
         }
         context.extend(&plan.entries, source)?;
         match &spec.observed {
-            Some(envelope) => context.tools = Raw::parse(envelope).get("tools").items().map(|tool| tool.to_string()).collect(),
+            Some(envelope) => {
+                context.tools = Raw::parse(envelope).get("tools").items().map(|tool| tool.to_string()).collect()
+            }
             None if plan.entries.iter().any(|entry| matches!(entry, Entry::Observed(_))) => context.pair_calls(),
             None => {}
         }
@@ -85,7 +87,8 @@ impl Context {
                         self.note_gap();
                     }
                     let original = original.flatten().filter(|_| json.is_some());
-                    let json = self.name_calls(json.unwrap_or_else(|| json::message("assistant", ERASED).to_string()), *step);
+                    let json =
+                        self.name_calls(json.unwrap_or_else(|| json::message("assistant", ERASED).to_string()), *step);
                     Message { json, original, stale: *stale, error: false }
                 }
                 Entry::Result { call, content, error } => {
@@ -97,9 +100,18 @@ impl Context {
                 }
                 Entry::Observed(message) => {
                     let json = source.text(*message)?.filter(|json| Raw::parse(json).is_object());
-                    Message { json: json.unwrap_or_else(|| json::message("user", ERASED).to_string()), stale: true, ..Message::default() }
+                    Message {
+                        json: json.unwrap_or_else(|| json::message("user", ERASED).to_string()),
+                        stale: true,
+                        ..Message::default()
+                    }
                 }
-                _ => return Err(crate::Error::new("newer", "the guest planned a message that this host does not know; upgrade Reseal")),
+                _ => {
+                    return Err(crate::Error::new(
+                        "newer",
+                        "the guest planned a message that this host does not know; upgrade Reseal",
+                    ));
+                }
             };
             self.messages.push(message);
         }
@@ -142,7 +154,10 @@ impl Context {
         }
         let mut mended = Object::from(reply).with_text("role", "assistant");
         if !calls.is_empty() {
-            mended.set("tool_calls", json::list(calls.iter().map(|(call, id)| Object::from(*call).with("id", Quoted(id)))));
+            mended.set(
+                "tool_calls",
+                json::list(calls.iter().map(|(call, id)| Object::from(*call).with("id", Quoted(id)))),
+            );
         }
         mended.to_string()
     }
@@ -157,7 +172,8 @@ impl Context {
                 self.messages.push(orphan(&content(&message)));
                 continue;
             }
-            let recorded_ids: Vec<String> = Raw::parse(&message.json).get("tool_calls").items().map(|call| call.get("id").text()).collect();
+            let recorded_ids: Vec<String> =
+                Raw::parse(&message.json).get("tool_calls").items().map(|call| call.get("id").text()).collect();
             if recorded_ids.is_empty() {
                 self.messages.push(message);
                 continue;
@@ -166,7 +182,8 @@ impl Context {
             self.messages.push(message);
             let mut results: Vec<Message> = std::iter::from_fn(|| messages.next_if(is_result)).collect();
             for (recorded, (id, name)) in recorded_ids.iter().zip(&self.calls) {
-                let at = results.iter().position(|result| Raw::parse(&result.json).get("tool_call_id").text() == *recorded);
+                let at =
+                    results.iter().position(|result| Raw::parse(&result.json).get("tool_call_id").text() == *recorded);
                 self.messages.push(match at.map(|at| results.remove(at)) {
                     Some(result) if recorded == id => result,
                     Some(result) => tool_message(id, name, &content(&result)).into(),
@@ -179,7 +196,11 @@ impl Context {
 }
 
 fn tool_message(id: &str, name: &str, content: &str) -> Object {
-    Object::new().with_text("role", "tool").with_text("tool_call_id", id).with_text("name", name).with_text("content", content)
+    Object::new()
+        .with_text("role", "tool")
+        .with_text("tool_call_id", id)
+        .with_text("name", name)
+        .with_text("content", content)
 }
 
 fn orphan(content: &str) -> Message {

@@ -89,7 +89,9 @@ impl Snapshot {
     pub fn to_openai(&self) -> Result<String> {
         let transcript = self.transcript()?;
         Ok(match self.spec()?.observed {
-            Some(envelope) => Object::from(Raw::parse(&envelope)).with("messages", transcript.messages_json()).to_string(),
+            Some(envelope) => {
+                Object::from(Raw::parse(&envelope)).with("messages", transcript.messages_json()).to_string()
+            }
             None => transcript.to_json(),
         })
     }

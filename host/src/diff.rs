@@ -33,7 +33,10 @@ impl Change {
         let by_name = |spec: &Spec| {
             let mut described = Object::from(Raw::parse(&describe(spec)));
             for key in ["tools", "planes"] {
-                let named = described.get(key).items().fold(Object::new(), |named, item| named.with(&item.get("name").text(), item));
+                let named = described
+                    .get(key)
+                    .items()
+                    .fold(Object::new(), |named, item| named.with(&item.get("name").text(), item));
                 described.set(key, named);
             }
             described.to_string()
@@ -57,9 +60,12 @@ impl Change {
                 changes.push(Self::new(&pointer, from.json(), to.json()));
                 continue;
             }
-            let mut members: IndexMap<String, [Raw<'_>; 2]> = from.members().map(|(key, value)| (key, [value, Raw::default()])).collect();
+            let mut members: IndexMap<String, [Raw<'_>; 2]> =
+                from.members().map(|(key, value)| (key, [value, Raw::default()])).collect();
             to.members().for_each(|(key, value)| members.entry(key).or_default()[1] = value);
-            let inner = |(key, [from, to]): (String, _)| (format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), from, to);
+            let inner = |(key, [from, to]): (String, [_; 2])| {
+                (format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), from, to)
+            };
             pending.extend(members.into_iter().rev().map(inner));
         }
         changes
@@ -75,14 +81,23 @@ impl std::fmt::Display for Change {
 
 /// An agent as JSON for people, with every limit written out.
 pub fn describe(spec: &Spec) -> String {
-    let nested = |text: &str| json::minify(text).unwrap_or_else(|_| if text.is_empty() { "null".into() } else { Quoted(text).to_string() });
+    let nested = |text: &str| {
+        json::minify(text).unwrap_or_else(|_| if text.is_empty() { "null".into() } else { Quoted(text).to_string() })
+    };
     let written = serde_json::to_string(spec).unwrap_or_default();
     let written = Raw::parse(&written);
     let tools = written.get("tools").items().zip(&spec.tools).map(|(written, tool)| {
         let described = Object::from(written).with("parameters", nested(&tool.parameters));
-        if let Place::Module(module) = tool.place { described.with_text("place", &format!("module {}", module.cid())) } else { described }
+        if let Place::Module(module) = tool.place {
+            described.with_text("place", &format!("module {}", module.cid()))
+        } else {
+            described
+        }
     });
-    let planes = written.get("planes").items().map(|plane| Object::from(plane).with("initial", nested(&plane.get("initial").text())));
+    let planes = written
+        .get("planes")
+        .items()
+        .map(|plane| Object::from(plane).with("initial", nested(&plane.get("initial").text())));
     let limits = Limit::ALL.iter().fold(Object::new(), |limits, &limit| {
         limits.with(limit.name(), spec.limits.get(limit).map_or("null".into(), |value| limit.show(value)))
     });
@@ -121,10 +136,14 @@ impl Snapshot {
         let theirs: std::collections::HashSet<Cid> = other.source().chain(other.root, 0)?.into_iter().collect();
         let common_root = self.source().chain(self.root, 0)?.into_iter().rfind(|root| theirs.contains(root));
         let common_step = common_root.map(|root| self.source().checkpoint(root)).transpose()?.map(|common| common.step);
-        let after = |side: &Self| side.log(common_step.unwrap_or(0))?.skip(common_step.is_some().into()).collect::<Result<Vec<_>>>();
+        let after = |side: &Self| {
+            side.log(common_step.unwrap_or(0))?.skip(common_step.is_some().into()).collect::<Result<Vec<_>>>()
+        };
         let (mut left, mut right) = (after(self)?, after(other)?);
         if common_step.is_none() {
-            let says_same = |(ours, theirs): &(&LogEntry, &LogEntry)| ours.step == 0 || **ours == LogEntry { root: ours.root, ..(*theirs).clone() };
+            let says_same = |(ours, theirs): &(&LogEntry, &LogEntry)| {
+                ours.step == 0 || **ours == LogEntry { root: ours.root, ..(*theirs).clone() }
+            };
             let same = left.iter().zip(&right).take_while(says_same).count();
             (left, right) = (left.split_off(same), right.split_off(same));
         }

@@ -50,7 +50,9 @@ impl Bindings {
 
     fn runner_of(&self, call: &Call) -> Result<&dyn Runner> {
         let found = self.tools.iter().find(|(tool, _)| tool.name == call.name).map(|(_, runner)| &**runner);
-        found.ok_or_else(|| Error::new("binding", format!("tool {:?} is not registered; register it, then resume", call.name)))
+        found.ok_or_else(|| {
+            Error::new("binding", format!("tool {:?} is not registered; register it, then resume", call.name))
+        })
     }
 }
 
@@ -96,13 +98,21 @@ impl Run {
     /// Checks that `bindings` are exactly what the run stamped. Nothing runs.
     pub fn bind(&mut self, bindings: &Bindings) -> Result<()> {
         if self.spec().observed.is_some() {
-            return Err(Error::new("out_of_turn", "this run is someone else's conversation; fork it with --agent to go on"));
+            return Err(Error::new(
+                "out_of_turn",
+                "this run is someone else's conversation; fork it with --agent to go on",
+            ));
         }
         if self.spec().check && bindings.check.is_none() {
-            return Err(Error::new("binding", "the run stamped a check, and none is given; put it back, or fork the run with --agent"));
+            return Err(Error::new(
+                "binding",
+                "the run stamped a check, and none is given; put it back, or fork the run with --agent",
+            ));
         }
         self.bind_tools(bindings.tools()).map_err(|error| match error.kind() {
-            "binding" => Error::new("binding", format!("{error}. Put the tool back as it was, or fork the run with --agent")),
+            "binding" => {
+                Error::new("binding", format!("{error}. Put the tool back as it was, or fork the run with --agent"))
+            }
             _ => error,
         })
     }
@@ -112,11 +122,13 @@ impl Run {
         self.claim()?;
         self.bind(bindings)?;
         loop {
-            let status = self.status();
+            let status = self.status().clone();
             let ready: Vec<Call> = status.calls.iter().filter(|call| call.state == CallState::Ready).cloned().collect();
             match status.state {
                 // Even in a halted run: a released call that is not started now is lost.
-                _ if !ready.is_empty() => self.run_calls(&ready[..ready.len().min(READS_AT_ONCE)], bindings, observer)?,
+                _ if !ready.is_empty() => {
+                    self.run_calls(&ready[..ready.len().min(READS_AT_ONCE)], bindings, observer)?
+                }
                 State::Model => self.ask_model(bindings, observer)?,
                 State::Check if let Some(check) = &mut bindings.check => {
                     let (passed, output) = check(status.text.as_deref().unwrap_or_default())?;
@@ -149,7 +161,9 @@ impl Run {
     }
 
     fn ask_person(&mut self, observer: &mut dyn Observer) -> Result<bool> {
-        let Some(call) = self.status().calls.iter().find(|call| call.state == CallState::Approval).cloned() else { return Ok(false) };
+        let Some(call) = self.status().calls.iter().find(|call| call.state == CallState::Approval).cloned() else {
+            return Ok(false);
+        };
         let decided = match observer.decide(&call) {
             None => return Ok(false),
             Some(Decision::Approve(arguments)) => self.approve(call.id, arguments.as_deref()),
@@ -178,8 +192,14 @@ impl Run {
             }
         };
         std::thread::scope(|scope| {
-            let others: Vec<_> = calls.iter().zip(&runners).skip(1).map(|(call, runner)| scope.spawn(move || attempt(call, *runner))).collect();
-            let others = others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let others: Vec<_> = calls
+                .iter()
+                .zip(&runners)
+                .skip(1)
+                .map(|(call, runner)| scope.spawn(move || attempt(call, *runner)))
+                .collect();
+            let others =
+                others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             let outcomes = std::iter::once(attempt(&calls[0], runners[0])).chain(others);
             calls.iter().zip(outcomes).try_for_each(|(call, outcome)| self.settle(call, outcome, observer))
         })

@@ -59,7 +59,10 @@ impl Host {
             match found.cid.codec() {
                 Codec::Raw => plan.blocks.push(found),
                 Codec::DagCbor if matches!(target, Target::Block(_)) => {
-                    plan.obstacles.push(format!("block {} is structured, and only payloads can be erased; `rm` the run instead", found.cid));
+                    plan.obstacles.push(format!(
+                        "block {} is structured, and only payloads can be erased; `rm` the run instead",
+                        found.cid
+                    ));
                 }
                 Codec::DagCbor => {}
             }
@@ -67,14 +70,17 @@ impl Host {
         let doomed: HashSet<Cid> = plan.blocks.iter().map(|found| found.cid).collect();
         for head in self.store.heads()? {
             let held = if head.name == run { plan.blocks.clone() } else { find(source, head.root, target)? };
-            let (shared, own): (Vec<_>, Vec<_>) = held.iter().filter(|it| it.cid.codec() == Codec::Raw).partition(|it| doomed.contains(&it.cid));
+            let (shared, own): (Vec<_>, Vec<_>) =
+                held.iter().filter(|it| it.cid.codec() == Codec::Raw).partition(|it| doomed.contains(&it.cid));
             plan.also_in.extend((!own.is_empty()).then(|| head.name.clone()));
             if !shared.is_empty() {
                 let needs = needs(source, &source.checkpoint(head.root)?)?;
-                let mut remedies: Vec<_> = needs.iter().filter(|(cid, _)| doomed.contains(cid)).map(|(_, remedy)| *remedy).collect();
+                let mut remedies: Vec<_> =
+                    needs.iter().filter(|(cid, _)| doomed.contains(cid)).map(|(_, remedy)| *remedy).collect();
                 remedies.sort_unstable();
                 remedies.dedup();
-                plan.obstacles.extend(remedies.iter().map(|remedy| format!("run {} still needs it: {remedy}", head.name)));
+                plan.obstacles
+                    .extend(remedies.iter().map(|remedy| format!("run {} still needs it: {remedy}", head.name)));
                 plan.runs.push(head.name);
             }
         }
@@ -111,7 +117,12 @@ fn find(source: &dyn Source, root: Cid, target: &Target) -> Result<Vec<Found>> {
                 Target::Block(cid) => *cid == link.cid,
                 Target::Text(text) => holds(block.bytes(), text),
             };
-            found.extend(matches.then(|| Found { cid: link.cid, step, kind: event.kind(), bytes: block.bytes().len() as u64 }));
+            found.extend(matches.then(|| Found {
+                cid: link.cid,
+                step,
+                kind: event.kind(),
+                bytes: block.bytes().len() as u64,
+            }));
             Ok(())
         })?;
     }
@@ -132,8 +143,13 @@ fn holds(bytes: &[u8], wanted: &str) -> bool {
 /// Resolves JSON's escapes wherever they stand, since broken JSON can hold the text too.
 fn unescape(text: &str) -> String {
     static ESCAPES: std::sync::OnceLock<Option<regex_lite::Regex>> = std::sync::OnceLock::new();
-    let Some(escapes) = ESCAPES.get_or_init(|| regex_lite::Regex::new(r#"(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+"#).ok()) else { return text.into() };
-    escapes.replace_all(text, |run: &regex_lite::Captures<'_>| Raw::parse(&format!("\"{}\"", &run[0])).text()).into_owned()
+    let Some(escapes) = ESCAPES.get_or_init(|| regex_lite::Regex::new(r#"(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+"#).ok())
+    else {
+        return text.into();
+    };
+    escapes
+        .replace_all(text, |run: &regex_lite::Captures<'_>| Raw::parse(&format!("\"{}\"", &run[0])).text())
+        .into_owned()
 }
 
 /// The payloads that a head reads to go on, each with what frees it.
@@ -146,6 +162,8 @@ fn needs(source: &dyn Source, head: &Checkpoint) -> Result<BTreeMap<Cid, &'stati
     let open = "it is in a reply of the episode under way, so first finish or `cancel` that";
     let turn = head.turn.iter().filter(|_| head.phase != Phase::Finished);
     let payloads = turn.flat_map(|turn| turn.open.iter().filter_map(|call| call.edited).chain([turn.reply]));
-    needs.extend(payloads.chain(head.failures.as_ref().map(|failures| failures.reply)).map(|payload| (payload.cid(), open)));
+    needs.extend(
+        payloads.chain(head.failures.as_ref().map(|failures| failures.reply)).map(|payload| (payload.cid(), open)),
+    );
     Ok(needs)
 }

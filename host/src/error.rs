@@ -39,7 +39,10 @@ impl Error {
 
     /// A failure to read or write `path`.
     pub fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self {
-        Self::new("io", format!("cannot {action} {}: {cause}; check the path, its permissions and the free space", path.display()))
+        Self::new(
+            "io",
+            format!("cannot {action} {}: {cause}; check the path, its permissions and the free space", path.display()),
+        )
     }
 
     pub(crate) fn missing(cid: Cid) -> Self {

@@ -5,7 +5,8 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, CallId, Cid, Event, Spec, State};
 
 use crate::{
-    Bundle, Claims, Engine, Error, Head, Notes, Result, Run, Snapshot, Source, SqliteStore, Store, Trust, engine::Kernel,
+    Bundle, Claims, Engine, Error, Head, Notes, Result, Run, Snapshot, Source, SqliteStore, Store, Trust,
+    engine::Kernel,
 };
 
 const NAME_BYTES_MAX: usize = 200;
@@ -90,7 +91,9 @@ impl Host {
 
     /// The head of a run.
     pub fn head(&self, name: &str) -> Result<Head> {
-        self.store.head(name)?.ok_or_else(|| Error::new("not_found", format!("there is no run named {name:?}; `reseal runs` lists them")))
+        self.store
+            .head(name)?
+            .ok_or_else(|| Error::new("not_found", format!("there is no run named {name:?}; `reseal runs` lists them")))
     }
 
     /// Opens a run to move it. No other process can until the run is dropped.
@@ -114,7 +117,12 @@ impl Host {
     /// Finds a checkpoint by its root, or by a unique prefix of that.
     pub fn find_root(&self, prefix: &str) -> Result<Option<Snapshot>> {
         let roots = match prefix.parse::<Cid>() {
-            Ok(root) => Vec::from_iter(self.store.block(root)?.and_then(|block| block.decode::<reseal_kernel::Checkpoint>().ok()).map(|_| root)),
+            Ok(root) => Vec::from_iter(
+                self.store
+                    .block(root)?
+                    .and_then(|block| block.decode::<reseal_kernel::Checkpoint>().ok())
+                    .map(|_| root),
+            ),
             Err(_) => self.store.roots_starting_with(prefix)?,
         };
         if roots.len() > 1 {
@@ -205,7 +213,12 @@ impl Run {
 }
 
 fn settled_call(event: &Event) -> Option<CallId> {
-    event.call().filter(|_| !matches!(event, Event::Approve { .. } | Event::Deny { .. } | Event::Resolve { outcome: reseal_kernel::Outcome::Retry, .. }))
+    event.call().filter(|_| {
+        !matches!(
+            event,
+            Event::Approve { .. } | Event::Deny { .. } | Event::Resolve { outcome: reseal_kernel::Outcome::Retry, .. }
+        )
+    })
 }
 
 /// Goes back to just before the first result that is to be replaced, and lists the events that
@@ -235,7 +248,10 @@ fn is_name_character(character: char) -> bool {
 }
 
 pub(crate) fn check_name(name: &str) -> Result<()> {
-    if name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.chars().all(is_name_character) && name.len() <= NAME_BYTES_MAX {
+    if name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(is_name_character)
+        && name.len() <= NAME_BYTES_MAX
+    {
         return Ok(());
     }
     let rule = format!("start with a letter or digit, and go on with those or . _ - up to {NAME_BYTES_MAX} characters");

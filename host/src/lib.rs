@@ -78,11 +78,14 @@ pub use sign::{Signature, Signers};
 pub use snapshot::Snapshot;
 pub use source::{Erasure, Source};
 pub use store::{Claim, Claims, Freed, Head, Notes, SqliteStore, Store};
-pub use tools::{Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace, end_commands_and_exit};
+pub use tools::{
+    Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace, end_commands_and_exit,
+};
 pub use verify::{Trust, Verdict};
 
 fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|cause| Error::new("io", format!("the system gives no random bytes: {cause}")))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| Error::new("io", format!("the system gives no random bytes: {cause}")))?;
     Ok(bytes)
 }

@@ -1,7 +1,8 @@
 //! A chain, read as a conversation.
 
 use reseal_kernel::{
-    Agent, Blocks, CallId, Checkpoint, Cid, Code, Effect, Event, Finish, LocalTools, Mode, Note, Outcome, Payload, Role, Spec, Tool, Usage,
+    Agent, Blocks, CallId, Checkpoint, Cid, Code, Effect, Event, Finish, LocalTools, Mode, Note, Outcome, Payload,
+    Role, Spec, Tool, Usage,
 };
 use serde::Serialize;
 
@@ -73,7 +74,11 @@ pub struct LogNote {
 }
 
 fn worded(note: &Note, reply_step: u64, body: &str) -> LogNote {
-    LogNote { call: note.call.map(|index| CallId { step: reply_step, index }), code: note.code, text: note.code.frame().join(body) }
+    LogNote {
+        call: note.call.map(|index| CallId { step: reply_step, index }),
+        code: note.code,
+        text: note.code.frame().join(body),
+    }
 }
 
 impl LogEntry {
@@ -81,7 +86,8 @@ impl LogEntry {
         let message = Raw::parse(&json);
         let text = if message.exists() { message.get("content").content_text() } else { json.clone() };
         self.text = Some(text).filter(|text| !text.is_empty());
-        self.thinking = message.get("reasoning_content").or(message.get("reasoning")).string().filter(|text| !text.is_empty());
+        self.thinking =
+            message.get("reasoning_content").or(message.get("reasoning")).string().filter(|text| !text.is_empty());
         self.calls.extend((0..).zip(message.get("tool_calls").items()).map(|(index, call)| LogCall {
             id: CallId { step: self.step, index },
             name: call.get("function").get("name").text(),
@@ -101,10 +107,16 @@ impl Judge {
     fn new(envelope: &str) -> Option<Self> {
         let tool = |tool: Raw<'_>| {
             let function = tool.get("function").or(tool);
-            Tool::new(&function.get("name").text(), "", function.get("parameters").json().unwrap_or("true"), Effect::Read)
+            Tool::new(
+                &function.get("name").text(),
+                "",
+                function.get("parameters").json().unwrap_or("true"),
+                Effect::Read,
+            )
         };
         let (mut spec, mut blocks) = (Spec::default(), Blocks::new());
-        (spec.mode, spec.planes, spec.tools) = (Mode::Auto, Vec::new(), Raw::parse(envelope).get("tools").items().map(tool).collect());
+        (spec.mode, spec.planes, spec.tools) =
+            (Mode::Auto, Vec::new(), Raw::parse(envelope).get("tools").items().map(tool).collect());
         let mut agent = Agent::create(&spec, &mut blocks).ok()?;
         let sealed = agent.feed(Event::Input { text: blocks.put("") }, &blocks).ok()?;
         blocks.extend(sealed.blocks);
@@ -114,7 +126,8 @@ impl Judge {
     fn notes(&self, entry: &LogEntry) -> Option<Vec<LogNote>> {
         let mut blocks = self.blocks.clone();
         let mut agent = Agent::restore(self.root, &blocks, LocalTools::new()).ok()?;
-        let reply = Event::Reply { message: blocks.put(&entry.message), finish: Finish::Stop, usage: None, original: None };
+        let reply =
+            Event::Reply { message: blocks.put(&entry.message), finish: Finish::Stop, usage: None, original: None };
         let sealed = agent.feed(reply, &blocks).ok()?;
         blocks.extend(sealed.blocks);
         let body = |note: &Note| note.body.and_then(|body| blocks.text(&body).ok()).unwrap_or_default();
@@ -147,11 +160,26 @@ impl Snapshot {
         let text = |payload: Payload| text_of(self.source(), payload);
         let (role, thinking, calls, usage, notes, message) = Default::default();
         let (root, kind, call, halt) = (self.root, event.kind(), event.call(), halt.map(|halt| halt.to_string()));
-        let mut entry = LogEntry { step, root, kind, role, call, text: None, thinking, calls, error: false, usage, notes, halt, message };
+        let mut entry = LogEntry {
+            step,
+            root,
+            kind,
+            role,
+            call,
+            text: None,
+            thinking,
+            calls,
+            error: false,
+            usage,
+            notes,
+            halt,
+            message,
+        };
         match event {
             Event::Start | Event::Amend { .. } => {
                 let prompt = self.spec().map(|spec| spec.prompt);
-                let prompt = prompt.or_else(|error| if error.kind() == "erased" { Ok(ERASED.into()) } else { Err(error) })?;
+                let prompt =
+                    prompt.or_else(|error| if error.kind() == "erased" { Ok(ERASED.into()) } else { Err(error) })?;
                 entry.text = Some(prompt).filter(|prompt| !prompt.is_empty());
             }
             Event::Reply { message, usage, .. } => {
@@ -167,7 +195,9 @@ impl Snapshot {
             | Event::Approve { arguments: Some(said), .. }
             | Event::Deny { reason: Some(said), .. }
             | Event::Resolve { outcome: Outcome::Done(said), .. } => entry.text = Some(text(said)?),
-            Event::Resolve { outcome: Outcome::Failed(why), .. } => (entry.text, entry.error) = (Some(text(why)?), true),
+            Event::Resolve { outcome: Outcome::Failed(why), .. } => {
+                (entry.text, entry.error) = (Some(text(why)?), true)
+            }
             Event::Result { content, error, .. } => (entry.text, entry.error) = (Some(text(content)?), error),
             Event::Check { passed, output } => (entry.text, entry.error) = (Some(text(output)?), !passed),
             Event::Grant { limit, amount } => entry.text = Some(format!("{limit} + {}", limit.show(amount))),
@@ -184,7 +214,10 @@ impl Snapshot {
     /// The steps that changed the value at a JSON Pointer into memory, each with the change.
     pub fn memory_changes(&self, pointer: &str) -> Result<Vec<(LogEntry, Change)>> {
         if !pointer.is_empty() && !pointer.starts_with('/') {
-            return Err(Error::new("usage", format!("{pointer:?} is no JSON Pointer; write one such as /intents/goal")));
+            return Err(Error::new(
+                "usage",
+                format!("{pointer:?} is no JSON Pointer; write one such as /intents/goal"),
+            ));
         }
         let (mut changes, mut memory, mut value) = (Vec::new(), None, None);
         for root in self.source().chain(self.root, 0)? {

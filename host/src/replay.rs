@@ -89,7 +89,9 @@ impl Replayer<'_> {
             Some(known) if known.0 == checkpoint.definition => known,
             other => other.insert((checkpoint.definition, self.kernel.spec(checkpoint.definition, source)?)),
         };
-        let (true, Some(parent)) = (spec.tools.iter().any(|tool| matches!(tool.place, Place::Module(_))), checkpoint.parent) else {
+        let (true, Some(parent)) =
+            (spec.tools.iter().any(|tool| matches!(tool.place, Place::Module(_))), checkpoint.parent)
+        else {
             return Ok(Finding::Follows);
         };
         let calls = self.snapshot.at_root(parent).status()?.calls;
@@ -98,7 +100,9 @@ impl Replayer<'_> {
         let (Some(call), Some(Place::Module(module))) = (call, place) else { return Ok(Finding::Follows) };
         let tool = match self.modules.entry(module.cid()) {
             std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(slot) => slot.insert(WasmTool::new(module.content(&source.require(module.cid())?)?)?),
+            std::collections::hash_map::Entry::Vacant(slot) => {
+                slot.insert(WasmTool::new(module.content(&source.require(module.cid())?)?)?)
+            }
         };
         let replayed = crate::Runner::run(tool, call, spec.limits.allowed(Limit::ResultBytes));
         let recorded = match checkpoint.event {

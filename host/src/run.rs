@@ -5,7 +5,8 @@ use std::{sync::Arc, time::SystemTime};
 use reseal_kernel::{Block, CallId, Cid, Event, Limit, Outcome, Payload, Spec, Status};
 
 use crate::{
-    Claim, Claims, Context, Error, Head, Host, Notes, Reply, Result, Snapshot, Source, Stamp, engine::Kernel, host::check_name, source::Staged,
+    Claim, Claims, Context, Error, Head, Host, Notes, Reply, Result, Snapshot, Source, Stamp, engine::Kernel,
+    host::check_name, source::Staged,
 };
 
 /// A run, and the sole right to move it.
@@ -31,7 +32,13 @@ pub struct Run {
 fn new_head(host: &Host, name: &str, root: Cid, mut notes: Notes) -> Result<Head> {
     check_name(name)?;
     notes.guest = host.engine.guest_cid();
-    Ok(Head { name: name.into(), id: data_encoding::HEXLOWER.encode(&crate::random::<16>()?), root, generation: 0, notes })
+    Ok(Head {
+        name: name.into(),
+        id: data_encoding::HEXLOWER.encode(&crate::random::<16>()?),
+        root,
+        generation: 0,
+        notes,
+    })
 }
 
 impl Run {
@@ -39,7 +46,19 @@ impl Run {
         let status = kernel.status(&head.id, &staged)?;
         let spec = Arc::new(kernel.spec(status.definition, &staged)?);
         let head_block = <dyn Source>::require(&staged, head.root)?;
-        Ok(Self { host: host.clone(), kernel, head, stored: false, head_block, status, spec, staged, claim: None, in_doubt: false, context: None })
+        Ok(Self {
+            host: host.clone(),
+            kernel,
+            head,
+            stored: false,
+            head_block,
+            status,
+            spec,
+            staged,
+            claim: None,
+            in_doubt: false,
+            context: None,
+        })
     }
 
     pub(crate) fn stage_start(host: &Host, name: &str, agent: &Stamp, notes: Notes) -> Result<Self> {
@@ -131,7 +150,9 @@ impl Run {
         let context = Context::splice(earlier, &plan, &self.spec, &self.staged)?;
         // A plan can only be extended from a root with nothing pending.
         let root = match plan.pending.first() {
-            Some(reseal_kernel::Entry::Assistant { step, .. }) => <dyn Source>::seek(&*self.host.store, self.head.root, step.saturating_sub(1))?,
+            Some(reseal_kernel::Entry::Assistant { step, .. }) => {
+                <dyn Source>::seek(&*self.host.store, self.head.root, step.saturating_sub(1))?
+            }
             _ => self.head.root,
         };
         Ok(&self.context.insert((root, context)).1)
@@ -149,7 +170,8 @@ impl Run {
     /// Seals an event without storing it.
     pub(crate) fn stage(&mut self, event: Event, payloads: Vec<Block>) -> Result<()> {
         // The kernel judges an oversize payload by its size, so it need not enter the guest.
-        let read = event.reads().filter(|payload| payload.content_bytes() <= self.spec.limits.allowed(Limit::ReplyBytes));
+        let read =
+            event.reads().filter(|payload| payload.content_bytes() <= self.spec.limits.allowed(Limit::ReplyBytes));
         let read = read.and_then(|payload| payloads.iter().find(|block| block.cid() == payload.cid())).cloned();
         let held = self.staged.blocks.len();
         self.staged.add(read.clone());
@@ -189,12 +211,17 @@ impl Run {
     }
 
     /// Stores `earlier` and all that is staged, and moves the head.
-    pub(crate) fn commit_after(&mut self, earlier: &mut dyn Iterator<Item = Result<Block>>, claims: &Claims) -> Result<()> {
+    pub(crate) fn commit_after(
+        &mut self,
+        earlier: &mut dyn Iterator<Item = Result<Block>>,
+        claims: &Claims,
+    ) -> Result<()> {
         let staged = std::mem::replace(&mut self.staged, Staged::over(self.host.store.clone()));
         if !self.stored {
             // A run that is being driven has this name, which is the better thing to say.
             let claim = self.host.store.claim(&self.head.name);
-            self.claim = if matches!(self.host.store.head(&self.head.name), Ok(Some(_))) { claim.ok() } else { Some(claim?) };
+            self.claim =
+                if matches!(self.host.store.head(&self.head.name), Ok(Some(_))) { claim.ok() } else { Some(claim?) };
         }
         self.head.generation += u64::from(self.stored);
         self.head.notes.updated = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
@@ -240,9 +267,11 @@ impl Run {
         if let Some(size) = reply.oversize {
             return self.feed(Event::OversizeReply { size, usage }, Vec::new());
         }
-        let message = crate::json::minify(&reply.message).map_err(|fault| Error::new("event", format!("the reply is {fault}")))?;
+        let message = crate::json::minify(&reply.message)
+            .map_err(|fault| Error::new("event", format!("the reply is {fault}")))?;
         let (message, block) = self.payload(message.as_bytes())?;
-        let (original, kept) = reply.original.as_ref().map(|original| self.payload(original.as_bytes())).transpose()?.unzip();
+        let (original, kept) =
+            reply.original.as_ref().map(|original| self.payload(original.as_bytes())).transpose()?.unzip();
         self.feed(Event::Reply { message, finish, usage, original }, [block].into_iter().chain(kept).collect())
     }
 

@@ -22,19 +22,28 @@ pub struct Signature(String);
 impl Signature {
     /// Signs `root` with the OpenSSH private key in a file. `passphrase` is asked only if it is needed.
     pub fn make(root: Cid, key_file: &Path, passphrase: impl FnOnce() -> Result<String>) -> Result<Self> {
-        let unusable = |why: &str, cause: ssh_key::Error| Error::new("key", format!("the key in {} {why} ({cause})", key_file.display()));
+        let unusable = |why: &str, cause: ssh_key::Error| {
+            Error::new("key", format!("the key in {} {why} ({cause})", key_file.display()))
+        };
         let text = text_file::read(key_file, FILE_BYTES_MAX)?;
-        let mut key = PrivateKey::from_openssh(text.trim()).map_err(|cause| unusable("is not an OpenSSH private key; name the file without .pub", cause))?;
+        let mut key = PrivateKey::from_openssh(text.trim())
+            .map_err(|cause| unusable("is not an OpenSSH private key; name the file without .pub", cause))?;
         if key.is_encrypted() {
             key = key.decrypt(passphrase()?).map_err(|cause| unusable("did not open; check the passphrase", cause))?;
         }
-        let signed = key.sign(NAMESPACE, HashAlg::Sha512, statement(root).as_bytes()).and_then(|signature| signature.to_pem(LineEnding::LF));
-        signed.map(Self).map_err(|cause| unusable("cannot sign here; sign with `ssh-keygen -Y sign` and pass --attach", cause))
+        let signed = key
+            .sign(NAMESPACE, HashAlg::Sha512, statement(root).as_bytes())
+            .and_then(|signature| signature.to_pem(LineEnding::LF));
+        signed
+            .map(Self)
+            .map_err(|cause| unusable("cannot sign here; sign with `ssh-keygen -Y sign` and pass --attach", cause))
     }
 
     /// Reads what `ssh-keygen -Y sign -n reseal` wrote for `root`.
     pub fn read(root: Cid, path: &Path) -> Result<Self> {
-        let signature = SshSig::from_pem(text_file::read(path, FILE_BYTES_MAX)?.trim()).ok().filter(|signature| signs(signature, root));
+        let signature = SshSig::from_pem(text_file::read(path, FILE_BYTES_MAX)?.trim())
+            .ok()
+            .filter(|signature| signs(signature, root));
         signature.and_then(|signature| signature.to_pem(LineEnding::LF).ok()).map(Self).ok_or_else(|| {
             let how = format!("make one with `echo {root} | ssh-keygen -Y sign -n {NAMESPACE} -f KEY`");
             Error::new("key", format!("{} is not a signature of this head; {how}", path.display()))
@@ -49,7 +58,9 @@ impl Signature {
     /// Keeps the signature with its head: in the bundle's file, or else in the store of `host`.
     pub fn attach(self, snapshot: &Snapshot, host: Option<&Host>) -> Result<()> {
         match (&snapshot.bundle, host) {
-            (Some(bundle), _) if bundle.snapshot(&snapshot.engine).root == snapshot.root => bundle.add_signature(self.0),
+            (Some(bundle), _) if bundle.snapshot(&snapshot.engine).root == snapshot.root => {
+                bundle.add_signature(self.0)
+            }
             (None, Some(host)) => host.store.add_signature(snapshot.root, &self.0),
             _ => Err(Error::new("usage", "only a bundle's head can be signed in place; export this step first")),
         }
@@ -81,7 +92,8 @@ impl Signers {
     }
 
     pub(crate) fn who_signed(&self, root: Cid, signatures: &[String]) -> Vec<String> {
-        let valid: Vec<SshSig> = signatures.iter().filter_map(|text| SshSig::from_pem(text).ok()).filter(|it| signs(it, root)).collect();
+        let valid: Vec<SshSig> =
+            signatures.iter().filter_map(|text| SshSig::from_pem(text).ok()).filter(|it| signs(it, root)).collect();
         let signed = |key: &PublicKey| valid.iter().any(|signature| signature.public_key() == key.key_data());
         self.0.iter().filter(|(_, key)| signed(key)).map(|(principals, _)| principals.clone()).collect()
     }
@@ -110,7 +122,8 @@ fn option_allows(option: &str) -> bool {
     match name.to_ascii_lowercase().as_str() {
         "namespaces" => {
             let mut patterns = value.split(',');
-            patterns.clone().any(is_our_namespace) && !patterns.any(|pattern| pattern.strip_prefix('!').is_some_and(is_our_namespace))
+            patterns.clone().any(is_our_namespace)
+                && !patterns.any(|pattern| pattern.strip_prefix('!').is_some_and(is_our_namespace))
         }
         "valid-after" => time_of(value).is_some_and(|time| time <= SystemTime::now()),
         "valid-before" => time_of(value).is_some_and(|time| time >= SystemTime::now()),
@@ -125,8 +138,10 @@ fn is_our_namespace(pattern: &str) -> bool {
 
 /// Reads `YYYYMMDD[HHMM[SS]][Z]` as UTC.
 fn time_of(text: &str) -> Option<SystemTime> {
-    let digits = format!("{:0<14}", Some(text.trim_end_matches('Z')).filter(|digits| [8, 12, 14].contains(&digits.len()))?);
-    let [year, month, day, hour, minute, second] = [0..4, 4..6, 6..8, 8..10, 10..12, 12..14].map(|at| digits.get(at)?.parse::<u64>().ok());
+    let digits =
+        format!("{:0<14}", Some(text.trim_end_matches('Z')).filter(|digits| [8, 12, 14].contains(&digits.len()))?);
+    let [year, month, day, hour, minute, second] =
+        [0..4, 4..6, 6..8, 8..10, 10..12, 12..14].map(|at| digits.get(at)?.parse::<u64>().ok());
     let (year, month) = (year?, month.filter(|month| (1..=12).contains(month))?);
     // Counting from March puts the leap day last.
     let (year, month) = if month > 2 { (year, month - 3) } else { (year.checked_sub(1)?, month + 9) };

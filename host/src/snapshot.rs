@@ -127,7 +127,9 @@ impl Snapshot {
         let (mut held, mut erased) = (Vec::new(), Vec::new());
         source.walk(&chain, &mut CidSet::default(), &mut |link, is_new| {
             if is_new {
-                let is_erased = link.cid.codec() == Codec::Raw && source.erasure(link.cid)?.is_some() && source.intact_size(link.cid)?.is_none();
+                let is_erased = link.cid.codec() == Codec::Raw
+                    && source.erasure(link.cid)?.is_some()
+                    && source.intact_size(link.cid)?.is_none();
                 if is_erased { &mut erased } else { &mut held }.push(link.cid);
             }
             Ok(())

@@ -106,7 +106,9 @@ impl dyn Source + '_ {
     pub(crate) fn splice(&self, parts: &[Part]) -> Result<String> {
         let text = |part: &Part| match *part {
             Part::Literal(ref text) => Ok(text.clone()),
-            Part::Range { payload, start, end } => Ok(self.range(payload, start, end)?.unwrap_or_else(|| ERASED.into())),
+            Part::Range { payload, start, end } => {
+                Ok(self.range(payload, start, end)?.unwrap_or_else(|| ERASED.into()))
+            }
         };
         parts.iter().map(text).collect()
     }
@@ -126,7 +128,8 @@ impl dyn Source + '_ {
             if here == step {
                 return Ok(root);
             }
-            let no_step = |why: &str| Error::new("not_found", format!("there is no step {step}: the chain {why} at step {here}"));
+            let no_step =
+                |why: &str| Error::new("not_found", format!("there is no step {step}: the chain {why} at step {here}"));
             if here < step {
                 return Err(no_step("ends"));
             }
@@ -152,7 +155,12 @@ impl dyn Source + '_ {
     /// Visits every link under the checkpoints of `chain`, each block after those that it links.
     ///
     /// `visit` is told whether a block is met for the first time. Payloads are not read.
-    pub(crate) fn walk(&self, chain: &[Cid], seen: &mut CidSet, visit: &mut dyn FnMut(Link, bool) -> Result<()>) -> Result<()> {
+    pub(crate) fn walk(
+        &self,
+        chain: &[Cid],
+        seen: &mut CidSet,
+        visit: &mut dyn FnMut(Link, bool) -> Result<()>,
+    ) -> Result<()> {
         for &cid in chain {
             let parent = self.checkpoint(cid)?.parent;
             self.walk_link(Link { cid, size: None }, parent, 0, seen, visit)?;
@@ -160,9 +168,19 @@ impl dyn Source + '_ {
         Ok(())
     }
 
-    fn walk_link(&self, link: Link, parent: Option<Cid>, depth: usize, seen: &mut CidSet, visit: &mut dyn FnMut(Link, bool) -> Result<()>) -> Result<()> {
+    fn walk_link(
+        &self,
+        link: Link,
+        parent: Option<Cid>,
+        depth: usize,
+        seen: &mut CidSet,
+        visit: &mut dyn FnMut(Link, bool) -> Result<()>,
+    ) -> Result<()> {
         if depth > LINK_DEPTH_MAX {
-            return Err(Error::new("damaged", format!("block {} is linked more deeply than any block of a run", link.cid)));
+            return Err(Error::new(
+                "damaged",
+                format!("block {} is linked more deeply than any block of a run", link.cid),
+            ));
         }
         let is_new = seen.insert(link.cid);
         if is_new && link.cid.codec() == Codec::DagCbor {

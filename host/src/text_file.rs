@@ -6,7 +6,12 @@ use crate::{Error, Result, json::Span};
 
 /// Reads at most `bytes_max` bytes of a file, and refuses a longer one.
 pub(crate) fn read_bytes(path: &Path, bytes_max: u64) -> Result<Vec<u8>> {
-    let too_large = || Error::new("over_limit", format!("{} is larger than {bytes_max} bytes; split it, or check the path", path.display()));
+    let too_large = || {
+        Error::new(
+            "over_limit",
+            format!("{} is larger than {bytes_max} bytes; split it, or check the path", path.display()),
+        )
+    };
     let file = File::open(path).map_err(|cause| Error::io("read", path, cause))?;
     if file.metadata().is_ok_and(|metadata| metadata.len() > bytes_max) {
         return Err(too_large());
@@ -48,7 +53,9 @@ pub(crate) fn read(path: &Path, bytes_max: u64) -> Result<String> {
 pub(crate) fn numbered_lines(bytes: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let ending = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
     // Files joined with `cat` have a byte order mark at the start of each part.
-    let lines = bytes.split(move |byte| *byte == ending).map(|line| line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii());
+    let lines = bytes
+        .split(move |byte| *byte == ending)
+        .map(|line| line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii());
     (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 

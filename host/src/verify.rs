@@ -93,7 +93,9 @@ impl Snapshot {
             verdict.intact = true;
             let claimed = erased.iter().filter(|(_, erasure)| *erasure == Erasure::Claimed).count();
             if claimed > 0 && !trust.allow_erased {
-                let why = format!("{claimed} blocks are absent, and only a bundle says that they were erased; --allow-erased accepts that");
+                let why = format!(
+                    "{claimed} blocks are absent, and only a bundle says that they were erased; --allow-erased accepts that"
+                );
                 verdict.problems.push(why);
             }
             verdict.erased = erased.into_iter().map(|(cid, _)| cid).collect();
@@ -114,7 +116,11 @@ impl Snapshot {
             verdict.signers = signers.who_signed(self.root, &signatures);
             verdict.signed = Some(!verdict.signers.is_empty());
             if verdict.signers.is_empty() {
-                let why = if signatures.is_empty() { "the head is not signed" } else { "no allowed signer has signed this head" };
+                let why = if signatures.is_empty() {
+                    "the head is not signed"
+                } else {
+                    "no allowed signer has signed this head"
+                };
                 verdict.problems.push(why.into());
             }
         }
@@ -132,9 +138,14 @@ impl Snapshot {
             }
             match (source.intact_size(link.cid)?, link.size) {
                 (Some(size), Some(declared)) if size != declared => {
-                    return Err(Error::new("damaged", format!("block {} has {size} bytes, not the declared {declared}", link.cid)));
+                    return Err(Error::new(
+                        "damaged",
+                        format!("block {} has {size} bytes, not the declared {declared}", link.cid),
+                    ));
                 }
-                (None, _) if is_new => erased.push((link.cid, source.erasure(link.cid)?.ok_or_else(|| Error::missing(link.cid))?)),
+                (None, _) if is_new => {
+                    erased.push((link.cid, source.erasure(link.cid)?.ok_or_else(|| Error::missing(link.cid))?))
+                }
                 _ => {}
             }
             Ok(())

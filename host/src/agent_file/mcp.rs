@@ -37,18 +37,25 @@ struct ListedServer {
 }
 
 fn read_servers(path: &Path) -> Result<IndexMap<String, ListedServer>> {
-    let file: ServersFile = serde_json::from_str(&text_file::read(path, FILE_BYTES_MAX)?)
-        .map_err(|cause| unfit(format!(r#"{}: {cause}; it should hold {{"mcpServers": {{"NAME": {{"command": …}}}}}}"#, path.display())))?;
+    let file: ServersFile = serde_json::from_str(&text_file::read(path, FILE_BYTES_MAX)?).map_err(|cause| {
+        unfit(format!(r#"{}: {cause}; it should hold {{"mcpServers": {{"NAME": {{"command": …}}}}}}"#, path.display()))
+    })?;
     Ok(file.servers)
 }
 
 /// Fills in `${NAME}` and `${NAME:-default}`, so that a secret need not stand in the file.
 fn expanded(text: &str) -> Result<String> {
-    let Some((before, (variable, after))) = text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?))) else {
+    let Some((before, (variable, after))) =
+        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    else {
         return Ok(text.into());
     };
-    let (name, default) = variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default.into())));
-    let value = std::env::var(name.trim_start_matches("env:")).ok().or(default).ok_or_else(|| unfit(format!("{name} is not set; set it")))?;
+    let (name, default) =
+        variable.split_once(":-").map_or((variable, None), |(name, default)| (name, Some(default.into())));
+    let value = std::env::var(name.trim_start_matches("env:"))
+        .ok()
+        .or(default)
+        .ok_or_else(|| unfit(format!("{name} is not set; set it")))?;
     Ok(format!("{before}{value}{}", expanded(after)?))
 }
 
@@ -60,7 +67,8 @@ impl AgentFile {
     /// A table in the agent file adds its rules to a listed server of the same name, or replaces it.
     fn servers(&self) -> Result<IndexMap<String, WrittenServer>> {
         let mut servers = self.written.mcp.clone();
-        let listed = self.written.mcp_servers.as_ref().map(|path| read_servers(&self.folder().join(path))).transpose()?;
+        let listed =
+            self.written.mcp_servers.as_ref().map(|path| read_servers(&self.folder().join(path))).transpose()?;
         for (name, listed) in listed.into_iter().flatten().filter(|(_, listed)| !listed.disabled) {
             let server = servers.entry(name).or_default();
             if server.command.is_none() && server.url.is_none() {

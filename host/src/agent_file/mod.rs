@@ -66,7 +66,10 @@ impl AgentFile {
         // An editor's line endings must not change a prompt, and with it every root.
         let text = text_file::read(path, FILE_BYTES_MAX)?.replace("\r\n", "\n").replace('\r', "\n");
         if text.trim().is_empty() {
-            return Err(unfit(format!("{} is empty; `reseal init` writes an agent file to start from", path.display())));
+            return Err(unfit(format!(
+                "{} is empty; `reseal init` writes an agent file to start from",
+                path.display()
+            )));
         }
         let written = written::parse(&text).map_err(|error| error.within(path.display()))?;
         let path = std::path::absolute(path).map_err(|cause| Error::io("find", path, cause))?;
@@ -120,13 +123,20 @@ impl AgentFile {
             spec.planes = planes(memory.get_ref()).map_err(|error| error.within(self.line(memory.span())))?;
         }
         for (&limit, value) in &written.limits {
-            let amount = parse_amount(limit, &value.get_ref().to_string()).map_err(|error| error.within(self.line(value.span())))?;
+            let amount = parse_amount(limit, &value.get_ref().to_string())
+                .map_err(|error| error.within(self.line(value.span())))?;
             spec.limits.set(limit, amount);
         }
         if let Some(model) = &written.model {
             spec.model = endpoint(model)?.map(|endpoint| endpoint.stamp()).unwrap_or_default();
-            let price = |amount: f64| millionths(amount).ok_or_else(|| unfit(format!("{amount} is no price; write one that is 0 or more")));
-            spec.price = model.price.as_ref().map(|it| Ok::<_, Error>(Price { input: price(it.input)?, output: price(it.output)? })).transpose()?;
+            let price = |amount: f64| {
+                millionths(amount).ok_or_else(|| unfit(format!("{amount} is no price; write one that is 0 or more")))
+            };
+            spec.price = model
+                .price
+                .as_ref()
+                .map(|it| Ok::<_, Error>(Price { input: price(it.input)?, output: price(it.output)? }))
+                .transpose()?;
         }
         Ok(spec)
     }
@@ -134,9 +144,13 @@ impl AgentFile {
 
 fn planes(memory: &Value) -> Result<Vec<Plane>> {
     let plane = |name: &str, settings: &Value| {
-        let written: WrittenPlane = settings.clone().try_into().map_err(|error| unfit(format!("plane {name:?}: {}", written::explained(&error))))?;
+        let written: WrittenPlane = settings
+            .clone()
+            .try_into()
+            .map_err(|error| unfit(format!("plane {name:?}: {}", written::explained(&error))))?;
         let mut plane = Plane::new(name);
-        (plane.read_only, plane.initial) = (written.read_only, written.initial.map(|table| written::to_json(&table.into())).transpose()?);
+        (plane.read_only, plane.initial) =
+            (written.read_only, written.initial.map(|table| written::to_json(&table.into())).transpose()?);
         Ok(plane)
     };
     match memory {
@@ -154,7 +168,8 @@ fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
         ProviderName::Ollama => Wire::Ollama,
         ProviderName::Script => return Ok(None),
     };
-    let mut endpoint = Endpoint::new(wire, model.name.as_ref().ok_or_else(|| unfit("[model] has no name; add the model's name"))?);
+    let mut endpoint =
+        Endpoint::new(wire, model.name.as_ref().ok_or_else(|| unfit("[model] has no name; add the model's name"))?);
     endpoint.parameters = written::to_json(&model.parameters.clone().into())?;
     (endpoint.base_url, endpoint.api_key_env) = (model.base_url.clone(), model.api_key_env.clone());
     (endpoint.stream, endpoint.native_tools) = (model.stream.unwrap_or(true), model.native_tools);
@@ -168,14 +183,23 @@ impl Resolved<'_> {
     pub fn bindings(&self) -> Result<Bindings> {
         let (file, unbound) = (self.file, |why: &str| Error::new("binding", why));
         let bind = || {
-            let model = file.written.model.as_ref().ok_or_else(|| unbound("there is no [model]; add one, or supply replies with `reseal drive`"))?;
+            let model = file
+                .written
+                .model
+                .as_ref()
+                .ok_or_else(|| unbound("there is no [model]; add one, or supply replies with `reseal drive`"))?;
             let mut bindings = match (endpoint(model)?, &model.script) {
                 (Some(endpoint), _) => Bindings::new(Provider::new(endpoint)?),
                 (None, Some(script)) => Bindings::new(Script::read(&file.folder().join(script))?),
                 (None, None) => return Err(unbound("[model] has no script; name a file of replies")),
             };
             for Bound { tool, runner, .. } in &self.tools {
-                let missing = || unbound(&format!("tool {:?} has no command; add one, or run it yourself with `reseal drive`", tool.name));
+                let missing = || {
+                    unbound(&format!(
+                        "tool {:?} has no command; add one, or run it yourself with `reseal drive`",
+                        tool.name
+                    ))
+                };
                 bindings = bindings.runner(tool.clone(), runner.clone().ok_or_else(missing)?);
             }
             if let Some(check) = &file.written.check {
@@ -189,7 +213,10 @@ impl Resolved<'_> {
 
     /// What a tool reaches, in words.
     pub fn reach(&self, tool: &str) -> &str {
-        self.tools.iter().find(|bound| bound.tool.name == tool).map_or("a function inside the guest", |bound| &bound.reach)
+        self.tools
+            .iter()
+            .find(|bound| bound.tool.name == tool)
+            .map_or("a function inside the guest", |bound| &bound.reach)
     }
 
     /// The command that judges final answers.

@@ -55,7 +55,10 @@ impl AgentFile {
                 let (module, block) = Payload::new(&wasm, None);
                 tool.place = Place::Module(module);
                 modules.push(block);
-                (Some(Arc::new(WasmTool::new(&wasm)?)), format!("the module {}, with no files, network or clock", path.display()))
+                (
+                    Some(Arc::new(WasmTool::new(&wasm)?)),
+                    format!("the module {}, with no files, network or clock", path.display()),
+                )
             }
             (None, None) => (None, "whatever the `drive` caller runs".into()),
         };
@@ -63,7 +66,8 @@ impl AgentFile {
     }
 
     fn builtins(&self) -> Result<Vec<Bound>> {
-        let (folders, programs) = (self.written.folders.clone().unwrap_or(vec![PathBuf::new()]), &self.written.programs);
+        let (folders, programs) =
+            (self.written.folders.clone().unwrap_or(vec![PathBuf::new()]), &self.written.programs);
         let workspace = Workspace::open(self.launcher(), &folders, programs.clone(), self.timeout(None))?;
         let shown = |folder: &PathBuf| self.folder().join(folder).components().as_path().display().to_string();
         let reach = |builtin: Builtin| match (builtin, programs) {
@@ -71,7 +75,11 @@ impl AgentFile {
             (Builtin::Shell, Some(programs)) => format!("the programs {}, not sandboxed", programs.join(", ")),
             _ => format!("files under {}", folders.iter().map(shown).collect::<Vec<_>>().join(", ")),
         };
-        let bind = |&builtin: &Builtin| Bound { tool: builtin.tool(programs.as_deref()), runner: Some(workspace.runner(builtin)), reach: reach(builtin) };
+        let bind = |&builtin: &Builtin| Bound {
+            tool: builtin.tool(programs.as_deref()),
+            runner: Some(workspace.runner(builtin)),
+            reach: reach(builtin),
+        };
         Ok(self.written.builtins.iter().map(bind).collect())
     }
 }

@@ -112,8 +112,13 @@ impl TryFrom<Value> for Words {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let words = value.try_into::<Vec<String>>().ok().filter(|words| words.first().is_some_and(|program| !program.is_empty()));
-        words.map(Self).ok_or(r#"a command gets no shell, so write it as a list of strings, such as ["./pay.sh", "--fast"]"#)
+        let words = value
+            .try_into::<Vec<String>>()
+            .ok()
+            .filter(|words| words.first().is_some_and(|program| !program.is_empty()));
+        words
+            .map(Self)
+            .ok_or(r#"a command gets no shell, so write it as a list of strings, such as ["./pay.sh", "--fast"]"#)
     }
 }
 
@@ -126,7 +131,8 @@ impl TryFrom<f64> for Seconds {
 
     fn try_from(seconds: f64) -> Result<Self, Self::Error> {
         let fits = seconds > 0.0 && seconds <= 1e9;
-        fits.then(|| Self(std::time::Duration::from_secs_f64(seconds))).ok_or("timeout_seconds must be above 0, and at most 1000000000")
+        fits.then(|| Self(std::time::Duration::from_secs_f64(seconds)))
+            .ok_or("timeout_seconds must be above 0, and at most 1000000000")
     }
 }
 
@@ -137,14 +143,21 @@ pub(super) fn line_at(text: &str, offset: usize) -> usize {
 /// The candidate that `wrong` is most likely a slip for.
 pub(super) fn nearest<'a>(wrong: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let scored = candidates.map(|candidate| (strsim::jaro_winkler(&wrong.to_lowercase(), candidate), candidate));
-    scored.filter(|(score, _)| *score > 0.75).max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, candidate)| candidate)
+    scored
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|left, right| left.0.total_cmp(&right.0))
+        .map(|(_, candidate)| candidate)
 }
 
 /// Serde's words for a fault, with the nearest right name where one is misspelt.
 pub(super) fn explained(error: &toml::de::Error) -> String {
     let message = error.message().trim();
     let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next().filter(|_| message.starts_with("unknown ")).and_then(|wrong| Some((wrong, nearest(wrong, quoted)?))) {
+    match quoted
+        .next()
+        .filter(|_| message.starts_with("unknown "))
+        .and_then(|wrong| Some((wrong, nearest(wrong, quoted)?)))
+    {
         Some((wrong, right)) => format!("there is no `{wrong}` here; did you mean `{right}`?"),
         None => message.into(),
     }
@@ -155,7 +168,11 @@ pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         let line = line_at(text, offset);
-        let key = text.lines().nth(line - 1).and_then(|line| line.split_once('=')).map(|(key, _)| format!(", at {:.60}", key.trim()));
+        let key = text
+            .lines()
+            .nth(line - 1)
+            .and_then(|line| line.split_once('='))
+            .map(|(key, _)| format!(", at {:.60}", key.trim()));
         Error::new("agent_file", format!("line {line}{}: {}", key.unwrap_or_default(), explained(&error)))
     })
 }
@@ -166,11 +183,16 @@ pub(super) fn to_json(value: &Value) -> Result<String> {
     Ok(match value {
         Value::String(text) => Quoted(text).to_string(),
         Value::Datetime(time) => Quoted(&time.to_string()).to_string(),
-        Value::Float(number) if !number.is_finite() => return Err(Error::new("agent_file", format!("JSON has no {number}; write a number"))),
+        Value::Float(number) if !number.is_finite() => {
+            return Err(Error::new("agent_file", format!("JSON has no {number}; write a number")));
+        }
         Value::Float(number) => serde_json::Value::from(*number).to_string(),
         Value::Integer(number) => number.to_string(),
         Value::Boolean(switch) => switch.to_string(),
         Value::Array(items) => json::list(items.iter().map(to_json).collect::<Result<Vec<_>>>()?),
-        Value::Table(table) => table.iter().try_fold(Object::new(), |object, (key, value)| to_json(value).map(|json| object.with(key, json)))?.to_string(),
+        Value::Table(table) => table
+            .iter()
+            .try_fold(Object::new(), |object, (key, value)| to_json(value).map(|json| object.with(key, json)))?
+            .to_string(),
     })
 }

@@ -76,7 +76,11 @@ impl<R: Read> Reader<R> {
         for shift in (0..35).step_by(7) {
             let mut byte = [0];
             match self.input.read_exact(&mut byte) {
-                Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof && cause.get_ref().is_none() && shift == 0 => return Ok(None),
+                Err(cause)
+                    if cause.kind() == io::ErrorKind::UnexpectedEof && cause.get_ref().is_none() && shift == 0 =>
+                {
+                    return Ok(None);
+                }
                 read => read.map_err(|cause| damaged(self.offset, format!("it is cut short ({cause})")))?,
             }
             self.offset += 1;
@@ -107,7 +111,8 @@ impl<R: Read> Reader<R> {
     pub(super) fn section(&mut self) -> Result<Option<Section>> {
         let start = self.offset;
         let Some(length) = self.length(BLOCK_BYTES_MAX + Cid::BYTES as u64)? else { return Ok(None) };
-        let size = length.checked_sub(Cid::BYTES as u64).ok_or_else(|| damaged(start, "a section is too short for a CID"))?;
+        let size =
+            length.checked_sub(Cid::BYTES as u64).ok_or_else(|| damaged(start, "a section is too short for a CID"))?;
         let cid = Cid::from_bytes(&self.bytes(Cid::BYTES as u64)?).map_err(|why| damaged(start, why))?;
         if cid.codec() == reseal_kernel::Codec::DagCbor && size > codec::BLOCK_BYTES_MAX as u64 {
             return Err(damaged(start, format!("structured block {cid} is larger than 4 MiB")));

@@ -58,7 +58,11 @@ struct Spool<'a> {
 impl Read for Spool<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer).map_err(io::Error::other)?;
-        let too_large = || io::Error::other("it unpacks to over 256 MiB and 200 times its size; if you trust it, unpack it with `zstd -d`");
+        let too_large = || {
+            io::Error::other(
+                "it unpacks to over 256 MiB and 200 times its size; if you trust it, unpack it with `zstd -d`",
+            )
+        };
         self.room = self.room.checked_sub(count as u64).ok_or_else(too_large)?;
         self.file.write_all(&buffer[..count]).map(|()| count)
     }
@@ -80,15 +84,30 @@ impl Bundle {
         // Blocks are read by offset, so a stream is unpacked to a file that has no name.
         let spool = tempfile::tempfile().map_err(|cause| Error::io("make a file in", &std::env::temp_dir(), cause))?;
         let (input, room): (Box<dyn Read>, _) = match compressed {
-            true => (Box::new(zstd::Decoder::with_buffer(input).map_err(unreadable)?), UNPACKED_BYTES_FREE + metadata.len() * UNPACKED_RATIO_MAX),
+            true => (
+                Box::new(zstd::Decoder::with_buffer(input).map_err(unreadable)?),
+                UNPACKED_BYTES_FREE + metadata.len() * UNPACKED_RATIO_MAX,
+            ),
             false => (Box::new(input), u64::MAX),
         };
         let scanned = scan(BufReader::with_capacity(BUFFER_BYTES, Spool { input, file: &spool, room }))?;
         Self::assemble(path, spool, scanned)
     }
 
-    fn assemble(path: &Path, file: File, ((head, manifest_cid), index): ((Cid, Cid), Vec<Located>)) -> Result<Arc<Self>> {
-        let mut bundle = Self { path: path.into(), file, index, head, manifest: Manifest::default(), manifest_cid, erased: HashSet::new() };
+    fn assemble(
+        path: &Path,
+        file: File,
+        ((head, manifest_cid), index): ((Cid, Cid), Vec<Located>),
+    ) -> Result<Arc<Self>> {
+        let mut bundle = Self {
+            path: path.into(),
+            file,
+            index,
+            head,
+            manifest: Manifest::default(),
+            manifest_cid,
+            erased: HashSet::new(),
+        };
         let source: &dyn Source = &bundle;
         let manifest: Manifest = source.require(manifest_cid)?.decode()?;
         source.checkpoint(head)?;
@@ -101,7 +120,9 @@ impl Bundle {
     pub fn is_in(path: &Path) -> bool {
         let mut start = Vec::new();
         let read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
-        read.is_ok() && (start.starts_with(ZSTD_MAGIC) || start.windows(7).any(|bytes| bytes == b"\xa2\x65roots" || bytes == b"\xa1\x67versi"))
+        read.is_ok()
+            && (start.starts_with(ZSTD_MAGIC)
+                || start.windows(7).any(|bytes| bytes == b"\xa2\x65roots" || bytes == b"\xa1\x67versi"))
     }
 
     /// The bundle's head, read with `engine`.
@@ -113,7 +134,10 @@ impl Bundle {
     pub fn guest(&self) -> Result<Option<Vec<u8>>> {
         let Some(guest) = self.manifest.guest else { return Ok(None) };
         if guest.content_bytes() > crate::engine::MODULE_BYTES_MAX {
-            return Err(Error::new("damaged", format!("the bundle's guest, block {}, is larger than 32 MiB", guest.cid())));
+            return Err(Error::new(
+                "damaged",
+                format!("the bundle's guest, block {}, is larger than 32 MiB", guest.cid()),
+            ));
         }
         Ok(Some(guest.content(&<dyn Source>::require(self, guest.cid())?)?.into()))
     }
@@ -121,7 +145,8 @@ impl Bundle {
     /// Rewrites the file with one more signature.
     pub(crate) fn add_signature(self: &Arc<Self>, signature: String) -> Result<()> {
         let mut magic = [0; 4];
-        let compressed = File::open(&self.path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == ZSTD_MAGIC;
+        let compressed =
+            File::open(&self.path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == ZSTD_MAGIC;
         let options = Export { compressed, guest: self.guest()?, signatures: vec![signature], ..Export::default() };
         self.snapshot(&Engine::wasm()).export_to(&self.path, &options)
     }
@@ -136,7 +161,10 @@ impl Bundle {
             linked.insert(cid);
         }
         if first != self.manifest.first {
-            let why = format!("manifest {} says that it starts at step {}, and it starts at step {first}", self.manifest_cid, self.manifest.first);
+            let why = format!(
+                "manifest {} says that it starts at step {}, and it starts at step {first}",
+                self.manifest_cid, self.manifest.first
+            );
             return Err(Error::new("damaged", why));
         }
         for located in &self.index {
@@ -155,7 +183,8 @@ impl Bundle {
     }
 
     fn cid_at(&self, located: &Located) -> Result<Cid> {
-        Cid::from_bytes(&self.read(located.offset - Cid::BYTES as u64, Cid::BYTES)?).map_err(|why| damaged(located.offset, why))
+        Cid::from_bytes(&self.read(located.offset - Cid::BYTES as u64, Cid::BYTES)?)
+            .map_err(|why| damaged(located.offset, why))
     }
 
     fn locate(&self, cid: Cid) -> Option<&Located> {
@@ -168,7 +197,10 @@ fn scan(input: impl Read) -> Result<((Cid, Cid), Vec<Located>)> {
     let (roots, mut index) = (reader.header()?, Vec::new());
     let repeated = |index: &mut Vec<Located>| {
         index.sort_unstable_by_key(|located| (located.key, located.offset));
-        index.windows(2).find(|pair| pair[0].key == pair[1].key).map_or(Ok(()), |pair| Err(damaged(pair[1].offset, "a block is repeated")))
+        index
+            .windows(2)
+            .find(|pair| pair[0].key == pair[1].key)
+            .map_or(Ok(()), |pair| Err(damaged(pair[1].offset, "a block is repeated")))
     };
     while let Some(section) = reader.section()? {
         index.push(Located { key: short_key(section.cid), size: section.size, offset: section.offset });
@@ -184,7 +216,9 @@ fn scan(input: impl Read) -> Result<((Cid, Cid), Vec<Located>)> {
 
 impl Source for Bundle {
     fn block(&self, cid: Cid) -> Result<Option<Block>> {
-        self.locate(cid).map(|located| Ok(Block::checked(cid, self.read(located.offset, located.size as usize)?)?)).transpose()
+        self.locate(cid)
+            .map(|located| Ok(Block::checked(cid, self.read(located.offset, located.size as usize)?)?))
+            .transpose()
     }
 
     fn intact_size(&self, cid: Cid) -> Result<Option<u64>> {

@@ -9,7 +9,10 @@ use super::{Engine, Instance};
 use crate::{Error, Result, Source};
 
 pub(super) fn misbehaved(what: impl std::fmt::Display) -> Error {
-    Error::new("guest", format!("the guest {what}; nothing was sealed. Rebuild it against this release, or use another"))
+    Error::new(
+        "guest",
+        format!("the guest {what}; nothing was sealed. Rebuild it against this release, or use another"),
+    )
 }
 
 macro_rules! expect {
@@ -97,12 +100,22 @@ impl Kernel {
     }
 
     /// Feeds `event` to the agent at `head`, with `read`, the payload that the kernel will want.
-    pub(crate) fn feed(&mut self, head: (Cid, u64), event: Event, read: Option<Block>, source: &dyn Source) -> Result<Step> {
-        step_of(self.call(Op::Feed { step: head.1, event: Structured(event) }, Vec::from_iter(read), source), Some(head))
+    pub(crate) fn feed(
+        &mut self,
+        head: (Cid, u64),
+        event: Event,
+        read: Option<Block>,
+        source: &dyn Source,
+    ) -> Result<Step> {
+        step_of(
+            self.call(Op::Feed { step: head.1, event: Structured(event) }, Vec::from_iter(read), source),
+            Some(head),
+        )
     }
 
     pub(crate) fn status(&mut self, run_id: &str, source: &dyn Source) -> Result<Status> {
-        let mut read = |without_answer| self.call(Op::Status { run_id: run_id.into(), without_answer }, Vec::new(), source);
+        let mut read =
+            |without_answer| self.call(Op::Status { run_id: run_id.into(), without_answer }, Vec::new(), source);
         match read(false) {
             Err(error) if error.kind() == "erased" => {
                 let mut status = expect!(read(true), Answer::Status(status) => *status)?;
@@ -149,16 +162,25 @@ fn checked(blocks: Vec<WireBlock>) -> Result<Vec<Block>> {
 
 fn step_of(answer: Result<Answer>, head: Option<(Cid, u64)>) -> Result<Step> {
     let (root, blocks) = expect!(answer, Answer::Sealed { root, blocks } => (root, checked(blocks)?))?;
-    let checkpoint = blocks.last().filter(|block| block.cid() == root).and_then(|block| block.decode::<Checkpoint>().ok());
-    let follows = |it: &Checkpoint| (it.parent, it.step) == head.map_or((None, 0), |(root, step)| (Some(root), step + 1));
-    let checkpoint = checkpoint.filter(follows).ok_or_else(|| misbehaved("sealed something that is not the next checkpoint"))?;
+    let checkpoint =
+        blocks.last().filter(|block| block.cid() == root).and_then(|block| block.decode::<Checkpoint>().ok());
+    let follows =
+        |it: &Checkpoint| (it.parent, it.step) == head.map_or((None, 0), |(root, step)| (Some(root), step + 1));
+    let checkpoint =
+        checkpoint.filter(follows).ok_or_else(|| misbehaved("sealed something that is not the next checkpoint"))?;
     Ok(Step { root, checkpoint, blocks })
 }
 
 impl Step {
     /// Adds those of `payloads` that the step links, and refuses a link that leads nowhere.
-    pub(crate) fn complete(&mut self, payloads: Vec<Block>, previous: Option<&Block>, source: &dyn Source) -> Result<()> {
-        let links = |block: &Block| block.links().map_err(|error| misbehaved(format!("returned a malformed block ({error})")));
+    pub(crate) fn complete(
+        &mut self,
+        payloads: Vec<Block>,
+        previous: Option<&Block>,
+        source: &dyn Source,
+    ) -> Result<()> {
+        let links =
+            |block: &Block| block.links().map_err(|error| misbehaved(format!("returned a malformed block ({error})")));
         let mut wanted = HashSet::new();
         for block in &self.blocks {
             wanted.extend(links(block)?.into_iter().map(|link| link.cid));

@@ -88,7 +88,10 @@ impl Engine {
 /// They sit far above what the kernel's own limits let it use. The most work for a byte is a
 /// reply whose every call patches a full memory.
 fn guest_caps(bytes: u64) -> Caps {
-    Caps { fuel: bytes.saturating_mul(30_000).saturating_add(1_500_000_000), memory_bytes: bytes.saturating_mul(96).saturating_add(256 << 20) }
+    Caps {
+        fuel: bytes.saturating_mul(30_000).saturating_add(1_500_000_000),
+        memory_bytes: bytes.saturating_mul(96).saturating_add(256 << 20),
+    }
 }
 
 /// What the host has asked of a guest. A guest keeps blocks between calls, so the largest counts.
@@ -118,7 +121,9 @@ impl Instance {
         load.this_op += encoded.len() as u64;
         load.largest_op = load.largest_op.max(load.this_op);
         let answer = sandbox.call_guest(&encoded, guest_caps(load.largest_op))?;
-        let response = Format::Postcard.decode(answer).map_err(|why| kernel::misbehaved(format!("gave an answer that cannot be read ({why})")))?;
+        let response = Format::Postcard
+            .decode(answer)
+            .map_err(|why| kernel::misbehaved(format!("gave an answer that cannot be read ({why})")))?;
         if !matches!(response, Response::Need(_)) {
             load.this_op = 0;
         }

@@ -25,7 +25,8 @@ fn engine() -> Result<&'static wasmtime::Engine> {
         config.consume_fuel(true).max_wasm_stack(STACK_BYTES).wasm_backtrace_max_frames(None);
         // A wasm tool must give the same bytes on every machine.
         config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
-        wasmtime::Engine::new(&config).map_err(|cause| Error::new("engine", format!("wasmtime cannot start here: {cause:#}")))
+        wasmtime::Engine::new(&config)
+            .map_err(|cause| Error::new("engine", format!("wasmtime cannot start here: {cause:#}")))
     });
     engine.as_ref().map_err(Error::clone)
 }
@@ -34,14 +35,21 @@ fn engine() -> Result<&'static wasmtime::Engine> {
 pub(crate) struct Module(wasmtime::Module, &'static str);
 
 fn unfit(role: &str, why: impl std::fmt::Display) -> Error {
-    Error::new("guest", format!("the {role} {why}; nothing was sealed. Rebuild it against this release, or use another"))
+    Error::new(
+        "guest",
+        format!("the {role} {why}; nothing was sealed. Rebuild it against this release, or use another"),
+    )
 }
 
 impl Module {
     pub(crate) fn compile(wasm: &[u8], role: &'static str) -> Result<Self> {
-        let module = cache::load_or_compile(engine()?, wasm).map_err(|cause| unfit(role, format!("is not valid WebAssembly ({cause:#})")))?;
+        let module = cache::load_or_compile(engine()?, wasm)
+            .map_err(|cause| unfit(role, format!("is not valid WebAssembly ({cause:#})")))?;
         if let Some(import) = module.imports().next() {
-            return Err(unfit(role, format!("imports {:?} from {:?}, and may have no imports", import.name(), import.module())));
+            return Err(unfit(
+                role,
+                format!("imports {:?} from {:?}, and may have no imports", import.name(), import.module()),
+            ));
         }
         Ok(Self(module, role))
     }
@@ -59,14 +67,17 @@ impl Module {
         let mut sandbox = Sandbox { store, instance, memory, role };
         match sandbox.export::<(), u32>("reseal_abi", ())? {
             ABI_VERSION => Ok(sandbox),
-            other => Err(unfit(role, format!("speaks ABI version {other}, and this host speaks version {ABI_VERSION}"))),
+            other => {
+                Err(unfit(role, format!("speaks ABI version {other}, and this host speaks version {ABI_VERSION}")))
+            }
         }
     }
 }
 
 fn apply(store: &mut Store<StoreLimits>, caps: Caps) -> Result<()> {
     let limits = StoreLimitsBuilder::new().memory_size(caps.memory_bytes.try_into().unwrap_or(usize::MAX));
-    *store.data_mut() = limits.table_elements(TABLE_ELEMENTS_MAX).memories(1).tables(4).trap_on_grow_failure(true).build();
+    *store.data_mut() =
+        limits.table_elements(TABLE_ELEMENTS_MAX).memories(1).tables(4).trap_on_grow_failure(true).build();
     store.set_fuel(caps.fuel).map_err(|cause| Error::new("engine", cause))
 }
 
@@ -92,7 +103,8 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     fn export<P: WasmParams, R: WasmResults>(&mut self, name: &str, parameters: P) -> Result<R> {
         let function = self.instance.get_typed_func(&mut self.store, name);
-        let function = function.map_err(|_| unfit(self.role, format!("does not export {name} as the ABI describes it")))?;
+        let function =
+            function.map_err(|_| unfit(self.role, format!("does not export {name} as the ABI describes it")))?;
         function.call(&mut self.store, parameters).map_err(|cause| trapped(self.role, &cause))
     }
 
@@ -100,7 +112,8 @@ impl Sandbox {
         apply(&mut self.store, caps)?;
         let role = self.role;
         let wild = || unfit(role, "returned a pointer outside its memory");
-        let length = u32::try_from(request.len()).map_err(|_| Error::new("over_limit", "a request to a module is larger than 4 GiB"))?;
+        let length = u32::try_from(request.len())
+            .map_err(|_| Error::new("over_limit", "a request to a module is larger than 4 GiB"))?;
         let address: u32 = self.export("reseal_buffer", length)?;
         self.memory.write(&mut self.store, address as usize, request).map_err(|_| wild())?;
         let answer: u64 = self.export(name, parameters)?;

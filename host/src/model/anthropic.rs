@@ -24,9 +24,13 @@ fn text_block(text: &str) -> Option<Object> {
 
 fn content_blocks(content: Raw<'_>) -> Vec<Object> {
     let block = |part: Raw<'_>| {
-        let Some(url) = part.get("image_url").get("url").string() else { return text_block(&part.get("text").or(part).text()) };
+        let Some(url) = part.get("image_url").get("url").string() else {
+            return text_block(&part.get("text").or(part).text());
+        };
         let source = match url.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
-            Some((media, data)) => Object::new().with_text("type", "base64").with_text("media_type", media).with_text("data", data),
+            Some((media, data)) => {
+                Object::new().with_text("type", "base64").with_text("media_type", media).with_text("data", data)
+            }
             None => Object::new().with_text("type", "url").with_text("url", &url),
         };
         Some(Object::new().with_text("type", "image").with("source", source))
@@ -37,7 +41,11 @@ fn content_blocks(content: Raw<'_>) -> Vec<Object> {
 /// The blocks that a reply in OpenAI's form stands for.
 fn reply_blocks(reply: Raw<'_>) -> Vec<Object> {
     let uses = sent_calls(reply).map(|call| {
-        Object::new().with_text("type", "tool_use").with_text("id", &call.id).with_text("name", &call.name).with("input", call.arguments)
+        Object::new()
+            .with_text("type", "tool_use")
+            .with_text("id", &call.id)
+            .with_text("name", &call.name)
+            .with("input", call.arguments)
     });
     content_blocks(reply.get("content")).into_iter().chain(uses).collect()
 }
@@ -71,7 +79,8 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
             }
             "assistant" => {
                 let own = original(message, "anthropic");
-                let mut blocks = if own.exists() { own.items().map(Object::from).collect() } else { reply_blocks(recorded) };
+                let mut blocks =
+                    if own.exists() { own.items().map(Object::from).collect() } else { reply_blocks(recorded) };
                 let uses = blocks.iter_mut().filter(|block| block.get("type").text() == "tool_use");
                 for (block, call) in uses.zip(sent_calls(recorded)) {
                     let mut id = cleaned(&call.id);
@@ -85,7 +94,9 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
             }
             "tool" => {
                 let id = recorded.get("tool_call_id").text();
-                let block = Object::new().with_text("type", "tool_result").with_text("tool_use_id", sent_ids.get(&id).unwrap_or(&id));
+                let block = Object::new()
+                    .with_text("type", "tool_result")
+                    .with_text("tool_use_id", sent_ids.get(&id).unwrap_or(&id));
                 let block = block.with_text("content", &recorded.get("content").content_text());
                 ("user", vec![if message.error { block.with("is_error", true) } else { block }])
             }
@@ -109,7 +120,8 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
     for (key, blocks) in [("tools", tools), ("system", system)].into_iter().filter(|(_, blocks)| !blocks.is_empty()) {
         body.set(key, json::list(blocks));
     }
-    let messages = turns.iter().map(|(role, blocks)| Object::new().with_text("role", role).with("content", json::list(blocks)));
+    let messages =
+        turns.iter().map(|(role, blocks)| Object::new().with_text("role", role).with("content", json::list(blocks)));
     body.set("messages", json::list(messages));
     body.set("stream", prompt.stream);
     body.extend(prompt.parameters());
@@ -150,7 +162,10 @@ impl Answer {
     }
 
     fn take_delta(&mut self, index: u64, delta: Raw<'_>, live: &mut Live<'_>) -> Result<(), Failure> {
-        let block = self.blocks.get_mut(&index).ok_or_else(|| Failure::transient("the stream went on a block that it never began"))?;
+        let block = self
+            .blocks
+            .get_mut(&index)
+            .ok_or_else(|| Failure::transient("the stream went on a block that it never began"))?;
         live.text(&delta.get("text").text());
         live.thinking(&delta.get("thinking").text());
         ["partial_json", "signature", "citation"].into_iter().for_each(|key| live.count(delta.get(key)));
@@ -172,8 +187,13 @@ impl Answer {
             "max_tokens" | "model_context_window_exceeded" => Ok(Finish::Length),
             "pause_turn" => Ok(Finish::Pause),
             "" => Err(Failure::transient("the answer gave no stop reason")),
-            "refusal" => Err(Failure::Lasting(format!("the model refused (stop reason \"refusal\") {} {text:.500}", self.explanation))),
-            other => Err(Failure::Lasting(format!("the reply was stopped with the reason {other:?}, so none of it counts"))),
+            "refusal" => Err(Failure::Lasting(format!(
+                "the model refused (stop reason \"refusal\") {} {text:.500}",
+                self.explanation
+            ))),
+            other => {
+                Err(Failure::Lasting(format!("the reply was stopped with the reason {other:?}, so none of it counts")))
+            }
         }
     }
 
@@ -211,7 +231,9 @@ impl Decoder for Answer {
         let event = parse_value(value)?;
         let index = event.get("index").count().unwrap_or(0);
         match event.get("type").text().as_str() {
-            "message_start" if !self.blocks.is_empty() => return Err(Failure::transient("the stream began a second message")),
+            "message_start" if !self.blocks.is_empty() => {
+                return Err(Failure::transient("the stream began a second message"));
+            }
             "message_start" => self.take_message(event.get("message"), event.get("message").get("usage"), live),
             "message_delta" => self.take_message(event.get("delta"), event.get("usage"), live),
             "content_block_start" => self.open(index, event.get("content_block"), live),

@@ -66,7 +66,9 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Transient(why, _) | Self::Lasting(why) | Self::Overflow(why) | Self::Malformed(why) => f.write_str(why),
+            Self::Transient(why, _) | Self::Lasting(why) | Self::Overflow(why) | Self::Malformed(why) => {
+                f.write_str(why)
+            }
             Self::Oversize(size) => write!(f, "the reply passed {size} bytes"),
         }
     }

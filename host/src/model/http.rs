@@ -43,21 +43,31 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
 
 /// An error with its causes, which hold what a person needs.
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    let mut words: Vec<String> = std::iter::successors(Some(error), |error| error.source()).map(|it| it.to_string()).collect();
+    let mut words: Vec<String> =
+        std::iter::successors(Some(error), |error| error.source()).map(|it| it.to_string()).collect();
     words.dedup();
     words.join(": ")
+}
+
+/// A program that embeds Reseal may install another provider first, and that one stays.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler")]
+fn install_crypto() {
+    _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// Configures either kind of reqwest builder to reach `$url`. A redirect could carry a key away.
 macro_rules! client_for {
     ($builder:expr, $url:expr) => {{
-        _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let builder = $builder.redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
         let builder = builder.user_agent(concat!("reseal/", env!("CARGO_PKG_VERSION")));
         let builder = if is_loopback($url) { builder.no_proxy() } else { builder };
         let builder = if $url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
         builder.build().map_err(|cause| {
-            Error::new("binding", format!("HTTP cannot be set up: {}; check the system's certificates", with_causes(&cause)))
+            Error::new(
+                "binding",
+                format!("HTTP cannot be set up: {}; check the system's certificates", with_causes(&cause)),
+            )
         })
     }};
 }
@@ -80,14 +90,18 @@ pub(super) fn post(client: &Client, url: Url, headers: &HeaderMap, body: String)
     let mut body = Vec::new();
     _ = (&mut response).take(ERROR_BYTES_MAX).read_to_end(&mut body);
     let header = |name: &str| response.headers().get(name)?.to_str().ok();
-    let seconds = |name: &str, unit: f64| Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok();
+    let seconds =
+        |name: &str, unit: f64| Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok();
     let date = || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
     let wait = seconds("retry-after-ms", 0.001).or(seconds("retry-after", 1.0)).or_else(date);
-    Err(match (Failure::of(Some(response.status().as_u16()), &String::from_utf8_lossy(&body)), header("x-should-retry")) {
-        (Failure::Transient(why, _), Some("false")) => Failure::Lasting(why),
-        (Failure::Transient(why, _), _) | (Failure::Lasting(why), Some("true")) => Failure::Transient(why, wait),
-        (failure, _) => failure,
-    })
+    Err(
+        match (Failure::of(Some(response.status().as_u16()), &String::from_utf8_lossy(&body)), header("x-should-retry"))
+        {
+            (Failure::Transient(why, _), Some("false")) => Failure::Lasting(why),
+            (Failure::Transient(why, _), _) | (Failure::Lasting(why), Some("true")) => Failure::Transient(why, wait),
+            (failure, _) => failure,
+        },
+    )
 }
 
 fn broken(cause: std::io::Error) -> Failure {

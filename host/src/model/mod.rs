@@ -67,7 +67,8 @@ impl Reply {
 
     /// A message with its `finish_reason` and the JSON text of its `usage`, all in OpenAI's form.
     pub fn from_openai(message: &str, finish_reason: Option<&str>, usage: Option<&str>) -> Result<Self> {
-        let finish = openai::finish(finish_reason.unwrap_or_default()).map_err(|failure| Error::new("provider", failure))?;
+        let finish =
+            openai::finish(finish_reason.unwrap_or_default()).map_err(|failure| Error::new("provider", failure))?;
         let given = usage.map(Raw::parse).unwrap_or_default();
         let usage = openai::usage(given);
         if given.exists() && !given.is_object() {

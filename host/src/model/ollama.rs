@@ -104,7 +104,11 @@ impl Decoder for Chat {
         self.text.push(message.get("content"));
         self.calls.extend(message.get("tool_calls").items().map(|call| {
             let function = call.get("function");
-            json::tool_call(&call.get("id").text(), &function.get("name").text(), &function.get("arguments").string_or_json())
+            json::tool_call(
+                &call.get("id").text(),
+                &function.get("name").text(),
+                &function.get("arguments").string_or_json(),
+            )
         }));
         if line.get("done").json() == Some("true") {
             // A count of zero is left out.

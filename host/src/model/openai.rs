@@ -70,11 +70,14 @@ fn encode(message: &Message, needs_reasoning: bool) -> Object {
 /// Whether there are calls decides between an answer and calls. A reason can only veto.
 pub(super) fn finish(reason: &str) -> Result<Finish, Failure> {
     match reason.to_lowercase().as_str() {
-        "" | "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence" | "tool_use" => Ok(Finish::Stop),
+        "" | "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence"
+        | "tool_use" => Ok(Finish::Stop),
         "length" | "max_tokens" | "model_length" => Ok(Finish::Length),
         "pause_turn" => Ok(Finish::Pause),
         other if other.contains("malformed_function_call") => Ok(Finish::Malformed),
-        "error" | "insufficient_system_resource" => Err(Failure::transient(format!("the reply ended with the reason {reason:?}"))),
+        "error" | "insufficient_system_resource" => {
+            Err(Failure::transient(format!("the reply ended with the reason {reason:?}")))
+        }
         _ => Err(Failure::Lasting(format!("the reply was stopped with the reason {reason:?}, so none of it counts"))),
     }
 }
@@ -125,8 +128,12 @@ impl<'a> Completion<'a> {
                     live.count(if key == "refusal" { value } else { Raw::default() });
                     self.texts.entry(key).or_default().push(value);
                 }
-                "tool_calls" => value.items().for_each(|call| self.take_call(call, call.get("function"), is_whole, live)),
-                "function_call" if !delta.get("tool_calls").exists() => self.take_call(Raw::default(), value, is_whole, live),
+                "tool_calls" => {
+                    value.items().for_each(|call| self.take_call(call, call.get("function"), is_whole, live))
+                }
+                "function_call" if !delta.get("tool_calls").exists() => {
+                    self.take_call(Raw::default(), value, is_whole, live)
+                }
                 "function_call" => {}
                 "reasoning_details" => value.items().for_each(|detail| self.take_detail(detail, is_whole)),
                 _ => self.other.set(&key, value),
@@ -146,7 +153,9 @@ impl<'a> Completion<'a> {
     }
 
     fn take_detail(&mut self, piece: Raw<'_>, is_whole: bool) {
-        let is_same = |(detail, _): &&mut (Object, Pieces)| ["type", "index"].iter().all(|key| detail.get(key).json() == piece.get(key).json());
+        let is_same = |(detail, _): &&mut (Object, Pieces)| {
+            ["type", "index"].iter().all(|key| detail.get(key).json() == piece.get(key).json())
+        };
         if is_whole || piece.get("data").exists() || self.details.last_mut().filter(is_same).is_none() {
             self.details.push(Default::default());
         }
@@ -164,20 +173,26 @@ impl<'a> Completion<'a> {
     /// The call that a piece goes on. Servers leave out, repeat and reuse both ids and indexes.
     fn continued(&self, index: Option<u64>, id: &str, name: &str, arguments: &str) -> Option<usize> {
         let fits_index = |call: &PartialCall| index.is_none() || call.index.is_none() || call.index == index;
-        let by_id = self.calls.iter().rposition(|call| !id.is_empty() && call.id == id && (fits_index(call) || name.is_empty()));
+        let by_id = self
+            .calls
+            .iter()
+            .rposition(|call| !id.is_empty() && call.id == id && (fits_index(call) || name.is_empty()));
         let at = by_id.or_else(|| self.calls.iter().rposition(fits_index))?;
         let call = &self.calls[at];
         if name.is_empty() || call.name.is_empty() {
             return Some(at);
         }
         let has_new_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
-        let has_new_name = name != call.name && self.names.is_offered(&call.name) && !self.names.is_offered(&(call.name.clone() + name));
+        let has_new_name = name != call.name
+            && self.names.is_offered(&call.name)
+            && !self.names.is_offered(&(call.name.clone() + name));
         let starts_again = || arguments.trim_start().starts_with('{') && Raw::parse(&call.arguments.text()).exists();
         (!has_new_id && !has_new_name && !starts_again()).then_some(at)
     }
 
     fn take_call(&mut self, piece: Raw<'_>, function: Raw<'_>, is_whole: bool, live: &mut Live<'_>) {
-        let (index, id, name) = (piece.get("index").count(), piece.get("id").string_or_json(), function.get("name").text());
+        let (index, id, name) =
+            (piece.get("index").count(), piece.get("id").string_or_json(), function.get("name").text());
         let arguments = function.get("arguments");
         live.count(arguments);
         let continued = if is_whole { None } else { self.continued(index, &id, &name, &arguments.string_or_json()) };
@@ -194,7 +209,9 @@ impl<'a> Completion<'a> {
             call.name += &name;
         }
         call.arguments.push(arguments);
-        let is_other = |(key, value): &(String, Raw<'_>)| value.exists() && !["index", "id", "type", "function"].contains(&key.as_str());
+        let is_other = |(key, value): &(String, Raw<'_>)| {
+            value.exists() && !["index", "id", "type", "function"].contains(&key.as_str())
+        };
         piece.members().filter(is_other).for_each(|(key, value)| call.other.set(&key, value));
     }
 }
@@ -207,7 +224,8 @@ impl Decoder for Completion<'_> {
         }
         let chunk = parse_value(value)?;
         self.usage = usage(chunk.get("usage")).or(self.usage);
-        let Some(choice) = chunk.get("choices").items().find(|choice| choice.get("index").count().unwrap_or(0) == 0) else {
+        let Some(choice) = chunk.get("choices").items().find(|choice| choice.get("index").count().unwrap_or(0) == 0)
+        else {
             return Ok(false);
         };
         parse_value(choice.json().unwrap_or_default())?;

@@ -113,12 +113,15 @@ impl Provider {
             Wire::Anthropic => ("https://api.anthropic.com", Some("ANTHROPIC_API_KEY")),
             Wire::Ollama => ("http://127.0.0.1:11434", None),
         };
-        let base = http::parse_url(endpoint.base_url.as_deref().unwrap_or(own_url)).map_err(|error| error.within("base_url"))?;
+        let base = http::parse_url(endpoint.base_url.as_deref().unwrap_or(own_url))
+            .map_err(|error| error.within("base_url"))?;
         // A provider's key goes to no other server unless it is named.
-        let variable = endpoint.api_key_env.as_deref().or(own_key.filter(|_| base.as_str().trim_end_matches('/') == own_url));
+        let variable =
+            endpoint.api_key_env.as_deref().or(own_key.filter(|_| base.as_str().trim_end_matches('/') == own_url));
         let key = variable.map(read_key).transpose()?;
         let mut headers = HeaderMap::new();
-        let (header, scheme) = if endpoint.wire == Wire::Anthropic { ("x-api-key", "") } else { ("authorization", "Bearer ") };
+        let (header, scheme) =
+            if endpoint.wire == Wire::Anthropic { ("x-api-key", "") } else { ("authorization", "Bearer ") };
         if let Some(mut value) = key.as_ref().and_then(|key| HeaderValue::from_str(&format!("{scheme}{key}")).ok()) {
             value.set_sensitive(true);
             headers.insert(header, value);
@@ -126,7 +129,14 @@ impl Provider {
         if endpoint.wire == Wire::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
         }
-        Ok(Self { client: http::client(&base, endpoint.timeout)?, endpoint, base, headers, key, abilities: HashMap::new() })
+        Ok(Self {
+            client: http::client(&base, endpoint.timeout)?,
+            endpoint,
+            base,
+            headers,
+            key,
+            abilities: HashMap::new(),
+        })
     }
 
     fn url(&self, path: &str) -> Url {
@@ -155,7 +165,14 @@ impl Provider {
         self.abilities.get(model).copied().unwrap_or_default()
     }
 
-    fn attempt(&self, url: &Url, body: &str, names: &Names, bytes_max: u64, observer: &mut dyn Observer) -> Result<Draft, Failure> {
+    fn attempt(
+        &self,
+        url: &Url,
+        body: &str,
+        names: &Names,
+        bytes_max: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<Draft, Failure> {
         let response = http::post(&self.client, url.clone(), &self.headers, body.into())?;
         let mut decoder: Box<dyn Decoder> = match self.endpoint.wire {
             Wire::OpenAi => Box::new(openai::Completion::new(names)),
@@ -171,7 +188,14 @@ impl Provider {
         decoder.end()
     }
 
-    fn send(&self, url: &Url, body: &str, names: &Names, bytes_max: u64, observer: &mut dyn Observer) -> Result<Draft, Failure> {
+    fn send(
+        &self,
+        url: &Url,
+        body: &str,
+        names: &Names,
+        bytes_max: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<Draft, Failure> {
         let mut attempts = 1;
         loop {
             let (why, wait) = match self.attempt(url, body, names, bytes_max, observer) {
@@ -195,12 +219,20 @@ fn read_key(variable: &str) -> Result<String> {
     // People paste the key itself here, and it must not be echoed.
     let is_name = variable.len() <= 64 && variable.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     if !is_name {
-        return Err(Error::new("binding", "api_key_env must name an environment variable, not hold the key; put the key in one"));
+        return Err(Error::new(
+            "binding",
+            "api_key_env must name an environment variable, not hold the key; put the key in one",
+        ));
     }
     let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
     match key.as_str() {
-        "" => Err(Error::new("binding", format!("{variable} is not set; put the provider's key in it, or change api_key_env"))),
-        key if key.contains(char::is_control) => Err(Error::new("binding", format!("{variable} holds a line break; set it to the key alone"))),
+        "" => Err(Error::new(
+            "binding",
+            format!("{variable} is not set; put the provider's key in it, or change api_key_env"),
+        )),
+        key if key.contains(char::is_control) => {
+            Err(Error::new("binding", format!("{variable} holds a line break; set it to the key alone")))
+        }
         _ => Ok(key),
     }
 }
@@ -214,13 +246,16 @@ fn renamed(item: Raw<'_>, rename: impl Fn(&str) -> String) -> Object {
 impl Model for Provider {
     fn reply(&mut self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply> {
         let stamp = if request.spec.model.is_empty() { self.endpoint.stamp() } else { request.spec.model.clone() };
-        let (model, parameters) = (Raw::parse(&stamp).get("name").text(), Raw::parse(&stamp).get("parameters").to_string());
+        let (model, parameters) =
+            (Raw::parse(&stamp).get("name").text(), Raw::parse(&stamp).get("parameters").to_string());
         let abilities = self.abilities(&model);
         let has_tools = self.endpoint.native_tools.or(abilities.tools).unwrap_or(true);
         let (messages, tools) = (&request.context.messages, &request.context.tools);
         let names = Names::new(tools);
         let (messages, tools) = match has_tools {
-            true => (messages.into(), tools.iter().map(|tool| renamed(Raw::parse(tool), wire_name).to_string()).collect()),
+            true => {
+                (messages.into(), tools.iter().map(|tool| renamed(Raw::parse(tool), wire_name).to_string()).collect())
+            }
             false => (text_tools::as_text(messages, tools).into(), Vec::new()),
         };
         let prompt = Prompt { model, parameters, stream: self.endpoint.stream, messages, tools };
@@ -231,7 +266,10 @@ impl Model for Provider {
         };
         let (url, bytes_max) = (self.url(path), request.spec.limits.allowed(Limit::ReplyBytes));
         let failed = |kind: &'static str, why: &str| {
-            Error::new(kind, self.redacted(&format!("model {:?} at {} gave no reply: {why}", prompt.model, http::public_url(&url))))
+            Error::new(
+                kind,
+                self.redacted(&format!("model {:?} at {} gave no reply: {why}", prompt.model, http::public_url(&url))),
+            )
         };
         let mut draft = match self.send(&url, &body.to_string(), &names, bytes_max, observer) {
             Ok(draft) => draft,
@@ -247,14 +285,16 @@ impl Model for Provider {
         if !has_tools && !request.context.tools.is_empty() {
             draft.read_calls_from_text(&names);
         }
-        let tokens_max = ["max_tokens", "max_completion_tokens"].iter().find_map(|key| prompt.parameters().get(key).count());
+        let tokens_max =
+            ["max_tokens", "max_completion_tokens"].iter().find_map(|key| prompt.parameters().get(key).count());
         Ok(draft.into_reply(&names, tokens_max.filter(|_| self.endpoint.wire != Wire::Anthropic)))
     }
 }
 
 impl Draft {
     fn part_thinking(&mut self) {
-        let has_thinking = ["reasoning_content", "reasoning"].iter().any(|key| !self.message.get(key).text().is_empty());
+        let has_thinking =
+            ["reasoning_content", "reasoning"].iter().any(|key| !self.message.get(key).text().is_empty());
         let text = self.message.get("content").text();
         if let Some((thinking, answer)) = split_thinking(&text).filter(|_| !has_thinking) {
             self.original.get_or_insert_with(|| Object::new().with("openai", &self.message));
@@ -269,14 +309,20 @@ impl Draft {
         if reading.malformed && self.finish == Finish::Stop {
             self.finish = Finish::Malformed;
         } else if !reading.calls.is_empty() && !self.message.get("tool_calls").exists() {
-            self.original = (!text.contains(reseal_kernel::RESULT_MARKER)).then(|| Object::new().with_text("text", &text));
+            self.original =
+                (!text.contains(reseal_kernel::RESULT_MARKER)).then(|| Object::new().with_text("text", &text));
             self.message.set("content", Quoted(reading.prose.trim()));
             self.message.set("tool_calls", json::list(reading.calls));
         }
     }
 
     fn into_reply(mut self, names: &Names, tokens_max: Option<u64>) -> Reply {
-        let calls: Vec<Object> = self.message.get("tool_calls").items().map(|call| renamed(call, |name| names.stamped(name).into())).collect();
+        let calls: Vec<Object> = self
+            .message
+            .get("tool_calls")
+            .items()
+            .map(|call| renamed(call, |name| names.stamped(name).into()))
+            .collect();
         if !calls.is_empty() {
             self.message.set("tool_calls", json::list(calls));
             // Some servers label a cut-off call as whole.

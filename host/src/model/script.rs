@@ -55,6 +55,7 @@ impl Model for Script {
             object.retain(|key| !["finish_reason", "usage"].contains(&key));
             message = object.to_string();
         }
-        Reply::from_openai(&message, finish.as_deref(), usage).map_err(|error| error.within(format!("line {line} of {path}")))
+        Reply::from_openai(&message, finish.as_deref(), usage)
+            .map_err(|error| error.within(format!("line {line} of {path}")))
     }
 }

@@ -40,7 +40,9 @@ pub(super) fn as_text(messages: &[Message], tools: &[String]) -> Vec<Message> {
             text = written;
         } else {
             for call in sent_calls(recorded) {
-                let call = Object::new().with("name", call.recorded.get("function").get("name")).with("arguments", call.arguments);
+                let call = Object::new()
+                    .with("name", call.recorded.get("function").get("name"))
+                    .with("arguments", call.arguments);
                 text += &format!("\n{CALL_OPEN}\n{call}\n{CALL_CLOSE}");
             }
         }
@@ -105,7 +107,7 @@ pub(super) fn read(text: &str, names: &Names) -> Reading {
             }
             Ok(span) => span.text().len(),
             Err(fault) => {
-                let scanned = if let Fault::Syntax(offset) = fault { offset as usize } else { from.len() };
+                let scanned = if let Fault::Syntax(offset) = fault { offset } else { from.len() };
                 reading.malformed |= starts_like_call(&from[..from.floor_char_boundary(300)], names);
                 scans_left = scans_left.saturating_sub(scanned);
                 if scans_left > 0 { 1 } else { from.ceil_char_boundary(scanned.max(1)) }

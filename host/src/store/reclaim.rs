@@ -34,7 +34,10 @@ pub(super) fn erase(connection: &mut Connection, payloads: &[Cid]) -> Result<()>
     if compact(connection)? {
         return Ok(());
     }
-    Err(Error::new("busy", "the blocks are erased, but a reader holds the write-ahead log, which may still have their bytes; close it and erase again"))
+    Err(Error::new(
+        "busy",
+        "the blocks are erased, but a reader holds the write-ahead log, which may still have their bytes; close it and erase again",
+    ))
 }
 
 /// Rewrites the file without its free pages and empties the log. Says whether the log was free.
@@ -48,13 +51,18 @@ fn sweep(tables: &Tables<'_>, keep: Option<u64>) -> Result<Freed> {
     let mut starts = Vec::new();
     for head in tables.heads(None)? {
         let start = mark_chain(tables, head.root, keep, &mut live);
-        starts.extend(start.map_err(|error| error.within(format!("nothing was freed, since run {} cannot be read", head.name)))?);
+        starts.extend(
+            start
+                .map_err(|error| error.within(format!("nothing was freed, since run {} cannot be read", head.name)))?,
+        );
     }
     for root in starts {
         tables.run("INSERT OR IGNORE INTO starts VALUES (?)", [root.to_bytes()])?;
     }
     let mut freed = Freed::default();
-    for (cid, bytes) in tables.rows("SELECT cid, length(bytes) FROM blocks", [], |row| Ok((cid_at(row, 0)?, row.get::<_, i64>(1)?)))? {
+    for (cid, bytes) in
+        tables.rows("SELECT cid, length(bytes) FROM blocks", [], |row| Ok((cid_at(row, 0)?, row.get::<_, i64>(1)?)))?
+    {
         if !live.contains(cid) {
             tables.run("DELETE FROM blocks WHERE cid = ?", [cid.to_bytes()])?;
             freed = Freed { blocks: freed.blocks + 1, bytes: freed.bytes + bytes as u64 };
@@ -74,7 +82,8 @@ fn mark_chain(tables: &Tables<'_>, mut root: Cid, keep: Option<u64>, live: &mut 
         let block = load(root)?;
         let checkpoint: Checkpoint = block.decode()?;
         live.insert(root);
-        let mut pending: Vec<Cid> = block.links()?.iter().map(|link| link.cid).filter(|cid| Some(*cid) != checkpoint.parent).collect();
+        let mut pending: Vec<Cid> =
+            block.links()?.iter().map(|link| link.cid).filter(|cid| Some(*cid) != checkpoint.parent).collect();
         while let Some(cid) = pending.pop() {
             if live.insert(cid) && cid.codec() == Codec::DagCbor {
                 pending.extend(load(cid)?.links()?.iter().map(|link| link.cid));
@@ -82,7 +91,11 @@ fn mark_chain(tables: &Tables<'_>, mut root: Cid, keep: Option<u64>, live: &mut 
         }
         match checkpoint.parent {
             None => return Ok(None),
-            Some(parent) if checkpoint.step <= oldest || (tables.starts_at(root)? && tables.block(parent)?.is_none()) => return Ok(Some(root)),
+            Some(parent)
+                if checkpoint.step <= oldest || (tables.starts_at(root)? && tables.block(parent)?.is_none()) =>
+            {
+                return Ok(Some(root));
+            }
             Some(parent) => root = parent,
         }
     }

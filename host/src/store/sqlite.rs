@@ -40,7 +40,9 @@ impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
         let next = match cause.sqlite_error_code() {
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => "free some space on its disk, then resume",
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => "restore it from a backup, or name another with --store",
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+                "restore it from a backup, or name another with --store"
+            }
             _ => "check its folder's permissions, or name another with --store",
         };
         Self::new("store", format!("the store failed: {cause}; {next}"))
@@ -52,10 +54,12 @@ impl SqliteStore {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder.join("claims"));
-        let folder = made.and_then(|()| folder.canonicalize()).map_err(|cause| Error::io("make a store in", folder, cause))?;
+        let folder =
+            made.and_then(|()| folder.canonicalize()).map_err(|cause| Error::io("make a store in", folder, cause))?;
         let mut connection = Connection::open(folder.join(FILE))?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
-        let version = |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
+        let version =
+            |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA trusted_schema = OFF")?;
         if version(&connection)? == 0 {
             use_wal(&connection)?;
@@ -70,7 +74,10 @@ impl SqliteStore {
             SCHEMA_VERSION => Ok(Self { connection: Mutex::new(connection), folder }),
             other => Err(Error::new(
                 "newer",
-                format!("the store in {} has schema version {other}, which is newer than this build; upgrade Reseal", folder.display()),
+                format!(
+                    "the store in {} has schema version {other}, which is newer than this build; upgrade Reseal",
+                    folder.display()
+                ),
             )),
         }
     }
@@ -95,7 +102,9 @@ fn use_wal(connection: &Connection) -> Result<()> {
     let start = Instant::now();
     loop {
         match connection.pragma_update(None, "journal_mode", "WAL") {
-            Err(cause) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && start.elapsed() < BUSY_TIMEOUT => {
+            Err(cause)
+                if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && start.elapsed() < BUSY_TIMEOUT =>
+            {
                 std::thread::sleep(Duration::from_millis(10));
             }
             done => return Ok(done?),
@@ -115,7 +124,12 @@ impl Tables<'_> {
         Ok(self.0.prepare_cached(query)?.query_row([cid.to_bytes()], |row| row.get(0)).optional()?)
     }
 
-    pub(super) fn rows<T>(&self, query: &str, with: impl Params, read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    pub(super) fn rows<T>(
+        &self,
+        query: &str,
+        with: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
         Ok(self.0.prepare_cached(query)?.query_map(with, read)?.collect::<Result<_, _>>()?)
     }
 
@@ -125,10 +139,21 @@ impl Tables<'_> {
 
     pub(super) fn heads(&self, name: Option<&str>) -> Result<Vec<Head>> {
         let filter = if name.is_some() { "WHERE name = ?" } else { "ORDER BY rowid" };
-        self.rows(&format!("SELECT name, id, root, generation, notes FROM runs {filter}"), rusqlite::params_from_iter(name), |row| {
-            let notes = serde_json::from_str(&row.get::<_, String>(4)?).map_err(rusqlite::types::FromSqlError::other)?;
-            Ok(Head { name: row.get(0)?, id: row.get(1)?, root: cid_at(row, 2)?, generation: row.get::<_, i64>(3)? as u64, notes })
-        })
+        self.rows(
+            &format!("SELECT name, id, root, generation, notes FROM runs {filter}"),
+            rusqlite::params_from_iter(name),
+            |row| {
+                let notes =
+                    serde_json::from_str(&row.get::<_, String>(4)?).map_err(rusqlite::types::FromSqlError::other)?;
+                Ok(Head {
+                    name: row.get(0)?,
+                    id: row.get(1)?,
+                    root: cid_at(row, 2)?,
+                    generation: row.get::<_, i64>(3)? as u64,
+                    notes,
+                })
+            },
+        )
     }
 
     fn insert(&self, block: &Block) -> Result<()> {
@@ -147,20 +172,31 @@ impl Tables<'_> {
 
     fn move_head(&self, head: &Head) -> Result<()> {
         let Head { name, id, generation, .. } = head;
-        let notes = serde_json::to_string(&head.notes).map_err(|cause| Error::new("store", format!("{cause}; use a path that is UTF-8")))?;
+        let notes = serde_json::to_string(&head.notes)
+            .map_err(|cause| Error::new("store", format!("{cause}; use a path that is UTF-8")))?;
         let statement = match generation {
             0 => "INSERT OR IGNORE INTO runs VALUES (?1, ?2, ?3, ?4, ?5)",
-            _ => "UPDATE runs SET root = ?3, generation = ?4, notes = ?5 WHERE name = ?1 AND id = ?2 AND generation = ?4 - 1",
+            _ => {
+                "UPDATE runs SET root = ?3, generation = ?4, notes = ?5 WHERE name = ?1 AND id = ?2 AND generation = ?4 - 1"
+            }
         };
         match (self.run(statement, params![name, id, head.root.to_bytes(), *generation as i64, notes])?, generation) {
-            (0, 0) => Err(Error::new("name_taken", format!("there is a run named {name} already; choose another name"))),
-            (0, _) => Err(Error::new("conflict", format!("another process moved or removed run {name}; read its status again"))),
+            (0, 0) => {
+                Err(Error::new("name_taken", format!("there is a run named {name} already; choose another name")))
+            }
+            (0, _) => Err(Error::new(
+                "conflict",
+                format!("another process moved or removed run {name}; read its status again"),
+            )),
             _ => Ok(()),
         }
     }
 
     pub(super) fn block(&self, cid: Cid) -> Result<Option<Block>> {
-        Ok(self.value("SELECT bytes FROM blocks WHERE cid = ?", cid)?.map(|bytes| Block::checked(cid, bytes)).transpose()?)
+        Ok(self
+            .value("SELECT bytes FROM blocks WHERE cid = ?", cid)?
+            .map(|bytes| Block::checked(cid, bytes))
+            .transpose()?)
     }
 
     pub(super) fn erasure(&self, cid: Cid) -> Result<Option<Erasure>> {
@@ -196,7 +232,11 @@ impl Source for SqliteStore {
     }
 
     fn signatures(&self, root: Cid) -> Result<Vec<String>> {
-        Tables(&self.lock()).rows("SELECT signature FROM signatures WHERE root = ? ORDER BY signature", [root.to_bytes()], |row| row.get(0))
+        Tables(&self.lock()).rows(
+            "SELECT signature FROM signatures WHERE root = ? ORDER BY signature",
+            [root.to_bytes()],
+            |row| row.get(0),
+        )
     }
 
     fn starts_at(&self, root: Cid, _step: u64) -> Result<bool> {
@@ -221,7 +261,8 @@ impl Store for SqliteStore {
         for block in blocks {
             let block = block?;
             // A new run may name a parent that a clean-up took since it was read.
-            let parent = (head.generation == 0 && claims.start != Some(block.cid())).then(|| block.decode::<Checkpoint>().ok()?.parent);
+            let parent = (head.generation == 0 && claims.start != Some(block.cid()))
+                .then(|| block.decode::<Checkpoint>().ok()?.parent);
             if let Some(parent) = parent.flatten() {
                 tables.block(parent)?.ok_or_else(|| Error::missing(parent))?;
             }
@@ -231,7 +272,8 @@ impl Store for SqliteStore {
             tables.block(head.root)?.ok_or_else(|| Error::missing(head.root))?;
         }
         for cid in &claims.erased {
-            let claim = "INSERT OR IGNORE INTO erased SELECT ?1, 1 WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE cid = ?1)";
+            let claim =
+                "INSERT OR IGNORE INTO erased SELECT ?1, 1 WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE cid = ?1)";
             tables.run(claim, [cid.to_bytes()])?;
         }
         if let Some(start) = claims.start {
@@ -244,20 +286,29 @@ impl Store for SqliteStore {
     fn claim(&self, name: &str) -> Result<Claim> {
         // Hashed, since a file system may fold the case of names.
         let path = self.folder.join("claims").join(&blake3::hash(name.as_bytes()).to_hex()[..32]);
-        let file = fs::OpenOptions::new().create(true).append(true).open(&path).map_err(|cause| Error::io("open", &path, cause))?;
+        let file = fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .map_err(|cause| Error::io("open", &path, cause))?;
         match file.try_lock() {
             Ok(()) => Ok(Box::new(Lock(file))),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::new("busy", format!("another process is driving run {name}; wait for it to end, or stop it")))
-            }
+            Err(TryLockError::WouldBlock) => Err(Error::new(
+                "busy",
+                format!("another process is driving run {name}; wait for it to end, or stop it"),
+            )),
             Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path, cause)),
         }
     }
 
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>> {
         // In base32, `a` is the lowest digit and `7` the highest. The last digit holds three bits.
-        let bound = |digit: &str, last: char| format!("{prefix}{}{last}", digit.repeat(58usize.saturating_sub(prefix.len()))).parse::<Cid>();
-        let (false, Ok(low), Ok(high)) = (prefix.is_empty(), bound("a", 'a'), bound("7", '4')) else { return Ok(Vec::new()) };
+        let bound = |digit: &str, last: char| {
+            format!("{prefix}{}{last}", digit.repeat(58usize.saturating_sub(prefix.len()))).parse::<Cid>()
+        };
+        let (false, Ok(low), Ok(high)) = (prefix.is_empty(), bound("a", 'a'), bound("7", '4')) else {
+            return Ok(Vec::new());
+        };
         let query = "SELECT cid FROM blocks WHERE cid BETWEEN ? AND ? AND step IS NOT NULL LIMIT 2";
         Tables(&self.lock()).rows(query, [low.to_bytes(), high.to_bytes()], |row| cid_at(row, 0))
     }

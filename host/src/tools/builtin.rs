@@ -32,31 +32,51 @@ impl Builtin {
     pub fn tool(self, programs: Option<&[String]>) -> Tool {
         const PATH: &str = r#""path":{"type":"string","description":"Relative to the working folder."}"#;
         let tool = |name: &str, effect: Effect, description: &str, properties: &str, required: &str| {
-            let schema = format!(r#"{{"type":"object","properties":{{{properties}}},"required":[{required}],"additionalProperties":false}}"#);
+            let schema = format!(
+                r#"{{"type":"object","properties":{{{properties}}},"required":[{required}],"additionalProperties":false}}"#
+            );
             Tool::new(name, description, &schema, effect)
         };
         match self {
             Self::ReadFile => {
                 let lines = r#""offset":{"type":"integer","minimum":1,"description":"The first line."},"limit":{"type":"integer","minimum":1,"description":"How many lines."}"#;
-                tool("read_file", Effect::Read, "Read a text file, or some of its lines.", &format!("{PATH},{lines}"), r#""path""#)
+                tool(
+                    "read_file",
+                    Effect::Read,
+                    "Read a text file, or some of its lines.",
+                    &format!("{PATH},{lines}"),
+                    r#""path""#,
+                )
             }
-            Self::ListDirectory => tool("list_directory", Effect::Read, "List a folder. The names of folders end in a slash.", PATH, ""),
+            Self::ListDirectory => {
+                tool("list_directory", Effect::Read, "List a folder. The names of folders end in a slash.", PATH, "")
+            }
             Self::Grep => {
                 let about = "Find the lines that match a regular expression, in a file or under a folder. Hidden files are skipped.";
                 tool("grep", Effect::Read, about, &format!(r#""pattern":{{"type":"string"}},{PATH}"#), r#""pattern""#)
             }
             Self::WriteFile => {
                 let properties = format!(r#"{PATH},"content":{{"type":"string"}}"#);
-                tool("write_file", Effect::Write, "Make a file, or replace all of it.", &properties, r#""path","content""#)
+                tool(
+                    "write_file",
+                    Effect::Write,
+                    "Make a file, or replace all of it.",
+                    &properties,
+                    r#""path","content""#,
+                )
             }
             Self::EditFile => {
-                let properties = format!(r#"{PATH},"old_text":{{"type":"string","minLength":1}},"new_text":{{"type":"string"}}"#);
+                let properties =
+                    format!(r#"{PATH},"old_text":{{"type":"string","minLength":1}},"new_text":{{"type":"string"}}"#);
                 let about = "Replace old_text, which must occur exactly once in the file, with new_text.";
                 tool("edit_file", Effect::Write, about, &properties, r#""path","old_text","new_text""#)
             }
             Self::Shell => {
                 let about = programs.map_or("Run a command line with sh.".into(), |programs| {
-                    format!("Run one of these programs, with no shell, so no pipes, wildcards or variables: {}.", programs.join(", "))
+                    format!(
+                        "Run one of these programs, with no shell, so no pipes, wildcards or variables: {}.",
+                        programs.join(", ")
+                    )
                 });
                 tool("shell", Effect::Write, &about, r#""command":{"type":"string"}"#, r#""command""#)
             }
@@ -74,7 +94,12 @@ pub struct Workspace {
 
 impl Workspace {
     /// File tools stay inside `folders`. `shell` runs only `programs`, if any are listed, for at most `timeout`.
-    pub fn open(launcher: Launcher, folders: &[PathBuf], programs: Option<Vec<String>>, timeout: Duration) -> Result<Arc<Self>> {
+    pub fn open(
+        launcher: Launcher,
+        folders: &[PathBuf],
+        programs: Option<Vec<String>>,
+        timeout: Duration,
+    ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { folders: Folders::open(launcher.folder(), folders)?, launcher, programs, timeout }))
     }
 
@@ -87,7 +112,9 @@ impl Workspace {
         let words = match (&self.programs, shlex::split(&line)) {
             (None, _) => vec!["sh".into(), "-c".into(), line],
             (Some(programs), Some(words)) if words.first().is_some_and(|first| programs.contains(first)) => words,
-            (Some(programs), Some(_)) => return Err(format!("that program is not allowed; use one of: {}", programs.join(", "))).into(),
+            (Some(programs), Some(_)) => {
+                return Err(format!("that program is not allowed; use one of: {}", programs.join(", "))).into();
+            }
             (Some(_), None) => return Err("the command has a quote that is not closed".into()).into(),
         };
         match self.launcher.program(words, self.timeout).execute("", key, bytes_max) {

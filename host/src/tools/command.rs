@@ -67,7 +67,12 @@ impl Launcher {
     pub(super) fn command(&self, words: &[String]) -> Command {
         let (program, arguments) = words.split_first().map_or(("", words), |(first, rest)| (first.as_str(), rest));
         let mut command = Command::new(if program.contains('/') { self.folder.join(program) } else { program.into() });
-        command.args(arguments).current_dir(&self.folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments)
+            .current_dir(&self.folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         self.hidden.iter().for_each(|name| _ = command.env_remove(name));
         command
     }
@@ -165,8 +170,14 @@ impl Program {
         match self.execute(answer, "", CHECK_BYTES_MAX) {
             Ok(exit) => Ok((exit.code == 0, exit.report())),
             Err(Outcome::Lost(why)) => Ok((false, why.into())),
-            Err(Outcome::Failed(why)) => Err(Error::new("binding", format!("the check failed to run: {}; mend it", String::from_utf8_lossy(&why)))),
-            Err(_) => Err(Error::new("binding", format!("the check printed more than {CHECK_BYTES_MAX} bytes; make it print less"))),
+            Err(Outcome::Failed(why)) => Err(Error::new(
+                "binding",
+                format!("the check failed to run: {}; mend it", String::from_utf8_lossy(&why)),
+            )),
+            Err(_) => Err(Error::new(
+                "binding",
+                format!("the check printed more than {CHECK_BYTES_MAX} bytes; make it print less"),
+            )),
         }
     }
 }

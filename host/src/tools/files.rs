@@ -30,7 +30,8 @@ fn refusal<T>(why: impl Into<String>) -> io::Result<T> {
 
 /// Resolves the `..` that a path starts with. Later ones are left for the handle to judge.
 fn joined(base: &Path, path: &Path) -> PathBuf {
-    let (mut base, mut rest) = (base.to_owned(), path.components().skip_while(|part| *part == Component::CurDir).peekable());
+    let (mut base, mut rest) =
+        (base.to_owned(), path.components().skip_while(|part| *part == Component::CurDir).peekable());
     while rest.next_if_eq(&Component::ParentDir).is_some() {
         base.pop();
     }
@@ -42,7 +43,8 @@ impl Folders {
     pub(super) fn open(base: &Path, folders: &[PathBuf]) -> Result<Self> {
         let open = |folder: &PathBuf| {
             let named = joined(base, folder);
-            let opened = named.canonicalize().and_then(|real| Ok((Dir::open_ambient_dir(&real, ambient_authority())?, real)));
+            let opened =
+                named.canonicalize().and_then(|real| Ok((Dir::open_ambient_dir(&real, ambient_authority())?, real)));
             opened.map(|(dir, real)| ([named, real], dir)).map_err(|cause| Error::io("open the folder", folder, cause))
         };
         Ok(Self { base: base.into(), allowed: folders.iter().map(open).collect::<Result<_>>()? })
@@ -52,7 +54,8 @@ impl Folders {
     fn find(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
         let inside = |full: PathBuf| {
             let ways = self.allowed.iter().flat_map(|(names, dir)| names.iter().map(move |name| (dir, name)));
-            ways.filter_map(|(dir, name)| Some((dir, Path::new(".").join(full.strip_prefix(name).ok()?)))).max_by_key(|(_, way)| way.as_os_str().len())
+            ways.filter_map(|(dir, name)| Some((dir, Path::new(".").join(full.strip_prefix(name).ok()?))))
+                .max_by_key(|(_, way)| way.as_os_str().len())
         };
         // Where the agent's own folder is not allowed, the first that is stands in for it.
         let from_first = || inside(self.allowed.first()?.0[0].join(path)).filter(|_| !path.starts_with(".."));
@@ -63,7 +66,13 @@ impl Folders {
         if SqliteStore::is_own_file(&way) { refusal("it belongs to a Reseal store") } else { Ok((dir, way)) }
     }
 
-    pub(super) fn read(&self, path: &str, first: Option<u64>, count: Option<u64>, bytes_max: u64) -> io::Result<String> {
+    pub(super) fn read(
+        &self,
+        path: &str,
+        first: Option<u64>,
+        count: Option<u64>,
+        bytes_max: u64,
+    ) -> io::Result<String> {
         let (dir, way) = self.find(path)?;
         let (mut file, mut bytes) = (BufReader::new(open_file(dir, &way)?), Vec::new());
         for line in 1..first.unwrap_or(1) {
@@ -86,12 +95,15 @@ impl Folders {
 
     pub(super) fn list(&self, path: &str) -> io::Result<String> {
         let (dir, way) = self.find(path)?;
-        let names = entries(dir, &way)?.into_iter().map(|(name, is_folder)| format!("{}{}\n", name.display(), if is_folder { "/" } else { "" }));
+        let names = entries(dir, &way)?
+            .into_iter()
+            .map(|(name, is_folder)| format!("{}{}\n", name.display(), if is_folder { "/" } else { "" }));
         Ok(Some(names.collect::<String>()).filter(|names| !names.is_empty()).unwrap_or("The folder is empty.".into()))
     }
 
     pub(super) fn grep(&self, path: &str, pattern: &str) -> io::Result<String> {
-        let pattern = Regex::new(pattern).or_else(|cause| refusal(format!("the pattern is no regular expression: {cause}")))?;
+        let pattern =
+            Regex::new(pattern).or_else(|cause| refusal(format!("the pattern is no regular expression: {cause}")))?;
         let (dir, way) = self.find(path)?;
         let mut pending = vec![(PathBuf::from(path), way.clone(), dir.metadata(way)?.is_dir())];
         let mut matches = Vec::new();
@@ -101,8 +113,15 @@ impl Folders {
                 let searched = inner.filter(|(name, _)| !name.to_string_lossy().starts_with('.'));
                 pending.extend(searched.map(|(name, is_folder)| (shown.join(&name), way.join(&name), is_folder)));
             } else if let Ok(text) = self.read(&shown.to_string_lossy(), None, None, FILE_BYTES_MAX) {
-                let (shown, found) = (shown.strip_prefix(".").unwrap_or(&shown), (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)));
-                matches.extend(found.take(MATCHES_MAX + 1).map(|(number, line)| format!("{}:{number}:{line:.MATCH_CHARACTERS_MAX$}", shown.display())));
+                let (shown, found) = (
+                    shown.strip_prefix(".").unwrap_or(&shown),
+                    (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)),
+                );
+                matches.extend(
+                    found
+                        .take(MATCHES_MAX + 1)
+                        .map(|(number, line)| format!("{}:{number}:{line:.MATCH_CHARACTERS_MAX$}", shown.display())),
+                );
             }
         }
         if matches.len() > MATCHES_MAX {
@@ -119,8 +138,13 @@ impl Folders {
         if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             return refusal("it is not a plain file inside the allowed folders");
         }
-        way.parent().filter(|parent| !parent.as_os_str().is_empty()).map_or(Ok(()), |parent| dir.create_dir_all(parent))?;
-        let temporary = way.with_file_name(format!(".reseal-{:016x}", getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?));
+        way.parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .map_or(Ok(()), |parent| dir.create_dir_all(parent))?;
+        let temporary = way.with_file_name(format!(
+            ".reseal-{:016x}",
+            getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?
+        ));
         let mut file = dir.open_with(&temporary, OpenOptions::new().write(true).create_new(true))?;
         let written = existing.map_or(Ok(()), |metadata| file.set_permissions(metadata.permissions()));
         let written = written.and_then(|()| file.write_all(content.as_bytes())).and_then(|()| file.sync_all());
@@ -136,10 +160,13 @@ impl Folders {
         }
         // A model writes LF, whatever the file has.
         let has_crlf = text.contains("\r\n") && !old.contains('\r') && (!old.contains('\n') || !text.contains(old));
-        let [old, new] = [old, new].map(|it| if has_crlf { it.replace("\r\n", "\n").replace('\n', "\r\n") } else { it.into() });
+        let [old, new] =
+            [old, new].map(|it| if has_crlf { it.replace("\r\n", "\n").replace('\n', "\r\n") } else { it.into() });
         match (text.find(&old), text.rfind(&old)) {
             (None, _) => refusal("old_text was not found; read the file and copy the passage exactly"),
-            (first, last) if first != last => refusal("old_text occurs more than once; include more of the text around it"),
+            (first, last) if first != last => {
+                refusal("old_text occurs more than once; include more of the text around it")
+            }
             _ => self.write(path, &text.replacen(&old, &new, 1)).map(|_| format!("Edited {path}.")),
         }
     }
@@ -152,7 +179,9 @@ fn open_file(dir: &Dir, way: &Path) -> io::Result<File> {
 
 /// The names in a folder, sorted, and whether each is a folder. A link to a folder is not one.
 fn entries(dir: &Dir, way: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
-    let read = |entry: io::Result<cap_std::fs::DirEntry>| entry.and_then(|entry| Ok((entry.file_name().into(), entry.file_type()?.is_dir())));
+    let read = |entry: io::Result<cap_std::fs::DirEntry>| {
+        entry.and_then(|entry| Ok((entry.file_name().into(), entry.file_type()?.is_dir())))
+    };
     let mut entries = dir.read_dir(way)?.map(read).collect::<io::Result<Vec<_>>>()?;
     entries.sort();
     Ok(entries)

@@ -37,7 +37,9 @@ impl Group {
     /// A function that blocks until the leader ends. It leaves the id taken, so the group stays ours.
     pub(super) fn waiter(&self) -> impl FnOnce() + Send + use<> {
         let leader = Pid::from_child(&self.0);
-        move || _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT))
+        move || {
+            _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT))
+        }
     }
 
     pub(super) fn signal(&self, signal: Signal) {

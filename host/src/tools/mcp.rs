@@ -14,7 +14,9 @@ use rmcp::{
     RoleClient, ServiceError,
     model::{CallToolRequestParams, CallToolResponse, ProtocolVersion},
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
-    transport::{IntoTransport, StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    transport::{
+        IntoTransport, StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -58,11 +60,16 @@ fn runtime() -> Result<&'static Runtime, String> {
 }
 
 fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, String> {
-    runtime()?.block_on(async { tokio::time::timeout(timeout, work).await }).map_err(|_| format!("it timed out after {timeout:?}"))
+    runtime()?
+        .block_on(async { tokio::time::timeout(timeout, work).await })
+        .map_err(|_| format!("it timed out after {timeout:?}"))
 }
 
-fn handshake<E: std::error::Error + Send + Sync + 'static, A>(transport: impl IntoTransport<RoleClient, E, A>) -> Result<RunningService<RoleClient, ()>, String> {
-    let lifecycle = ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
+fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
+    transport: impl IntoTransport<RoleClient, E, A>,
+) -> Result<RunningService<RoleClient, ()>, String> {
+    let lifecycle =
+        ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
     within(START_TIMEOUT, ().serve_with_lifecycle(transport, lifecycle))?.map_err(|cause| cause.to_string())
 }
 
@@ -76,23 +83,32 @@ impl Connection {
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 for (name, value) in headers {
                     let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-                    config.custom_headers.extend([header.ok_or_else(|| format!("its header {name:?} cannot be sent"))?]);
+                    config
+                        .custom_headers
+                        .extend([header.ok_or_else(|| format!("its header {name:?} cannot be sent"))?]);
                 }
                 let client = http::async_client(&parsed).map_err(|error| error.to_string())?;
                 let service = handshake(StreamableHttpClientTransport::with_client(client, config));
-                Ok(Self { service: service.map_err(|why| why.replace(parsed.as_str(), &http::public_url(&parsed)))?, process: None })
+                Ok(Self {
+                    service: service.map_err(|why| why.replace(parsed.as_str(), &http::public_url(&parsed)))?,
+                    process: None,
+                })
             }
         }
     }
 
     fn spawn(command: &mut std::process::Command) -> Result<Self, String> {
-        let mut group = Group::spawn(command).map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
-        let (Some(stdout), Some(stdin), Some(stderr)) = (group.0.stdout.take(), group.0.stdin.take(), group.0.stderr.take()) else {
+        let mut group = Group::spawn(command)
+            .map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
+        let (Some(stdout), Some(stdin), Some(stderr)) =
+            (group.0.stdout.take(), group.0.stdin.take(), group.0.stderr.take())
+        else {
             return Err("it has no pipes".into());
         };
         let (sender, last_words) = mpsc::channel();
         thread::spawn(move || sender.send(end_of_log(stderr)));
-        let pipes = tokio::process::ChildStdout::from_std(stdout).and_then(|stdout| Ok((stdout, tokio::process::ChildStdin::from_std(stdin)?)));
+        let pipes = tokio::process::ChildStdout::from_std(stdout)
+            .and_then(|stdout| Ok((stdout, tokio::process::ChildStdin::from_std(stdin)?)));
         match pipes.map_err(|cause| cause.to_string()).and_then(handshake) {
             Ok(service) => Ok(Self { service, process: Some(group) }),
             Err(why) => Err(format!("{why} {}", last_words.recv_timeout(STOP_PATIENCE).unwrap_or_default().trim())),
@@ -142,9 +158,14 @@ impl McpServer {
 
     /// The server's tools, sorted by name. Each is a write, whatever the server says of it.
     pub fn tools(&self) -> Result<Vec<Tool>> {
-        let listed = self.connection().and_then(|it| within(START_TIMEOUT, it.service.list_all_tools())?.map_err(|cause| cause.to_string()));
+        let listed = self
+            .connection()
+            .and_then(|it| within(START_TIMEOUT, it.service.list_all_tools())?.map_err(|cause| cause.to_string()));
         let listed = listed.map_err(|why| {
-            Error::new("binding", format!("MCP server {:?} did not list its tools: {}; check its command or url", self.name, why.trim()))
+            Error::new(
+                "binding",
+                format!("MCP server {:?} did not list its tools: {}; check its command or url", self.name, why.trim()),
+            )
         })?;
         let describe = |tool: rmcp::model::Tool| {
             let schema = Value::Object((*tool.input_schema).clone()).to_string();
@@ -162,18 +183,28 @@ impl McpServer {
     }
 
     fn call(&self, tool: &str, call: &Call) -> Outcome {
-        let Ok(arguments) = serde_json::from_str(&call.arguments) else { return Err("the arguments must be a JSON object".into()).into() };
+        let Ok(arguments) = serde_json::from_str(&call.arguments) else {
+            return Err("the arguments must be a JSON object".into()).into();
+        };
         let connection = match self.connection() {
             Ok(connection) => connection,
-            Err(why) => return Err(format!("MCP server {:?} cannot be reached, so nothing ran: {why}", self.name)).into(),
+            Err(why) => {
+                return Err(format!("MCP server {:?} cannot be reached, so nothing ran: {why}", self.name)).into();
+            }
         };
         let mut request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         request.meta = serde_json::from_value(serde_json::json!({"reseal/call-key": call.key})).ok();
         // `call_tool` would send the call again for as long as the server asks for more input.
         let why = match within(self.timeout, connection.service.call_tool_once(request)) {
-            Ok(Ok(CallToolResponse::Complete(result))) => return outcome_of(&serde_json::to_value(result).unwrap_or_default()),
-            Ok(Ok(CallToolResponse::InputRequired(_))) => return Err("the server asked for input, which Reseal does not give".into()).into(),
-            Ok(Err(ServiceError::McpError(error))) => return Err(format!("MCP error {}: {}", error.code.0, error.message)).into(),
+            Ok(Ok(CallToolResponse::Complete(result))) => {
+                return outcome_of(&serde_json::to_value(result).unwrap_or_default());
+            }
+            Ok(Ok(CallToolResponse::InputRequired(_))) => {
+                return Err("the server asked for input, which Reseal does not give".into()).into();
+            }
+            Ok(Err(ServiceError::McpError(error))) => {
+                return Err(format!("MCP error {}: {}", error.code.0, error.message)).into();
+            }
             Ok(Ok(_)) => "it gave no result".into(),
             Ok(Err(cause)) => cause.to_string(),
             Err(why) => why,

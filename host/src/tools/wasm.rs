@@ -34,6 +34,8 @@ impl Runner for WasmTool {
             })
         });
         // A replay compares these words, so they cannot be the engine's own.
-        outcome.unwrap_or_else(|error| if error.kind() == "exhausted" { Outcome::Exhausted } else { Outcome::Failed("the tool trapped".into()) })
+        outcome.unwrap_or_else(|error| {
+            if error.kind() == "exhausted" { Outcome::Exhausted } else { Outcome::Failed("the tool trapped".into()) }
+        })
     }
 }

@@ -34,7 +34,9 @@ impl App {
         let from_environment = || std::env::var_os("RESEAL_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
         let folder = self.store.clone().or_else(from_environment).unwrap_or(".reseal".into());
         match folder.to_string_lossy().split_once("://") {
-            Some((scheme, _)) => Err(Error::new("store", format!("this build has no store for {scheme}:// URLs; name a folder"))),
+            Some((scheme, _)) => {
+                Err(Error::new("store", format!("this build has no store for {scheme}:// URLs; name a folder")))
+            }
             None => Ok(folder.clone()),
         }
     }
@@ -60,7 +62,12 @@ impl App {
     /// The host for a run that exists.
     pub(crate) fn host_of(&self, run: &str) -> Result<Host> {
         let folder = self.folder()?;
-        let no_store = || Error::new("not_found", format!("there is no run named {run:?}, and no store in {}; check --store", folder.display()));
+        let no_store = || {
+            Error::new(
+                "not_found",
+                format!("there is no run named {run:?}, and no store in {}; check --store", folder.display()),
+            )
+        };
         self.host_for(&self.existing_host()?.ok_or_else(no_store)?.head(run)?.notes)
     }
 
@@ -76,7 +83,8 @@ impl App {
 
     /// Remembers `--guest`, so that later commands need not repeat it.
     pub(crate) fn note_guest(&self, notes: &mut Notes) {
-        notes.guest_file = self.guest_file().and_then(|file| std::path::absolute(file).ok()).or(notes.guest_file.take());
+        notes.guest_file =
+            self.guest_file().and_then(|file| std::path::absolute(file).ok()).or(notes.guest_file.take());
     }
 
     pub(crate) fn engine_for(&self, notes: &Notes) -> Result<Engine> {
@@ -93,14 +101,18 @@ impl App {
     }
 
     pub(crate) fn open_bundle(&self, path: &Path) -> Result<Snapshot> {
-        let bundle = Bundle::open(path).map_err(|error| if error.is_bad_record() { error.within(path.display()) } else { error })?;
+        let bundle = Bundle::open(path)
+            .map_err(|error| if error.is_bad_record() { error.within(path.display()) } else { error })?;
         if !self.uses_bundled_guest() {
             return Ok(bundle.snapshot(&self.engine_for(&Notes::default())?));
         }
-        let no_guest = || Error::new("guest", format!("{} carries no guest; export it with --with-guest", path.display()));
+        let no_guest =
+            || Error::new("guest", format!("{} carries no guest; export it with --with-guest", path.display()));
         let engine = Engine::with_guest(bundle.guest()?.ok_or_else(no_guest)?);
         let guest = engine.guest_cid().map(|guest| guest.to_string()).unwrap_or_default();
-        crate::output::hint(format!("Using the bundled guest {guest}, sandboxed. The bundle's author chose it, and so its rules."));
+        crate::output::hint(format!(
+            "Using the bundled guest {guest}, sandboxed. The bundle's author chose it, and so its rules."
+        ));
         Ok(bundle.snapshot(&engine))
     }
 
@@ -108,7 +120,9 @@ impl App {
     pub(crate) fn find(&self, reference: &str) -> Result<Snapshot> {
         let stepped = reference.rsplit_once('@').filter(|_| !Path::new(reference).exists());
         let Some((name, step)) = stepped else { return self.find_head(reference) };
-        let step = step.parse().map_err(|_| Error::new("not_found", format!("{step:?} is no step; write a REF such as {name}@2")))?;
+        let step = step
+            .parse()
+            .map_err(|_| Error::new("not_found", format!("{step:?} is no step; write a REF such as {name}@2")))?;
         self.find_head(name)?.at(step)
     }
 
@@ -127,6 +141,11 @@ impl App {
         if found.is_some() && self.uses_bundled_guest() {
             return Err(Error::new("guest", "only a bundle file has a bundled guest; name one, or pass --guest FILE"));
         }
-        found.ok_or_else(|| Error::new("not_found", format!("no run, bundle file or root matches {name:?}; `reseal runs` lists the runs")))
+        found.ok_or_else(|| {
+            Error::new(
+                "not_found",
+                format!("no run, bundle file or root matches {name:?}; `reseal runs` lists the runs"),
+            )
+        })
     }
 }

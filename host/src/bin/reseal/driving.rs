@@ -97,7 +97,10 @@ pub(crate) fn only_call(status: &Status, wanted: CallState) -> Result<CallId> {
     let (wanted, ids) = (report::word(wanted), waiting.iter().map(CallId::to_string).collect::<Vec<_>>().join(", "));
     match waiting[..] {
         [only] => Ok(only),
-        [] => Err(Error::new("out_of_turn", format!("no call is in the state {wanted}; the run's status lists its open calls"))),
+        [] => Err(Error::new(
+            "out_of_turn",
+            format!("no call is in the state {wanted}; the run's status lists its open calls"),
+        )),
         _ => Err(Error::new("ambiguous", format!("several calls are in the state {wanted}; name one of {ids}"))),
     }
 }
@@ -106,18 +109,27 @@ pub(crate) fn bind(app: &App, run: &mut Run, agent: Option<&Path>) -> Result<Bin
     let notes = run.notes_mut().clone();
     let Some(path) = agent.or(notes.agent.as_deref().filter(|_| !notes.driven)) else {
         let name = run.name();
-        return Err(Error::new("binding", match run.status().state {
-            State::Observed => format!("run {name} is someone else's conversation; go on with `reseal fork {name} NEW --agent FILE`"),
-            _ => format!("run {name} has no bindings for its model and tools; supply them with --agent FILE"),
-        }));
+        return Err(Error::new(
+            "binding",
+            match run.status().state {
+                State::Observed => format!(
+                    "run {name} is someone else's conversation; go on with `reseal fork {name} NEW --agent FILE`"
+                ),
+                _ => format!("run {name} has no bindings for its model and tools; supply them with --agent FILE"),
+            },
+        ));
     };
-    let file = AgentFile::read(path).map_err(|error| if agent.is_none() { error.within("pass --agent FILE if the agent file has moved") } else { error })?;
+    let file = AgentFile::read(path).map_err(|error| {
+        if agent.is_none() { error.within("pass --agent FILE if the agent file has moved") } else { error }
+    })?;
     let resolved = file.resolve(&Choices::default(), &app.engine_for(&notes)?)?;
     let bindings = resolved.bindings()?;
     run.bind(&bindings)?;
     let (stamped, written) = (run.spec(), &resolved.stamp.spec);
     if stamped.prompt != written.prompt || (!stamped.model.is_empty() && stamped.model != written.model) {
-        output::hint("note: the run keeps the prompt and model that it stamped; `reseal fork --agent` takes up the file's changes");
+        output::hint(
+            "note: the run keeps the prompt and model that it stamped; `reseal fork --agent` takes up the file's changes",
+        );
     }
     let notes = run.notes_mut();
     (notes.agent, notes.driven) = (Some(file.path().into()), false);
@@ -132,7 +144,9 @@ pub(crate) fn answer(app: &App, run: &mut Run, bindings: &mut Bindings) -> Resul
     let status = driven.map_err(|error| {
         let (name, step) = (run.name(), run.status().step);
         let next = match error.kind() {
-            "token_limit" => format!("They are stamped, so then go on with `reseal fork {name} NEW --agent FILE`, or try again with"),
+            "token_limit" => {
+                format!("They are stamped, so then go on with `reseal fork {name} NEW --agent FILE`, or try again with")
+            }
             _ => format!("Run {name} is safe at step {step}. Go on with"),
         };
         Error::new(error.kind().to_owned(), format!("{error}\n{next} `reseal resume {name}`."))

@@ -40,7 +40,8 @@ fn main() -> ExitCode {
         let guest = Engine::wasm().guest_cid().map(|guest| guest.to_string()).unwrap_or_default();
         definition = definition.version(&*format!("{} (guest {guest})", env!("CARGO_PKG_VERSION")).leak());
     }
-    let Arguments { app, command } = Arguments::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
+    let Arguments { app, command } =
+        Arguments::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
     if let Ok(mut signals) = Signals::new([signal::SIGINT, signal::SIGTERM]) {
         std::thread::spawn(move || signals.forever().next().map(|signal| reseal::end_commands_and_exit(128 + signal)));
     }

@@ -49,7 +49,9 @@ fn next_step(run: &str, status: &Status) -> Option<String> {
             let grant = halt.limit().map_or(String::new(), |limit| format!(" --grant {limit}=N"));
             format!("It halted: {halt}. Go on with `reseal resume {run}{grant}`, or `reseal cancel {run}`.")
         }
-        (State::Approval, _) => format!("Decide with `reseal approve {run} {0}` or `reseal deny {run} {0}`.", first(CallState::Approval)?),
+        (State::Approval, _) => {
+            format!("Decide with `reseal approve {run} {0}` or `reseal deny {run} {0}`.", first(CallState::Approval)?)
+        }
         (State::Unknown, _) => format!(
             "Call {0} may have had its effect. Find out, then `reseal resolve {run} {0}` with --result TEXT, --failed TEXT or --retry.",
             first(CallState::Unknown)?
@@ -62,7 +64,11 @@ fn next_step(run: &str, status: &Status) -> Option<String> {
 pub(crate) fn status_text(run: Option<&str>, status: &Status) -> String {
     let name = run.map_or(String::new(), |run| format!("{run}: "));
     let mut lines = vec![format!("{name}{} at step {}, root {}", word(status.state), status.step, status.root)];
-    lines.extend(status.calls.iter().map(|call| format!("  {} {} {} [{}]", call.id, exact(&call.name), exact(&call.arguments), word(call.state))));
+    lines.extend(
+        status.calls.iter().map(|call| {
+            format!("  {} {} {} [{}]", call.id, exact(&call.name), exact(&call.arguments), word(call.state))
+        }),
+    );
     lines.extend(next_step(run.unwrap_or("RUN"), status));
     lines.join("\n")
 }
@@ -83,10 +89,20 @@ pub(crate) fn entry_text(entry: &LogEntry, is_full: bool) -> String {
         (kind, _) => kind.into(),
     };
     let call = entry.call.map_or(String::new(), |call| format!(" {call}"));
-    let mut lines = vec![format!("{:>4} {} {speaker}{call}{}", entry.step, short(entry.root), if entry.error { " (failed)" } else { "" })];
+    let mut lines = vec![format!(
+        "{:>4} {} {speaker}{call}{}",
+        entry.step,
+        short(entry.root),
+        if entry.error { " (failed)" } else { "" }
+    )];
     lines.extend(entry.thinking.iter().map(|thinking| format!("(thinking) {}", bounded(thinking))));
     lines.extend(entry.text.as_deref().map(bounded));
-    lines.extend(entry.calls.iter().map(|call| format!("→ {} {} {}", call.id, exact(&call.name), exact(&bounded(&call.arguments)))));
+    lines.extend(
+        entry
+            .calls
+            .iter()
+            .map(|call| format!("→ {} {} {}", call.id, exact(&call.name), exact(&bounded(&call.arguments)))),
+    );
     let arrow = if entry.role == Some(Role::Assistant) { "our rules would say" } else { "←" };
     lines.extend(entry.notes.iter().map(|note| {
         format!("{arrow}{} {}", note.call.map_or(String::new(), |call| format!(" {call}")), bounded(&note.text))

@@ -39,7 +39,9 @@ impl Terminal {
         }
         match stream {
             Stream::Text => self.streaming += text,
-            Stream::Thinking if std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) => shown = format!("\x1b[2m{shown}\x1b[0m"),
+            Stream::Thinking if std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) => {
+                shown = format!("\x1b[2m{shown}\x1b[0m")
+            }
             Stream::Thinking => {}
         }
         self.open = Some(stream);
@@ -70,7 +72,12 @@ impl Observer for Terminal {
         match progress {
             Progress::Notice(notice) => output::hint(notice),
             Progress::Calling(call) => {
-                output::hint(format!("→ {} {} {}", call.id, exact(&call.name), exact(&shortened(&call.arguments, SHOWN_ARGUMENT_BYTES_MAX))));
+                output::hint(format!(
+                    "→ {} {} {}",
+                    call.id,
+                    exact(&call.name),
+                    exact(&shortened(&call.arguments, SHOWN_ARGUMENT_BYTES_MAX))
+                ));
             }
             _ => {}
         }
@@ -82,7 +89,8 @@ impl Observer for Terminal {
         }
         output::hint(format!("Call {} needs approval: {} {}", call.id, exact(&call.name), exact(&call.arguments)));
         loop {
-            return match ask("Approve? [y]es, [n]o, [r]efuse with a reason, [e]dit, [l]ater: ")?.to_lowercase().as_str() {
+            return match ask("Approve? [y]es, [n]o, [r]efuse with a reason, [e]dit, [l]ater: ")?.to_lowercase().as_str()
+            {
                 "y" | "yes" => Some(Decision::Approve(None)),
                 "n" | "no" => Some(Decision::Deny(None)),
                 "r" | "refuse" => Some(Decision::Deny(Some(ask("Reason: ")?))),

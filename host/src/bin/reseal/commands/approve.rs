@@ -1,4 +1,7 @@
-use reseal::{Result, kernel::{CallId, CallState}};
+use reseal::{
+    Result,
+    kernel::{CallId, CallState},
+};
 
 use crate::{app::App, driving::Target, output::Exit};
 
@@ -17,6 +20,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-self.target.decide(app, (self.call, CallState::Approval), |run, call| run.approve(call, self.arguments.as_deref()))
+        self.target
+            .decide(app, (self.call, CallState::Approval), |run, call| run.approve(call, self.arguments.as_deref()))
     }
 }

@@ -12,8 +12,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let mut run = app.open_run(&self.target.run)?;
-run.cancel()?;
-report::moved(app, &run).map(|()| Exit::Done)
+        let mut run = app.open_run(&self.target.run)?;
+        run.cancel()?;
+        report::moved(app, &run).map(|()| Exit::Done)
     }
 }

@@ -77,16 +77,21 @@ impl Chat<'_> {
         self.open = Some(match latest {
             Some(number) if !afresh => {
                 let mut run = app.open_run(&format!("{stem}{number}"))?;
-                let bindings = driving::bind(app, &mut run, Some(agent)).map_err(|error| error.within("this conversation cannot go on, and /clear starts another"))?;
+                let bindings = driving::bind(app, &mut run, Some(agent))
+                    .map_err(|error| error.within("this conversation cannot go on, and /clear starts another"))?;
                 if overrides.is_set() {
-                    output::hint(format!("note: this conversation keeps its mode, {}; /clear starts one with the new choices", run.spec().mode));
+                    output::hint(format!(
+                        "note: this conversation keeps its mode, {}; /clear starts one with the new choices",
+                        run.spec().mode
+                    ));
                 }
                 (run, bindings)
             }
             _ => {
                 let notes = driving::notes_for(app, &file);
                 let resolved = overrides.resolve(&file, &app.engine_for(&notes)?)?;
-                let (bindings, name) = (resolved.bindings()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
+                let (bindings, name) =
+                    (resolved.bindings()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
                 (app.host_for(&notes)?.start_with(&name, &resolved.stamp, notes, None)?, bindings)
             }
         });
@@ -109,7 +114,8 @@ impl Chat<'_> {
         }
         let Some((run, bindings)) = &mut self.open else { return Ok(()) };
         let status = run.claim()?;
-        let call = if rest.is_empty() { only_call(status, CallState::Approval) } else { rest.parse().map_err(Error::from) };
+        let call =
+            if rest.is_empty() { only_call(status, CallState::Approval) } else { rest.parse().map_err(Error::from) };
         match word {
             "/approve" => _ = run.approve(call?, None)?,
             "/deny" => _ = run.deny(call?, None)?,

@@ -77,7 +77,10 @@ fn needed<T>(value: Option<T>, key: &str) -> Result<T> {
 
 /// A string's content, or any other value as written.
 fn text_of(value: &RawValue) -> String {
-    kernel::json::Span::whole(value.get()).ok().and_then(|span| span.string()).map_or_else(|| value.get().into(), String::from)
+    kernel::json::Span::whole(value.get())
+        .ok()
+        .and_then(|span| span.string())
+        .map_or_else(|| value.get().into(), String::from)
 }
 
 impl Line<'_> {
@@ -115,7 +118,11 @@ impl Line<'_> {
                 let message = needed(self.message, "message")?.get();
                 run.reply(&Reply::from_openai(message, self.finish_reason.as_deref(), self.usage.map(RawValue::get))?)?
             }
-            Op::Result => run.result(needed(self.call, "call")?, text_of(needed(self.content, "content")?), self.error.unwrap_or(false))?,
+            Op::Result => run.result(
+                needed(self.call, "call")?,
+                text_of(needed(self.content, "content")?),
+                self.error.unwrap_or(false),
+            )?,
             Op::Approve => run.approve(call?, self.arguments.map(text_of).as_deref())?,
             Op::Deny => run.deny(call?, self.reason.as_deref())?,
             Op::Resolve => run.resolve(call?, &self.resolution()?)?,
@@ -135,7 +142,9 @@ impl Line<'_> {
 }
 
 fn answer(app: &App, runs: &mut IndexMap<String, Run>, bytes: &[u8]) -> Result<String> {
-    let unreadable = |cause| Error::new("request", format!(r#"{cause}; send one object a line, such as {{"op": "status", "run": "r1"}}"#));
+    let unreadable = |cause| {
+        Error::new("request", format!(r#"{cause}; send one object a line, such as {{"op": "status", "run": "r1"}}"#))
+    };
     let line: Line<'_> = serde_json::from_slice(bytes).map_err(unreadable)?;
     let mut run = match (line.op, line.run.as_deref()) {
         (Op::Start, _) => line.start(app)?,
@@ -166,7 +175,9 @@ impl Arguments {
             }
             let is_cut = bytes.len() as u64 > LINE_BYTES_MAX && !bytes.ends_with(b"\n");
             let answered = match bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii() {
-                _ if is_cut => Err(Error::new("over_limit", format!("a line can have at most {LINE_BYTES_MAX} bytes; send less"))),
+                _ if is_cut => {
+                    Err(Error::new("over_limit", format!("a line can have at most {LINE_BYTES_MAX} bytes; send less")))
+                }
                 [] => continue,
                 line => answer(app, &mut runs, line),
             };

@@ -2,7 +2,10 @@ use std::{io::Write, path::PathBuf};
 
 use reseal::{Error, Export, Result, Snapshot};
 
-use crate::{app::App, output::{self, Exit}};
+use crate::{
+    app::App,
+    output::{self, Exit},
+};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -37,25 +40,29 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-if self.format != Format::Car && (self.with_guest || self.head_only) {
-    return Err(Error::new("usage", "--with-guest and --head-only are for bundles; drop them, or drop --format"));
-}
-let (snapshot, mut options) = (app.find(&self.reference)?, Export::default());
-(options.compressed, options.head_only) = (self.output.extension().is_some_and(|it| it == "zst"), self.head_only);
-options.guest = self.with_guest.then(|| sealing_guest(&snapshot)).transpose()?;
-let write = |out: &mut dyn Write| {
-    let text = match self.format {
-        Format::Car => return snapshot.export(out, &options),
-        Format::Openai => snapshot.to_openai()?,
-        Format::Atif => snapshot.to_atif()?,
-    };
-    writeln!(out, "{text}").map_err(|cause| Error::io("write", &self.output, cause))
-};
-if self.output.as_os_str() == "-" {
-    return write(&mut std::io::stdout().lock()).map(|()| Exit::Done);
-}
-reseal::write_atomically(&self.output, write)?;
-output::written(app.json, &self.output, snapshot.root())
+        if self.format != Format::Car && (self.with_guest || self.head_only) {
+            return Err(Error::new(
+                "usage",
+                "--with-guest and --head-only are for bundles; drop them, or drop --format",
+            ));
+        }
+        let (snapshot, mut options) = (app.find(&self.reference)?, Export::default());
+        (options.compressed, options.head_only) =
+            (self.output.extension().is_some_and(|it| it == "zst"), self.head_only);
+        options.guest = self.with_guest.then(|| sealing_guest(&snapshot)).transpose()?;
+        let write = |out: &mut dyn Write| {
+            let text = match self.format {
+                Format::Car => return snapshot.export(out, &options),
+                Format::Openai => snapshot.to_openai()?,
+                Format::Atif => snapshot.to_atif()?,
+            };
+            writeln!(out, "{text}").map_err(|cause| Error::io("write", &self.output, cause))
+        };
+        if self.output.as_os_str() == "-" {
+            return write(&mut std::io::stdout().lock()).map(|()| Exit::Done);
+        }
+        reseal::write_atomically(&self.output, write)?;
+        output::written(app.json, &self.output, snapshot.root())
     }
 }
 
@@ -64,9 +71,10 @@ fn sealing_guest(snapshot: &Snapshot) -> Result<Vec<u8>> {
         return Ok(carried);
     }
     match snapshot.head().and_then(|head| head.notes.guest) {
-        Some(sealer) if Some(sealer) != snapshot.engine().guest_cid() => {
-            Err(Error::new("guest", format!("the run was sealed by guest {sealer}, which is not this one; pass that with --guest FILE")))
-        }
+        Some(sealer) if Some(sealer) != snapshot.engine().guest_cid() => Err(Error::new(
+            "guest",
+            format!("the run was sealed by guest {sealer}, which is not this one; pass that with --guest FILE"),
+        )),
         _ => Ok(snapshot.engine().guest().unwrap_or_default().into()),
     }
 }

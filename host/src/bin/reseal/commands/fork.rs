@@ -2,7 +2,12 @@ use std::path::PathBuf;
 
 use reseal::{AgentFile, Error, Fork, Result, Trust};
 
-use crate::{app::App, driving::Overrides, output::{self, Exit}, report};
+use crate::{
+    app::App,
+    driving::Overrides,
+    output::{self, Exit},
+    report,
+};
 
 /// Make a new run from any step. It starts nothing
 #[derive(clap::Args)]
@@ -25,24 +30,26 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let (source, mut fork) = (app.find(&self.reference)?, Fork::default());
-for result in &self.result {
-    let (call, text) = result.split_once('=').ok_or_else(|| Error::new("usage", "write a result as CALL=TEXT, such as 2.0=paid"))?;
-    fork.results.push((call.parse()?, text.into()));
-}
-fork.notes = source.head().map(|head| head.notes.clone()).unwrap_or_default();
-app.note_guest(&mut fork.notes);
-if let Some(path) = &self.agent {
-    let file = AgentFile::read(path)?;
-    fork.agent = Some(self.overrides.resolve(&file, &app.engine_for(&fork.notes)?)?.stamp);
-    (fork.notes.agent, fork.notes.driven) = (Some(file.path().into()), !file.has_model());
-} else if self.overrides.is_set() {
-    return Err(Error::new("usage", "a fork keeps its definition unless --agent is given; add --agent FILE"));
-}
-if source.bundle().is_some() {
-    source.verify(&Trust::for_copying(), &mut output::progress())?.into_result()?;
-}
-let run = app.host_for(&fork.notes)?.fork(&source, &self.name, fork)?;
-report::moved(app, &run).map(|()| Exit::Done)
+        let (source, mut fork) = (app.find(&self.reference)?, Fork::default());
+        for result in &self.result {
+            let (call, text) = result
+                .split_once('=')
+                .ok_or_else(|| Error::new("usage", "write a result as CALL=TEXT, such as 2.0=paid"))?;
+            fork.results.push((call.parse()?, text.into()));
+        }
+        fork.notes = source.head().map(|head| head.notes.clone()).unwrap_or_default();
+        app.note_guest(&mut fork.notes);
+        if let Some(path) = &self.agent {
+            let file = AgentFile::read(path)?;
+            fork.agent = Some(self.overrides.resolve(&file, &app.engine_for(&fork.notes)?)?.stamp);
+            (fork.notes.agent, fork.notes.driven) = (Some(file.path().into()), !file.has_model());
+        } else if self.overrides.is_set() {
+            return Err(Error::new("usage", "a fork keeps its definition unless --agent is given; add --agent FILE"));
+        }
+        if source.bundle().is_some() {
+            source.verify(&Trust::for_copying(), &mut output::progress())?.into_result()?;
+        }
+        let run = app.host_for(&fork.notes)?.fork(&source, &self.name, fork)?;
+        report::moved(app, &run).map(|()| Exit::Done)
     }
 }

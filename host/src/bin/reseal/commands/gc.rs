@@ -1,6 +1,9 @@
 use reseal::Result;
 
-use crate::{app::App, output::{self, Exit}};
+use crate::{
+    app::App,
+    output::{self, Exit},
+};
 
 /// Free the blocks that no run needs
 #[derive(clap::Args)]
@@ -13,8 +16,12 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let freed = app.existing_host()?.map(|host| host.store().collect(self.keep)).transpose()?.unwrap_or_default();
-if app.json { output::json(&freed)? } else { output::line(format!("Freed {} blocks, {} bytes.", freed.blocks, freed.bytes))? }
-Ok(Exit::Done)
+        let freed = app.existing_host()?.map(|host| host.store().collect(self.keep)).transpose()?.unwrap_or_default();
+        if app.json {
+            output::json(&freed)?
+        } else {
+            output::line(format!("Freed {} blocks, {} bytes.", freed.blocks, freed.bytes))?
+        }
+        Ok(Exit::Done)
     }
 }

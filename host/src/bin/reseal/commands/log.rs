@@ -1,7 +1,11 @@
 use reseal::{Change, LogEntry, Result, Snapshot};
 use serde::Serialize;
 
-use crate::{app::App, output::{self, Exit}, report};
+use crate::{
+    app::App,
+    output::{self, Exit},
+    report,
+};
 
 /// Show the steps of a run as a conversation
 #[derive(clap::Args)]
@@ -23,16 +27,16 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let snapshot = app.find(&self.reference)?;
-if let Some(pointer) = &self.memory {
-    print_changes(app, &snapshot, pointer)?;
-} else if app.json {
-    output::json(&snapshot.log(self.from)?.collect::<Result<Vec<_>>>()?)?;
-} else {
-    let mut entries = snapshot.log(self.from)?.take_while(|_| !output::is_closed());
-    entries.try_for_each(|entry| output::line(report::entry_text(&entry?, self.full)))?;
-}
-Ok(Exit::Done)
+        let snapshot = app.find(&self.reference)?;
+        if let Some(pointer) = &self.memory {
+            print_changes(app, &snapshot, pointer)?;
+        } else if app.json {
+            output::json(&snapshot.log(self.from)?.collect::<Result<Vec<_>>>()?)?;
+        } else {
+            let mut entries = snapshot.log(self.from)?.take_while(|_| !output::is_closed());
+            entries.try_for_each(|entry| output::line(report::entry_text(&entry?, self.full)))?;
+        }
+        Ok(Exit::Done)
     }
 }
 
@@ -44,12 +48,15 @@ struct Changed {
 }
 
 fn print_changes(app: &App, snapshot: &Snapshot, pointer: &str) -> Result<()> {
-    let changes: Vec<Changed> = snapshot.memory_changes(pointer)?.into_iter().map(|(entry, change)| Changed { entry, change }).collect();
+    let changes: Vec<Changed> =
+        snapshot.memory_changes(pointer)?.into_iter().map(|(entry, change)| Changed { entry, change }).collect();
     if app.json {
         return output::json(&changes);
     }
     if changes.is_empty() {
         output::hint(format!("No step changed {pointer}. `reseal show REF --memory` prints the whole of memory."));
     }
-    changes.iter().try_for_each(|Changed { entry, change }| output::line(format!("{:>4} {} {change}", entry.step, report::short(entry.root))))
+    changes.iter().try_for_each(|Changed { entry, change }| {
+        output::line(format!("{:>4} {} {change}", entry.step, report::short(entry.root)))
+    })
 }

@@ -1,9 +1,16 @@
 use std::path::PathBuf;
 
-use reseal::{AgentFile, Notes, Result, kernel::{Effect, Limit, Mode, Tool}};
+use reseal::{
+    AgentFile, Notes, Result,
+    kernel::{Effect, Limit, Mode, Tool},
+};
 use serde_json::Value;
 
-use crate::{app::App, driving::Overrides, output::{self, Exit, exact}};
+use crate::{
+    app::App,
+    driving::Overrides,
+    output::{self, Exit, exact},
+};
 
 /// Print all that an agent may do
 #[derive(clap::Args)]
@@ -17,33 +24,39 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let file = AgentFile::read(&self.agent)?;
-let resolved = self.overrides.resolve(&file, &app.engine_for(&Notes::default())?)?;
-let spec = &resolved.stamp.spec;
-if app.json {
-    let mut described: Value = serde_json::from_str(&reseal::describe(spec)).unwrap_or_default();
-    for (described, tool) in described["tools"].as_array_mut().into_iter().flatten().zip(&spec.tools) {
-        described["permission"] = permission(tool, spec.mode).into();
-        described["reaches"] = resolved.reach(&tool.name).into();
-    }
-    described["check"] = resolved.check().into();
-    return output::json(&described).map(|()| Exit::Done);
-}
-let mut lines = vec![format!("name: {}", exact(&spec.name)), format!("mode: {}", spec.mode)];
-lines.extend((!spec.model.is_empty()).then(|| format!("model: {}", spec.model)));
-lines.extend(resolved.check().map(|words| format!("check: {}, not sandboxed", exact(&words.join(" ")))));
-lines.push("tools:".into());
-for tool in &spec.tools {
-    let (name, reach) = (exact(&tool.name), exact(resolved.reach(&tool.name)));
-    lines.push(format!("  {name} ({}, {}): {reach}", tool.effect, permission(tool, spec.mode)));
-}
-if !spec.planes.is_empty() {
-    let planes: Vec<String> = spec.planes.iter().map(|it| format!("{}{}", it.name, if it.read_only { " (read-only)" } else { "" })).collect();
-    lines.push(format!("  memory_patch (local, runs): the planes {}", planes.join(", ")));
-}
-lines.push("limits:".into());
-lines.extend(Limit::ALL.iter().map(|&limit| format!("  {limit} = {}", spec.limits.get(limit).map_or("off".into(), |value| limit.show(value)))));
-output::line(lines.join("\n")).map(|()| Exit::Done)
+        let file = AgentFile::read(&self.agent)?;
+        let resolved = self.overrides.resolve(&file, &app.engine_for(&Notes::default())?)?;
+        let spec = &resolved.stamp.spec;
+        if app.json {
+            let mut described: Value = serde_json::from_str(&reseal::describe(spec)).unwrap_or_default();
+            for (described, tool) in described["tools"].as_array_mut().into_iter().flatten().zip(&spec.tools) {
+                described["permission"] = permission(tool, spec.mode).into();
+                described["reaches"] = resolved.reach(&tool.name).into();
+            }
+            described["check"] = resolved.check().into();
+            return output::json(&described).map(|()| Exit::Done);
+        }
+        let mut lines = vec![format!("name: {}", exact(&spec.name)), format!("mode: {}", spec.mode)];
+        lines.extend((!spec.model.is_empty()).then(|| format!("model: {}", spec.model)));
+        lines.extend(resolved.check().map(|words| format!("check: {}, not sandboxed", exact(&words.join(" ")))));
+        lines.push("tools:".into());
+        for tool in &spec.tools {
+            let (name, reach) = (exact(&tool.name), exact(resolved.reach(&tool.name)));
+            lines.push(format!("  {name} ({}, {}): {reach}", tool.effect, permission(tool, spec.mode)));
+        }
+        if !spec.planes.is_empty() {
+            let planes: Vec<String> = spec
+                .planes
+                .iter()
+                .map(|it| format!("{}{}", it.name, if it.read_only { " (read-only)" } else { "" }))
+                .collect();
+            lines.push(format!("  memory_patch (local, runs): the planes {}", planes.join(", ")));
+        }
+        lines.push("limits:".into());
+        lines.extend(Limit::ALL.iter().map(|&limit| {
+            format!("  {limit} = {}", spec.limits.get(limit).map_or("off".into(), |value| limit.show(value)))
+        }));
+        output::line(lines.join("\n")).map(|()| Exit::Done)
     }
 }
 

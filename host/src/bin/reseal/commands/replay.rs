@@ -3,7 +3,11 @@ use std::path::{Path, PathBuf};
 use reseal::{AgentFile, Change, Engine, Error, Result, Snapshot, abi::Divergence, kernel::LocalTools};
 use serde_json::{json, value::RawValue};
 
-use crate::{app::App, driving::Overrides, output::{self, Exit}};
+use crate::{
+    app::App,
+    driving::Overrides,
+    output::{self, Exit},
+};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum EngineName {
@@ -32,40 +36,45 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-if self.engine == EngineName::Native && app.has_guest() {
-    return Err(Error::new("usage", "a guest runs only in wasm; drop --guest or --engine native"));
-}
-let mut snapshot = app.find(&self.reference)?;
-if self.engine == EngineName::Native {
-    snapshot = snapshot.with_engine(Engine::native(LocalTools::new()));
-}
-let replay = snapshot.replay(&mut output::progress())?;
-let mut divergence = replay.divergence.clone();
-if let (None, Some(path)) = (&divergence, &self.agent) {
-    divergence = self.compare(&snapshot, path, replay.amendments.last().copied().unwrap_or(0))?;
-}
-if let Some(divergence) = divergence {
-    output::hint(format!("error: {divergence}"));
-    return if app.json { output::json(&divergence) } else { Ok(()) }.map(|()| Exit::BadRecord);
-}
-if !replay.unchecked.is_empty() {
-    output::hint(format!("note: {} steps could only be hash-checked; `reseal verify` lists them", replay.unchecked.len()));
-}
-match app.json {
-    true => output::json(&json!({"root": snapshot.root(), "steps": replay.steps}))?,
-    false => output::line(format!("Steps {} to {} replay to {}", replay.first, replay.steps, snapshot.root()))?,
-}
-Ok(Exit::Done)
+        if self.engine == EngineName::Native && app.has_guest() {
+            return Err(Error::new("usage", "a guest runs only in wasm; drop --guest or --engine native"));
+        }
+        let mut snapshot = app.find(&self.reference)?;
+        if self.engine == EngineName::Native {
+            snapshot = snapshot.with_engine(Engine::native(LocalTools::new()));
+        }
+        let replay = snapshot.replay(&mut output::progress())?;
+        let mut divergence = replay.divergence.clone();
+        if let (None, Some(path)) = (&divergence, &self.agent) {
+            divergence = self.compare(&snapshot, path, replay.amendments.last().copied().unwrap_or(0))?;
+        }
+        if let Some(divergence) = divergence {
+            output::hint(format!("error: {divergence}"));
+            return if app.json { output::json(&divergence) } else { Ok(()) }.map(|()| Exit::BadRecord);
+        }
+        if !replay.unchecked.is_empty() {
+            output::hint(format!(
+                "note: {} steps could only be hash-checked; `reseal verify` lists them",
+                replay.unchecked.len()
+            ));
+        }
+        match app.json {
+            true => output::json(&json!({"root": snapshot.root(), "steps": replay.steps}))?,
+            false => output::line(format!("Steps {} to {} replay to {}", replay.first, replay.steps, snapshot.root()))?,
+        }
+        Ok(Exit::Done)
     }
 
     /// Shows how the agent file differs from the definition that was stamped at `step`.
     fn compare(&self, snapshot: &Snapshot, path: &Path, step: u64) -> Result<Option<Divergence>> {
-let file = AgentFile::read(path)?;
-let changes = Change::between_agents(&snapshot.spec()?, &self.overrides.resolve(&file, snapshot.engine())?.stamp.spec);
-changes.iter().for_each(|change| output::hint(format!("{} has changed {change}", path.display())));
-Ok(changes.first().map(|change| {
-    let [recorded, replayed] = [&change.from, &change.to].map(|value| value.as_deref().map_or("null", RawValue::get).into());
-    Divergence { step, field: format!("definition{}", change.pointer.replace('/', ".")), recorded, replayed }
-}))
+        let file = AgentFile::read(path)?;
+        let changes =
+            Change::between_agents(&snapshot.spec()?, &self.overrides.resolve(&file, snapshot.engine())?.stamp.spec);
+        changes.iter().for_each(|change| output::hint(format!("{} has changed {change}", path.display())));
+        Ok(changes.first().map(|change| {
+            let [recorded, replayed] =
+                [&change.from, &change.to].map(|value| value.as_deref().map_or("null", RawValue::get).into());
+            Divergence { step, field: format!("definition{}", change.pointer.replace('/', ".")), recorded, replayed }
+        }))
     }
 }

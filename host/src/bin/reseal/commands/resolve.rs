@@ -1,4 +1,7 @@
-use reseal::{Resolution, Result, kernel::{CallId, CallState}};
+use reseal::{
+    Resolution, Result,
+    kernel::{CallId, CallState},
+};
 
 use crate::{app::App, driving::Target, output::Exit};
 
@@ -23,7 +26,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let resolution = self.result.map(Resolution::Done).or(self.failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
-self.target.decide(app, (self.call, CallState::Unknown), |run, call| run.resolve(call, &resolution))
+        let resolution =
+            self.result.map(Resolution::Done).or(self.failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
+        self.target.decide(app, (self.call, CallState::Unknown), |run, call| run.resolve(call, &resolution))
     }
 }

@@ -1,6 +1,13 @@
-use reseal::{Error, Result, Run, kernel::{Halt, Limit, State}};
+use reseal::{
+    Error, Result, Run,
+    kernel::{Halt, Limit, State},
+};
 
-use crate::{app::App, driving::{self, Target}, output::{self, Exit}};
+use crate::{
+    app::App,
+    driving::{self, Target},
+    output::{self, Exit},
+};
 
 /// Go on after a crash, an error or a halt
 #[derive(clap::Args)]
@@ -15,18 +22,19 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let grants = self.grant.iter().map(|grant| parse_grant(grant)).collect::<Result<Vec<_>>>()?;
-let mut run = app.open_run(&self.target.run)?;
-if run.status().state == State::Finished {
-    run.status().text.iter().filter(|_| !app.json).try_for_each(output::line)?;
-    return driving::ending(app, &run);
-}
-self.target.go_on(app, &mut run, |run| lift_halt(run, &grants))
+        let grants = self.grant.iter().map(|grant| parse_grant(grant)).collect::<Result<Vec<_>>>()?;
+        let mut run = app.open_run(&self.target.run)?;
+        if run.status().state == State::Finished {
+            run.status().text.iter().filter(|_| !app.json).try_for_each(output::line)?;
+            return driving::ending(app, &run);
+        }
+        self.target.go_on(app, &mut run, |run| lift_halt(run, &grants))
     }
 }
 
 pub(super) fn parse_grant(grant: &str) -> Result<(Limit, u64)> {
-    let (limit, amount) = grant.split_once('=').ok_or_else(|| Error::new("usage", "write a grant as LIMIT=N, such as corrections=2"))?;
+    let (limit, amount) =
+        grant.split_once('=').ok_or_else(|| Error::new("usage", "write a grant as LIMIT=N, such as corrections=2"))?;
     let limit = limit.trim().parse()?;
     Ok((limit, reseal::parse_amount(limit, amount.trim())?))
 }

@@ -1,6 +1,9 @@
 use reseal::Result;
 
-use crate::{app::App, output::{self, Exit}};
+use crate::{
+    app::App,
+    output::{self, Exit},
+};
 
 /// Forget runs. `gc` then frees their space
 #[derive(clap::Args)]
@@ -13,12 +16,12 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let hosts = self.runs.iter().map(|run| app.host_of(run)).collect::<Result<Vec<_>>>()?;
-hosts.iter().zip(&self.runs).try_for_each(|(host, run)| host.remove(run))?;
-match app.json {
-    true => output::json(&serde_json::json!({"removed": self.runs}))?,
-    false => output::line(format!("Removed {}. `reseal gc` frees the space.", self.runs.join(", ")))?,
-}
-Ok(Exit::Done)
+        let hosts = self.runs.iter().map(|run| app.host_of(run)).collect::<Result<Vec<_>>>()?;
+        hosts.iter().zip(&self.runs).try_for_each(|(host, run)| host.remove(run))?;
+        match app.json {
+            true => output::json(&serde_json::json!({"removed": self.runs}))?,
+            false => output::line(format!("Removed {}. `reseal gc` frees the space.", self.runs.join(", ")))?,
+        }
+        Ok(Exit::Done)
     }
 }

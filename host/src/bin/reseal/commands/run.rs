@@ -2,7 +2,11 @@ use std::path::PathBuf;
 
 use reseal::{AgentFile, Result};
 
-use crate::{app::App, driving::{self, Overrides}, output::Exit};
+use crate::{
+    app::App,
+    driving::{self, Overrides},
+    output::Exit,
+};
 
 /// Start a run and drive it
 #[derive(clap::Args)]
@@ -21,13 +25,13 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let file = AgentFile::read(&self.agent)?;
-let notes = driving::notes_for(app, &file);
-let resolved = self.overrides.resolve(&file, &app.engine_for(&notes)?)?;
-let mut bindings = resolved.bindings()?;
-let host = app.host_for(&notes)?;
-let name = self.name.map_or_else(|| host.fresh_name(&resolved.stamp.spec.name), Ok)?;
-let mut run = host.start_with(&name, &resolved.stamp, notes, Some(&self.message))?;
-driving::drive(app, &mut run, &mut bindings)
+        let file = AgentFile::read(&self.agent)?;
+        let notes = driving::notes_for(app, &file);
+        let resolved = self.overrides.resolve(&file, &app.engine_for(&notes)?)?;
+        let mut bindings = resolved.bindings()?;
+        let host = app.host_for(&notes)?;
+        let name = self.name.map_or_else(|| host.fresh_name(&resolved.stamp.spec.name), Ok)?;
+        let mut run = host.start_with(&name, &resolved.stamp, notes, Some(&self.message))?;
+        driving::drive(app, &mut run, &mut bindings)
     }
 }

@@ -1,35 +1,42 @@
 use reseal::Result;
 
-use crate::{app::App, output::{self, Exit}, report};
+use crate::{
+    app::App,
+    output::{self, Exit},
+    report,
+};
 
 /// List the runs in the store
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal runs --json")]
-pub(crate) struct Arguments {
-
-}
+pub(crate) struct Arguments {}
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let heads = app.existing_host()?.map(|host| host.store().heads()).transpose()?.unwrap_or_default();
-let width = heads.iter().map(|head| head.name.len()).max().unwrap_or(0);
-let (mut statuses, mut exit) = (Vec::new(), Exit::Done);
-for head in &heads {
-    let name = &head.name;
-    match app.host()?.snapshot(name).and_then(|snapshot| snapshot.status()) {
-        Ok(status) if app.json => statuses.push(report::status(Some(name), &status)),
-        Ok(status) => output::line(format!("{name:width$}  {:9} step {:<5} {}", report::word(status.state), status.step, report::short(status.root)))?,
-        Err(error) => {
-            output::hint(format!("error: run {name}: {error}"));
-            exit = Exit::of(&error);
+        let heads = app.existing_host()?.map(|host| host.store().heads()).transpose()?.unwrap_or_default();
+        let width = heads.iter().map(|head| head.name.len()).max().unwrap_or(0);
+        let (mut statuses, mut exit) = (Vec::new(), Exit::Done);
+        for head in &heads {
+            let name = &head.name;
+            match app.host()?.snapshot(name).and_then(|snapshot| snapshot.status()) {
+                Ok(status) if app.json => statuses.push(report::status(Some(name), &status)),
+                Ok(status) => output::line(format!(
+                    "{name:width$}  {:9} step {:<5} {}",
+                    report::word(status.state),
+                    status.step,
+                    report::short(status.root)
+                ))?,
+                Err(error) => {
+                    output::hint(format!("error: run {name}: {error}"));
+                    exit = Exit::of(&error);
+                }
+            }
         }
-    }
-}
-if app.json {
-    output::json(&statuses)?;
-} else if heads.is_empty() {
-    output::hint("There are no runs. Start one with `reseal run AGENT.toml MESSAGE`.");
-}
-Ok(exit)
+        if app.json {
+            output::json(&statuses)?;
+        } else if heads.is_empty() {
+            output::hint("There are no runs. Start one with `reseal run AGENT.toml MESSAGE`.");
+        }
+        Ok(exit)
     }
 }

@@ -14,6 +14,6 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-self.target.go_on(app, &mut app.open_run(&self.target.run)?, |run| run.input(&self.message).map(drop))
+        self.target.go_on(app, &mut app.open_run(&self.target.run)?, |run| run.input(&self.message).map(drop))
     }
 }

@@ -1,7 +1,11 @@
 use reseal::{Context, Result};
 use serde_json::Value;
 
-use crate::{app::App, output::{self, Exit, exact}, report};
+use crate::{
+    app::App,
+    output::{self, Exit, exact},
+    report,
+};
 
 /// Show a step, or the memory, context or definition at it
 #[derive(clap::Args)]
@@ -23,22 +27,26 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let snapshot = app.find(&self.reference)?;
-let print = |json: &str| if app.json { output::json_text(json) } else { output::line(indented(json)) };
-match () {
-    () if self.memory => print(&snapshot.memory()?)?,
-    () if self.definition => print(&reseal::describe(&snapshot.spec()?))?,
-    () if self.context && app.json => print(&snapshot.context()?.to_json())?,
-    () if self.context => print_context(&snapshot.context()?)?,
-    () if app.json => {
-        let mut shown = report::status(snapshot.head().map(|head| head.name.as_str()), &snapshot.status()?);
-        shown["entry"] = serde_json::json!(snapshot.entry()?);
-        shown["checkpoint"] = serde_json::json!(snapshot.checkpoint()?);
-        output::json(&shown)?;
-    }
-    () => output::line(format!("{}\n{}", report::entry_text(&snapshot.entry()?, true), report::status_text(None, &snapshot.status()?)))?,
-}
-Ok(Exit::Done)
+        let snapshot = app.find(&self.reference)?;
+        let print = |json: &str| if app.json { output::json_text(json) } else { output::line(indented(json)) };
+        match () {
+            () if self.memory => print(&snapshot.memory()?)?,
+            () if self.definition => print(&reseal::describe(&snapshot.spec()?))?,
+            () if self.context && app.json => print(&snapshot.context()?.to_json())?,
+            () if self.context => print_context(&snapshot.context()?)?,
+            () if app.json => {
+                let mut shown = report::status(snapshot.head().map(|head| head.name.as_str()), &snapshot.status()?);
+                shown["entry"] = serde_json::json!(snapshot.entry()?);
+                shown["checkpoint"] = serde_json::json!(snapshot.checkpoint()?);
+                output::json(&shown)?;
+            }
+            () => output::line(format!(
+                "{}\n{}",
+                report::entry_text(&snapshot.entry()?, true),
+                report::status_text(None, &snapshot.status()?)
+            ))?,
+        }
+        Ok(Exit::Done)
     }
 }
 
@@ -53,7 +61,9 @@ fn indented(json: &str) -> String {
                 (in_string, is_escaped) = (character != '"' || is_escaped, character == '\\' && !is_escaped);
                 shown.push(character);
             }
-            '{' | '[' if let Some(close) = characters.next_if(|next| "}]".contains(*next)) => shown.extend([character, close]),
+            '{' | '[' if let Some(close) = characters.next_if(|next| "}]".contains(*next)) => {
+                shown.extend([character, close])
+            }
             '{' | '[' | ',' => {
                 depth += usize::from(character != ',');
                 shown += &format!("{character}{}", new_line(depth));
@@ -73,11 +83,14 @@ fn indented(json: &str) -> String {
 }
 
 fn print_context(context: &Context) -> Result<()> {
-    let parse = |json: &String| serde_json::from_str::<Value>(json).unwrap_or_else(|_| serde_json::json!({"content": json}));
+    let parse =
+        |json: &String| serde_json::from_str::<Value>(json).unwrap_or_else(|_| serde_json::json!({"content": json}));
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     for message in context.messages.iter().map(|message| parse(&message.json)) {
         let mut lines = vec![format!("{}:", exact(&text(&message["role"])))];
-        lines.extend(Some(&message["content"]).filter(|content| !content.is_null()).map(text).filter(|text| !text.is_empty()));
+        lines.extend(
+            Some(&message["content"]).filter(|content| !content.is_null()).map(text).filter(|text| !text.is_empty()),
+        );
         let calls = message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["function"]);
         lines.extend(calls.map(|call| exact(&format!("→ {} {}", text(&call["name"]), text(&call["arguments"])))));
         output::line(lines.join("\n").replace('\n', "\n  "))?;

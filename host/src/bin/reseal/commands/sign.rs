@@ -2,7 +2,10 @@ use std::path::PathBuf;
 
 use reseal::{Error, Result, Signature, Trust};
 
-use crate::{app::App, output::{self, Exit}};
+use crate::{
+    app::App,
+    output::{self, Exit},
+};
 
 /// Sign a run's head, or a bundle in place, with an SSH key
 #[derive(clap::Args)]
@@ -21,17 +24,28 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let snapshot = app.find(&self.reference)?;
-let root = snapshot.root();
-snapshot.verify(&Trust::for_copying(), &mut output::progress())?.into_result()?;
-let no_terminal = |_| Error::new("key", "the key has a passphrase, and there is no terminal to ask on; sign with ssh-keygen and pass --attach");
-let signature = match self.key {
-    Some(key) => Signature::make(root, &key, || rpassword::prompt_password("Passphrase: ").map_err(no_terminal))?,
-    None => Signature::read(root, &self.attach.unwrap_or_default())?,
-};
-let signed = serde_json::json!({"root": root, "namespace": "reseal", "signature": signature.armoured()});
-signature.attach(&snapshot, snapshot.bundle().is_none().then(|| app.host()).transpose()?.as_ref())?;
-if app.json { output::json(&signed)? } else { output::line(format!("Signed {root}"))? }
-Ok(Exit::Done)
+        let snapshot = app.find(&self.reference)?;
+        let root = snapshot.root();
+        snapshot.verify(&Trust::for_copying(), &mut output::progress())?.into_result()?;
+        let no_terminal = |_| {
+            Error::new(
+                "key",
+                "the key has a passphrase, and there is no terminal to ask on; sign with ssh-keygen and pass --attach",
+            )
+        };
+        let signature = match self.key {
+            Some(key) => {
+                Signature::make(root, &key, || rpassword::prompt_password("Passphrase: ").map_err(no_terminal))?
+            }
+            None => Signature::read(root, &self.attach.unwrap_or_default())?,
+        };
+        let signed = serde_json::json!({"root": root, "namespace": "reseal", "signature": signature.armoured()});
+        signature.attach(&snapshot, snapshot.bundle().is_none().then(|| app.host()).transpose()?.as_ref())?;
+        if app.json {
+            output::json(&signed)?
+        } else {
+            output::line(format!("Signed {root}"))?
+        }
+        Ok(Exit::Done)
     }
 }

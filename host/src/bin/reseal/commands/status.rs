@@ -1,6 +1,10 @@
 use reseal::Result;
 
-use crate::{app::App, output::{self, Exit}, report};
+use crate::{
+    app::App,
+    output::{self, Exit},
+    report,
+};
 
 /// Show what a run waits for
 #[derive(clap::Args)]
@@ -13,14 +17,14 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let snapshot = app.find(&self.reference)?;
-let (run, status) = (snapshot.head().map(|head| head.name.as_str()), snapshot.status()?);
-if app.json {
-    output::json(&report::status(run, &status))?;
-} else {
-    output::line(report::status_text(run, &status))?;
-    status.text.iter().try_for_each(output::line)?;
-}
-Ok(Exit::Done)
+        let snapshot = app.find(&self.reference)?;
+        let (run, status) = (snapshot.head().map(|head| head.name.as_str()), snapshot.status()?);
+        if app.json {
+            output::json(&report::status(run, &status))?;
+        } else {
+            output::line(report::status_text(run, &status))?;
+            status.text.iter().try_for_each(output::line)?;
+        }
+        Ok(Exit::Done)
     }
 }

@@ -2,7 +2,10 @@ use std::path::PathBuf;
 
 use reseal::{Result, Signers, Trust, Verdict, kernel::Cid};
 
-use crate::{app::App, output::{self, Exit}};
+use crate::{
+    app::App,
+    output::{self, Exit},
+};
 
 const LISTED_MAX: usize = 20;
 
@@ -26,22 +29,27 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let mut trust = Trust::default();
-(trust.root, trust.allow_erased) = (self.root, self.allow_erased);
-trust.signers = self.signers.as_deref().map(Signers::read).transpose()?;
-let verdict = match app.find(&self.reference) {
-    Err(error) if error.is_bad_record() => Verdict::unreadable(&error, &trust),
-    found => found?.verify(&trust, &mut output::progress())?,
-};
-if app.json { output::json(&verdict)? } else { output::line(in_words(&verdict))? }
-verdict.problems.iter().for_each(|problem| output::hint(format!("error: {problem}")));
-Ok(if verdict.ok { Exit::Done } else { Exit::BadRecord })
+        let mut trust = Trust::default();
+        (trust.root, trust.allow_erased) = (self.root, self.allow_erased);
+        trust.signers = self.signers.as_deref().map(Signers::read).transpose()?;
+        let verdict = match app.find(&self.reference) {
+            Err(error) if error.is_bad_record() => Verdict::unreadable(&error, &trust),
+            found => found?.verify(&trust, &mut output::progress())?,
+        };
+        if app.json {
+            output::json(&verdict)?
+        } else {
+            output::line(in_words(&verdict))?
+        }
+        verdict.problems.iter().for_each(|problem| output::hint(format!("error: {problem}")));
+        Ok(if verdict.ok { Exit::Done } else { Exit::BadRecord })
     }
 }
 
 fn listed(items: &[impl ToString]) -> String {
     let shown: Vec<String> = items.iter().take(LISTED_MAX).map(ToString::to_string).collect();
-    shown.join(", ") + &if items.len() > LISTED_MAX { format!(" and {} more", items.len() - LISTED_MAX) } else { String::new() }
+    shown.join(", ")
+        + &if items.len() > LISTED_MAX { format!(" and {} more", items.len() - LISTED_MAX) } else { String::new() }
 }
 
 fn in_words(verdict: &Verdict) -> String {
@@ -50,8 +58,13 @@ fn in_words(verdict: &Verdict) -> String {
         Some(false) => format!("{name:9} NO"),
         None => format!("{name:9} not asked ({flag})"),
     };
-    let mut lines = Vec::from_iter(verdict.root.zip(verdict.steps).map(|(root, step)| format!("root      {root} (step {step})")));
-    let replayed = if verdict.unchecked.is_empty() { "every step follows from its event" } else { "every step that can be run again follows" };
+    let mut lines =
+        Vec::from_iter(verdict.root.zip(verdict.steps).map(|(root, step)| format!("root      {root} (step {step})")));
+    let replayed = if verdict.unchecked.is_empty() {
+        "every step follows from its event"
+    } else {
+        "every step that can be run again follows"
+    };
     lines.extend([
         say("intact", Some(verdict.intact), "every block matches its CID and size", ""),
         say("replayed", Some(verdict.replayed), replayed, ""),
@@ -60,12 +73,21 @@ fn in_words(verdict: &Verdict) -> String {
     ]);
     lines.extend(verdict.mode.map(|mode| format!("mode      {mode}")));
     let remarks = [
-        (verdict.first > 0, format!("partial   the chain is held from step {}, whose state is taken as given", verdict.first)),
+        (
+            verdict.first > 0,
+            format!("partial   the chain is held from step {}, whose state is taken as given", verdict.first),
+        ),
         (!verdict.amendments.is_empty(), format!("amended   at steps {}", listed(&verdict.amendments))),
         (verdict.observed > 0, format!("observed  {} steps, to which no rule was applied", verdict.observed)),
         (!verdict.erased.is_empty(), format!("erased    {}", listed(&verdict.erased))),
-        (!verdict.unchecked.is_empty(), format!("unchecked steps {} could only be hash-checked", listed(&verdict.unchecked))),
-        (verdict.ok && verdict.expected.or(verdict.signed).is_none(), "Invented events and a cut tail are caught only by --root or --signers.".into()),
+        (
+            !verdict.unchecked.is_empty(),
+            format!("unchecked steps {} could only be hash-checked", listed(&verdict.unchecked)),
+        ),
+        (
+            verdict.ok && verdict.expected.or(verdict.signed).is_none(),
+            "Invented events and a cut tail are caught only by --root or --signers.".into(),
+        ),
     ];
     lines.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark));
     lines.push(if verdict.ok { "ok" } else { "FAILED" }.into());

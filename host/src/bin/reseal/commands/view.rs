@@ -2,7 +2,10 @@ use std::path::PathBuf;
 
 use reseal::{Error, Result};
 
-use crate::{app::App, output::{self, Exit}};
+use crate::{
+    app::App,
+    output::{self, Exit},
+};
 
 /// Write one HTML page that shows a run and verifies it in the browser
 #[derive(clap::Args)]
@@ -18,9 +21,11 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-let snapshot = app.find(&self.reference)?;
-let page = snapshot.to_html(self.reference.rsplit('/').next().unwrap_or_default())?;
-reseal::write_atomically(&self.output, |out| out.write_all(page.as_bytes()).map_err(|cause| Error::io("write", &self.output, cause)))?;
-output::written(app.json, &self.output, snapshot.root())
+        let snapshot = app.find(&self.reference)?;
+        let page = snapshot.to_html(self.reference.rsplit('/').next().unwrap_or_default())?;
+        reseal::write_atomically(&self.output, |out| {
+            out.write_all(page.as_bytes()).map_err(|cause| Error::io("write", &self.output, cause))
+        })?;
+        output::written(app.json, &self.output, snapshot.root())
     }
 }
