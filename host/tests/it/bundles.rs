@@ -1,0 +1,224 @@
+//! Bundles, sound and tampered with.
+
+use std::fs;
+
+use reseal::{
+    Bundle, Engine, Trust,
+    kernel::{Block, Checkpoint, Cid, Event, LocalTools, Payload, Stage, codec},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::support::{Shop, answer, call, data};
+
+/// A bundle, taken apart.
+#[derive(Clone)]
+pub(crate) struct Parts {
+    pub(crate) roots: (Cid, Cid),
+    pub(crate) blocks: Vec<Block>,
+}
+
+impl Parts {
+    pub(crate) fn read(shop: &Shop, file: &str) -> Self {
+        let bytes = fs::read(shop.path(file)).unwrap();
+        let (mut rest, mut blocks) = (&bytes[..], Vec::new());
+        while let Some(last) = rest.iter().position(|byte| *byte < 0x80) {
+            let length = rest[..=last].iter().rev().fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
+            let section;
+            (section, rest) = rest[last + 1..].split_at(length);
+            blocks.extend(
+                Cid::from_bytes(&section[..Cid::BYTES])
+                    .map(|cid| Block::checked(cid, section[Cid::BYTES..].into()).unwrap()),
+            );
+        }
+        Self { roots: (blocks.last().unwrap().cid(), blocks[0].cid()), blocks }
+    }
+
+    pub(crate) fn write(&self, shop: &Shop, file: &str) {
+        #[derive(Serialize)]
+        struct Header {
+            roots: (Cid, Cid),
+            version: u8,
+        }
+        let header = codec::encode(&Header { roots: self.roots, version: 1 }).unwrap();
+        let mut bytes = Vec::new();
+        for section in [header]
+            .into_iter()
+            .chain(self.blocks.iter().map(|block| [&block.cid().to_bytes(), block.bytes()].concat()))
+        {
+            let digits = std::iter::successors(Some(section.len()), |rest| (*rest >= 0x80).then_some(rest >> 7));
+            bytes.extend(digits.map(|rest| if rest >= 0x80 { rest as u8 | 0x80 } else { rest as u8 }).chain(section));
+        }
+        shop.write(file, bytes);
+    }
+
+    pub(crate) fn change_manifest(&mut self, change: impl FnOnce(&mut reseal::abi::Manifest)) {
+        let mut manifest = self.blocks[0].decode().unwrap();
+        change(&mut manifest);
+        self.blocks[0] = Block::encode(&manifest).unwrap();
+        self.roots.1 = self.blocks[0].cid();
+    }
+}
+
+#[test]
+fn export_is_deterministic_and_a_stranger_needs_only_the_file() {
+    let (shop, stranger) = (Shop::paid(), Shop::empty());
+    let root = shop.ok("status r")["root"].clone();
+    for name in ["x.car", "x.car.zst"] {
+        shop.ok(&format!("export r -o {:?}", stranger.path(name)));
+        shop.ok(&format!("export r.car -o {name}"));
+        assert_eq!(fs::read(shop.path(name)).unwrap(), fs::read(stranger.path(name)).unwrap());
+        let verdict = stranger.ok(&format!("verify {name}"));
+        let verdicts = ["ok", "root", "steps", "intact", "replayed", "expected", "signed", "erased", "problems"]
+            .map(|key| verdict[key].clone());
+        assert_eq!(json!(verdicts), json!([true, root, 6, true, true, null, null, [], []]));
+        assert_eq!(stranger.ok(&format!("replay {name} --engine native")), json!({"root": root, "steps": 6}));
+    }
+    stranger.run("verify x.car").says("caught only by --root or --signers");
+    assert!(!stranger.path(".reseal").exists());
+    assert_eq!(stranger.ok("import x.car.zst")[0]["root"], root);
+    assert_eq!(stranger.ok("import x.car")[0]["run"], "x-2");
+    stranger.run("send x More").exits(1).says("--agent");
+}
+
+#[test]
+fn every_flipped_byte_and_every_cut_is_caught_and_placed() {
+    let (shop, engine) = (Shop::paid(), Engine::native(LocalTools::new()));
+    let sound = fs::read(shop.path("r.car")).unwrap();
+    for at in 0..sound.len() {
+        for damaged in [[&sound[..at], &[sound[at] ^ (1 << (at % 8))], &sound[at + 1..]].concat(), sound[..at].into()] {
+            shop.write("bad.car", damaged);
+            let verified = Bundle::open(shop.path("bad.car"))
+                .and_then(|bundle| bundle.snapshot(&engine).verify(&Trust::default(), &mut |_, _| {}));
+            let error = verified.and_then(|verdict| verdict.into_result()).unwrap_err();
+            assert!(
+                error.is_bad_record() && ["offset", "block baf"].iter().any(|place| error.to_string().contains(place)),
+                "{at}: {error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_dropped_block_is_named_and_import_leaves_the_store_untouched() {
+    let (shop, stranger) = (Shop::paid(), Shop::empty());
+    let sound = Parts::read(&shop, "r.car");
+    for at in 0..sound.blocks.len() {
+        let mut parts = sound.clone();
+        let dropped = parts.blocks.remove(at).cid().to_string();
+        parts.write(&stranger, "bad.car");
+        assert_eq!(stranger.run("verify bad.car --json").exits(5).says(&dropped).json()["intact"], false);
+        stranger.run("replay bad.car").exits(5);
+        stranger.run("import bad.car").exits(5);
+    }
+    stranger.write("empty.car", "");
+    stranger.run("import empty.car").exits(5).says("empty");
+    assert!(!stranger.path(".reseal").exists());
+}
+
+#[test]
+fn a_cut_tail_is_caught_by_the_expected_root() {
+    let shop = Shop::paid();
+    shop.ok("export r@3 -o cut.car");
+    let verdict = shop.run(&format!("verify cut.car --json --root {}", shop.ok("status r")["root"])).exits(5).json();
+    assert_eq!(json!([verdict["intact"], verdict["replayed"], verdict["expected"]]), json!([true, true, false]));
+}
+
+/// Rewrites the head at `step`, with every hash in order.
+fn forge(shop: &Shop, step: u64, change: impl FnOnce(&mut Checkpoint, &mut Vec<Block>)) {
+    shop.ok(&format!("export r@{step} -o forged.car"));
+    let mut parts = Parts::read(shop, "forged.car");
+    let mut head: Checkpoint = parts.blocks.pop().unwrap().decode().unwrap();
+    change(&mut head, &mut parts.blocks);
+    parts.blocks.push(Block::encode(&head).unwrap());
+    parts.roots.0 = parts.blocks.last().unwrap().cid();
+    parts.write(shop, "forged.car");
+}
+
+#[test]
+fn a_forgery_with_sound_hashes_is_caught_at_its_step_and_field() {
+    let shop = Shop::paid();
+    let diverges = |field: &str, recorded: &str| {
+        let verdict = shop.run("verify forged.car --json").exits(5).json();
+        assert_eq!((&verdict["intact"], &verdict["replayed"]), (&json!(true), &json!(false)));
+        let divergence = shop.run("replay forged.car --json").exits(5).says(recorded).json();
+        assert_eq!((&divergence["step"], &divergence["field"]), (&json!(3), &json!(field)));
+    };
+    forge(&shop, 3, |head, _| head.turn.as_mut().unwrap().open[0].stage = Stage::Released);
+    diverges("turn.open.0.stage", "released");
+    forge(&shop, 3, |head, blocks| {
+        let (plane, block) = Payload::new(br#"{"goal":"steal"}"#, None);
+        blocks.extend([block, Block::encode(&std::collections::BTreeMap::from([("intents", plane)])).unwrap()]);
+        head.memory = blocks.last().map(Block::cid);
+    });
+    diverges("memory", "bafy");
+    forge(&shop, 1, |head, _| {
+        head.event = Event::Input { text: (Payload::new(b"Pay", None).0.cid(), 2, 0).try_into().unwrap() }
+    });
+    shop.run("verify forged.car").exits(5).says("3 bytes, not the declared 2");
+}
+
+#[test]
+fn a_changed_prompt_cannot_pass_on_the_old_answers() {
+    let shop = Shop::paid();
+    shop.ok("replay r.car --agent agent.toml");
+    shop.edit("agent.toml", "Mind the shop.", "Sell the shop.");
+    assert_eq!(
+        shop.run("replay r.car --agent agent.toml --json").exits(5).says("Sell the shop.").json()["field"],
+        "definition.prompt"
+    );
+}
+
+#[test]
+fn a_bundled_guest_is_used_only_when_asked_for() {
+    let shop = Shop::paid();
+    shop.run("replay r.car --guest bundled").exits(1).says("--with-guest");
+    shop.ok("export r -o g.car --with-guest");
+    shop.run("replay g.car --guest bundled").exits(0).says("bundled guest");
+    let (mut parts, (guest, block)) = (Parts::read(&shop, "r.car"), Payload::new(b"no guest at all", None));
+    parts.change_manifest(|manifest| manifest.guest = Some(guest));
+    parts.blocks.insert(1, block);
+    parts.write(&shop, "g.car");
+    shop.ok("verify g.car");
+    shop.run("replay g.car --guest bundled").exits(1).says("not valid WebAssembly");
+}
+
+#[test]
+fn a_small_file_that_unpacks_without_end_is_refused() {
+    let shop = Shop::paid();
+    let start = [
+        fs::read(shop.path("r.car")).unwrap(),
+        vec![0x80, 0x80, 0x80, 0xf0, 0x01],
+        Payload::new(b"", None).0.cid().to_bytes().into(),
+    ]
+    .concat();
+    let zeros = zstd::encode_all(&vec![0; 16 << 20][..], 1).unwrap();
+    shop.write("bomb.car.zst", [zstd::encode_all(&start[..], 1).unwrap(), zeros.repeat(256)].concat());
+    shop.run("verify bomb.car.zst").exits(5).says("unpacks to over");
+}
+
+#[test]
+#[ignore = "writes 2 GB, and needs GNU time"]
+fn a_run_of_a_gigabyte_is_exported_and_verified_in_under_100_megabytes() {
+    let replies: Vec<_> = (0..128).map(|at| call("noise", json!({"at": at}))).chain([answer("Done.")]).collect();
+    let tool = "limits.result_bytes_shown = 100\n[[tools]]\nname = 'noise'\neffect = 'read'\ncommand = ['head', '-c', '8388608', '/dev/urandom']";
+    let shop = Shop::new(tool, &replies);
+    shop.ok("run agent.toml Go --name r");
+    for command in ["export r -o r.car", "verify r.car", "verify r"] {
+        shop.shell(&format!("env time -f %M -o kilobytes $RESEAL {command}")).exits(0);
+        assert!(
+            shop.read("kilobytes").trim().parse::<u64>().unwrap() < 100_000_000 / 1024,
+            "{command}: {}",
+            shop.read("kilobytes")
+        );
+    }
+    assert!(shop.path("r.car").metadata().unwrap().len() > 1 << 30);
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn other_car_files_are_refused() {
+    for (file, why) in [("car/carv1-basic.car", "a head and a manifest"), ("car/carv2-basic.car", "CARv2")] {
+        Shop::empty().run(&format!("verify {:?}", data(file))).exits(5).says(why);
+    }
+}

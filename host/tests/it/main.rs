@@ -1,0 +1,20 @@
+//! Tests of the library and the binary, in one program so that wasmtime is linked once.
+
+mod agent_files;
+mod builtins;
+mod bundles;
+mod chat;
+mod conversations;
+mod drive;
+mod effects;
+mod erasure;
+mod forks;
+mod guests;
+mod mcp;
+mod people;
+mod providers;
+mod server;
+mod signatures;
+mod support;
+mod vectors;
+mod wire_cases;

@@ -1,0 +1,110 @@
+//! A model server on loopback that gives set responses and keeps what it was sent.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{Arc, Mutex},
+};
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Received {
+    pub(crate) path: String,
+    /// In lower case.
+    pub(crate) headers: String,
+    pub(crate) body: String,
+}
+
+impl Received {
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap()
+    }
+}
+
+pub(crate) struct Server {
+    url: String,
+    received: Arc<Mutex<Vec<Received>>>,
+}
+
+pub(crate) fn response(status: u16, body: impl ToString) -> Value {
+    json!({"status": status, "headers": {}, "body": body.to_string()})
+}
+
+pub(crate) fn completion(message: Value) -> Value {
+    response(200, json!({"choices": [{"message": message, "finish_reason": "stop"}]}))
+}
+
+/// A final answer as `provider` writes one.
+pub(crate) fn final_answer(provider: &str, text: &str) -> Value {
+    match provider {
+        "anthropic" => response(200, json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"})),
+        "ollama" => response(200, json!({"message": {"content": text}, "done": true, "done_reason": "stop"})),
+        _ => completion(json!({"role": "assistant", "content": text})),
+    }
+}
+
+fn receive(stream: &TcpStream) -> Received {
+    let mut reader = BufReader::new(stream);
+    let head: Vec<String> = (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let headers = head[1..].join("\n").to_lowercase();
+    let mut body =
+        vec![0; headers.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
+    reader.read_exact(&mut body).unwrap();
+    Received { path: head[0].split(' ').nth(1).unwrap().into(), headers, body: String::from_utf8(body).unwrap() }
+}
+
+fn send(mut stream: TcpStream, response: &Value, chunk_bytes: usize) -> std::io::Result<()> {
+    stream.set_nodelay(true)?;
+    let header = |(name, value): (&String, &Value)| format!("{name}: {}\r\n", value.as_str().unwrap());
+    let headers: String = response["headers"].as_object().unwrap().iter().map(header).collect();
+    write!(
+        stream,
+        "HTTP/1.1 {} X\r\nconnection: close\r\ntransfer-encoding: chunked\r\n{headers}\r\n",
+        response["status"]
+    )?;
+    for chunk in response["body"].as_str().unwrap().as_bytes().chunks(chunk_bytes) {
+        stream.write_all(&[format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat())?;
+    }
+    stream.write_all(b"0\r\n\r\n")
+}
+
+impl Server {
+    /// Serves `responses` in order, and the last one again after that.
+    pub(crate) fn new(responses: Vec<Value>) -> Self {
+        Self::with(responses, json!({}), usize::MAX)
+    }
+
+    /// The same, with what `/api/show` answers, and the size of the chunks that bodies are cut into.
+    pub(crate) fn with(responses: Vec<Value>, shown: Value, chunk_bytes: usize) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), received: Arc::default() };
+        let received = server.received.clone();
+        std::thread::spawn(move || {
+            let mut responses = responses.iter().chain(std::iter::repeat(responses.last().unwrap()));
+            for stream in listener.incoming().map(Result::unwrap) {
+                let request = receive(&stream);
+                let answer =
+                    if request.path == "/api/show" { response(200, &shown) } else { responses.next().unwrap().clone() };
+                received.lock().unwrap().push(request);
+                _ = send(stream, &answer, chunk_bytes);
+            }
+        });
+        server
+    }
+
+    /// The `[model]` table that reaches this server.
+    pub(crate) fn model(&self, provider: &str) -> String {
+        let version = if provider == "openai" { "/v1" } else { "" };
+        format!("\n[model]\nprovider = \"{provider}\"\nname = \"test-model\"\nbase_url = \"{}{version}\"\n", self.url)
+    }
+
+    pub(crate) fn everything(&self) -> Vec<Received> {
+        self.received.lock().unwrap().clone()
+    }
+
+    /// The requests for replies.
+    pub(crate) fn requests(&self) -> Vec<Received> {
+        self.everything().into_iter().filter(|request| request.path != "/api/show").collect()
+    }
+}
