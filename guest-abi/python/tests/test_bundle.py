@@ -11,7 +11,7 @@ import pytest
 
 import reseal
 from reseal import _car, _zstd
-from support import CLERK, answer, awaiting_approval, finished, refused
+from support import CLERK, REPOSITORY, answer, awaiting_approval, finished, refused
 
 RAW, DAG_CBOR = 0x55, 0x71
 
@@ -186,3 +186,10 @@ def test_a_bundle_may_start_after_step_0(bundle: reseal.Bundle) -> None:
     tail = reseal.Bundle.gather(bundle.root, without(bundle, *list(bundle.chain)[:3]).blocks)
     verdict = reseal.verify(tail.to_bytes())
     assert (verdict.ok, verdict.first, verdict.steps) == (True, 3, 5)
+
+
+def test_the_kept_run_of_a_real_model_verifies() -> None:
+    data = (REPOSITORY / "examples/ollama/run.car").read_bytes()
+    verdict = reseal.verify(data)
+    assert (verdict.problems, verdict.unchecked) == ([], [])
+    assert "tool" in [message["role"] for message in reseal.Run.from_bundle(data).context()["messages"]]
