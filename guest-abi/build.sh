@@ -4,7 +4,7 @@
 #   build.sh                 rebuild them, and record the fingerprint of their sources
 #   build.sh --check         rebuild them, and fail if the committed bytes differ
 #   build.sh --fingerprint   print the fingerprint of today's sources
-#   build.sh --cargo ARGS    run the pinned cargo
+#   build.sh --no-std        build the kernel and the ABI for wasm with no std to link
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -53,9 +53,13 @@ pinned_cargo() {
     PATH="$toolchain/bin:$PATH" RUSTC="$toolchain/bin/rustc" CARGO_TARGET_DIR="$build" "$toolchain/bin/cargo" "$@"
 }
 
-if [ "${1:-}" = --cargo ]; then
-    shift
-    pinned_cargo "$@"
+# The target ships with std, so a crate could link it unnoticed. This sysroot leaves it out.
+if [ "${1:-}" = --no-std ]; then
+    bare=$build/bare-sysroot/lib/rustlib/$target/lib
+    mkdir -p "$bare"
+    cp -u "$toolchain/lib/rustlib/$target/lib"/lib{core,alloc,compiler_builtins,rustc_std_workspace_core}-* "$bare"
+    CARGO_ENCODED_RUSTFLAGS="--sysroot=$build/bare-sysroot" \
+        pinned_cargo build --locked -p reseal-kernel -p reseal-guest-abi --target $target
     exit
 fi
 

@@ -3,7 +3,12 @@
 use std::{path::Path, time::SystemTime};
 
 use reseal_kernel::Cid;
-use ssh_key::{HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
+use rsa::{
+    pkcs1v15::SigningKey,
+    sha2::Sha512,
+    signature::{SignatureEncoding, Signer},
+};
+use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
 
 use crate::{Error, Host, Result, Snapshot, text_file};
 
@@ -31,9 +36,7 @@ impl Signature {
         if key.is_encrypted() {
             key = key.decrypt(passphrase()?).map_err(|cause| unusable("did not open; check the passphrase", cause))?;
         }
-        let signed = key
-            .sign(NAMESPACE, HashAlg::Sha512, statement(root).as_bytes())
-            .and_then(|signature| signature.to_pem(LineEnding::LF));
+        let signed = sign(&key, statement(root).as_bytes()).and_then(|signature| signature.to_pem(LineEnding::LF));
         signed
             .map(Self)
             .map_err(|cause| unusable("cannot sign here; sign with `ssh-keygen -Y sign` and pass --attach", cause))
@@ -65,6 +68,18 @@ impl Signature {
             _ => Err(Error::new("usage", "only a bundle's head can be signed in place; export this step first")),
         }
     }
+}
+
+fn sign(key: &PrivateKey, message: &[u8]) -> ssh_key::Result<SshSig> {
+    let Some(pair) = key.key_data().rsa() else { return key.sign(NAMESPACE, HashAlg::Sha512, message) };
+    // ssh-key 0.6 builds its RSA key from one prime twice, and so cannot sign with it.
+    let [n, e, d, p, q] =
+        [&pair.public.n, &pair.public.e, &pair.private.d, &pair.private.p, &pair.private.q].map(rsa::BigUint::try_from);
+    let private = rsa::RsaPrivateKey::from_components(n?, e?, d?, vec![p?, q?])?;
+    let signed =
+        SigningKey::<Sha512>::new(private).try_sign(&SshSig::signed_data(NAMESPACE, HashAlg::Sha512, message)?)?;
+    let signature = ssh_key::Signature::new(Algorithm::Rsa { hash: Some(HashAlg::Sha512) }, signed.to_vec())?;
+    SshSig::new(key.public_key().key_data().clone(), NAMESPACE, HashAlg::Sha512, signature)
 }
 
 fn signs(signature: &SshSig, root: Cid) -> bool {
