@@ -9,9 +9,6 @@ import { missingBlocks } from "./error.js";
 import { decodeBlocks } from "./guest.js";
 import { Reader } from "./reader.js";
 
-// Deeper than any block of a real run lies below its checkpoint. The bound keeps a forged one off the stack.
-const LINK_DEPTH_MAX = 4;
-
 /** Checks and gathers the blocks of a chain, in the order that a bundle holds them. */
 class Walk {
   /** @type {Map<Cid, Uint8Array>} */
@@ -29,16 +26,25 @@ class Walk {
    * @param {Link} link
    * @param {Cid} [parent] The one link that is not followed.
    */
-  add(link, parent, depth = 0) {
-    // This comes before the test for a repeat, since each link declares a size of its own.
-    const bytes = this.#reader.block(link);
-    if (!bytes) this.erased.add(link.cid);
-    if (!bytes || this.blocks.has(link.cid)) return;
-    if (depth > LINK_DEPTH_MAX) throw damagedBundle(`block ${link.cid} lies too many links below its checkpoint`);
-    for (const inner of isPayload(link.cid) ? [] : this.#reader.links(link.cid)) {
-      if (inner.cid !== parent) this.add(inner, undefined, depth + 1);
+  add(link, parent) {
+    // A child's chain hangs from one link, so the depth has no bound that the call stack would meet.
+    /** @type {(Link & {bytes?: Uint8Array})[]} One with its bytes has had its links added. */
+    const pending = [link];
+    for (let next; (next = pending.pop());) {
+      const { cid } = next;
+      if (next.bytes) {
+        this.blocks.set(cid, next.bytes);
+        continue;
+      }
+      // This comes before the test for a repeat, since each link declares a size of its own.
+      const bytes = this.#reader.block(next);
+      if (!bytes) this.erased.add(cid);
+      if (!bytes || this.blocks.has(cid)) continue;
+      pending.push({ ...next, bytes });
+      for (const inner of isPayload(cid) ? [] : this.#reader.links(cid).reverse()) {
+        if (cid !== link.cid || inner.cid !== parent) pending.push(inner);
+      }
     }
-    this.blocks.set(link.cid, bytes);
   }
 
   /** @param {Step} step */

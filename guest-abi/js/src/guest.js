@@ -17,6 +17,7 @@ const ANSWERS = new Map([
   ["start", "sealed"],
   ["restore", "done"],
   ["feed", "sealed"],
+  ["transcript", "context"],
   ["replay", "replayed"],
   ["put_manifest", "block"],
 ]);
@@ -131,9 +132,10 @@ export class Session {
    * @param {unknown} [fields]
    * @param {Pick<Blocks, "get">} [blocks]
    * @param {Cid[]} [ahead] Blocks to send unasked, which saves round trips.
+   * @param {() => Cid[]} [reserve] More of them, to send only if those were not enough.
    * @returns {any}
    */
-  ask(op, fields, blocks = new Map(), ahead = []) {
+  ask(op, fields, blocks = new Map(), ahead = [], reserve) {
     const sent = new Set();
     for (let wanted = ahead; ;) {
       const found = wanted.map((cid) => ({ cid, bytes: blocks.get(cid) }));
@@ -154,6 +156,7 @@ export class Session {
         this.reset();
         throw fault(`gave a response that does not answer ${op}`);
       }
+      if (reserve) [wanted, reserve] = [[...new Set([...wanted, ...reserve()])], undefined];
     }
   }
 

@@ -106,9 +106,10 @@ export class Reader {
    * The chain that ends at `head`, oldest first, as far back as its checkpoints are held.
    * @param {Cid} head
    * @param {Cid} [since] An earlier root to stop short of.
+   * @param {number} [first] The oldest step that is wanted.
    * @returns {Step[]}
    */
-  chain(head, since) {
+  chain(head, since, first = 0) {
     /** @type {Map<Cid, Step>} */
     const steps = new Map();
     /** @type {Cid | undefined} */
@@ -116,7 +117,7 @@ export class Reader {
     do {
       const checkpoint = this.checkpoint(root);
       steps.set(root, { root, checkpoint });
-      root = checkpoint.parent;
+      root = first > 0 && checkpoint.step <= first ? undefined : checkpoint.parent;
     } while (root && root !== since && !steps.has(root) && this.#blocks.get(root));
     return [...steps.values()].reverse();
   }

@@ -120,9 +120,13 @@ export class Run {
     this.#revive();
     const earlier = this.#plan;
     // The guest would ask for one checkpoint at a time, and start over after each.
-    const ahead = this.#reader.chain(this.#root, earlier?.root).map(({ root }) => root);
+    const { window } = this.#reader.checkpoint(this.#root);
+    const backTo = (/** @type {Cid | undefined} */ since) =>
+      this.#reader.chain(this.#root, since, window).map(({ root }) => root);
+    const ahead = [this.#definition, ...backTo(earlier?.root)];
+    const fields = { root: this.#root, since: earlier?.root ?? null };
     /** @type {Plan} */
-    const plan = this.#session.ask("context", { root: this.#root, since: earlier?.root ?? null }, this.blocks, ahead);
+    const plan = this.#session.ask("context", fields, this.blocks, ahead, earlier && (() => backTo(undefined)));
     const { entries, tools } =
       plan.extends && earlier ? { entries: earlier.entries.concat(plan.entries), tools: earlier.tools } : plan;
     if (plan.pending.length === 0) this.#plan = { root: this.#root, entries, tools };
@@ -181,7 +185,7 @@ export class Run {
     try {
       const made = decodeBlocks(blocks);
       const reader = new Reader(this.#session, made, []);
-      const { step, definition, event } = reader.checkpoint(root);
+      const { step, definition } = reader.checkpoint(root);
       // An oversize payload is sealed as a fact, and its bytes are not linked.
       for (const { cid } of staged.size > 0 ? reader.links(root) : []) {
         const bytes = staged.get(cid);
@@ -189,7 +193,6 @@ export class Run {
       }
       for (const [cid, bytes] of made) this.blocks.set(cid, bytes);
       [this.#root, this.#step, this.#definition, this.#claims] = [root, step, definition, {}];
-      if (typeof event === "object" && "amend" in event) this.#plan = undefined;
     } catch (error) {
       // The guest's agent has moved, and the head has not.
       this.#session.reset();

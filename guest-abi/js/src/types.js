@@ -17,7 +17,7 @@
  */
 /**
  * @typedef {Budget | "input_bytes" | "reply_bytes" | "result_bytes" | "result_bytes_shown" | "memory_bytes"
- *   | "calls_per_reply" | "json_depth" | "schema_work"} Limit
+ *   | "calls_per_reply" | "json_depth" | "schema_work" | "tasks" | "nudges" | "children" | "child_depth"} Limit
  */
 
 /**
@@ -26,9 +26,22 @@
  * @property {string} [description]
  * @property {string | object} [parameters] A JSON Schema, or its text.
  * @property {Effect} [effect] `write` unless given.
- * @property {"external" | "local" | {module: Payload}} [place]
+ * @property {"external" | "local" | "builtin" | {module: Payload}} [place] A built-in tool needs only its name.
  * @property {boolean} [ask] Whether every call needs approval, whatever the mode.
  * @property {boolean} [deduplicate] Whether equal calls in one reply run once.
+ * @property {boolean} [mcp] Whether it comes from an MCP server, which a persona may switch off.
+ */
+
+/**
+ * A base prompt, and what is offered with it.
+ * @typedef {object} Persona
+ * @property {string} name
+ * @property {string} [title]
+ * @property {string} [description] What a parent is told about it.
+ * @property {string} [prompt]
+ * @property {string[] | null} [tools] Those visible from the start: all, unless given.
+ * @property {boolean} [mcp]
+ * @property {boolean} [memory]
  */
 
 /**
@@ -45,6 +58,12 @@
  * @property {boolean} [check] Whether a final answer waits for a `check` event.
  * @property {boolean} [erasable] Whether payloads are salted.
  * @property {string | null} [observed]
+ * @property {Persona[]} [personas]
+ * @property {string | null} [persona] The name of the one in force.
+ * @property {string | null} [default_persona] The one that a child takes when its parent names none.
+ * @property {{text: string, tool?: string | null}[]} [policies] Sections of the prompt, on top of every persona.
+ * @property {number | null} [context_tokens] With it, compaction is on.
+ * @property {boolean} [child] Whether a parent made this definition.
  */
 
 /** @typedef {{input: number, output: number}} Usage */
@@ -66,9 +85,10 @@
  * @property {{definition: Cid}} amend
  * @property {{passed: boolean, output: Payload}} check
  * @property {{role: "system" | "user" | "assistant" | "tool" | "other", message: Payload}} observed
+ * @property {{child: CallId, root: Cid}} child
  */
 /**
- * @typedef {"start" | "adopt" | "resume" | "cancel"
+ * @typedef {"start" | "adopt" | "resume" | "cancel" | "overflow"
  *   | {[Kind in keyof EventFields]: Pick<EventFields, Kind>}[keyof EventFields]} RunEvent
  */
 
@@ -91,13 +111,16 @@
  * @typedef {object} Status
  * @property {number} step
  * @property {Cid} root
- * @property {"idle" | "model" | "tools" | "approval" | "unknown" | "check" | "finished" | "halted" | "observed"} state
+ * @property {"idle" | "model" | "tools" | "approval" | "unknown" | "check" | "finished" | "halted" | "observed"
+ *   | "children"} state
  * @property {string | null} text The final answer.
  * @property {Halt | null} halt
  * @property {Call[]} calls The open calls.
  * @property {Cid} definition
  * @property {number} replies
  * @property {boolean} needs_adoption
+ * @property {boolean} wants_summary Whether the next reply is taken as a summary of the window.
+ * @property {[id: CallId, start: Cid][]} children The children to run, each with the root to go on from.
  */
 
 /**
@@ -106,17 +129,25 @@
  * @property {Cid} [parent]
  * @property {RunEvent} event
  * @property {Cid} definition
- * @property {"idle" | "model" | "tools" | "check" | "finished" | "observed"} phase
+ * @property {"idle" | "model" | "tools" | "check" | "finished" | "observed" | "summary" | "children"} phase
  * @property {Halt} [halt]
  * @property {Cid} [memory]
  * @property {number} [replies]
  * @property {{model?: number, activation?: number, local?: number, external?: number, tokens?: number,
- *   cost?: number, unmetered?: boolean, corrections?: number, failed_checks?: number}} [spent]
+ *   cost?: number, unmetered?: boolean, corrections?: number, failed_checks?: number, task_nudges?: number,
+ *   child_nudges?: number, children?: number}} [spent]
  * @property {Partial<Record<Budget, number>>} [granted]
  * @property {{step: number, reply: Payload, failed?: number[], faulty?: boolean,
  *   open?: {index: number, tool?: number, stage: string, edited?: Payload}[]}} [turn]
  * @property {{reply: Payload, calls: number[]}} [failures]
  * @property {{call?: number, code: string, body?: Payload}[]} [emitted]
+ * @property {number} [window] The step at which the model's window starts.
+ * @property {{opening?: number, bytes?: number, tokens?: number, replied?: boolean, overflows?: number,
+ *   input?: Payload}} [fill]
+ * @property {number[]} [found]
+ * @property {Cid} [tasks]
+ * @property {{id: CallId, start: Cid, share: Partial<Record<Budget, number>>, unknown?: boolean}[]} [children]
+ * @property {Cid} [origin]
  */
 
 /** @typedef {{literal: string} | {range: {payload: Payload, start: number, end: number}}} Part */
@@ -140,6 +171,7 @@
  * @property {Cid} root
  * @property {number} steps The head's step.
  * @property {number} first The oldest step held. Above 0, replay starts after it.
+ * @property {number} children How many chains of children, at any depth, were replayed too.
  * @property {number[]} unchecked Steps that need an erased payload, or hold a wasm tool's result.
  * @property {Divergence | null} divergence The first step that does not follow from its event.
  */
@@ -156,6 +188,7 @@
  * @property {Cid[]} erased Absent payloads that the bundle says were erased.
  * @property {string[]} problems
  * @property {number} first The oldest step held. Above 0, replay starts after it.
+ * @property {number} children How many chains of children, at any depth, were replayed too.
  * @property {number[]} unchecked Steps that need an erased payload, or hold a wasm tool's result.
  * @property {Divergence | null} divergence
  * @property {number[]} amendments Steps that changed the definition.

@@ -1,6 +1,7 @@
 // Replay, and the verdicts on a bundle. The guest judges each step; this only walks the chain.
 
 /** @import { Session } from "./guest.js" */
+/** @import { Step } from "./reader.js" */
 /** @import { Checkpoint, Cid, EventFields, Replay, Verdict, VerifyOptions } from "./types.js" */
 import { Bundle } from "./bundle.js";
 import { ResealError, needsErased } from "./error.js";
@@ -30,29 +31,63 @@ function isModuleResult(bundle, before, checkpoint) {
 }
 
 /**
+ * Replays one chain, pausing before each step, and lists the children whose ends it seals.
+ * @param {Session} session
+ * @param {Bundle} bundle
+ * @param {Step[]} steps
+ */
+function* replayChain(session, bundle, steps) {
+  const { blocks, erased } = bundle;
+  /** @type {Pick<Replay, "unchecked" | "divergence"> & {ended: {step: number, root: Cid}[]}} */
+  const found = { unchecked: [], divergence: null, ended: [] };
+  for (const [at, { root, checkpoint }] of steps.entries()) {
+    yield;
+    const { step, parent } = checkpoint;
+    const { reply, child } = eventOf(checkpoint);
+    if (child) found.ended.push({ step, root: child.root });
+    if (at === 0 && parent) continue;
+    const ahead = reply && blocks.has(reply.message[0]) ? [root, reply.message[0]] : [root];
+    try {
+      found.divergence = session.ask("replay", root, blocks, ahead);
+      if (found.divergence) break;
+      if (at > 0 && isModuleResult(bundle, steps[at - 1].checkpoint, checkpoint)) found.unchecked.push(step);
+    } catch (error) {
+      if (!needsErased(error, erased)) throw error;
+      found.unchecked.push(step);
+    }
+  }
+  return found;
+}
+
+/**
+ * Replays an audited bundle's chain, and then its children's. What a child shows is put down to the step of this
+ * chain that it descends from.
  * @param {Session} session
  * @param {Bundle} bundle
  * @returns {Generator<void, Replay>}
  */
 function* replaySteps(session, bundle) {
-  const { root, steps, manifest, blocks, erased } = bundle;
-  /** @type {Replay} */
-  const replay = { root, steps: headStep(bundle), first: manifest.first, unchecked: [], divergence: null };
-  for (const [at, { root, checkpoint }] of steps.entries()) {
-    yield;
-    if (at === 0 && manifest.first > 0) continue;
-    const reply = eventOf(checkpoint).reply?.message[0];
-    try {
-      replay.divergence = session.ask("replay", root, blocks, reply && blocks.has(reply) ? [root, reply] : [root]);
-      if (replay.divergence) break;
-      if (at > 0 && isModuleResult(bundle, steps[at - 1].checkpoint, checkpoint))
-        replay.unchecked.push(checkpoint.step);
-    } catch (error) {
-      if (!needsErased(error, erased)) throw error;
-      replay.unchecked.push(checkpoint.step);
-    }
+  const own = yield* replayChain(session, bundle, bundle.steps);
+  const [unchecked, children] = [new Set(own.unchecked), new Set()];
+  let { divergence } = own;
+  for (let next; !divergence && (next = own.ended.pop());) {
+    const { step, root } = next;
+    if (children.has(root)) continue;
+    children.add(root);
+    const child = yield* replayChain(session, bundle, bundle.chain(root));
+    for (const ended of child.ended) own.ended.push({ ...ended, step });
+    if (child.unchecked.length > 0) unchecked.add(step);
+    const inner = child.divergence;
+    divergence = inner && { ...inner, step, field: `child.${inner.step}.${inner.field}` };
   }
-  return replay;
+  return {
+    root: bundle.root,
+    steps: headStep(bundle),
+    first: bundle.manifest.first,
+    children: children.size,
+    unchecked: [...unchecked].sort((left, right) => left - right),
+    divergence,
+  };
 }
 
 /** @param {Bundle} bundle */
@@ -91,6 +126,7 @@ export async function verifyBundle(session, source, { root, allowErased = false,
     divergence: null,
     amendments: [],
     observed: 0,
+    children: 0,
   };
   try {
     const bundle = source instanceof Bundle ? source : new Bundle(session, source);
@@ -102,7 +138,9 @@ export async function verifyBundle(session, source, { root, allowErased = false,
     const count = bundle.steps.length;
     verdict.erased = await inSlices(bundle.audit(), (done) => onProgress?.(done, 2 * count));
     verdict.intact = true;
-    const replay = await inSlices(replaySteps(session, bundle), (done) => onProgress?.(count + done, 2 * count));
+    const replay = await inSlices(replaySteps(session, bundle), (done) =>
+      onProgress?.(count + Math.min(done, count), 2 * count),
+    );
     Object.assign(verdict, replay, { replayed: !replay.divergence });
   } catch (error) {
     // A broken guest, or a block too large for this package, says nothing about the bundle.

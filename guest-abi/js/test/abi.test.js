@@ -39,7 +39,7 @@ test("every op, and every vector, gives the same responses in postcard as in JSO
   twin.ask("hello");
   twin.ask("bind", { definition, tools: twin.ask("spec", definition, run.blocks).tools }, run.blocks);
   twin.ask("put_manifest", new Bundle(twin, run.export({ withGuest: true })).manifest);
-  for (const op of ["restore", "replay"]) twin.ask(op, run.root, run.blocks);
+  for (const op of ["restore", "replay", "transcript"]) twin.ask(op, run.root, run.blocks);
   assert.deepEqual([...Twin.ops].sort(), TYPES.Op.variants.map(({ name }) => name).sort());
 });
 
@@ -53,6 +53,7 @@ test("the page lists the variants and fields that the guest expects, in its orde
     Limit: feeding({ grant: { limit: "odd" } }),
     Spec: { define: { odd: 1 } },
     Tool: { define: { tools: [{ odd: 1 }] } },
+    Persona: { define: { personas: [{ odd: 1 }] } },
     Place: { define: { tools: [{ place: "odd" }] } },
     Manifest: { put_manifest: { odd: 1 } },
   };

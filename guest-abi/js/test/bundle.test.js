@@ -8,7 +8,7 @@ const run = finished();
 const bundle = run.export();
 
 test("a sound bundle verifies and replays", async () => {
-  const replay = { root: run.root, steps: 5, first: 0, unchecked: [], divergence: null };
+  const replay = { root: run.root, steps: 5, first: 0, children: 0, unchecked: [], divergence: null };
   assert.deepEqual(await reseal.replay(bundle), replay);
   assert.deepEqual(await reseal.verify(bundle, { root: run.root }), {
     ...replay,

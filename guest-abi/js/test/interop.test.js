@@ -9,6 +9,7 @@ import * as cbor from "@ipld/dag-cbor";
 import { CID } from "multiformats/cid";
 import { NO_CLI, cliIn } from "./cli.js";
 import { DAMAGE } from "./damage.js";
+import { family, forgedChild } from "./family.js";
 import { awaitingApproval, calling, cidOf, edited, finished, reseal, tempFolder } from "./shop.js";
 
 const AGENT = `
@@ -115,6 +116,7 @@ test("the CLI gives the same verdicts on damaged, forged and erased bundles", { 
   const bundles = {
     ...Object.fromEntries(Object.entries(DAMAGE).map(([name, [bundle]]) => [name, bundle])),
     forged: edited(awaitingApproval().export(), (car) => car.forge((it) => (it.turn.open[0].stage = "released"))),
+    "forged child": forgedChild(),
     erased: edited(finished().export(), (car) => car.erase("id_pay")),
   };
   const compared = ({ ok, intact, replayed, erased, unchecked }) => ({ ok, intact, replayed, erased, unchecked });
@@ -138,4 +140,12 @@ test("an imported conversation has the CLI's context, as it was and once it goes
   for (const name of [run, "onward"]) {
     assert.deepEqual((await reseal.open(exported(name))).context(), cli("show", name, "--context"));
   }
+});
+
+test("the CLI verifies a family from here, and writes it back byte for byte", { skip: NO_CLI }, (t) => {
+  const { cli, write, exported } = shop(t);
+  const bundle = family().export();
+  write("family.car", bundle);
+  assert.equal(cli("verify", "family.car").children, 2);
+  assert.deepEqual(exported(cli("import", "family.car")[0].run), bundle);
 });

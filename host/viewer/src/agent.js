@@ -31,13 +31,16 @@ function toolView({ name, effect, ask, description = "", parameters }) {
  */
 export function agentView(bundle, definition) {
   return ifReadable(() => {
-    const { name, prompt, mode, tools, ...rest } = bundle.spec(definition);
+    const { name, prompt: own, mode, tools, ...rest } = bundle.spec(definition);
+    const persona = rest.personas?.find((it) => it.name === rest.persona);
+    const prompt = persona ? persona.prompt : own;
     const model = parse(String(rest.model));
     const settings = { ...rest, model: model ?? rest.model };
     return element(
       "div.agent",
       name && row("Name", name),
       typeof model?.name === "string" && row("Model", model.name),
+      persona && row("Persona", persona.title || persona.name),
       row("Mode", rest.observed === null ? mode : "observed: no rule applied"),
       prompt && folded("Prompt", () => longText("", prompt)),
       tools.length > 0 && folded(counted(tools.length, "tool"), () => tools.map(toolView)),

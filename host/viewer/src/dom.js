@@ -83,7 +83,7 @@ export function folded(summary, content) {
 }
 
 /**
- * @param {number} step
+ * @param {number | string} step A step of a child's chain comes after the steps that lead to it, as in `12/3`.
  * @param {string} [label]
  */
 export function stepLink(step, label = String(step)) {

@@ -49,11 +49,12 @@ function passageView({ label: name, tone = "plain", text, code, absent }, patter
 
 /**
  * @param {ShownCall} call
+ * @param {string} path
  * @param {RegExp} [pattern]
  */
-function callView({ id, name, arguments: given, passages, sequels }, pattern) {
+function callView({ id, name, arguments: given, passages, sequels }, path, pattern) {
   const tool = element("bdi.tool-name", label(name, pattern));
-  const links = sequels.map(({ step, label: what }) => stepLink(step, `${what} · step ${step}`));
+  const links = sequels.map(({ step, label: what }) => stepLink(path + step, `${what} · step ${step}`));
   return element(
     "div.call",
     element("div.call-head", tool, id && element("span.quiet", marked(id, pattern)), element("span.sequels", links)),
@@ -93,23 +94,25 @@ function stateView(story, at) {
 export function entryView(story, at, { pattern, doubt }) {
   const { heading, tone, remark, passages, calls, notes, changes } = story.entry(at);
   const { step, event, definition } = story.steps[at].checkpoint;
+  const place = story.path + step;
   const draw = (/** @type {Passage} */ passage) => passageView(passage, pattern);
   const body = element(
     "article",
     element("div.entry-head", element("h3", marked(heading, pattern)), element("bdi.quiet", label(remark, pattern))),
     doubt && element("div.doubt", draw(doubt)),
     passages.map(draw),
-    someRows(calls, (call) => callView(call, pattern)),
+    someRows(calls, (call) => callView(call, story.path, pattern)),
     notes.map(draw),
   );
   if (changes.length > 0) {
     const rows = someRows(changes, (change) => changeView(change, pattern));
     append(body, element("div.changes", element("p.label", "Memory"), rows));
   }
-  const defines = ["start", "amend"].includes(splitEvent(event)[0]);
-  append(body, defines && folded("Definition", () => agentView(story.bundle, definition)));
+  const [kind] = splitEvent(event);
+  append(body, kind === "child" && element("p.quiet", stepLink(`${place}/0`, "Show the child's steps")));
+  append(body, ["start", "amend"].includes(kind) && folded("Definition", () => agentView(story.bundle, definition)));
   const state = folded("Checkpoint", () => stateView(story, at));
   state.classList.add("state");
   append(body, state);
-  return Object.assign(element(`li.entry.${tone}`, stepLink(step), body), { id: `step-${step}` });
+  return Object.assign(element(`li.entry.${tone}`, stepLink(place, String(step)), body), { id: `step-${place}` });
 }

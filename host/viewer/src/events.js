@@ -60,6 +60,7 @@ const WITH_FIELDS = {
     const payloads = [{ payload: output, code: true }];
     return passed ? { heading: "Check passed", tone: "good", payloads } : failure("Check failed", { payloads });
   },
+  child: ({ child }) => ({ heading: `Child ${child} ended`, tone: "tool", topics: ["calls"] }),
   observed: ({ role, message }) => {
     const tone = role === "user" ? "person" : role === "assistant" ? "model" : role === "tool" ? "tool" : "plain";
     return { heading: `Observed ${role}`, tone, message };
@@ -70,6 +71,7 @@ const WITH_FIELDS = {
 const BARE = {
   start: { heading: "Start", tone: "plain" },
   adopt: { heading: "Adopted", tone: "warn", remark: "The run that this one copies may have run its open calls" },
+  overflow: failure("Context overflow", { remark: "The provider found the request too long" }),
   resume: decision("Resumed"),
   cancel: decision("Cancelled"),
 };
@@ -108,15 +110,24 @@ export function describeEvent(event) {
 
 const FAULTS = new Set(
   `local_error mode_refusal oversize_result exhausted unknown_tool broken_json duplicate_key over_limit
-   schema_violation bad_patch cut_off malformed_call empty_answer forged_result oversize_reply`.split(/\s+/),
+   schema_violation bad_patch cut_off malformed_call empty_answer forged_result oversize_reply
+   hidden_tool empty_summary child_failed`.split(/\s+/),
 );
+
+const ANSWERS = new Map([
+  ["local_result", "Result"],
+  ["twin", "Not run, since it repeats call number"],
+  ["tools_found", "Tools found"],
+  ["waited", "Every child has ended"],
+  ["child_finished", "Its answer"],
+]);
 
 /**
  * @param {string} code
  * @returns {{label: string, tone: Tone}}
  */
 export function describeNote(code) {
-  if (code === "local_result") return { label: "Result", tone: "plain" };
-  if (code === "twin") return { label: "Not run, since it repeats call number", tone: "plain" };
+  const answer = ANSWERS.get(code);
+  if (answer) return { label: answer, tone: "plain" };
   return { label: words(code), tone: FAULTS.has(code) ? "bad" : "warn" };
 }

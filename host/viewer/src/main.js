@@ -16,6 +16,8 @@ const PHASES = new Map([
   ["model", "Waits for the model"],
   ["tools", "Has open calls"],
   ["check", "Waits for its check"],
+  ["summary", "Waits for a summary"],
+  ["children", "Waits for its children"],
   ["finished", "Finished"],
   ["observed", "Observed"],
 ]);

@@ -3,6 +3,7 @@
 /** @import { Bundle, CallId, Checkpoint, Payload } from "reseal" */
 /** @import { Change } from "./json.js" */
 /** @import { Message, WrittenCall } from "./message.js" */
+/** @import { Step } from "reseal/reader.js" */
 import { toText } from "reseal/bytes.js";
 import { describeEvent, describeNote, splitEvent } from "./events.js";
 import { causeOf, haltReason } from "./format.js";
@@ -32,9 +33,10 @@ const STAGES = new Map([
   ["queued", "Queued"],
   ["released", "Released, with no result yet"],
   ["unknown", "Outcome unknown"],
+  ["waiting", "Waits for children"],
 ]);
 
-/** The chain of a bundle, in the order in which it happened. */
+/** One chain of a bundle, in the order in which it happened. */
 export class Story {
   /** @type {Map<number, Entry>} */
   #entries = new Map();
@@ -49,16 +51,44 @@ export class Story {
   /** @type {number[]} At each place in the chain, the step of the reply whose calls its notes answer. */
   #turns = [];
 
-  /** @param {Bundle} bundle */
-  constructor(bundle) {
+  /** @type {Map<number, Story>} */
+  #children = new Map();
+
+  /**
+   * @param {Bundle} bundle
+   * @param {Step[]} [steps]
+   * @param {string} [path] For a child, the steps that lead to it, as in `12/`.
+   */
+  constructor(bundle, steps = bundle.steps, path = "") {
     this.bundle = bundle;
-    this.steps = bundle.steps;
+    this.steps = steps;
+    this.path = path;
     this.head = this.steps[this.steps.length - 1];
     for (const { checkpoint } of this.steps) this.#index(checkpoint);
     const { step, turn } = this.head.checkpoint;
     for (const { index, stage } of turn?.open ?? []) {
       this.#addSequel(`${turn?.step}.${index}`, step, STAGES.get(stage) ?? stage);
     }
+  }
+
+  /**
+   * The place of a step in the chain, or -1.
+   * @param {number} step
+   */
+  placeOf(step) {
+    return this.steps.findIndex(({ checkpoint }) => checkpoint.step === step);
+  }
+
+  /**
+   * The chain of the child whose end a step seals. It throws if that chain is damaged.
+   * @param {number} step
+   */
+  childAt(step) {
+    const [kind, fields] = splitEvent(this.steps[this.placeOf(step)]?.checkpoint.event ?? "start");
+    if (kind === "child" && !this.#children.has(step)) {
+      this.#children.set(step, new Story(this.bundle, this.bundle.chain(fields.root), `${this.path}${step}/`));
+    }
+    return this.#children.get(step);
   }
 
   /** @param {Checkpoint} checkpoint */
@@ -136,6 +166,11 @@ export class Story {
       if (payload) (entry.calls[0] ?? entry).passages.push({ ...look, ...this.content(payload) });
     }
     for (const { call: index, code, body } of emitted) {
+      // Its body is the reply's text again, and the reply's calls never run.
+      if (code === "summary") {
+        Object.assign(entry, { heading: "Summary that starts a new window", calls: [] });
+        continue;
+      }
       const note = { ...describeNote(code), ...(body ? this.content(body) : { text: "" }) };
       if (note.tone === "bad") entry.topics.push("trouble");
       const id = `${this.#turns[at]}.${index}`;

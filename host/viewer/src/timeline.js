@@ -2,14 +2,16 @@
 
 /** @import { Verdict } from "reseal" */
 /** @import { Passage, Story, Topic } from "./story.js" */
-import { byId, controlById, element, fill } from "./dom.js";
+import { byId, controlById, element, fill, stepLink } from "./dom.js";
 import { entryView } from "./entry.js";
-import { counted, number } from "./format.js";
+import { causeOf, counted, number } from "./format.js";
 import { patternFor, search } from "./search.js";
 
 const PAGE_STEPS = 100;
 
 export class Timeline {
+  #top;
+  /** The chain on show: the run's own, or a child's. */
   #story;
   /** The places in the chain that pass the search. */
   #listed;
@@ -17,12 +19,12 @@ export class Timeline {
   /** @type {RegExp | undefined} */
   #pattern;
   #searching = new AbortController();
-  /** @type {Map<number, Passage>} By step. */
+  /** @type {Map<number, Passage>} By step of the run's own chain. */
   #doubts = new Map();
 
   /** @param {Story} story */
   constructor(story) {
-    this.#story = story;
+    this.#top = this.#story = story;
     this.#listed = [...story.steps.keys()];
     byId("search").oninput = byId("topic").onchange = () => this.#search();
     byId("earlier").onclick = () => this.#turnTo(this.#page - 1);
@@ -31,7 +33,7 @@ export class Timeline {
       this.#turnTo(this.#lastPage);
       byId("timeline").lastElementChild?.scrollIntoView();
     };
-    byId("jump").onchange = () => this.#follow(`#step-${controlById("jump").value}`);
+    byId("jump").onchange = () => this.#follow(`#step-${this.#story.path}${controlById("jump").value}`);
     window.onhashchange = () => this.#follow(location.hash);
     // A link to the step that the address already names changes no hash.
     document.onclick = ({ target }) => {
@@ -56,7 +58,7 @@ export class Timeline {
       const text = `${field}: recorded ${recorded}, replayed ${replayed}`;
       this.#doubts.set(step, { label: "This step does not follow from its event", tone: "bad", text, code: true });
     }
-    for (const at of this.#shown) {
+    for (const at of this.#story === this.#top ? this.#shown : []) {
       const { step } = this.#story.steps[at].checkpoint;
       if (this.#doubts.has(step)) byId(`step-${step}`).replaceWith(this.#entry(at));
     }
@@ -85,17 +87,35 @@ export class Timeline {
    * @param {string} hash
    */
   #follow(hash) {
-    const at = this.#story.steps.findIndex(({ checkpoint }) => hash === `#step-${checkpoint.step}`);
-    if (at < 0) return;
-    if (!this.#listed.includes(at)) {
+    const path =
+      hash
+        .match(/^#step-([\d/]*\d)$/)?.[1]
+        .split("/")
+        .map(Number) ?? [];
+    const step = path.pop();
+    const story = this.#descend(path);
+    const at = story && step !== undefined ? story.placeOf(step) : -1;
+    if (!story || at < 0) return;
+    if (story !== this.#story || !this.#listed.includes(at)) {
+      this.#story = story;
       this.#searching.abort();
       controlById("search").value = controlById("topic").value = "";
       [this.#listed, this.#pattern] = [[...this.#story.steps.keys()], undefined];
     }
     this.#page = Math.floor(this.#listed.indexOf(at) / PAGE_STEPS);
     this.#draw();
-    byId(hash.slice(1)).classList.add("current");
-    byId(hash.slice(1)).scrollIntoView();
+    const entry = byId(`step-${story.path}${step}`);
+    entry.classList.add("current");
+    entry.scrollIntoView();
+  }
+
+  /** @param {number[]} path The steps that lead to a child. */
+  #descend(path) {
+    try {
+      return path.reduce((/** @type {Story | undefined} */ story, step) => story?.childAt(step), this.#top);
+    } catch (error) {
+      fill(byId("count"), `The child cannot be shown: ${causeOf(error)}`);
+    }
   }
 
   /** @param {number} page */
@@ -111,7 +131,8 @@ export class Timeline {
 
   /** @param {number} at */
   #entry(at) {
-    const doubt = this.#doubts.get(this.#story.steps[at].checkpoint.step);
+    const { step } = this.#story.steps[at].checkpoint;
+    const doubt = this.#story === this.#top ? this.#doubts.get(step) : undefined;
     return entryView(this.#story, at, { pattern: this.#pattern, doubt });
   }
 
@@ -121,7 +142,9 @@ export class Timeline {
     const [listed, all] = [this.#listed.length, this.#story.steps.length];
     const matching = listed < all ? `${number(listed)} of ` : "";
     const pages = this.#lastPage > 0 ? `, page ${this.#page + 1} of ${this.#lastPage + 1}` : "";
-    fill(byId("count"), `${matching}${counted(all, "step")}${pages}`);
+    const { path } = this.#story;
+    const back = path && [" · of a child: ", stepLink(path.slice(0, -1), "back to its parent")];
+    fill(byId("count"), `${matching}${counted(all, "step")}${pages}`, back);
     controlById("earlier").disabled = this.#page === 0;
     controlById("later").disabled = this.#page === this.#lastPage;
     byId("timeline").ariaBusy = "false";

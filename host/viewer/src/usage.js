@@ -54,7 +54,7 @@ export function budgetsView(bundle, { definition, spent = {}, granted = {} }) {
  * @param {Bundle} bundle
  */
 export function totalsView({ steps }) {
-  const totals = { episodes: 0, replies: 0, input: 0, output: 0, cost: 0 };
+  const totals = { episodes: 0, replies: 0, input: 0, output: 0, cost: 0, children: 0 };
   let costBefore = 0;
   for (const { checkpoint } of steps) {
     const [kind, { usage }] = splitEvent(checkpoint.event);
@@ -63,8 +63,9 @@ export function totalsView({ steps }) {
     totals.replies += Number(kind.endsWith("reply"));
     totals.input += usage?.input ?? 0;
     totals.output += usage?.output ?? 0;
-    // The counter starts again with each episode.
-    totals.cost += Math.max(0, cost - costBefore);
+    totals.children += Number(kind === "child");
+    // The counter starts again with each episode. Within one it falls when a child hands back part of its share.
+    totals.cost += ["input", "cancel"].includes(kind) ? cost : cost - costBefore;
     costBefore = cost;
   }
   return element(
@@ -74,5 +75,7 @@ export function totalsView({ steps }) {
     totals.input > 0 && row("Tokens in", number(totals.input)),
     totals.output > 0 && row("Tokens out", number(totals.output)),
     totals.cost > 0 && row("Cost", amount("cost_per_episode", totals.cost)),
+    totals.children > 0 && row("Children", number(totals.children)),
+    totals.children > 0 && element("p.quiet", "Of these sums, only the cost includes the children."),
   );
 }

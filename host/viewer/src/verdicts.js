@@ -60,7 +60,7 @@ export function conclude(tone, outcome) {
  * @param {number} signatures How many the bundle carries.
  */
 export function showVerdict(verdict, signatures) {
-  const { ok, root, intact, replayed, problems, divergence, amendments, observed } = verdict;
+  const { ok, root, intact, replayed, problems, divergence, amendments, observed, children } = verdict;
   const wanted = controlById("expected").value.trim();
   const expected = wanted ? wanted === root : null;
   const gaps = gapsOf(verdict);
@@ -88,6 +88,7 @@ export function showVerdict(verdict, signatures) {
     item("bad")(divergence && stepList("Nothing can be trusted from", [divergence.step])),
     gaps.map(item("warn")),
     item("plain")(stepList("The definition was amended at", amendments)),
+    item("plain")(children > 0 && `Replay covered ${counted(children, "child run")} too.`),
     item("plain")(observed > 0 && `${counted(observed, "step")} only observed a conversation: no rule applied there.`),
   );
 }

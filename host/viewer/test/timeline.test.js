@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { family, overflowed } from "../../../guest-abi/js/test/family.js";
 import { awaitingApproval, calling, reseal } from "../../../guest-abi/js/test/shop.js";
 import { open, overflowsSideways, pageTest, screenshot, steps, verdicts } from "./browser.js";
 import { long, morning } from "./runs.js";
@@ -78,6 +79,33 @@ pageTest("an observed conversation is shown as one that no rule applied to", asy
   await verdicts(page);
   assert.match(await page.innerText("#timeline"), /What is this\? \[image_url\].*look.*a loaf/s);
   assert.match(await page.innerText("#findings"), /3 steps only observed/);
+});
+
+pageTest("a child's steps open from the step that seals its end, and lead back", async (t) => {
+  const page = await open(t, family().export());
+  assert.equal((await verdicts(page))[0], "Verified in this browser");
+  assert.match(await page.innerText("#findings"), /2 child runs/);
+  assert.match(await page.innerText("#agent"), /Persona\s+The owner/);
+  assert.match(await page.innerText("#step-3"), /Child 2.2 ended.*The bread is counted/s);
+  await screenshot(page, "parent");
+  for (const place of ["3/0", "3/3/0"]) {
+    await page.getByText("Show the child's steps").click();
+    await page.waitForSelector(`[id="step-${place}"]`);
+  }
+  await page.click(".sequels a");
+  assert.match(await page.innerText('[id="step-3/3/3"].current'), /12 loaves/);
+  await screenshot(page, "child", false);
+  await page.getByText("back to its parent").click();
+  assert.match(await page.innerText('[id="step-3/3"].current'), /Twelve/);
+});
+
+pageTest("a compaction is shown once, as a summary", async (t) => {
+  const run = overflowed();
+  run.reply({ content: "I counted twelve." });
+  const page = await open(t, run.export());
+  await steps(page);
+  assert.deepEqual((await texts(page, ".entry h3")).slice(4), ["Context overflow", "Summary that starts a new window"]);
+  assert.deepEqual(await texts(page, "#step-5 .text"), ["I counted twelve."]);
 });
 
 for (const colorScheme of ["light", "dark"]) {
