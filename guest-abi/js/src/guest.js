@@ -156,7 +156,8 @@ export class Session {
         this.reset();
         throw fault(`gave a response that does not answer ${op}`);
       }
-      if (reserve) [wanted, reserve] = [[...new Set([...wanted, ...reserve()])], undefined];
+      // Listing the reserve may run other ops, which make the guest drop what it was sent.
+      if (reserve) [wanted, reserve] = [[...new Set([...sent, ...wanted, ...reserve()])], undefined];
     }
   }
 

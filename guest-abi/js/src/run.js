@@ -123,7 +123,7 @@ export class Run {
     const { window } = this.#reader.checkpoint(this.#root);
     const backTo = (/** @type {Cid | undefined} */ since) =>
       this.#reader.chain(this.#root, since, window).map(({ root }) => root);
-    const ahead = [this.#definition, ...backTo(earlier?.root)];
+    const ahead = [this.#definition, ...(earlier?.root === this.#root ? [this.#root] : backTo(earlier?.root))];
     const fields = { root: this.#root, since: earlier?.root ?? null };
     /** @type {Plan} */
     const plan = this.#session.ask("context", fields, this.blocks, ahead, earlier && (() => backTo(undefined)));
