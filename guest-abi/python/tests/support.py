@@ -50,6 +50,34 @@ def finished(spec: reseal.Spec = CLERK) -> reseal.Run:
     return run
 
 
+def spawning(spec: reseal.Spec = CLERK) -> reseal.Run:
+    """A run at step 2 that waits for its one child, 2.2."""
+    builtins: list[reseal.Tool] = [{"name": name, "place": "builtin"} for name in ("spawn", "wait")]
+    run = reseal.Run.start({**spec, "tools": [*spec["tools"], *builtins]})
+    run.input("Have the baker paid.")
+    run.reply(calling(call("spawn", '{"task": "Pay the baker."}'), call("wait", call_id="b")))
+    return run
+
+
+def finished_with_child() -> reseal.Run:
+    run = spawning()
+    child = run.start_child("2.2")
+    child.reply(answer("Nothing is owed."))
+    run.end_child("2.2", child)
+    run.reply(answer("All is settled."))
+    return run
+
+
+def summarised() -> reseal.Run:
+    """A run whose window starts at step 6, after a summary."""
+    run = awaiting_approval({**CLERK, "context_tokens": 100_000})
+    run.approve("2.0")
+    run.result("2.0", "receipt 17")
+    run.overflow()
+    run.reply(answer("The baker has been paid."))
+    return run
+
+
 @contextmanager
 def refused(kind: str, match: str | None = None) -> Iterator[None]:
     with pytest.raises(reseal.ResealError, match=match) as refusal:

@@ -11,7 +11,7 @@ import pytest
 
 import reseal
 from reseal import _car, _zstd
-from support import CLERK, REPOSITORY, answer, awaiting_approval, finished, refused
+from support import CLERK, REPOSITORY, answer, awaiting_approval, finished, refused, spawning
 
 RAW, DAG_CBOR = 0x55, 0x71
 
@@ -159,6 +159,15 @@ def test_a_forged_approval_is_intact_and_does_not_replay() -> None:
     assert (verdict.ok, verdict.intact, verdict.replayed) == (False, True, False)
     divergence = reseal.replay(reseal.Bundle.read(forged.to_bytes())).divergence
     assert divergence == reseal.Divergence(2, "turn.open.0.stage", '"released"', '"approval"')
+
+
+def test_a_forged_step_of_a_child_does_not_replay() -> None:
+    run = spawning()
+    child = run.start_child("2.2")
+    child.reply(answer("Paid."))
+    forged = with_forged_head(child.bundle(), lambda head: head.update(replies=7))
+    run.end_child("2.2", reseal.Run.from_bundle(forged.to_bytes()))
+    assert reseal.replay(run.bundle()).divergence == reseal.Divergence(3, "child.2.replies", "7", "1")
 
 
 def test_an_erased_result_replays_once_the_claim_is_accepted(bundle: reseal.Bundle) -> None:

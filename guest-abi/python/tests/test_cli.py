@@ -3,13 +3,14 @@
 import json
 import os
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 import reseal
-from support import answer, call, calling
+from support import answer, call, calling, finished_with_child, summarised
 
 pytestmark = pytest.mark.skipif(not os.environ.get("RESEAL_BIN"), reason="RESEAL_BIN does not name the CLI")
 
@@ -91,6 +92,27 @@ def test_a_run_sealed_here_goes_on_in_the_cli(cli: Cli) -> None:
     done = cli("approve", "ours", "--agent", "agent.toml")
     assert done["text"] == "Paid."
     assert reseal.verify(cli.export("ours"), root=done["root"]).ok
+
+
+@pytest.mark.parametrize("make", [finished_with_child, summarised])
+def test_children_and_summaries_read_the_same(cli: Cli, make: Callable[[], reseal.Run]) -> None:
+    run = make()
+    data = run.bundle().to_bytes()
+    verdict = cli("verify", cli.write("ours.car", data), "--root", run.root)
+    assert (verdict["ok"], verdict["children"]) == (True, reseal.verify(data).children)
+    assert cli("show", "ours.car", "--context") == run.context()
+    cli("import", "ours.car")
+    assert cli.export("ours") == data
+
+
+def test_a_bundle_of_the_window_alone_goes_on(cli: Cli) -> None:
+    run = summarised()
+    cli("import", cli.write("ours.car", run.bundle().to_bytes()))
+    data = cli.export("ours", "window.car", "--head-only")
+    verdict, again = reseal.verify(data), reseal.Run.from_bundle(data)
+    assert (verdict.ok, verdict.first) == (True, 6)
+    assert (again.context(), again.bundle().to_bytes()) == (run.context(), data)
+    assert again.reply(answer("Paid.")).root == run.reply(answer("Paid.")).root
 
 
 def test_compressed_bundles_pass_both_ways(cli: Cli) -> None:

@@ -3,7 +3,7 @@
 import json
 
 import reseal
-from support import CLERK, answer, awaiting_approval, call, calling, finished
+from support import CLERK, answer, awaiting_approval, call, calling, finished, summarised
 
 
 def test_a_conversation() -> None:
@@ -32,6 +32,31 @@ def test_reading_at_every_step_gives_what_reading_once_does() -> None:
         lengths.append(len(run.context()["messages"]))
     assert lengths == [2, 4, 5, 5, 6]
     assert run.context()["messages"][0]["content"] == "Be brief."
+
+
+def test_a_summary_replaces_the_window_and_not_the_transcript() -> None:
+    run = summarised()
+    shown, whole = json.dumps(run.context()), json.dumps(run.transcript())
+    assert "The baker has been paid." in shown and "receipt 17" not in shown and "receipt 17" in whole
+
+
+def test_a_request_for_a_summary_is_not_shown_again() -> None:
+    run = finished({**CLERK, "context_tokens": 100_000})
+    run.input("Again.")
+    before = run.context()
+    assert run.overflow().wants_summary and run.context() != before
+    run.cancel()
+    assert run.context() == reseal.Run.restore(run.root, run.blocks, run_id=run.id).context()
+
+
+def test_a_search_adds_to_the_tools_shown() -> None:
+    tools = [*CLERK["tools"], {"name": "tool_search", "place": "builtin"}]
+    seeker: reseal.Persona = {"name": "seeker", "tools": ["tool_search"], "memory": False}
+    run = reseal.Run.start({"tools": tools, "personas": [seeker], "persona": "seeker"})
+    run.input("Pay the baker.")
+    assert [tool["function"]["name"] for tool in run.context()["tools"]] == ["tool_search"]
+    run.reply(calling(call("tool_search", '{"query": "supplier"}')))
+    assert [tool["function"]["name"] for tool in run.context()["tools"]] == ["pay", "tool_search"]
 
 
 def test_missing_and_repeated_ids_are_replaced() -> None:

@@ -119,7 +119,9 @@ def test_the_spec_reads_back_as_the_same_definition() -> None:
 
 
 def test_the_types_name_every_field_of_a_spec() -> None:
-    spec = finished().spec()
+    spec = finished({**CLERK, "personas": [{"name": "scribe"}], "policies": [{"text": "Be brief."}]}).spec()
+    assert spec["personas"][0].keys() == reseal.Persona.__annotations__.keys()
+    assert spec["policies"][0].keys() == reseal.Policy.__annotations__.keys()
     assert spec.keys() == reseal.Spec.__annotations__.keys()
     assert spec["tools"][0].keys() == reseal.Tool.__annotations__.keys()
     assert spec["planes"][0].keys() == reseal.Plane.__annotations__.keys()

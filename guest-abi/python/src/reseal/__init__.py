@@ -7,7 +7,7 @@ from ._guest import Guest, Session
 from ._replay import Divergence, Replay, replay
 from ._run import Run
 from ._sandbox import ABI_VERSION
-from ._types import Call, Context, Payload, Plane, Price, Spec, Status, Tool
+from ._types import Call, Context, Payload, Persona, Plane, Policy, Price, Spec, Status, Tool
 from ._verify import Verdict, verify
 from ._wasm_tool import WasmTool
 
@@ -23,7 +23,9 @@ __all__ = [
     "GuestError",
     "MissingBlocks",
     "Payload",
+    "Persona",
     "Plane",
+    "Policy",
     "Price",
     "Replay",
     "ResealError",

@@ -22,6 +22,12 @@ def read_chain(session: Session, head: Cid, since: Cid | None = None) -> Chain:
     return dict(reversed(chain.items()))
 
 
+def events_of(chain: Chain, kind: str) -> dict[int, Any]:
+    """The fields of each event of one kind, by its step."""
+    events = {checkpoint["step"]: checkpoint["event"] for checkpoint in chain.values()}
+    return {step: event[kind] for step, event in events.items() if isinstance(event, dict) and kind in event}
+
+
 class _Walk:
     """Visits what a chain links, each block once and after the blocks that it links."""
 

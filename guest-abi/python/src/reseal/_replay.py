@@ -1,9 +1,9 @@
 """Runs a chain's events again, and compares each root."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ._bundle import Bundle
+from ._bundle import Bundle, Chain, events_of, read_chain
 from ._context import Splicer
 from ._errors import GuestError, MissingBlocks
 from ._guest import Guest, Session, reading_answer
@@ -32,6 +32,7 @@ class Replay:
 
     `steps` is the head's step. Where `first` is above 0, that step is taken as given and replay starts
     after it. `unchecked` are the steps that need an erased payload, or whose wasm tool trapped or passed a cap.
+    `children` counts the children, at any depth, whose chains were run again too.
     """
 
     root: Cid
@@ -39,19 +40,15 @@ class Replay:
     first: int
     unchecked: list[int]
     divergence: Divergence | None
+    children: int
 
 
-def read_specs(bundle: Bundle) -> dict[Cid, dict[str, Any] | None]:
-    """Each definition of the chain, or `None` for one with an erased part."""
-    session = Session(bundle.blocks)
-
-    def spec(definition: Cid) -> Any:
-        try:
-            return session.call("spec", definition)
-        except MissingBlocks:
-            return None
-
-    return {cid: spec(cid) for cid in {checkpoint["definition"] for checkpoint in bundle.chain.values()}}
+def read_spec(session: Session, definition: Cid) -> Any:
+    """A definition, or `None` for one with an erased part."""
+    try:
+        return session.call("spec", definition)
+    except MissingBlocks:
+        return None
 
 
 class _Unchecked(Exception):
@@ -59,18 +56,32 @@ class _Unchecked(Exception):
 
 
 class _Replayer:
-    """Runs single steps of a bundle again."""
+    """Runs the chains of a bundle again."""
 
     def __init__(self, bundle: Bundle, guest: Guest | None) -> None:
-        self._bundle, self._guest, self._specs = bundle, guest, read_specs(bundle)
+        self._bundle, self._guest, self.stock = bundle, guest, Session(bundle.blocks)
+        self._specs: dict[Cid, Any] = {}
         self._session, self._splicer = Session(bundle.blocks, guest), Splicer(bundle.blocks)
         self._tools: dict[Cid, WasmTool] = {}
 
-    def step(self, root: Cid) -> Divergence | None:
+    def chain(self, chain: Chain) -> tuple[list[int], Divergence | None]:
+        """The steps that could not be checked, up to the first that diverges."""
+        unchecked: list[int] = []
+        for root, checkpoint in chain.items():
+            if "parent" in checkpoint and checkpoint["parent"] not in chain:
+                continue
+            try:
+                if divergence := self._step(root, checkpoint):
+                    return unchecked, divergence
+            except _Unchecked:
+                unchecked.append(checkpoint["step"])
+        return unchecked, None
+
+    def _step(self, root: Cid, checkpoint: dict[str, Any]) -> Divergence | None:
         try:
             answer = self._session.call("replay", root, supply=[root])
             if answer is None:
-                return self._rerun_wasm_tool(self._bundle.chain[root])
+                return self._rerun_wasm_tool(checkpoint)
         except MissingBlocks as missing:
             if set(missing.cids) <= set(self._bundle.erased):
                 raise _Unchecked from None
@@ -80,9 +91,12 @@ class _Replayer:
 
     def _rerun_wasm_tool(self, checkpoint: dict[str, Any]) -> Divergence | None:
         """If the event holds what a wasm tool gave, runs that again and compares."""
-        event, spec = checkpoint["event"], self._specs[checkpoint["definition"]]
+        event, definition = checkpoint["event"], checkpoint["definition"]
         if not isinstance(event, dict) or event.keys().isdisjoint(["result", "oversize_result", "exhausted"]):
             return None
+        if definition not in self._specs:
+            self._specs[definition] = read_spec(self.stock, definition)
+        spec = self._specs[definition]
         if spec is None or "exhausted" in event:
             raise _Unchecked
         modules = {it["name"]: it["place"]["module"] for it in spec["tools"] if isinstance(it["place"], dict)}
@@ -120,13 +134,19 @@ def _quote(content: bytes, error: bool) -> str:
 
 def replay(bundle: Bundle, *, guest: Guest | None = None) -> Replay:
     """Runs every event and wasm tool again, and compares. It calls no model and no external tool."""
-    replayer, unchecked, divergence = _Replayer(bundle, guest), [], None
-    for root, checkpoint in bundle.chain.items():
-        if "parent" in checkpoint and checkpoint["parent"] not in bundle.chain:
+    replayer, children = _Replayer(bundle, guest), set()
+    unchecked, divergence = replayer.chain(bundle.chain)
+    # Each child is kept with the step of the main chain that it descends from.
+    pending = [(step, event["root"]) for step, event in events_of(bundle.chain, "child").items()]
+    while pending and divergence is None:
+        step, root = pending.pop()
+        if root in children:
             continue
-        try:
-            if divergence := replayer.step(root):
-                break
-        except _Unchecked:
-            unchecked.append(checkpoint["step"])
-    return Replay(bundle.root, bundle.chain[bundle.root]["step"], bundle.first, unchecked, divergence)
+        children.add(root)
+        chain = read_chain(replayer.stock, root)
+        gaps, fault = replayer.chain(chain)
+        unchecked += [step] if gaps else []
+        divergence = fault and replace(fault, step=step, field=f"child.{fault.step}.{fault.field}")
+        pending += [(step, event["root"]) for event in events_of(chain, "child").values()]
+    steps = bundle.chain[bundle.root]["step"]
+    return Replay(bundle.root, steps, bundle.first, sorted(set(unchecked)), divergence, len(children))

@@ -96,9 +96,15 @@ class Run:
         plan = self._stock.call("context", {"root": self.root, "since": self._planned}, supply=unread)
         if plan["extends"]:
             plan.update(entries=self._plan["entries"] + plan["entries"], tools=self._plan["tools"])
-        if not plan["pending"]:
+        # No later plan can extend one that has open calls, or that asks for a summary.
+        if not plan["pending"] and not self._status.wants_summary:
             self._planned, self._plan = self.root, plan
         return Splicer(self.blocks, self._erased).context(plan["entries"], plan["tools"])
+
+    def transcript(self) -> Context:
+        """Every message since step 0, summarised ones and a reply whose calls are open included."""
+        plan = self._stock.call("transcript", self.root, supply=read_chain(self._stock, self.root))
+        return Splicer(self.blocks, self._erased).context(plan["entries"] + plan["pending"], plan["tools"])
 
     def put(self, content: str | bytes) -> Payload:
         """Makes a payload for an event, salted where the agent is erasable."""
@@ -180,6 +186,23 @@ class Run:
         definition = agent if isinstance(agent, Definition) else define(agent)
         self.blocks.update(definition.blocks)
         return self.feed({"amend": {"definition": definition.cid}}, step=step)
+
+    def overflow(self, *, step: int | None = None) -> Status:
+        """Says that the provider found the request too long. The next one asks for a summary."""
+        return self.feed("overflow", step=step)
+
+    def start_child(self, child: str) -> Self:
+        """One of the status's `children`, at its start. Take it once, and then save and restore it as any run."""
+        if child not in self._status.children:
+            raise ResealError("out_of_turn", f"child {child} is not running; the run's status lists its children")
+        start, run_id = self._status.children[child], f"{self.id}/{child}"
+        return self.restore(start, self.blocks, run_id=run_id, erased=self._erased, guest=self._guest)
+
+    def end_child(self, child: str, run: "Run", *, step: int | None = None) -> Status:
+        """Takes the chain of a child that has finished, halted or been cancelled."""
+        self.blocks.update(run.blocks)
+        self._erased.update(run._erased)
+        return self.feed({"child": {"child": child, "root": run.root}}, step=step)
 
     def _session(self) -> Session:
         if self._agent is None:

@@ -8,7 +8,9 @@ Cid: TypeAlias = str
 Blocks: TypeAlias = dict[Cid, bytes]
 Message: TypeAlias = dict[str, Any]
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
-State: TypeAlias = Literal["idle", "model", "tools", "approval", "unknown", "check", "finished", "halted", "observed"]
+State: TypeAlias = Literal[
+    "idle", "model", "tools", "approval", "unknown", "children", "check", "finished", "halted", "observed"
+]
 
 
 class Payload(NamedTuple):
@@ -22,16 +24,18 @@ class Payload(NamedTuple):
 class Tool(TypedDict, total=False):
     """A tool as the model and the rules see it. `parameters` is a JSON Schema, or its text.
 
-    The `place` of a wasm tool is `{"module": its bytes}`.
+    The `place` of a wasm tool is `{"module": its bytes}`. A tool that comes with the rules needs only its
+    name and the place `builtin`.
     """
 
     name: Required[str]
     description: str
     parameters: str | Mapping[str, Any]
     effect: Effect
-    place: Literal["external", "local"] | Mapping[Literal["module"], bytes | Payload]
+    place: Literal["external", "local", "builtin"] | Mapping[Literal["module"], bytes | Payload]
     ask: bool
     deduplicate: bool
+    mcp: bool
 
 
 class Plane(TypedDict, total=False):
@@ -49,6 +53,25 @@ class Price(TypedDict):
     output: int
 
 
+class Persona(TypedDict, total=False):
+    """A prompt in place of the agent's, and what is offered with it. `tools` are names; `None` is all."""
+
+    name: Required[str]
+    title: str
+    description: str
+    prompt: str
+    tools: Sequence[str] | None
+    mcp: bool
+    memory: bool
+
+
+class Policy(TypedDict, total=False):
+    """A section of the prompt under every persona. With `tool`, it appears only while that tool is visible."""
+
+    text: Required[str]
+    tool: str | None
+
+
 class Spec(TypedDict, total=False):
     """Everything about an agent that is stamped when a run starts. With no planes, memory is off."""
 
@@ -63,6 +86,12 @@ class Spec(TypedDict, total=False):
     check: bool
     erasable: bool
     observed: str | None
+    personas: Sequence[Persona]
+    persona: str | None
+    default_persona: str | None
+    policies: Sequence[Policy]
+    context_tokens: int | None
+    child: bool
 
 
 class Context(TypedDict):
@@ -86,7 +115,11 @@ class Call:
 
 @dataclass(frozen=True)
 class Status:
-    """What a run waits for. `reason` is the limit that halted it, or `repeated_failure`."""
+    """What a run waits for. `reason` is the limit that halted it, or `repeated_failure`.
+
+    With `wants_summary` the next reply is taken as a summary. `children` maps the id of each child that
+    is to be run to the root at which its chain starts.
+    """
 
     step: int
     root: Cid
@@ -97,6 +130,8 @@ class Status:
     definition: Cid
     replies: int
     needs_adoption: bool
+    wants_summary: bool
+    children: dict[str, Cid]
 
     @classmethod
     def from_abi(cls, status: Mapping[str, Any]) -> "Status":
@@ -105,5 +140,5 @@ class Status:
         if isinstance(reason, dict):
             reason = reason["budget"]["limit"] if "budget" in reason else reason["unmetered"]
         calls = [Call(**{name: call[name] for name in Call.__annotations__}) for call in status["calls"]]
-        plain = {name: status[name] for name in cls.__annotations__ if name not in ("reason", "calls")}
-        return cls(reason=reason, calls=calls, **plain)
+        plain = {name: status[name] for name in cls.__annotations__ if name != "reason"}
+        return cls(**{**plain, "reason": reason, "calls": calls, "children": dict(status["children"])})

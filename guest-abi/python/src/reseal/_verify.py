@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from ._bundle import Bundle
+from ._bundle import Bundle, events_of
 from ._errors import GuestError, ResealError
-from ._guest import Guest
-from ._replay import read_specs, replay
+from ._guest import Guest, Session
+from ._replay import read_spec, replay
 from ._types import Cid
 
 
@@ -27,10 +27,7 @@ class Verdict:
     unchecked: list[int] = field(default_factory=list)
     amendments: list[int] = field(default_factory=list)
     observed: list[int] = field(default_factory=list)
-
-
-def _steps_of(bundle: Bundle, kind: str) -> list[int]:
-    return [it["step"] for it in bundle.chain.values() if isinstance(it["event"], dict) and kind in it["event"]]
+    children: int = 0
 
 
 def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, guest: Guest | None = None) -> Verdict:
@@ -45,11 +42,11 @@ def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, 
     except ResealError as error:
         return Verdict(ok=False, intact=False, problems=[str(error)])
 
-    head, problems, unchecked, spec = bundle.chain[bundle.root], [], [], None
+    head, problems, unchecked, children, spec = bundle.chain[bundle.root], [], [], 0, None
     try:
-        spec = read_specs(bundle)[head["definition"]]
+        spec = read_spec(Session(bundle.blocks), head["definition"])
         outcome = replay(bundle, guest=guest)
-        unchecked = outcome.unchecked
+        unchecked, children = outcome.unchecked, outcome.children
         if outcome.divergence is not None:
             problems.append(str(outcome.divergence))
     except GuestError:
@@ -75,6 +72,7 @@ def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, 
         first=bundle.first,
         mode=None if spec is None else spec["mode"],
         unchecked=unchecked,
-        amendments=_steps_of(bundle, "amend"),
-        observed=_steps_of(bundle, "observed"),
+        amendments=list(events_of(bundle.chain, "amend")),
+        observed=list(events_of(bundle.chain, "observed")),
+        children=children,
     )
