@@ -81,6 +81,8 @@ pub enum Op {
     Manifest(Cid),
     /// Encodes a bundle's manifest.
     PutManifest(Structured<Manifest>),
+    /// Plans every message from step 0 to a root, whatever has been summarised since.
+    Transcript(Cid),
 }
 
 /// What a call gives back.
@@ -138,7 +140,7 @@ pub enum Answer {
     },
     /// For `status`.
     Status(Box<Status>),
-    /// For `context`.
+    /// For `context` and `transcript`.
     Context(Plan),
     /// For `memory`: canonical JSON.
     Memory(String),

@@ -89,6 +89,7 @@ impl Session {
                 Answer::Status(Box::new(read(self.agent.as_mut().ok_or_else(no_agent)?, &run_id, blocks)?))
             }
             Op::Context { root, since } => Answer::Context(Plan::at(root, since, blocks)?),
+            Op::Transcript(root) => Answer::Context(Plan::transcript(root, blocks)?),
             Op::Memory(root) => Answer::Memory(memory_text(root, blocks)?),
             Op::Checkpoint(root) => Answer::Checkpoint(Box::new(Structured(blocks.get(root)?.decode()?))),
             Op::Replay(root) => Answer::Replayed(self.replay(root)?),

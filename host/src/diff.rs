@@ -14,7 +14,7 @@ use crate::{
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// Where, as a JSON Pointer. In a definition, tools and planes go by their names.
+    /// Where, as a JSON Pointer. In a definition, tools, planes and personas go by their names.
     pub pointer: String,
     /// The first value, unless there is none.
     pub from: Option<Box<RawValue>>,
@@ -32,7 +32,7 @@ impl Change {
     pub fn between_agents(from: &Spec, to: &Spec) -> Vec<Self> {
         let by_name = |spec: &Spec| {
             let mut described = Object::from(Raw::parse(&describe(spec)));
-            for key in ["tools", "planes"] {
+            for key in ["tools", "planes", "personas"] {
                 let named = described
                     .get(key)
                     .items()

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use reseal_kernel::{Call, CallState, Effect, Event, Limit, Place, State, Status, Tool};
 
-use crate::{Error, Model, Outcome, Request, Result, Run, Runner, WasmTool};
+use crate::{Error, Model, Outcome, Request, Result, Run, Runner, WasmTool, tools::Recall};
 
 const READS_AT_ONCE: usize = 16;
 
-type Check = dyn FnMut(&str) -> Result<(bool, Vec<u8>)> + Send;
+type Check = dyn Fn(&str) -> Result<(bool, Vec<u8>)> + Send + Sync;
 
 /// How this host reaches a run's model and tools. None of it is ever stored.
 pub struct Bindings {
@@ -38,7 +38,7 @@ impl Bindings {
 
     /// Registers the judge of final answers. It says whether one passes, and why.
     #[must_use]
-    pub fn check(mut self, check: impl FnMut(&str) -> Result<(bool, Vec<u8>)> + Send + 'static) -> Self {
+    pub fn check(mut self, check: impl Fn(&str) -> Result<(bool, Vec<u8>)> + Send + Sync + 'static) -> Self {
         self.check = Some(Box::new(check));
         self
     }
@@ -48,11 +48,9 @@ impl Bindings {
         self.tools.iter().map(|(tool, _)| tool.clone()).collect()
     }
 
-    fn runner_of(&self, call: &Call) -> Result<&dyn Runner> {
-        let found = self.tools.iter().find(|(tool, _)| tool.name == call.name).map(|(_, runner)| &**runner);
-        found.ok_or_else(|| {
-            Error::new("binding", format!("tool {:?} is not registered; register it, then resume", call.name))
-        })
+    /// The size of the model's context, where its server can say.
+    pub fn context_tokens(&self) -> Option<u64> {
+        self.model.context_tokens()
     }
 }
 
@@ -118,7 +116,7 @@ impl Run {
     }
 
     /// Calls the model and the tools until the run finishes, halts or waits for a person.
-    pub fn drive(&mut self, bindings: &mut Bindings, observer: &mut dyn Observer) -> Result<&Status> {
+    pub fn drive(&mut self, bindings: &Bindings, observer: &mut dyn Observer) -> Result<&Status> {
         self.claim()?;
         self.bind(bindings)?;
         loop {
@@ -130,33 +128,59 @@ impl Run {
                     self.run_calls(&ready[..ready.len().min(READS_AT_ONCE)], bindings, observer)?
                 }
                 State::Model => self.ask_model(bindings, observer)?,
-                State::Check if let Some(check) = &mut bindings.check => {
+                State::Check if let Some(check) = &bindings.check => {
                     let (passed, output) = check(status.text.as_deref().unwrap_or_default())?;
                     observer.progress(Progress::Sealed(self.check(passed, output)?));
                 }
+                State::Children if self.drive_children(bindings, observer)? => {}
                 State::Approval if self.ask_person(observer)? => {}
                 _ => return Ok(self.status()),
             }
         }
     }
 
-    /// Runs the ready calls of wasm tools. They need no binding, since the store holds their modules.
-    pub fn run_pure_tools(&mut self) -> Result<&Status> {
-        loop {
-            let module_of = |call: &Call| match self.spec().tools.iter().find(|tool| tool.name == call.name)?.place {
-                Place::Module(module) if call.state == CallState::Ready => Some((call.clone(), module)),
-                _ => None,
-            };
-            let Some((call, module)) = self.status().calls.iter().find_map(module_of) else { return Ok(self.status()) };
-            let tool = WasmTool::new(module.content(&self.snapshot().source().require(module.cid())?)?)?;
-            self.settle(&call, tool.run(&call, self.spec().limits.allowed(Limit::ResultBytes)), &mut ())?;
+    /// Runs the ready calls that need no binding: those of wasm tools and of `recall`.
+    pub fn run_unbound_tools(&mut self) -> Result<&Status> {
+        let is_due = |run: &Self, call: &Call| call.state == CallState::Ready && run.place_of(call) != Place::External;
+        while let Some(call) = self.status().calls.iter().find(|call| is_due(self, call)).cloned() {
+            let outcome = self.runner_of(&call, &[])?.run(&call, self.spec().limits.allowed(Limit::ResultBytes));
+            self.settle(&call, outcome, &mut ())?;
+        }
+        Ok(self.status())
+    }
+
+    fn place_of(&self, call: &Call) -> Place {
+        self.spec().tools.iter().find(|tool| tool.name == call.name).map_or(Place::External, |tool| tool.place)
+    }
+
+    fn runner_of(&self, call: &Call, bound: &[(Tool, Arc<dyn Runner>)]) -> Result<Arc<dyn Runner>> {
+        match (bound.iter().find(|(tool, _)| tool.name == call.name), self.place_of(call)) {
+            (Some((_, runner)), _) => Ok(runner.clone()),
+            (None, Place::Builtin) => Ok(Arc::new(Recall(self.snapshot()))),
+            (None, Place::Module(module)) => {
+                Ok(Arc::new(WasmTool::new(module.content(&self.snapshot().source().require(module.cid())?)?)?))
+            }
+            _ => {
+                Err(Error::new("binding", format!("tool {:?} is not registered; register it, then resume", call.name)))
+            }
         }
     }
 
-    fn ask_model(&mut self, bindings: &mut Bindings, observer: &mut dyn Observer) -> Result<()> {
-        let (spec, replies) = (self.spec().clone(), self.status().replies);
-        let reply = bindings.model.reply(&Request { context: self.context()?, spec: &spec, replies }, observer)?;
-        observer.progress(Progress::Sealed(self.reply(&reply)?));
+    fn ask_model(&mut self, bindings: &Bindings, observer: &mut dyn Observer) -> Result<()> {
+        let (spec, &Status { replies, wants_summary, .. }) = (self.spec().clone(), self.status());
+        if wants_summary {
+            observer.progress(Progress::Notice("summarising the conversation, which is near the model's limit"));
+        }
+        let status = match bindings
+            .model
+            .reply(&Request { context: self.context()?, spec: &spec, replies, wants_summary }, observer)
+        {
+            Err(error) if error.kind() == "context_overflow" => {
+                self.overflow().map_err(|refusal| Error::new("context_overflow", format!("{error}\n{refusal}")))?
+            }
+            reply => self.reply(&reply?)?,
+        };
+        observer.progress(Progress::Sealed(status));
         Ok(())
     }
 
@@ -180,7 +204,7 @@ impl Run {
     /// Runs calls side by side, and feeds their results in call order, however they finish.
     fn run_calls(&mut self, calls: &[Call], bindings: &Bindings, observer: &mut dyn Observer) -> Result<()> {
         let bytes_max = self.spec().limits.allowed(Limit::ResultBytes);
-        let runners = calls.iter().map(|call| bindings.runner_of(call)).collect::<Result<Vec<_>>>()?;
+        let runners = calls.iter().map(|call| self.runner_of(call, &bindings.tools)).collect::<Result<Vec<_>>>()?;
         calls.iter().for_each(|call| observer.progress(Progress::Calling(call)));
         // If a tool panics, this run must not offer its write as ready again.
         let attempt = move |call: &Call, runner: &dyn Runner| {
@@ -196,11 +220,11 @@ impl Run {
                 .iter()
                 .zip(&runners)
                 .skip(1)
-                .map(|(call, runner)| scope.spawn(move || attempt(call, *runner)))
+                .map(|(call, runner)| scope.spawn(move || attempt(call, &**runner)))
                 .collect();
             let others =
                 others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            let outcomes = std::iter::once(attempt(&calls[0], runners[0])).chain(others);
+            let outcomes = std::iter::once(attempt(&calls[0], &*runners[0])).chain(others);
             calls.iter().zip(outcomes).try_for_each(|(call, outcome)| self.settle(call, outcome, observer))
         })
     }

@@ -187,13 +187,6 @@ impl Host {
         snapshot.verify(&Trust::for_copying(), &mut |_, _| {})?.into_result()?;
         self.fork(&snapshot, name, Fork::default())
     }
-
-    /// Forgets a run that nobody is driving.
-    pub fn remove(&self, name: &str) -> Result<()> {
-        self.head(name)?;
-        let _claim = self.store.claim(name)?;
-        self.store.remove(name)
-    }
 }
 
 impl Run {

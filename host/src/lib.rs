@@ -11,7 +11,7 @@
 //!     Ok(if request.replies == 0 { Reply::call("pay", r#"{"cents": 500}"#) } else { Reply::text("Paid.") })
 //! };
 //! let schema = r#"{"type": "object", "properties": {"cents": {"type": "integer"}}}"#;
-//! let mut bindings = Bindings::new(model)
+//! let bindings = Bindings::new(model)
 //!     .tool(Tool::new("pay", "Pay the baker.", schema, Effect::Write), |call| Ok(format!("receipt {}", call.key)));
 //! let mut spec = Spec::new("You look after the shop.");
 //! spec.tools = bindings.tools();
@@ -21,11 +21,11 @@
 //! run.input("Pay the baker.")?;
 //!
 //! // A write waits for a person, for as long as it takes and across restarts.
-//! let status = run.drive(&mut bindings, &mut ())?;
+//! let status = run.drive(&bindings, &mut ())?;
 //! assert_eq!(status.state, State::Approval);
 //! let call = status.calls[0].id;
 //! run.approve(call, None)?;
-//! assert_eq!(run.drive(&mut bindings, &mut ())?.text.as_deref(), Some("Paid."));
+//! assert_eq!(run.drive(&bindings, &mut ())?.text.as_deref(), Some("Paid."));
 //!
 //! assert!(run.snapshot().verify(&Trust::default(), &mut |_, _| {})?.ok);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -36,6 +36,7 @@
 mod agent_file;
 mod atif;
 mod bundle;
+mod children;
 mod context;
 mod conversation;
 mod diff;
@@ -60,6 +61,7 @@ mod view;
 
 pub use agent_file::{AgentFile, Choices, Resolved, parse_amount};
 pub use bundle::{Bundle, Export, write_atomically};
+pub use children::Descendant;
 pub use context::{Context, Message};
 pub use conversation::Conversation;
 pub use diff::{Change, Diff, describe};

@@ -177,7 +177,9 @@ impl Snapshot {
         };
         match event {
             Event::Start | Event::Amend { .. } => {
-                let prompt = self.spec().map(|spec| spec.prompt);
+                let prompt = self
+                    .spec()
+                    .map(|spec| spec.persona_in_force().map_or(&spec.prompt, |persona| &persona.prompt).clone());
                 let prompt =
                     prompt.or_else(|error| if error.kind() == "erased" { Ok(ERASED.into()) } else { Err(error) })?;
                 entry.text = Some(prompt).filter(|prompt| !prompt.is_empty());
@@ -186,6 +188,7 @@ impl Snapshot {
                 entry.usage = usage;
                 entry.read_message(text(message)?);
             }
+            Event::Child { root, .. } => entry.text = Some(format!("ended at {root}")),
             Event::OversizeReply { usage, .. } => entry.usage = usage,
             Event::Observed { role, message } => {
                 entry.role = Some(role);
@@ -202,6 +205,9 @@ impl Snapshot {
             Event::Check { passed, output } => (entry.text, entry.error) = (Some(text(output)?), !passed),
             Event::Grant { limit, amount } => entry.text = Some(format!("{limit} + {}", limit.show(amount))),
             _ => {}
+        }
+        if emitted.iter().any(|note| note.code == Code::Summary) {
+            return Ok(LogEntry { kind: "summary", calls: Vec::new(), ..entry });
         }
         for note in &emitted {
             let before = parent.filter(|_| kind != "reply").and_then(|parent| self.source().checkpoint(parent).ok());

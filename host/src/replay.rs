@@ -1,6 +1,6 @@
 //! Runs a chain's events again, and compares each root. No model and no external tool is called.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use reseal_guest_abi::Divergence;
 use reseal_kernel::{Checkpoint, Cid, Event, Limit, Place, Spec};
@@ -23,6 +23,8 @@ pub struct Replay {
     pub amendments: Vec<u64>,
     /// How many steps only observe someone else's conversation.
     pub observed: u64,
+    /// How many chains of children, at any depth, were replayed too.
+    pub children: u64,
 }
 
 struct Replayer<'a> {
@@ -30,6 +32,8 @@ struct Replayer<'a> {
     kernel: Kernel,
     spec: Option<(Cid, Spec)>,
     modules: HashMap<Cid, WasmTool>,
+    /// The children met, each with the step that sealed its end.
+    children: Vec<(u64, Cid)>,
 }
 
 enum Finding {
@@ -46,19 +50,53 @@ impl Snapshot {
         self.replay_chain(&chain, progress)
     }
 
+    /// Replays a chain, and then the chain of every child whose end it seals.
     pub(crate) fn replay_chain(&self, chain: &[Cid], progress: &mut dyn FnMut(u64, u64)) -> Result<Replay> {
-        let mut replay = Replay { steps: self.checkpoint()?.step, ..Replay::default() };
-        let mut replayer = Replayer { snapshot: self, kernel: self.kernel(), spec: None, modules: HashMap::new() };
+        let mut replayer = Replayer {
+            snapshot: self,
+            kernel: self.kernel(),
+            spec: None,
+            modules: HashMap::new(),
+            children: Vec::new(),
+        };
+        let mut replay = Replay { steps: self.checkpoint()?.step, ..replayer.chain(chain, progress)? };
+        // Each child is kept with the step of this chain that it descends from.
+        let (mut pending, mut seen) = (std::mem::take(&mut replayer.children), HashSet::new());
+        while let Some((step, root)) = pending.pop().filter(|_| replay.divergence.is_none()) {
+            if !seen.insert(root) {
+                continue;
+            }
+            let place = format!("the child {root}, under step {step}");
+            let child =
+                replayer.chain(&self.source().chain(root, 0)?, progress).map_err(|error| error.within(&place))?;
+            pending.extend(replayer.children.drain(..).map(|(_, root)| (step, root)));
+            replay.children += 1;
+            replay.unchecked.extend((!child.unchecked.is_empty() || child.first > 0).then_some(step));
+            replay.divergence =
+                child.divergence.map(|it| Divergence { step, field: format!("child.{}.{}", it.step, it.field), ..it });
+        }
+        replay.unchecked.sort_unstable();
+        replay.unchecked.dedup();
+        Ok(replay)
+    }
+}
+
+impl Replayer<'_> {
+    fn chain(&mut self, chain: &[Cid], progress: &mut dyn FnMut(u64, u64)) -> Result<Replay> {
+        let mut replay = Replay::default();
         for (done, root) in (0..).zip(chain) {
             progress(done, chain.len() as u64);
-            let checkpoint = self.source().checkpoint(*root)?;
+            let checkpoint = self.snapshot.source().checkpoint(*root)?;
+            if let Event::Child { root, .. } = checkpoint.event {
+                self.children.push((checkpoint.step, root));
+            }
             replay.observed += u64::from(matches!(checkpoint.event, Event::Observed { .. }));
             replay.amendments.extend(matches!(checkpoint.event, Event::Amend { .. }).then_some(checkpoint.step));
             if done == 0 && checkpoint.parent.is_some() {
                 replay.first = checkpoint.step;
                 continue;
             }
-            match replayer.step(*root, &checkpoint) {
+            match self.step(*root, &checkpoint) {
                 Ok(Finding::Follows) => {}
                 Ok(Finding::Unchecked) => replay.unchecked.push(checkpoint.step),
                 Err(error) if error.kind() == "erased" => replay.unchecked.push(checkpoint.step),
@@ -68,9 +106,7 @@ impl Snapshot {
         }
         Ok(replay)
     }
-}
 
-impl Replayer<'_> {
     fn step(&mut self, root: Cid, checkpoint: &Checkpoint) -> Result<Finding> {
         if let Some(divergence) = self.kernel.replay(root, &checkpoint.event, self.snapshot.source())? {
             return Ok(Finding::Diverges(divergence));

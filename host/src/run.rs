@@ -14,9 +14,9 @@ use crate::{
 /// Each method that takes an event returns once the new step is durable. After an error the run
 /// is where the store has it.
 pub struct Run {
-    host: Host,
+    pub(crate) host: Host,
     kernel: Kernel,
-    head: Head,
+    pub(crate) head: Head,
     /// Whether `head` is in the store yet.
     stored: bool,
     head_block: Block,
@@ -31,7 +31,7 @@ pub struct Run {
 
 fn new_head(host: &Host, name: &str, root: Cid, mut notes: Notes) -> Result<Head> {
     check_name(name)?;
-    notes.guest = host.engine.guest_cid();
+    (notes.guest, notes.parent) = (host.engine.guest_cid(), None);
     Ok(Head {
         name: name.into(),
         id: data_encoding::HEXLOWER.encode(&crate::random::<16>()?),
@@ -305,13 +305,25 @@ impl Run {
         self.feed(Event::Grant { limit, amount }, Vec::new())
     }
 
+    /// Says that the provider found the request too long, so that the run asks for a summary.
+    pub fn overflow(&mut self) -> Result<&Status> {
+        self.feed(Event::Overflow, Vec::new())
+    }
+
     /// Lets a run go on after a repeated failure.
     pub fn resume(&mut self) -> Result<&Status> {
         self.feed(Event::Resume, Vec::new())
     }
 
-    /// Closes the open calls and ends the episode.
+    /// Closes the open calls, cancels the children, and ends the episode.
     pub fn cancel(&mut self) -> Result<&Status> {
+        if !self.claim()?.children.is_empty() {
+            self.cancel_children()?;
+            // An answer that was held for them stands now.
+            if self.status.state == reseal_kernel::State::Finished {
+                return Ok(&self.status);
+            }
+        }
         self.feed(Event::Cancel, Vec::new())
     }
 

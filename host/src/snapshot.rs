@@ -107,7 +107,7 @@ impl Snapshot {
 
     /// Every message of the chain, with a reply whose calls are still open.
     pub fn transcript(&self) -> Result<Context> {
-        let plan = self.kernel().plan(self.root, None, self.source())?;
+        let plan = self.kernel().transcript(self.root, self.source())?;
         let mut context = Context::splice(None, &plan, &self.spec()?, self.source())?;
         context.extend(&plan.pending, self.source())?;
         Ok(context)

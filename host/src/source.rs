@@ -8,8 +8,6 @@ use crate::{Error, Result};
 
 /// What stands in for an erased payload.
 pub(crate) const ERASED: &str = "[erased]";
-/// A checkpoint links a definition or memory, and those link only payloads.
-const LINK_DEPTH_MAX: usize = 4;
 
 /// Who says that a block was erased.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,34 +159,25 @@ impl dyn Source + '_ {
         seen: &mut CidSet,
         visit: &mut dyn FnMut(Link, bool) -> Result<()>,
     ) -> Result<()> {
-        for &cid in chain {
-            let parent = self.checkpoint(cid)?.parent;
-            self.walk_link(Link { cid, size: None }, parent, 0, seen, visit)?;
-        }
-        Ok(())
-    }
-
-    fn walk_link(
-        &self,
-        link: Link,
-        parent: Option<Cid>,
-        depth: usize,
-        seen: &mut CidSet,
-        visit: &mut dyn FnMut(Link, bool) -> Result<()>,
-    ) -> Result<()> {
-        if depth > LINK_DEPTH_MAX {
-            return Err(Error::new(
-                "damaged",
-                format!("block {} is linked more deeply than any block of a run", link.cid),
-            ));
-        }
-        let is_new = seen.insert(link.cid);
-        if is_new && link.cid.codec() == Codec::DagCbor {
-            for inner in self.require(link.cid)?.links()?.into_iter().filter(|inner| Some(inner.cid) != parent) {
-                self.walk_link(inner, None, depth + 1, seen, visit)?;
+        for &root in chain {
+            let parent = self.checkpoint(root)?.parent;
+            // A child's chain hangs from a link, so the depth has no bound.
+            let mut pending = vec![(Link { cid: root, size: None }, false)];
+            while let Some((link, is_expanded)) = pending.pop() {
+                if is_expanded || !seen.insert(link.cid) {
+                    visit(link, is_expanded)?;
+                    continue;
+                }
+                pending.push((link, true));
+                if link.cid.codec() == Codec::DagCbor {
+                    let links = self.require(link.cid)?.links()?.into_iter().rev();
+                    pending.extend(
+                        links.filter(|inner| link.cid != root || Some(inner.cid) != parent).map(|inner| (inner, false)),
+                    );
+                }
             }
         }
-        visit(link, is_new)
+        Ok(())
     }
 }
 

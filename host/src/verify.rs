@@ -56,6 +56,8 @@ pub struct Verdict {
     pub amendments: Vec<u64>,
     /// How many steps only observe someone else's conversation.
     pub observed: u64,
+    /// How many chains of children, at any depth, were verified too.
+    pub children: u64,
     /// The steps that could only be hash-checked.
     pub unchecked: Vec<u64>,
 }
@@ -102,7 +104,7 @@ impl Snapshot {
             if let Some(replay) = verdict.attempt(self.replay_chain(&chain, progress))? {
                 verdict.replayed = replay.divergence.is_none();
                 verdict.problems.extend(replay.divergence.map(|divergence| divergence.to_string()));
-                (verdict.first, verdict.observed) = (replay.first, replay.observed);
+                (verdict.first, verdict.observed, verdict.children) = (replay.first, replay.observed, replay.children);
                 (verdict.amendments, verdict.unchecked) = (replay.amendments, replay.unchecked);
             }
             verdict.mode = self.spec().ok().filter(|spec| spec.observed.is_none()).map(|spec| spec.mode);

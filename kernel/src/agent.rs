@@ -1,9 +1,13 @@
 //! An agent in RAM: restored from a root, and moved one event at a time.
 
-use alloc::{collections::BTreeMap, sync::Arc, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    vec::Vec,
+};
 
 use crate::{
-    Block, Blocks, CallId, Checkpoint, Cid, Error, Event, LocalTools, Payload, Phase, Place, Spec, Spent,
+    Block, Blocks, CallId, Checkpoint, Cid, Error, Event, Fill, LocalTools, Payload, Phase, Place, Spec, Spent,
     activation::Activation,
     cache::Cache,
     definition::{Definition, descriptor},
@@ -47,7 +51,10 @@ impl Agent {
 
     /// Seals step 0 of a stamped definition.
     pub fn start(definition: Cid, blocks: &Blocks, local_tools: LocalTools) -> Result<(Self, Sealed), Error> {
-        let rules = Definition::load(definition, blocks)?;
+        Self::begin(definition, Definition::load(definition, blocks)?, local_tools)
+    }
+
+    pub(crate) fn begin(definition: Cid, rules: Definition, local_tools: LocalTools) -> Result<(Self, Sealed), Error> {
         let memory = Memory::initial(&rules);
         let mut made = Vec::from_iter(memory.block()?);
         let checkpoint = Checkpoint {
@@ -64,6 +71,11 @@ impl Agent {
             granted: BTreeMap::new(),
             turn: None,
             failures: None,
+            fill: rules.context_tokens.map(|_| Fill { opening: memory.size(), ..Fill::default() }),
+            found: BTreeSet::new(),
+            tasks: None,
+            children: Vec::new(),
+            origin: None,
             emitted: Vec::new(),
         };
         let block = Block::encode(&checkpoint)?;

@@ -56,6 +56,8 @@ pub(crate) struct Cache {
     schemas: BTreeMap<Cid, Arc<Schema>>,
     /// The definition whose local tools are known to be registered.
     pub(crate) bound: Option<Cid>,
+    /// A definition, and its tools as a search needs them.
+    pub(crate) index: Option<(Cid, Arc<crate::activation::search::Index>)>,
 }
 
 impl Cache {

@@ -1,11 +1,14 @@
 //! A checkpoint: an event and the state after it. It holds only integers, enums and links.
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cid, Event, Limit, Payload, codec::is_default};
+use crate::{CallId, Cid, Event, Limit, Payload, codec::is_default};
 
 /// One link of a run's chain. Its CID is a root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +50,21 @@ pub struct Checkpoint {
     /// The calls that failed in the reply before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failures: Option<Failures>,
+    /// How full the window is, where compaction is on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fill: Option<Fill>,
+    /// The tools that a search has revealed, by their places in the definition.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub found: BTreeSet<u32>,
+    /// The list of tasks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tasks: Option<Cid>,
+    /// The children that have not ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub children: Vec<Child>,
+    /// In a child's chain, the root that its parent computed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<Cid>,
     /// What the kernel told the model in this step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub emitted: Vec<Note>,
@@ -69,6 +87,51 @@ pub enum Phase {
     Finished,
     /// More of someone else's conversation.
     Observed,
+    /// A reply that summarises the window.
+    Summary,
+    /// The end of its children, for which a final answer is held.
+    Children,
+}
+
+/// How much of the model's context the window takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fill {
+    /// The bytes that the window started with.
+    #[serde(skip_serializing_if = "is_default")]
+    pub opening: u64,
+    /// The bytes added since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: u64,
+    /// The tokens that the provider last reported, and an estimate of those added since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tokens: u64,
+    /// Whether the window holds a reply. Until it does there is nothing to summarise.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replied: bool,
+    /// How often the provider has found the window too long.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overflows: u32,
+    /// The episode's input, which is carried over with a summary.
+    #[serde(skip_serializing_if = "is_default")]
+    pub input: Option<Payload>,
+}
+
+/// A child that has not ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Child {
+    /// Its number, counted on from the calls of the reply that spawned it.
+    pub id: CallId,
+    /// Step 1 of its chain.
+    pub start: Cid,
+    /// What it was given of each budget.
+    pub share: BTreeMap<Limit, u64>,
+    /// Whether another run may have run it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unknown: bool,
 }
 
 /// Why a run stopped short.
@@ -150,6 +213,15 @@ pub struct Spent {
     /// Answers that failed the check.
     #[serde(skip_serializing_if = "is_default")]
     pub failed_checks: u64,
+    /// Nudges about open tasks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_nudges: u64,
+    /// Nudges about live children.
+    #[serde(skip_serializing_if = "is_default")]
+    pub child_nudges: u64,
+    /// Children spawned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub children: u64,
 }
 
 /// A reply, and what is left to do about it.
@@ -202,6 +274,8 @@ pub enum Stage {
     Released,
     /// Another run may have run it.
     Unknown,
+    /// It is a `wait`, and children have not ended.
+    Waiting,
 }
 
 /// Failed calls, by reference: a hash of their arguments would outlive an erasure.
@@ -239,6 +313,20 @@ pub enum Code {
     LocalResult,
     /// An equal call in the same reply stands for this one.
     Twin,
+    /// A search revealed these tools.
+    ToolsFound,
+    /// A `wait` is over.
+    Waited,
+    /// A child ended with this answer.
+    ChildFinished,
+    /// A child ended without one.
+    ChildFailed,
+    /// A nudge: tasks are open.
+    OpenTasks,
+    /// A nudge: children are running.
+    LiveChildren,
+    /// The summary that a new window starts with.
+    Summary,
     /// A local tool failed.
     LocalError,
     /// The mode allows only reads.
@@ -253,6 +341,10 @@ pub enum Code {
     Abandoned,
     /// No such tool is offered.
     UnknownTool,
+    /// The tool must first be found by a search.
+    HiddenTool,
+    /// A summary was asked for, and the reply has no text.
+    EmptySummary,
     /// The arguments are not JSON.
     BrokenJson,
     /// The arguments repeat a key.
@@ -288,6 +380,6 @@ impl Code {
 
     /// Whether the model is told that its call failed.
     pub fn is_error(self) -> bool {
-        !matches!(self, Self::LocalResult | Self::Twin)
+        self as u8 >= Self::LocalError as u8
     }
 }

@@ -10,11 +10,13 @@ use alloc::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Place, Plane, Price, Spec, Tool,
+    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Place, Plane, Policy, Price, Spec,
+    Tool,
     codec::is_default,
     json::{self, Json, Quoted, Span},
     limits::JSON_DEPTH_MAX,
     memory::{self, Memory},
+    persona::{StampedPersona, StampedPolicy},
     schema::Schema,
 };
 
@@ -22,6 +24,7 @@ use crate::{
 pub const RULES: u32 = 1;
 const TOOLS_MAX: usize = 4096;
 const PLANES_MAX: usize = 64;
+const PERSONAS_MAX: usize = 256;
 const NAME_BYTES_MAX: usize = 128;
 const DESCRIPTOR_BYTES_MAX: u64 = 1 << 20;
 
@@ -49,6 +52,18 @@ pub(crate) struct Definition {
     pub(crate) erasable: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) observed: Option<Payload>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) personas: Vec<StampedPersona>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) persona: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) default_persona: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) policies: Vec<StampedPolicy>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) context_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) child: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +79,8 @@ pub(crate) struct StampedTool {
     pub(crate) ask: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) runs_twins: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) mcp: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,10 +116,12 @@ impl Spec {
         };
         let mut tools = Vec::new();
         for tool in &self.tools {
+            let builtin = (tool.place == Place::Builtin).then(|| Tool::builtin(&tool.name, &self.personas)).flatten();
+            let tool = builtin.as_ref().unwrap_or(tool);
             let descriptor = put(&descriptor(tool)?);
             let schema = schema(&tool.name, &tool.parameters)?;
             unchecked.extend(schema.unchecked().iter().map(|keyword| format!("tool {:?}, {keyword}", tool.name)));
-            let Tool { effect, place, ask, .. } = *tool;
+            let Tool { effect, place, ask, mcp, .. } = *tool;
             tools.push(StampedTool {
                 name: tool.name.clone(),
                 effect,
@@ -110,6 +129,7 @@ impl Spec {
                 place,
                 ask,
                 runs_twins: !tool.deduplicate,
+                mcp,
             });
         }
         let mut planes = Vec::new();
@@ -120,8 +140,14 @@ impl Spec {
         }
         let [name, prompt, model] =
             [&self.name, &self.prompt, &self.model].map(|text| (!text.is_empty()).then(|| put(text)));
+        let personas = self.personas.iter().map(|persona| persona.stamp(&mut put)).collect();
+        let policies = self
+            .policies
+            .iter()
+            .map(|policy| StampedPolicy { text: put(&policy.text), tool: policy.tool.clone() })
+            .collect();
         let observed = self.observed.as_deref().map(put);
-        let Self { mode, price, check, erasable, .. } = *self;
+        let Self { mode, price, check, erasable, context_tokens, child, .. } = *self;
         let limits = self.limits.resolved();
         let definition = Definition {
             rules: RULES,
@@ -136,6 +162,12 @@ impl Spec {
             check,
             erasable,
             observed,
+            personas,
+            persona: self.persona.clone(),
+            default_persona: self.default_persona.clone(),
+            policies,
+            context_tokens,
+            child,
         };
         definition.validate().map_err(Error::Definition)?;
         let block = Block::encode(&definition)?;
@@ -147,7 +179,10 @@ impl Spec {
     /// Reads a definition back.
     pub fn load(definition: Cid, blocks: &Blocks) -> Result<Self, Error> {
         let stamped = Definition::load(definition, blocks)?;
-        let texts = [stamped.name, stamped.prompt, stamped.model, stamped.observed].into_iter().flatten();
+        let personas = stamped.personas.iter().flat_map(|persona| [persona.description, persona.prompt]);
+        let texts =
+            [stamped.name, stamped.prompt, stamped.model, stamped.observed].into_iter().chain(personas).flatten();
+        let texts = texts.chain(stamped.policies.iter().map(|policy| policy.text));
         let initials = stamped.planes.iter().filter_map(|plane| plane.initial);
         blocks.require(
             texts.chain(initials).chain(stamped.tools.iter().map(|tool| tool.descriptor)).map(|it| it.cid()),
@@ -157,6 +192,7 @@ impl Spec {
         let plane = |it: &StampedPlane| {
             Ok(Plane { name: it.name.clone(), read_only: it.read_only, initial: text(it.initial)? })
         };
+        let policy = |it: &StampedPolicy| Ok(Policy { text: blocks.text(&it.text)?.into(), tool: it.tool.clone() });
         Ok(Self {
             name: text(stamped.name)?.unwrap_or_default(),
             prompt: text(stamped.prompt)?.unwrap_or_default(),
@@ -168,7 +204,13 @@ impl Spec {
             check: stamped.check,
             erasable: stamped.erasable,
             observed: text(stamped.observed)?,
+            personas: stamped.personas.iter().map(|persona| persona.load(text)).collect::<Result<_, _>>()?,
+            policies: stamped.policies.iter().map(policy).collect::<Result<_, Error>>()?,
+            context_tokens: stamped.context_tokens,
+            child: stamped.child,
             limits: stamped.limits,
+            persona: stamped.persona,
+            default_persona: stamped.default_persona,
         })
     }
 }
@@ -197,6 +239,11 @@ impl Definition {
         let memory_tool = (!self.planes.is_empty()).then_some(memory::TOOL);
         unique_names("tool", TOOLS_MAX, self.tools.iter().map(|tool| tool.name.as_str()).chain(memory_tool))?;
         unique_names("plane", PLANES_MAX, self.planes.iter().map(|plane| plane.name.as_str()))?;
+        unique_names("persona", PERSONAS_MAX, self.personas.iter().map(|persona| persona.name.as_str()))?;
+        self.validate_personas()?;
+        if self.context_tokens.is_some_and(|tokens| !(1..=COUNT_MAX).contains(&tokens)) {
+            return Err(format!("context_tokens must be from 1 to {COUNT_MAX}"));
+        }
         self.limits.admit(Limit::MemoryBytes, Memory::initial(self).size()).map_err(|error| error.to_string())?;
         self.tools.iter().try_for_each(StampedTool::validate)
     }
@@ -210,6 +257,9 @@ impl StampedTool {
                 "tool {name:?} takes {size} bytes to describe, and at most {DESCRIPTOR_BYTES_MAX} fit"
             ));
         }
+        if self.place == Place::Builtin && !Tool::BUILTIN.contains(&name.as_str()) {
+            return Err(format!("there is no built-in tool {name:?}; they are {}", Tool::BUILTIN.join(", ")));
+        }
         if self.place != Place::External && (self.effect != Effect::Read || self.ask) {
             return Err(format!("tool {name:?} is pure, so its effect must be \"read\" and it cannot ask"));
         }
@@ -222,7 +272,7 @@ impl StampedTool {
             let [function] = Span::whole(text).ok()?.fields(["function"])?;
             let [description, parameters] = function?.fields(["description", "parameters"])?;
             let tool = Tool::new(&self.name, &description?.string()?, parameters?.text, self.effect);
-            let tool = Tool { place: self.place, ask: self.ask, deduplicate: !self.runs_twins, ..tool };
+            let tool = Tool { place: self.place, ask: self.ask, deduplicate: !self.runs_twins, mcp: self.mcp, ..tool };
             (descriptor(&tool).ok()? == text).then_some(tool)
         };
         read()

@@ -219,6 +219,15 @@ pub enum Event {
         /// The message in OpenAI's form.
         message: Payload,
     },
+    /// The provider found the request too long for the model's context.
+    Overflow,
+    /// A child has finished, halted or been cancelled.
+    Child {
+        /// The child.
+        child: CallId,
+        /// The last checkpoint of its chain.
+        root: Cid,
+    },
 }
 
 impl Event {
@@ -239,10 +248,12 @@ impl Event {
             Self::Amend { .. } => "amend",
             Self::Check { .. } => "check",
             Self::Observed { .. } => "observed",
+            Self::Overflow => "overflow",
+            Self::Child { .. } => "child",
         }
     }
 
-    /// The call that this event answers.
+    /// The call or the child that this event answers.
     pub fn call(&self) -> Option<CallId> {
         match *self {
             Self::Result { call, .. }
@@ -250,14 +261,10 @@ impl Event {
             | Self::Exhausted { call }
             | Self::Approve { call, .. }
             | Self::Deny { call, .. }
+            | Self::Child { child: call, .. }
             | Self::Resolve { call, .. } => Some(call),
             _ => None,
         }
-    }
-
-    /// Whether the context after this event does not extend the one before it.
-    pub fn restarts_context(&self) -> bool {
-        matches!(self, Self::Amend { .. })
     }
 
     /// The payload that the kernel reads to judge this event. Of the others it needs only the size.

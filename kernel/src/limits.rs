@@ -77,6 +77,14 @@ limits! {
     JsonDepth = "json_depth", Some(64), JSON_DEPTH_MAX;
     /// Work to check a reply against its schemas, beyond 32 units for each of its bytes.
     SchemaWork = "schema_work", Some(1_000_000), 4_000_000;
+    /// Tasks in the list. The oldest that are done make room.
+    Tasks = "tasks", Some(100), 1000;
+    /// Nudges in an episode about open tasks, and as many about live children.
+    Nudges = "nudges", Some(2), COUNT_MAX;
+    /// Children in an episode.
+    Children = "children", Some(16), 64;
+    /// Generations of children below a run.
+    ChildDepth = "child_depth", Some(2), 8;
 }
 
 impl Limit {
@@ -139,9 +147,10 @@ impl Limits {
         if found > allowed { Err(Error::OverLimit { limit, allowed, found }) } else { Ok(()) }
     }
 
-    /// The same limits with every default written out.
+    /// The same limits with every default written out, but for those of opt-in features.
     pub(crate) fn resolved(&self) -> Self {
-        Self(Limit::ALL.iter().filter_map(|&limit| Some((limit, self.get(limit)?))).collect())
+        let is_written = |limit: &&Limit| **limit < Limit::Tasks || self.get(**limit) != limit.default_value();
+        Self(Limit::ALL.iter().filter(is_written).filter_map(|&limit| Some((limit, self.get(limit)?))).collect())
     }
 
     pub(crate) fn validate(&self) -> Result<(), String> {

@@ -5,7 +5,7 @@ use core::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Limits, Payload, json};
+use crate::{Error, Limits, Payload, Persona, Policy, json};
 
 /// What an agent may do without asking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +70,8 @@ pub enum Place {
     Local,
     /// In the host, as this pure WebAssembly module, which a replay can run again.
     Module(Payload),
+    /// Wherever the rules say: see [`Tool::builtin`]. Only its name need be given.
+    Builtin,
 }
 
 /// A tool as the model and the rules see it.
@@ -91,6 +93,8 @@ pub struct Tool {
     pub ask: bool,
     /// Whether equal calls in one reply run once.
     pub deduplicate: bool,
+    /// Whether it comes from an MCP server, which a persona may switch off.
+    pub mcp: bool,
 }
 
 impl Default for Tool {
@@ -103,7 +107,16 @@ impl Tool {
     /// An external tool.
     pub fn new(name: &str, description: &str, parameters: &str, effect: Effect) -> Self {
         let (name, description, parameters) = (name.into(), description.into(), parameters.into());
-        Self { name, description, parameters, effect, place: Place::External, ask: false, deduplicate: true }
+        Self {
+            name,
+            description,
+            parameters,
+            effect,
+            place: Place::External,
+            ask: false,
+            deduplicate: true,
+            mcp: false,
+        }
     }
 
     /// Checks that `self`, as registered, is the `stamped` tool.
@@ -192,6 +205,18 @@ pub struct Spec {
     /// Set for someone else's conversation, which is only observed: the JSON object that held its
     /// messages, with `messages` empty.
     pub observed: Option<String>,
+    /// The personas that this run, or a child of it, can have.
+    pub personas: Vec<Persona>,
+    /// The name of the one in force. Without one, the agent has its own prompt and all its tools.
+    pub persona: Option<String>,
+    /// The one that a child takes when its parent names none.
+    pub default_persona: Option<String>,
+    /// Sections of the prompt that ride on top of every persona.
+    pub policies: Vec<Policy>,
+    /// The size of the model's context. With one, compaction is on.
+    pub context_tokens: Option<u64>,
+    /// Whether a parent made this definition, for a run of one episode.
+    pub child: bool,
 }
 
 impl Default for Spec {
@@ -208,6 +233,12 @@ impl Default for Spec {
             check: false,
             erasable: false,
             observed: None,
+            personas: Vec::new(),
+            persona: None,
+            default_persona: None,
+            policies: Vec::new(),
+            context_tokens: None,
+            child: false,
         }
     }
 }
@@ -218,9 +249,14 @@ impl Spec {
         Self { prompt: prompt.into(), ..Self::default() }
     }
 
-    /// Checks that `registered` are exactly these tools, in any order.
+    /// The persona in force.
+    pub fn persona_in_force(&self) -> Option<&Persona> {
+        self.personas.iter().find(|persona| Some(&persona.name) == self.persona.as_ref())
+    }
+
+    /// Checks that `registered` are exactly these tools, in any order. Built-in ones need not be.
     pub fn bind(&self, registered: &[Tool]) -> Result<(), Error> {
-        for stamped in &self.tools {
+        for stamped in self.tools.iter().filter(|tool| tool.place != Place::Builtin) {
             let tool = registered.iter().find(|tool| tool.name == stamped.name);
             tool.ok_or_else(|| stamped.unbound("is missing: the run stamped it, but it is not registered"))?
                 .bind(stamped)?;

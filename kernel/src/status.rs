@@ -4,11 +4,11 @@ use alloc::{format, string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Blocks, CallId, Cid, Effect, Error, Halt, Phase, Stage};
+use crate::{Agent, Blocks, CallId, Child, Cid, Effect, Error, Halt, Phase, Stage, builtin::SPAWN};
 
 const KEY_DIGITS: usize = 32;
 
-/// What a run waits for. Where several apply, the first of halted, unknown, tools and approval.
+/// What a run waits for. Where several apply, the first of halted, unknown, tools, approval and children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -31,6 +31,8 @@ pub enum State {
     Halted,
     /// Nothing: it is someone else's conversation.
     Observed,
+    /// The end of its children.
+    Children,
 }
 
 /// What an open call waits for.
@@ -88,6 +90,17 @@ pub struct Status {
     pub replies: u64,
     /// Whether a copy of this head must take [`Event::Adopt`](crate::Event::Adopt) first.
     pub needs_adoption: bool,
+    /// Whether the next reply is taken as a summary of the window.
+    pub wants_summary: bool,
+    /// The children to run, each with the root at which its chain starts.
+    pub children: Vec<(CallId, Cid)>,
+}
+
+impl CallId {
+    /// The call's idempotency key in the run with this id. A child's is the id of its own run.
+    pub fn key(self, run_id: &str) -> String {
+        blake3::hash(format!("reseal 1 call key {self} {run_id}").as_bytes()).to_hex()[..KEY_DIGITS].into()
+    }
 }
 
 impl Agent {
@@ -111,32 +124,54 @@ impl Agent {
                 let (id, effect) = (CallId { step: turn.step, index: open.index }, open.effect(&self.definition));
                 let state = match open.stage {
                     Stage::Approval => CallState::Approval,
-                    Stage::Queued => CallState::Queued,
+                    Stage::Queued | Stage::Waiting => CallState::Queued,
                     Stage::Released if effect != Effect::Write || self.released_here.contains(&id) => CallState::Ready,
                     Stage::Released | Stage::Unknown => CallState::Unknown,
                 };
                 let written = read.call(open.index)?;
                 let arguments =
                     open.edited.map_or(Ok(written.arguments.as_str()), |edited| blocks.text(&edited))?.into();
-                let key =
-                    blake3::hash(format!("reseal 1 call key {id} {run_id}").as_bytes()).to_hex()[..KEY_DIGITS].into();
-                calls.push(Call { id, name: written.name.clone(), arguments, key, state, effect });
+                calls.push(Call { id, name: written.name.clone(), arguments, key: id.key(run_id), state, effect });
                 needs_adoption |= open.needs_adoption(&self.definition);
             }
         }
+        let (unknown, children): (Vec<_>, Vec<_>) = self.checkpoint.children.iter().partition(|child| child.unknown);
+        calls.extend(unknown.into_iter().map(|&Child { id, .. }| Call {
+            id,
+            name: SPAWN.into(),
+            arguments: "{}".into(),
+            key: id.key(run_id),
+            state: CallState::Unknown,
+            effect: Effect::Write,
+        }));
+        let children: Vec<_> = children.into_iter().map(|child| (child.id, child.start)).collect();
+        needs_adoption |= !children.is_empty();
         let any = |state: CallState| calls.iter().any(|call| call.state == state);
         let crate::Checkpoint { step, definition, halt, replies, phase, .. } = self.checkpoint;
         let state = match phase {
             _ if halt.is_some() => State::Halted,
-            Phase::Tools if any(CallState::Unknown) => State::Unknown,
+            _ if any(CallState::Unknown) => State::Unknown,
             Phase::Tools if any(CallState::Ready) => State::Tools,
-            Phase::Tools => State::Approval,
+            Phase::Tools if any(CallState::Approval) => State::Approval,
+            Phase::Tools | Phase::Children => State::Children,
             Phase::Idle => State::Idle,
-            Phase::Model => State::Model,
+            Phase::Model | Phase::Summary => State::Model,
             Phase::Check => State::Check,
             Phase::Finished => State::Finished,
             Phase::Observed => State::Observed,
         };
-        Ok(Status { step, root: self.root, state, text, halt, calls, definition, replies, needs_adoption })
+        Ok(Status {
+            step,
+            root: self.root,
+            state,
+            text,
+            halt,
+            calls,
+            definition,
+            replies,
+            needs_adoption,
+            wants_summary: phase == Phase::Summary,
+            children,
+        })
     }
 }

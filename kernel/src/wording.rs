@@ -3,10 +3,12 @@
 use alloc::{format, string::String, vec::Vec};
 
 use crate::{
-    Code, Effect, Limit, Tool,
+    CallId, Child, Code, Effect, Halt, Limit, Mode, Tool,
+    activation::tasks::Task,
     definition::Definition,
     json::{Fault, Quoted},
     memory,
+    persona::Offer,
     schema::Violation,
 };
 
@@ -22,13 +24,35 @@ pub(crate) const CHECK_FAILED: &str =
 pub(crate) const MEMORY_SHOWN: &str = "Your memory now holds:\n";
 pub(crate) const PATCH_NOT_OBJECT: &str = "the patch must be an object whose keys are planes";
 
+pub(crate) const SUMMARY_WANTED: &str = "This conversation is near the limit of your context, and will be replaced by your summary of it. \
+    Write that summary now, as text, and call no tool. Keep what was asked, what has been done and found, \
+    the exact names and numbers that you will need, and what is left to do.";
+pub(crate) const LEFT_OUT: &str = "[Some messages are left out here, for lack of room.]";
+pub(crate) const SUMMARY_SHOWN: &str = "The conversation so far was replaced by this summary of yours:\n";
+pub(crate) const RECALL_MENTION: &str = "The recall tool searches all that came before.";
+pub(crate) const INPUT_SHOWN: &str = "Go on from there with the user's latest message:\n";
+pub(crate) const TASK_NOTE: &str = " | note: ";
+pub(crate) const NO_TASK: &str = "give a task, or a list of children with a task each";
+pub(crate) const NO_SHARE: &str =
+    "too little of model_calls_per_episode is left to share; do the work yourself, or spawn fewer children";
+pub(crate) const CHILD_CANCELLED: &str = "it was cancelled";
+
 const EXCERPT_BYTES: usize = 200;
 const LISTED_MAX: usize = 40;
 
 /// The words before and after a note's body.
 pub(crate) fn frame(code: Code) -> [&'static str; 2] {
     match code {
-        Code::LocalResult | Code::LocalError => ["", ""],
+        Code::LocalResult | Code::LocalError | Code::ToolsFound | Code::Summary => ["", ""],
+        Code::Waited => ["No child is running.", ""],
+        Code::ChildFinished => ["finished, and answered:\n", ""],
+        Code::ChildFailed => ["ended without an answer: ", ""],
+        Code::OpenTasks => ["You have open tasks: ", ""],
+        Code::LiveChildren => ["You have children that have not ended: ", ""],
+        Code::HiddenTool => {
+            ["Nothing ran, since this tool is not visible yet: ", ". Find it with tool_search, then call it."]
+        }
+        Code::EmptySummary => ["The summary was empty.", ""],
         Code::Twin => ["This call repeats call number ", " of the same reply, so it ran only once. Use that result."],
         Code::ModeRefusal => [
             "This tool changes things, and chat mode allows only reading, so it did not run. Tell the user what you would do.",
@@ -91,15 +115,17 @@ pub(crate) fn out_of_work(allowed: u64) -> String {
     format!("{} allows {allowed}, and checking them took more", Limit::SchemaWork)
 }
 
-pub(crate) fn unknown_tool(name: &str, definition: &Definition) -> String {
-    let memory = (!definition.planes.is_empty()).then_some(memory::TOOL);
-    let offered = list(definition.tools.iter().map(|tool| tool.name.as_str()).chain(memory));
+pub(crate) fn unknown_tool(name: &str, offer: &Offer<'_>) -> (Code, String) {
+    if offer.searchable().any(|(_, tool)| tool.name == name) {
+        return (Code::HiddenTool, format!("{}", Quoted(name)));
+    }
+    let offered = list(offer.names());
     let way_out = if offered.is_empty() {
         "You have no tools, so answer in text".into()
     } else {
         format!("Call one of: {offered}")
     };
-    format!("there is no tool {}. {way_out}", Quoted(&excerpt(name)))
+    (Code::UnknownTool, format!("there is no tool {}. {way_out}", Quoted(&excerpt(name))))
 }
 
 pub(crate) fn json_fault(fault: &Fault, depth_allowed: u64) -> (Code, String) {
@@ -165,4 +191,83 @@ pub(crate) fn memory_tool(definition: &Definition) -> Tool {
         &format!(r#"{{"type":"object","properties":{{{}}}}}"#, properties.join(",")),
         Effect::Read,
     )
+}
+
+fn joined<T>(items: &[T], word: impl Fn(&T) -> String) -> String {
+    items.iter().map(word).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn found_tool(tool: &Tool) -> String {
+    format!("\n- {}: {}", tool.name, excerpt(tool.description.trim_ascii().lines().next().unwrap_or_default()))
+}
+
+pub(crate) fn found_tools<'a>(tools: impl Iterator<Item = &'a str>) -> String {
+    match tools.collect::<String>() {
+        none if none.is_empty() => "No other tool matches. Try other words.".into(),
+        listed => format!("You can now call these tools:{listed}"),
+    }
+}
+
+fn task_state(task: &Task) -> String {
+    format!("{} ({})", task.id, task.status.name())
+}
+
+pub(crate) fn task_list(tasks: &[Task]) -> String {
+    if tasks.is_empty() { "You have no tasks.".into() } else { format!("Tasks: {}.", joined(tasks, task_state)) }
+}
+
+pub(crate) fn unknown_task(tasks: &[Task]) -> String {
+    format!("an id names no task, so nothing changed. The ids are: {}", joined(tasks, |task| format!("{}", task.id)))
+}
+
+pub(crate) fn task_heading(task: &Task, is_first: bool) -> String {
+    format!("{}\n{}: ", if is_first { "Your tasks:" } else { "" }, task_state(task))
+}
+
+pub(crate) fn open_tasks(open: &[Task]) -> String {
+    let call = |status: &str| {
+        format!(r#"{{"update":[{}]}}"#, joined(open, |task| format!(r#"{{"id":{},"status":"{status}"}}"#, task.id)))
+    };
+    let [states, done, stuck] = [joined(open, task_state), call("done"), call("needs_user")];
+    format!(
+        "{states}. Carry on with them. Call tasks with {done} for those that are done, or {stuck} for those that only the user can move."
+    )
+}
+
+fn child_states(children: &[Child]) -> String {
+    joined(children, |child| format!("{} (running)", child.id))
+}
+
+pub(crate) fn running(children: &[Child]) -> String {
+    format!("Your children: {}.", child_states(children))
+}
+
+pub(crate) fn spawned(children: &[Child]) -> String {
+    format!("Started: {}.", child_states(children))
+}
+
+pub(crate) fn live_children(children: &[Child], can_wait: bool) -> String {
+    let way_out = if can_wait { "Call wait for their answers" } else { "Your answer is held until they end" };
+    format!("{}. {way_out}.", child_states(children))
+}
+
+pub(crate) fn child(id: Option<CallId>, is_first: bool) -> String {
+    format!("{}Child {} ", if is_first { "" } else { "\n\n" }, id.map(|id| format!("{id}")).unwrap_or_default())
+}
+
+pub(crate) fn child_halted(halt: Halt) -> String {
+    format!("it halted at {}", halt.reason())
+}
+
+pub(crate) fn unknown_persona(name: &str, definition: &Definition) -> String {
+    let known = list(definition.personas.iter().map(|persona| persona.name.as_str()));
+    format!(
+        "there is no persona {}; name none for the default{}{known}",
+        Quoted(&excerpt(name)),
+        if known.is_empty() { "" } else { ", or one of: " }
+    )
+}
+
+pub(crate) fn wider_mode(mode: Mode) -> String {
+    format!("a child's mode cannot be wider than yours, which is {mode}")
 }

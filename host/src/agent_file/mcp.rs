@@ -14,8 +14,10 @@ use super::{
 };
 use crate::{McpAddress, McpServer, Result, model::http, text_file};
 
-/// The tools that the kernel runs, whose names a server cannot have.
-const RESERVED: &[&str] = &["memory_patch"];
+/// The tools that come with the rules, whose names a server cannot have.
+pub(super) fn reserved<'a>() -> impl Iterator<Item = &'a str> {
+    reseal_kernel::Tool::BUILTIN.into_iter().chain(["memory_patch"])
+}
 
 /// Other programs keep keys of their own in these files, so unknown ones are passed over.
 #[derive(Deserialize)]
@@ -109,7 +111,7 @@ impl AgentFile {
         tools.retain(|tool| written.tools.as_ref().is_none_or(|wanted| wanted.contains(&tool.name)));
         let bind = |mut tool: reseal_kernel::Tool| {
             tool.effect = written.effects.get(&tool.name).copied().or(written.effect).unwrap_or(tool.effect);
-            tool.ask = written.ask.contains(&tool.name);
+            (tool.ask, tool.mcp) = (written.ask.contains(&tool.name), true);
             Bound { runner: Some(server.runner(&tool.name)), tool, reach: format!("the MCP server {name} ({shown})") }
         };
         Ok(tools.into_iter().map(bind).collect())
@@ -123,7 +125,7 @@ impl AgentFile {
         }
         let mut uses = BTreeMap::<String, u32>::new();
         let names = own.iter().chain(served.iter().map(|(_, bound)| bound)).map(|bound| bound.tool.name.as_str());
-        names.chain(RESERVED.iter().copied()).for_each(|name| *uses.entry(name.into()).or_default() += 1);
+        names.chain(reserved()).for_each(|name| *uses.entry(name.into()).or_default() += 1);
         for (server, bound) in served.iter_mut().filter(|(_, bound)| uses[&bound.tool.name] > 1) {
             bound.tool.name = format!("{server}__{}", bound.tool.name);
         }

@@ -1,6 +1,7 @@
 //! An agent file: what is stamped as a definition, and the bindings that are not.
 
 mod mcp;
+mod personas;
 mod tools;
 mod written;
 
@@ -33,6 +34,8 @@ pub struct AgentFile {
 pub struct Choices {
     /// The mode.
     pub mode: Option<Mode>,
+    /// The persona.
+    pub persona: Option<String>,
 }
 
 /// An agent file whose tools are all known: its MCP servers have been asked.
@@ -60,18 +63,23 @@ fn unfit(why: impl std::fmt::Display) -> Error {
     Error::new("agent_file", why)
 }
 
+fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<(String, T)> {
+    // An editor's line endings must not change a prompt, and with it every root.
+    let text = text_file::read(path, FILE_BYTES_MAX)?.replace("\r\n", "\n").replace('\r', "\n");
+    let written = written::parse(&text).map_err(|error| error.within(path.display()))?;
+    Ok((text, written))
+}
+
 impl AgentFile {
     /// Reads and checks a file.
     pub fn read(path: &Path) -> Result<Self> {
-        // An editor's line endings must not change a prompt, and with it every root.
-        let text = text_file::read(path, FILE_BYTES_MAX)?.replace("\r\n", "\n").replace('\r', "\n");
+        let (text, written): (String, _) = read_toml(path)?;
         if text.trim().is_empty() {
             return Err(unfit(format!(
                 "{} is empty; `reseal init` writes an agent file to start from",
                 path.display()
             )));
         }
-        let written = written::parse(&text).map_err(|error| error.within(path.display()))?;
         let path = std::path::absolute(path).map_err(|cause| Error::io("find", path, cause))?;
         Ok(Self { path, text, written })
     }
@@ -107,11 +115,35 @@ impl AgentFile {
     pub fn resolve(&self, choices: &Choices, engine: &Engine) -> Result<Resolved<'_>> {
         let resolve = || {
             let mut stamp = Stamp::from(self.spec(choices)?);
-            let tools = self.tools(&mut stamp.modules)?;
-            stamp.spec.tools = tools.iter().map(|bound| bound.tool.clone()).chain(engine.local_tools()?).collect();
+            self.stamp_personas(choices.persona.as_deref(), &mut stamp.spec)?;
+            let tools = self.tools(personas::needs_mcp(&stamp.spec), &mut stamp.modules)?;
+            stamp.spec.tools.splice(..0, tools.iter().map(|bound| bound.tool.clone()).chain(engine.local_tools()?));
+            self.check_tool_names(&stamp.spec)?;
             Ok(Resolved { stamp, file: self, tools })
         };
         resolve().map_err(|error: Error| error.within(self.path.display()))
+    }
+
+    /// The bindings for a run that stamped `spec`. No persona file is read.
+    pub fn bindings_for(&self, spec: &Spec) -> Result<Bindings> {
+        let tools = self
+            .tools(personas::needs_mcp(spec), &mut Vec::new())
+            .map_err(|error| error.within(self.path.display()))?;
+        Resolved { stamp: Stamp::default(), file: self, tools }.bindings()
+    }
+
+    /// Whether the file's prompt or model is not what `spec` stamped.
+    pub fn differs_from(&self, spec: &Spec) -> bool {
+        self.spec(&Choices::default())
+            .is_ok_and(|own| own.prompt != spec.prompt || (!spec.model.is_empty() && own.model != spec.model))
+    }
+
+    /// Whether the size of the context is left for the model's server to say.
+    pub fn asks_for_context(&self) -> bool {
+        self.written
+            .model
+            .as_ref()
+            .is_some_and(|model| model.provider == ProviderName::Ollama && model.context_tokens.is_none())
     }
 
     fn spec(&self, choices: &Choices) -> Result<Spec> {
@@ -127,7 +159,9 @@ impl AgentFile {
                 .map_err(|error| error.within(self.line(value.span())))?;
             spec.limits.set(limit, amount);
         }
+        spec.policies = written.policies.clone();
         if let Some(model) = &written.model {
+            spec.context_tokens = model.context_tokens.map(u64::from);
             spec.model = endpoint(model)?.map(|endpoint| endpoint.stamp()).unwrap_or_default();
             let price = |amount: f64| {
                 millionths(amount).ok_or_else(|| unfit(format!("{amount} is no price; write one that is 0 or more")))
@@ -211,12 +245,16 @@ impl Resolved<'_> {
         bind().map_err(|error| error.within(file.path.display()))
     }
 
+    /// The same for a new run. If the model's server can say how large its context is, that is stamped.
+    pub fn bindings_to_start(&mut self) -> Result<Bindings> {
+        let bindings = self.bindings()?;
+        self.stamp.spec.context_tokens = self.stamp.spec.context_tokens.or_else(|| bindings.context_tokens());
+        Ok(bindings)
+    }
+
     /// What a tool reaches, in words.
     pub fn reach(&self, tool: &str) -> &str {
-        self.tools
-            .iter()
-            .find(|bound| bound.tool.name == tool)
-            .map_or("a function inside the guest", |bound| &bound.reach)
+        self.tools.iter().find(|bound| bound.tool.name == tool).map_or("only the run itself", |bound| &bound.reach)
     }
 
     /// The command that judges final answers.

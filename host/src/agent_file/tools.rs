@@ -7,7 +7,7 @@ use toml::Value;
 
 use super::{
     AgentFile, unfit,
-    written::{WrittenTool, to_json},
+    written::{BuiltinName, WrittenTool, to_json},
 };
 use crate::{Builtin, Result, Runner, WasmTool, Workspace, engine::MODULE_BYTES_MAX, text_file};
 
@@ -23,14 +23,14 @@ pub(super) fn command_line(words: &[String]) -> String {
 }
 
 impl AgentFile {
-    pub(super) fn tools(&self, modules: &mut Vec<Block>) -> Result<Vec<Bound>> {
+    pub(super) fn tools(&self, with_mcp: bool, modules: &mut Vec<Block>) -> Result<Vec<Bound>> {
         let mut tools = Vec::new();
         for written in &self.written.tools {
             let place = || format!("{}, tool {:?}", self.line(written.span()), written.get_ref().name);
             tools.push(self.tool(written.get_ref(), modules).map_err(|error| error.within(place()))?);
         }
         tools.extend(self.builtins()?);
-        let served = self.mcp_tools(&tools)?;
+        let served = if with_mcp { self.mcp_tools(&tools)? } else { Vec::new() };
         Ok(tools.into_iter().chain(served).collect())
     }
 
@@ -75,11 +75,11 @@ impl AgentFile {
             (Builtin::Shell, Some(programs)) => format!("the programs {}, not sandboxed", programs.join(", ")),
             _ => format!("files under {}", folders.iter().map(shown).collect::<Vec<_>>().join(", ")),
         };
-        let bind = |&builtin: &Builtin| Bound {
+        let bind = |builtin: Builtin| Bound {
             tool: builtin.tool(programs.as_deref()),
             runner: Some(workspace.runner(builtin)),
             reach: reach(builtin),
         };
-        Ok(self.written.builtins.iter().map(bind).collect())
+        Ok(self.written.builtins.iter().filter_map(BuiltinName::of_host).map(bind).collect())
     }
 }

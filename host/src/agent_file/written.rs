@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use indexmap::IndexMap;
-use reseal_kernel::{Effect, Limit, Mode};
+use reseal_kernel::{Effect, Limit, Mode, Policy, Tool};
 use serde::{Deserialize, de::DeserializeOwned};
 use toml::{Spanned, Table, Value};
 
@@ -18,7 +18,10 @@ pub(super) struct Written {
     /// A switch, or a table of planes.
     pub(super) memory: Option<Spanned<Value>>,
     pub(super) erasable: bool,
-    pub(super) builtins: Vec<Builtin>,
+    pub(super) personas: Option<PathBuf>,
+    pub(super) persona: Option<String>,
+    pub(super) policies: Vec<Policy>,
+    pub(super) builtins: Vec<BuiltinName>,
     pub(super) folders: Option<Vec<PathBuf>>,
     pub(super) programs: Option<Vec<String>>,
     pub(super) check: Option<Words>,
@@ -101,6 +104,36 @@ pub(super) struct WrittenServer {
 pub(super) struct WrittenPlane {
     pub(super) read_only: bool,
     pub(super) initial: Option<Table>,
+}
+
+/// A built-in tool of the host, or one that comes with the rules.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) enum BuiltinName {
+    Host(Builtin),
+    Rules(String),
+}
+
+impl TryFrom<String> for BuiltinName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if Tool::BUILTIN.contains(&name.as_str()) {
+            return Ok(Self::Rules(name));
+        }
+        let unknown = |error: toml::de::Error| format!("{}, `{}`", error.message().trim(), Tool::BUILTIN.join("`, `"));
+        Value::from(name).try_into().map(Self::Host).map_err(unknown)
+    }
+}
+
+impl BuiltinName {
+    pub(super) fn of_host(&self) -> Option<Builtin> {
+        if let Self::Host(builtin) = self { Some(*builtin) } else { None }
+    }
+
+    pub(super) fn of_rules(&self) -> Option<&str> {
+        if let Self::Rules(name) = self { Some(name) } else { None }
+    }
 }
 
 /// A program and its arguments.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use reseal_guest_abi::{Answer, Divergence, Op, Request, Response, Structured, WireBlock};
-use reseal_kernel::{Block, Checkpoint, Cid, Event, Plan, Spec, Status, Tool};
+use reseal_kernel::{Block, Checkpoint, Cid, Event, Phase, Plan, Spec, Status, Tool};
 
 use super::{Engine, Instance};
 use crate::{Error, Result, Source};
@@ -128,17 +128,27 @@ impl Kernel {
 
     pub(crate) fn plan(&mut self, root: Cid, since: Option<Cid>, source: &dyn Source) -> Result<Plan> {
         // The guest would ask for these one by one, and start over each time.
-        let (mut blocks, mut next, mut stop) = (Vec::new(), Some(root), since);
         let head = source.checkpoint(root)?;
+        let (mut blocks, mut next) = (vec![source.require(head.definition)?], Some(root));
+        let mut stop = since.filter(|_| head.phase != Phase::Summary);
         while let Some(cid) = next.filter(|cid| Some(*cid) != stop) {
             let block = source.require(cid)?;
             let checkpoint: Checkpoint = block.decode()?;
-            stop.take_if(|_| checkpoint.event.restarts_context());
-            next = checkpoint.parent.filter(|_| head.window == 0 || checkpoint.step > head.window);
+            stop.take_if(|_| checkpoint.restarts_context());
+            next = checkpoint.parent.filter(|_| checkpoint.step > head.window);
             blocks.push(block);
         }
-        blocks.push(source.require(head.definition)?);
         expect!(self.call(Op::Context { root, since }, blocks, source), Answer::Context(plan) => plan)
+    }
+
+    /// Every message of the chain, or of the window where earlier steps are no longer held.
+    pub(crate) fn transcript(&mut self, root: Cid, source: &dyn Source) -> Result<Plan> {
+        let chain = source.chain(root, 0)?;
+        if source.checkpoint(chain[0])?.step > 0 {
+            return self.plan(root, None, source);
+        }
+        let blocks = chain.into_iter().map(|cid| source.require(cid)).collect::<Result<_>>()?;
+        expect!(self.call(Op::Transcript(root), blocks, source), Answer::Context(plan) => plan)
     }
 
     pub(crate) fn memory(&mut self, root: Cid, source: &dyn Source) -> Result<String> {

@@ -125,6 +125,9 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
     body.set("messages", json::list(messages));
     body.set("stream", prompt.stream);
     body.extend(prompt.parameters());
+    if prompt.forbids_calls && !prompt.tools.is_empty() {
+        body.set("tool_choice", r#"{"type":"none"}"#);
+    }
     body
 }
 

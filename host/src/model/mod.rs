@@ -28,8 +28,10 @@ pub struct Request<'a> {
     pub context: &'a Context,
     /// The stamped agent.
     pub spec: &'a Spec,
-    /// How many replies the chain holds so far.
+    /// How many replies the chain holds so far, summaries aside.
     pub replies: u64,
+    /// Whether the last message asks for a summary, so that no call in the reply will run.
+    pub wants_summary: bool,
 }
 
 /// What a model answered.
@@ -78,14 +80,21 @@ impl Reply {
     }
 }
 
-/// Answers requests. A closure from a [`Request`] to a [`Reply`] is one.
-pub trait Model: Send {
+/// Answers requests, those of children side by side. A closure from a [`Request`] to a [`Reply`] is one.
+pub trait Model: Send + Sync {
     /// Gets one whole reply. After an error nothing is sealed, and the run can be resumed.
-    fn reply(&mut self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply>;
+    ///
+    /// An error of the kind `context_overflow` leads to compaction, where that is on.
+    fn reply(&self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply>;
+
+    /// The size of the model's context, where its server can say.
+    fn context_tokens(&self) -> Option<u64> {
+        None
+    }
 }
 
-impl<F: FnMut(&Request<'_>) -> Result<Reply> + Send> Model for F {
-    fn reply(&mut self, request: &Request<'_>, _: &mut dyn Observer) -> Result<Reply> {
+impl<F: Fn(&Request<'_>) -> Result<Reply> + Send + Sync> Model for F {
+    fn reply(&self, request: &Request<'_>, _: &mut dyn Observer) -> Result<Reply> {
         self(request)
     }
 }

@@ -23,7 +23,7 @@ const TOP_LEVEL_PARAMETERS: [&str; 5] = ["think", "format", "keep_alive", "logpr
 pub(super) struct Abilities {
     pub(super) tools: Option<bool>,
     thinking: bool,
-    context_tokens: Option<u64>,
+    pub(super) context_tokens: Option<u64>,
 }
 
 impl Abilities {
@@ -43,7 +43,7 @@ pub(super) fn request(prompt: &Prompt<'_>, abilities: Abilities, context_tokens:
     let context_tokens = context_tokens.unwrap_or(needed.min(abilities.context_tokens.unwrap_or(u64::MAX)));
     let mut options = Object::new().with("num_ctx", context_tokens);
     let mut body = Object::new().with_text("model", &prompt.model).with("messages", messages);
-    if !prompt.tools.is_empty() {
+    if !prompt.tools.is_empty() && !prompt.forbids_calls {
         body.set("tools", tools);
     }
     if abilities.thinking {

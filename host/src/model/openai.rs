@@ -30,6 +30,9 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
         body.set("stream_options", r#"{"include_usage":true}"#);
     }
     body.extend(prompt.parameters());
+    if prompt.forbids_calls && !prompt.tools.is_empty() {
+        body.set("tool_choice", r#""none""#);
+    }
     body
 }
 

@@ -1,6 +1,11 @@
 //! A model behind HTTP: builds the request, retries within bounds, and gives the reply its one form.
 
-use std::{borrow::Cow, collections::HashMap, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use reqwest::{
     Url,
@@ -85,6 +90,8 @@ pub(super) struct Prompt<'a> {
     pub(super) model: String,
     parameters: String,
     pub(super) stream: bool,
+    /// The tools are sent all the same, or the provider's cache would miss.
+    pub(super) forbids_calls: bool,
     pub(super) messages: Cow<'a, [Message]>,
     pub(super) tools: Vec<String>,
 }
@@ -102,7 +109,7 @@ pub struct Provider {
     client: Client,
     headers: HeaderMap,
     key: Option<String>,
-    abilities: HashMap<String, Abilities>,
+    abilities: Mutex<HashMap<String, Abilities>>,
 }
 
 impl Provider {
@@ -135,7 +142,7 @@ impl Provider {
             base,
             headers,
             key,
-            abilities: HashMap::new(),
+            abilities: Mutex::default(),
         })
     }
 
@@ -151,8 +158,9 @@ impl Provider {
     }
 
     /// If this fails, the request that follows says why.
-    fn abilities(&mut self, model: &str) -> Abilities {
-        if self.endpoint.wire == Wire::Ollama && !self.abilities.contains_key(model) {
+    fn abilities(&self, model: &str) -> Abilities {
+        let mut known = self.abilities.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.endpoint.wire == Wire::Ollama && !known.contains_key(model) {
             let (mut abilities, body) = (Abilities::default(), Object::new().with_text("model", model).to_string());
             _ = http::post(&self.client, self.url("api/show"), &self.headers, body).and_then(|response| {
                 http::read_values(response, SHOWN_BYTES_MAX, &mut |shown| {
@@ -160,9 +168,9 @@ impl Provider {
                     Ok(true)
                 })
             });
-            self.abilities.insert(model.into(), abilities);
+            known.insert(model.into(), abilities);
         }
-        self.abilities.get(model).copied().unwrap_or_default()
+        known.get(model).copied().unwrap_or_default()
     }
 
     fn attempt(
@@ -244,7 +252,11 @@ fn renamed(item: Raw<'_>, rename: impl Fn(&str) -> String) -> Object {
 }
 
 impl Model for Provider {
-    fn reply(&mut self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply> {
+    fn context_tokens(&self) -> Option<u64> {
+        self.endpoint.context_tokens.or_else(|| self.abilities(&self.endpoint.name).context_tokens)
+    }
+
+    fn reply(&self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply> {
         let stamp = if request.spec.model.is_empty() { self.endpoint.stamp() } else { request.spec.model.clone() };
         let (model, parameters) =
             (Raw::parse(&stamp).get("name").text(), Raw::parse(&stamp).get("parameters").to_string());
@@ -258,7 +270,14 @@ impl Model for Provider {
             }
             false => (text_tools::as_text(messages, tools).into(), Vec::new()),
         };
-        let prompt = Prompt { model, parameters, stream: self.endpoint.stream, messages, tools };
+        let prompt = Prompt {
+            model,
+            parameters,
+            stream: self.endpoint.stream,
+            forbids_calls: request.wants_summary,
+            messages,
+            tools,
+        };
         let (path, body) = match self.endpoint.wire {
             Wire::OpenAi => ("chat/completions", openai::request(&prompt)),
             Wire::Anthropic => ("v1/messages", anthropic::request(&prompt)),
@@ -282,7 +301,7 @@ impl Model for Provider {
             Err(failure) => return Err(failed("provider", &failure.to_string())),
         };
         draft.part_thinking();
-        if !has_tools && !request.context.tools.is_empty() {
+        if !has_tools && !request.context.tools.is_empty() && !request.wants_summary {
             draft.read_calls_from_text(&names);
         }
         let tokens_max =

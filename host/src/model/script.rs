@@ -41,7 +41,24 @@ impl Script {
 }
 
 impl Model for Script {
-    fn reply(&mut self, request: &Request<'_>, _: &mut dyn Observer) -> Result<Reply> {
+    /// A child reads `STEM.PERSONA.jsonl`, or else `STEM.child.jsonl`. A summary takes no line.
+    fn reply(&self, request: &Request<'_>, _: &mut dyn Observer) -> Result<Reply> {
+        let beside = |name: &str| self.path.with_extension(format!("{}.jsonl", name.replace('/', "-")));
+        match request.spec {
+            _ if request.wants_summary => {
+                Ok(Reply::text(&format!("The script has given {} replies.", request.replies)))
+            }
+            spec if spec.child => Self::read(
+                &spec.persona.as_deref().map(beside).filter(|path| path.exists()).unwrap_or(beside("child")),
+            )?
+            .line(request),
+            _ => self.line(request),
+        }
+    }
+}
+
+impl Script {
+    fn line(&self, request: &Request<'_>) -> Result<Reply> {
         let (path, held) = (self.path.display(), self.replies.len());
         let (line, text) = self.replies.get(request.replies as usize).ok_or_else(|| {
             let wanted = request.replies + 1;

@@ -48,6 +48,8 @@ pub struct Notes {
     pub guest: Option<Cid>,
     /// Where that guest is, unless it is the stock one.
     pub guest_file: Option<PathBuf>,
+    /// The run whose child it is.
+    pub parent: Option<String>,
     /// When it last moved, in seconds since 1970.
     pub updated: u64,
 }

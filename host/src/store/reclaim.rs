@@ -77,7 +77,10 @@ fn sweep(tables: &Tables<'_>, keep: Option<u64>) -> Result<Freed> {
 fn mark_chain(tables: &Tables<'_>, mut root: Cid, keep: Option<u64>, live: &mut CidSet) -> Result<Option<Cid>> {
     let load = |cid: Cid| tables.block(cid)?.ok_or_else(|| Error::missing(cid));
     let head: Checkpoint = load(root)?.decode()?;
-    let oldest = keep.map_or(0, |keep| head.window.min((head.step + 1).saturating_sub(keep.max(1))));
+    // A parent links the whole chain of its child.
+    let oldest = keep
+        .filter(|_| head.origin.is_none())
+        .map_or(0, |keep| head.window.min((head.step + 1).saturating_sub(keep.max(1))));
     loop {
         let block = load(root)?;
         let checkpoint: Checkpoint = block.decode()?;

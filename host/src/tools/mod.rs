@@ -5,12 +5,14 @@ mod command;
 mod files;
 mod groups;
 mod mcp;
+mod recall;
 mod wasm;
 
 pub use builtin::{Builtin, Workspace};
 pub use command::{Launcher, Program};
 pub use groups::end_commands_and_exit;
 pub use mcp::{McpAddress, McpServer};
+pub(crate) use recall::Recall;
 use reseal_kernel::Call;
 pub use wasm::WasmTool;
 

@@ -8,6 +8,8 @@ use std::{
 
 use serde_json::{Value, json};
 
+use crate::support::Shop;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Received {
     pub(crate) path: String,
@@ -19,6 +21,22 @@ pub(crate) struct Received {
 impl Received {
     pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap()
+    }
+
+    pub(crate) fn tools(&self) -> Vec<String> {
+        let name = |tool: &Value| tool["function"]["name"].as_str().unwrap().into();
+        self.json()["tools"].as_array().into_iter().flatten().map(name).collect()
+    }
+
+    /// The text of every message with this role.
+    pub(crate) fn said_by(&self, role: &str) -> String {
+        let body = self.json();
+        let messages = body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == role);
+        messages.map(|message| message["content"].as_str().unwrap_or_default()).collect()
+    }
+
+    pub(crate) fn last(&self) -> String {
+        self.json()["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().into()
     }
 }
 
@@ -107,4 +125,11 @@ impl Server {
     pub(crate) fn requests(&self) -> Vec<Received> {
         self.everything().into_iter().filter(|request| request.path != "/api/show").collect()
     }
+}
+
+/// An agent whose model is a server with these replies.
+pub(crate) fn served(agent: &str, replies: &[Value]) -> (Shop, Server) {
+    let (shop, server) = (Shop::empty(), Server::new(replies.iter().cloned().map(completion).collect()));
+    shop.write("agent.toml", format!("prompt = 'Mind the shop.'\n{agent}{}", server.model("openai")));
+    (shop, server)
 }

@@ -3,12 +3,12 @@
 use alloc::format;
 
 use super::Activation;
-use crate::{COUNT_MAX, Error, Halt, Limit, Usage, limits::add};
+use crate::{COUNT_MAX, Error, Halt, Limit, Phase, Usage, limits::add};
 
 const TOKENS_PER_PRICE: u128 = 1_000_000;
 
 impl Activation<'_> {
-    fn allowed(&self, limit: Limit) -> u64 {
+    pub(super) fn allowed(&self, limit: Limit) -> u64 {
         add(self.definition.limits.allowed(limit), self.next.granted.get(&limit).copied().unwrap_or(0))
     }
 
@@ -44,7 +44,8 @@ impl Activation<'_> {
     }
 
     pub(super) fn count_reply(&mut self, usage: Option<Usage>) -> Result<(), Error> {
-        self.next.replies = add(self.next.replies, 1);
+        // A script's position is this count, which compaction must not move.
+        self.next.replies = add(self.next.replies, (self.next.phase != Phase::Summary).into());
         let spent = &mut self.next.spent;
         (spent.model, spent.activation) = (add(spent.model, 1), add(spent.activation, 1));
         let Some(Usage { input, output }) = usage else {

@@ -2,10 +2,10 @@
 
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 
-use super::Activation;
+use super::{Activation, Answered};
 use crate::{
     CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Outcome, Payload, Phase, Place, ReplyCall,
-    Stage, Turn, block::Salt, definition::Definition, limits::add, wording,
+    Stage, Turn, block::Salt, builtin, cache::ReadReply, definition::Definition, limits::add, wording,
 };
 
 impl OpenCall {
@@ -14,10 +14,14 @@ impl OpenCall {
     }
 
     fn place(&self, definition: &Definition) -> Place {
-        self.tool.map_or(Place::Local, |tool| definition.tools[tool as usize].place)
+        match self.tool.map(|tool| &definition.tools[tool as usize]) {
+            Some(tool) if tool.is_builtin(builtin::RECALL) => Place::External,
+            Some(tool) if tool.place != Place::Builtin => tool.place,
+            _ => Place::Local,
+        }
     }
 
-    fn is_out(&self) -> bool {
+    pub(super) fn is_out(&self) -> bool {
         matches!(self.stage, Stage::Released | Stage::Unknown)
     }
 
@@ -37,7 +41,7 @@ impl Activation<'_> {
         self.next.turn.as_mut().ok_or_else(|| Error::OutOfTurn("the run has no open calls".into()))
     }
 
-    fn open_calls(&self) -> Vec<OpenCall> {
+    pub(super) fn open_calls(&self) -> Vec<OpenCall> {
         self.next.turn.as_ref().map(|turn| turn.open.clone()).unwrap_or_default()
     }
 
@@ -53,13 +57,14 @@ impl Activation<'_> {
                 Stage::Approval => "it waits for approval",
                 Stage::Queued => "it is queued, and has not been released",
                 Stage::Released => "it has been released, and waits for its result",
+                Stage::Waiting => "it waits for the run's children",
                 Stage::Unknown => "its outcome is unknown, and it waits to be resolved",
             },
         };
         Err(Error::OutOfTurn(format!("call {id} takes no {kind} event: {why}; the run's status lists its open calls")))
     }
 
-    fn close(&mut self, index: u32, failed: bool) -> Result<(), Error> {
+    pub(super) fn close(&mut self, index: u32, failed: bool) -> Result<(), Error> {
         self.turn()?.open.retain(|call| call.index != index);
         if failed { self.count_failure(index) } else { Ok(()) }
     }
@@ -138,7 +143,9 @@ impl Activation<'_> {
         let open = self.next.turn.iter_mut().flat_map(|turn| &mut turn.open);
         let adopted =
             open.filter(|call| call.needs_adoption(&self.definition)).map(|call| call.stage = Stage::Unknown).count();
-        if adopted == 0 { Err(Error::OutOfTurn("the run has no call to adopt".into())) } else { Ok(()) }
+        let children =
+            self.next.children.iter_mut().filter(|child| !child.unknown).map(|child| child.unknown = true).count();
+        if adopted + children == 0 { Err(Error::OutOfTurn("the run has no call to adopt".into())) } else { Ok(()) }
     }
 
     pub(super) fn close_for_cancel(&mut self) -> Result<(), Error> {
@@ -162,29 +169,26 @@ impl Activation<'_> {
 
     pub(super) fn run_local_calls(&mut self) -> Result<(), Error> {
         let definition = self.definition.clone();
-        for call in self.open_calls().into_iter().filter(|call| call.place(&definition) == Place::Local) {
+        let is_due = |call: &OpenCall| call.place(&definition) == Place::Local && call.stage != Stage::Waiting;
+        for call in self.open_calls().into_iter().filter(is_due) {
             let count = add(self.next.spent.local, 1);
             if !self.halt_unless_fits(Limit::LocalCallsPerActivation, count) {
                 break;
             }
             self.next.spent.local = count;
+            if call.tool.is_some_and(|tool| definition.tools[tool as usize].is_builtin(builtin::WAIT)) {
+                self.turn()?
+                    .open
+                    .iter_mut()
+                    .filter(|open| open.index == call.index)
+                    .for_each(|open| open.stage = Stage::Waiting);
+                continue;
+            }
             let reply = self.turn()?.reply;
             let read = self.cache.reply(reply, self.blocks)?;
-            let (outcome, code) = match call.tool {
-                Some(tool) => (
-                    self.run_registered(&definition.tools[tool as usize].name, read.call(call.index)?)?,
-                    Code::LocalError,
-                ),
-                None => {
-                    let patch = read.arguments(call.index)?;
-                    (
-                        Arc::make_mut(&mut self.memory).patch(&patch, &definition, read.salt, self.blocks)?,
-                        Code::BadPatch,
-                    )
-                }
-            };
-            let (code, body) = outcome.map_or_else(|why| (code, why), |result| (Code::LocalResult, result));
-            let oversize = call.tool.is_some() && body.len() as u64 > definition.limits.allowed(Limit::ResultBytes);
+            let (code, body) = self.run_local(call, &read)?;
+            let is_registered = call.tool.is_some_and(|tool| definition.tools[tool as usize].place == Place::Local);
+            let oversize = is_registered && body.len() as u64 > definition.limits.allowed(Limit::ResultBytes);
             match oversize {
                 true => self.note_oversize(call.index, body.len() as u64),
                 false => self.note(Some(call.index), code, Some((&body, read.salt))),
@@ -192,6 +196,30 @@ impl Activation<'_> {
             self.close(call.index, oversize || code == Code::LocalError)?;
         }
         Ok(())
+    }
+
+    fn run_local(&mut self, call: OpenCall, read: &ReadReply) -> Result<Answered, Error> {
+        let definition = self.definition.clone();
+        let (outcome, failure) = match call.tool.map(|tool| &definition.tools[tool as usize]) {
+            Some(tool) if tool.is_builtin(builtin::SEARCH) => return self.search_tools(&read.arguments(call.index)?),
+            Some(tool) if tool.is_builtin(builtin::TASKS) => {
+                return self.change_tasks(&read.arguments(call.index)?, read.salt);
+            }
+            Some(tool) if tool.is_builtin(builtin::SPAWN) => {
+                return self.spawn(&read.arguments(call.index)?, read.reply.calls.len() as u32, read.salt);
+            }
+            Some(tool) => (self.run_registered(&tool.name, read.call(call.index)?)?, Code::LocalError),
+            None => (
+                Arc::make_mut(&mut self.memory).patch(
+                    &read.arguments(call.index)?,
+                    &definition,
+                    read.salt,
+                    self.blocks,
+                )?,
+                Code::BadPatch,
+            ),
+        };
+        Ok(outcome.map_or_else(|why| (failure, why), |result| (Code::LocalResult, result)))
     }
 
     fn run_registered(&self, name: &str, call: &ReplyCall) -> Result<Result<String, String>, Error> {

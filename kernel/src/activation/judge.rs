@@ -34,7 +34,7 @@ impl Activation<'_> {
         usage: Option<Usage>,
         original: Option<Payload>,
     ) -> Result<(), Error> {
-        self.expect(&[Phase::Model])?;
+        self.expect_reply()?;
         let size = message.content_bytes().max(original.map_or(0, |original| original.content_bytes()));
         if size > self.definition.limits.allowed(Limit::ReplyBytes) {
             return self.oversize_reply(size, usage);
@@ -45,6 +45,9 @@ impl Activation<'_> {
             return Err(Error::TokenLimit);
         }
         self.count_reply(usage)?;
+        if self.next.phase == Phase::Summary {
+            return self.take_summary(&read);
+        }
         let most = self.definition.limits.allowed(Limit::CallsPerReply);
         if calls.len() as u64 > most {
             self.drop_reply(Limit::CallsPerReply, calls.len() as u64);
@@ -63,13 +66,18 @@ impl Activation<'_> {
             Some(code) => (0..calls.len() as u32).for_each(|index| self.note(Some(index), code, None)),
             None if !calls.is_empty() => self.judge_calls(&read, message.content_bytes())?,
             None if finish == Finish::Pause => {}
-            None => self.judge_answer(text),
+            None => self.judge_answer(text)?,
         }
         Ok(())
     }
 
+    fn expect_reply(&self) -> Result<(), Error> {
+        self.expect(&[Phase::Model, Phase::Summary])?;
+        if self.next.children.iter().any(|child| child.unknown) { self.expect_no_children() } else { Ok(()) }
+    }
+
     pub(super) fn oversize_reply(&mut self, size: u64, usage: Option<Usage>) -> Result<(), Error> {
-        self.expect(&[Phase::Model])?;
+        self.expect_reply()?;
         self.expect_oversize(Limit::ReplyBytes, size)?;
         self.next.event = Event::OversizeReply { size, usage };
         self.count_reply(usage)?;
@@ -89,15 +97,24 @@ impl Activation<'_> {
         self.note(None, Code::OversizeReply, Some((&body, Salt::default())));
     }
 
-    fn judge_answer(&mut self, text: &str) {
+    fn judge_answer(&mut self, text: &str) -> Result<(), Error> {
         if text.trim_ascii().is_empty() {
             self.note(None, Code::EmptyAnswer, None);
         } else if text.split(['\n', '\r']).any(|line| line.trim_ascii_start().starts_with(RESULT_MARKER)) {
             self.note(None, Code::ForgedResult, None);
-        } else {
-            self.next.phase = if self.definition.check { Phase::Check } else { Phase::Finished };
-            self.next.failures = None;
+        } else if !self.nudge()? {
+            self.accept_answer();
         }
+        Ok(())
+    }
+
+    pub(super) fn accept_answer(&mut self) {
+        self.next.failures = None;
+        self.next.phase = match self.definition.check {
+            _ if !self.next.children.is_empty() => Phase::Children,
+            true => Phase::Check,
+            false => Phase::Finished,
+        };
     }
 
     pub(super) fn work_for(&self, bytes: u64) -> Work {
@@ -106,7 +123,9 @@ impl Activation<'_> {
 
     fn judge_calls(&mut self, read: &ReadReply, reply_bytes: u64) -> Result<(), Error> {
         let definition = self.definition.clone();
-        let position = |call: &ReplyCall| definition.tools.iter().position(|tool| tool.name == call.name);
+        let offer = definition.offer(&self.previous.found);
+        let position =
+            |call: &ReplyCall| offer.visible().find(|(_, tool)| tool.name == call.name).map(|(at, _)| at as usize);
         let tools: Vec<Option<usize>> = read.reply.calls.iter().map(position).collect();
         let called = tools.iter().flatten().map(|tool| &definition.tools[*tool]);
         self.blocks.require(called.filter(|tool| !self.cache.has_schema(tool)).map(|tool| tool.descriptor.cid()))?;
@@ -114,9 +133,9 @@ impl Activation<'_> {
         let mut work = self.work_for(reply_bytes);
         let mut firsts = BTreeMap::new();
         for ((index, call), tool) in (0..).zip(&read.reply.calls).zip(tools) {
-            let is_patch = call.name == memory::TOOL && !definition.planes.is_empty();
+            let is_patch = call.name == memory::TOOL && definition.has_memory();
             let judged = match tool {
-                None if !is_patch => Err((Code::UnknownTool, wording::unknown_tool(&call.name, &definition))),
+                None if !is_patch => Err(wording::unknown_tool(&call.name, &offer)),
                 _ => self.judge_arguments(tool, &call.arguments, &mut work)?,
             };
             let arguments = match judged {

@@ -4,14 +4,22 @@
 
 mod budget;
 mod calls;
+mod children;
+mod compaction;
 mod judge;
+mod nudges;
+pub(crate) mod search;
+pub(crate) mod tasks;
 
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 
 use crate::{
-    Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Halt, Limit, LocalTools, Note, Phase,
-    Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add, memory::Loaded,
+    Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Fill, Halt, Limit, LocalTools, Note,
+    Phase, Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add, memory::Loaded,
 };
+
+/// What a local call is told.
+type Answered = (Code, String);
 
 pub(crate) struct Activation<'a> {
     pub(crate) next: Checkpoint,
@@ -19,6 +27,9 @@ pub(crate) struct Activation<'a> {
     pub(crate) memory: Arc<Loaded>,
     pub(crate) made: Vec<Block>,
     pub(crate) released: Vec<CallId>,
+    /// The tasks, once they have been changed, and the texts written for them.
+    tasks: Option<Vec<tasks::Task>>,
+    task_texts: Vec<Block>,
     previous: &'a Checkpoint,
     local_tools: &'a LocalTools,
     cache: &'a mut Cache,
@@ -37,12 +48,15 @@ impl<'a> Activation<'a> {
                 parent: Some(agent.root),
                 event,
                 emitted: Vec::new(),
+                origin: previous.origin.or((agent.definition.child && previous.step == 1).then_some(agent.root)),
                 ..previous.clone()
             },
             definition: agent.definition.clone(),
             memory: agent.memory.clone(),
             made: Vec::new(),
             released: Vec::new(),
+            tasks: None,
+            task_texts: Vec::new(),
             previous,
             local_tools: &agent.local_tools,
             cache: &mut agent.cache,
@@ -53,6 +67,9 @@ impl<'a> Activation<'a> {
     pub(crate) fn run(&mut self) -> Result<(), Error> {
         match self.next.event.clone() {
             Event::Start => return Err(self.out_of_turn()),
+            Event::Input { .. } if self.definition.child && self.previous.step > 0 => {
+                return Err(Error::OutOfTurn("a child has one episode; fork it with an agent to go on".into()));
+            }
             Event::Input { text } => {
                 self.expect(&[Phase::Idle, Phase::Finished])?;
                 self.definition.limits.admit(Limit::InputBytes, text.content_bytes())?;
@@ -65,6 +82,11 @@ impl<'a> Activation<'a> {
             Event::Exhausted { call } => self.exhausted(call)?,
             Event::Approve { call, arguments } => self.approve(call, arguments)?,
             Event::Deny { call, reason } => self.deny(call, reason)?,
+            Event::Resolve { call, outcome } if self.next.children.iter().any(|child| child.id == call) => {
+                self.resolve_child(call, outcome)?
+            }
+            Event::Child { child, root } => self.end_child(child, root)?,
+            Event::Overflow => self.overflow()?,
             Event::Resolve { call, outcome } => self.resolve(call, outcome)?,
             Event::Adopt => self.adopt()?,
             Event::Grant { limit, amount } => self.grant(limit, amount)?,
@@ -72,6 +94,7 @@ impl<'a> Activation<'a> {
             Event::Resume => return Err(self.out_of_turn()),
             Event::Cancel => {
                 self.expect_episode()?;
+                self.expect_no_children()?;
                 self.close_for_cancel()?;
                 self.end_episode(Phase::Idle);
             }
@@ -87,7 +110,8 @@ impl<'a> Activation<'a> {
                 self.next.replies = add(self.next.replies, (role == Role::Assistant).into());
             }
         }
-        self.advance()
+        self.advance()?;
+        self.seal_tasks()
     }
 
     /// Goes on until the agent must wait, finishes or halts.
@@ -95,11 +119,15 @@ impl<'a> Activation<'a> {
         if self.next.phase == Phase::Tools {
             self.halt_if_overspent();
             self.run_local_calls()?;
+        }
+        self.stop_waiting()?;
+        if self.next.phase == Phase::Tools {
             self.halt_if_overspent();
             self.release();
             self.close_turn_if_done();
         }
-        if self.next.phase == Phase::Model {
+        self.measure_window();
+        if matches!(self.next.phase, Phase::Model | Phase::Summary) {
             self.halt_if_overspent();
             self.halt_unless_model_may_reply();
         }
@@ -125,13 +153,18 @@ impl<'a> Activation<'a> {
 
     fn amend(&mut self, cid: crate::Cid) -> Result<(), Error> {
         let definition = Definition::load(cid, self.blocks)?;
-        if definition.observed.is_some() {
-            return Err(Error::Event("a run cannot be amended to an observed conversation".into()));
+        if definition.observed.is_some() || definition.child {
+            return Err(Error::Event("a run cannot be amended to an observed conversation, or to a child".into()));
         }
+        self.expect_no_children()?;
+        self.keep_found(&definition);
+        let fill = self.next.fill.unwrap_or(Fill { replied: self.next.replies > 0, ..Fill::default() });
+        (self.next.fill, self.next.origin) = (definition.context_tokens.map(|_| Fill { overflows: 0, ..fill }), None);
         self.close_for_amendment()?;
         self.next.phase = match (self.next.phase, &self.previous.event) {
             (Phase::Observed, Event::Observed { role: Role::User | Role::Tool, .. }) => Phase::Model,
             (Phase::Observed, _) => Phase::Idle,
+            (Phase::Summary, _) => Phase::Model,
             (Phase::Check, _) if !definition.check => Phase::Finished,
             (phase, _) => phase,
         };
@@ -162,7 +195,7 @@ impl<'a> Activation<'a> {
 
     /// Expects an episode under way, halted or not.
     fn expect_episode(&self) -> Result<(), Error> {
-        if matches!(self.next.phase, Phase::Model | Phase::Tools | Phase::Check) {
+        if matches!(self.next.phase, Phase::Model | Phase::Tools | Phase::Check | Phase::Summary | Phase::Children) {
             Ok(())
         } else {
             Err(self.out_of_turn())
@@ -173,7 +206,8 @@ impl<'a> Activation<'a> {
         let state: String = match (self.previous.halt, self.previous.phase) {
             (Some(halt), _) => format!("it is halted, since {halt}; resume or cancel it"),
             (_, Phase::Idle) => "it is idle, and waits for an input".into(),
-            (_, Phase::Model) => "it waits for the model's reply; resume or cancel it".into(),
+            (_, Phase::Children) => "it waits for its children; resume or cancel it".into(),
+            (_, Phase::Model | Phase::Summary) => "it waits for the model's reply; resume or cancel it".into(),
             (_, Phase::Tools) => "it has open calls; settle them, or cancel it".into(),
             (_, Phase::Check) => "it waits for its check; resume or cancel it".into(),
             (_, Phase::Finished) => "it has finished, and waits for the next input".into(),

@@ -65,6 +65,10 @@ impl Json {
         if let Self::String(text) = self { Some(text) } else { None }
     }
 
+    pub(crate) fn as_count(&self) -> Option<u64> {
+        self.as_decimal()?.to_count()
+    }
+
     pub(crate) fn as_decimal(&self) -> Option<Decimal> {
         if let Self::Number(text) = self { Some(Decimal::parse(text)) } else { None }
     }

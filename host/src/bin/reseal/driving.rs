@@ -12,6 +12,7 @@ use crate::{
     app::App,
     output::{self, Exit},
     report,
+    standing::Standing,
     terminal::Terminal,
 };
 
@@ -21,17 +22,20 @@ pub(crate) struct Overrides {
     /// chat: only reads run. task: others need approval. auto: all run [default: $RESEAL_MODE, else the file's]
     #[arg(long)]
     pub(crate) mode: Option<Mode>,
+    /// A persona, by its file's name or its own [default: the agent file's]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) persona: Option<String>,
 }
 
 impl Overrides {
     pub(crate) fn is_set(&self) -> bool {
-        self.mode.is_some()
+        self.mode.is_some() || self.persona.is_some()
     }
 
     /// Resolves an agent file for stamping, and reports what will not be checked.
     pub(crate) fn resolve<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Resolved<'a>> {
         let mut choices = Choices::default();
-        choices.mode = self.mode.or_else(mode_of_environment);
+        (choices.mode, choices.persona) = (self.mode.or_else(mode_of_environment), self.persona.clone());
         let resolved = file.resolve(&choices, engine)?;
         for keyword in resolved.stamp.unchecked(engine).map_err(|error| error.within(file.path().display()))? {
             output::hint(format!("warning: not checked: {keyword}"));
@@ -69,43 +73,47 @@ pub(crate) struct Target {
 impl Target {
     /// Checks the bindings, gives the run an event, and drives it. Without bindings nothing is sealed.
     pub(crate) fn go_on(&self, app: &App, run: &mut Run, event: impl FnOnce(&mut Run) -> Result<()>) -> Result<Exit> {
-        let mut bindings = bind(app, run, self.agent.as_deref())?;
+        let bindings = bind(run, self.agent.as_deref())?;
         event(run)?;
-        drive(app, run, &mut bindings)
+        drive(app, run, &bindings)
     }
 
     /// The same for a decision, which a run that `drive` began takes without going on.
     pub(crate) fn decide(
         &self,
         app: &App,
-        (named, wanted): (Option<CallId>, CallState),
+        (named, wanted): (Option<&str>, CallState),
         decision: impl FnOnce(&mut Run, CallId) -> Result<&Status>,
     ) -> Result<Exit> {
         let mut run = app.open_run(&self.run)?;
-        let call = named.map_or_else(|| only_call(run.status(), wanted), Ok)?;
-        if self.agent.is_some() || !run.notes_mut().driven {
-            return self.go_on(app, &mut run, |run| decision(run, call).map(drop));
+        let bindings = (self.agent.is_some() || !run.notes_mut().driven)
+            .then(|| bind(&mut run, self.agent.as_deref()))
+            .transpose()?;
+        decide(app, &mut run, bindings.as_ref(), (named, wanted), decision)?;
+        match bindings {
+            Some(bindings) => drive(app, &mut run, &bindings),
+            None => report::moved(app, &run).map(|()| Exit::Done),
         }
-        decision(&mut run, call)?;
-        report::moved(app, &run).map(|()| Exit::Done)
     }
 }
 
-/// The one call in the state `wanted`.
-pub(crate) fn only_call(status: &Status, wanted: CallState) -> Result<CallId> {
-    let waiting: Vec<CallId> = status.calls.iter().filter(|call| call.state == wanted).map(|call| call.id).collect();
-    let (wanted, ids) = (report::word(wanted), waiting.iter().map(CallId::to_string).collect::<Vec<_>>().join(", "));
-    match waiting[..] {
-        [only] => Ok(only),
-        [] => Err(Error::new(
-            "out_of_turn",
-            format!("no call is in the state {wanted}; the run's status lists its open calls"),
-        )),
-        _ => Err(Error::new("ambiguous", format!("several calls are in the state {wanted}; name one of {ids}"))),
-    }
+/// Gives a decision to the run that has the call, which may be a child.
+pub(crate) fn decide(
+    app: &App,
+    run: &mut Run,
+    bindings: Option<&Bindings>,
+    (named, wanted): (Option<&str>, CallState),
+    decision: impl FnOnce(&mut Run, CallId) -> Result<&Status>,
+) -> Result<()> {
+    let (child, call) = Standing::of(run)?.pick(named, wanted)?;
+    let Some(child) = child else { return decision(run, call).map(drop) };
+    let mut child = app.open_run(&child)?;
+    decision(&mut child, call)?;
+    // Only this copy of the child may start a write that it has just released.
+    bindings.map_or(Ok(()), |bindings| child.drive(bindings, &mut Terminal::default()).map(drop))
 }
 
-pub(crate) fn bind(app: &App, run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
+pub(crate) fn bind(run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
     let notes = run.notes_mut().clone();
     let Some(path) = agent.or(notes.agent.as_deref().filter(|_| !notes.driven)) else {
         let name = run.name();
@@ -122,11 +130,9 @@ pub(crate) fn bind(app: &App, run: &mut Run, agent: Option<&Path>) -> Result<Bin
     let file = AgentFile::read(path).map_err(|error| {
         if agent.is_none() { error.within("pass --agent FILE if the agent file has moved") } else { error }
     })?;
-    let resolved = file.resolve(&Choices::default(), &app.engine_for(&notes)?)?;
-    let bindings = resolved.bindings()?;
+    let bindings = file.bindings_for(run.spec())?;
     run.bind(&bindings)?;
-    let (stamped, written) = (run.spec(), &resolved.stamp.spec);
-    if stamped.prompt != written.prompt || (!stamped.model.is_empty() && stamped.model != written.model) {
+    if file.differs_from(run.spec()) {
         output::hint(
             "note: the run keeps the prompt and model that it stamped; `reseal fork --agent` takes up the file's changes",
         );
@@ -137,7 +143,7 @@ pub(crate) fn bind(app: &App, run: &mut Run, agent: Option<&Path>) -> Result<Bin
 }
 
 /// Drives a run and prints its answer. Its status is left to the caller.
-pub(crate) fn answer(app: &App, run: &mut Run, bindings: &mut Bindings) -> Result<()> {
+pub(crate) fn answer(app: &App, run: &mut Run, bindings: &Bindings) -> Result<()> {
     let mut terminal = Terminal::default();
     let driven = run.drive(bindings, &mut terminal).cloned();
     terminal.end_line();
@@ -155,24 +161,18 @@ pub(crate) fn answer(app: &App, run: &mut Run, bindings: &mut Bindings) -> Resul
     status.text.as_deref().filter(is_new).map_or(Ok(()), output::line)
 }
 
-pub(crate) fn drive(app: &App, run: &mut Run, bindings: &mut Bindings) -> Result<Exit> {
+pub(crate) fn drive(app: &App, run: &mut Run, bindings: &Bindings) -> Result<Exit> {
     answer(app, run, bindings)?;
     ending(app, run)
 }
 
 /// Prints the status of a run that was driven, and gives its exit status.
 pub(crate) fn ending(app: &App, run: &Run) -> Result<Exit> {
-    match app.json {
-        true => report::moved(app, run)?,
-        false => output::hint(report::status_text(Some(run.name()), run.status())),
+    let standing = Standing::of(run)?;
+    if app.json {
+        standing.print(app)?
+    } else {
+        output::hint(standing.text())
     }
-    Ok(exit_of(run.status()))
-}
-
-pub(crate) fn exit_of(status: &Status) -> Exit {
-    match status.state {
-        State::Approval | State::Unknown => Exit::Waits,
-        State::Halted => Exit::Halted,
-        _ => Exit::Done,
-    }
+    Ok(standing.exit())
 }

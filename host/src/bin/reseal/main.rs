@@ -5,6 +5,7 @@ mod commands;
 mod driving;
 mod output;
 mod report;
+mod standing;
 mod terminal;
 
 use std::process::ExitCode;

@@ -1,15 +1,16 @@
-//! Statuses and steps, for programs and for people.
+//! Errors and steps, for programs and for people.
 
 use reseal::{
     Error, LogEntry, Result, Run,
-    kernel::{Call, CallState, Cid, Halt, Role, State, Status},
+    kernel::{Cid, Role},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     app::App,
-    output::{self, exact, shortened},
+    output::{exact, shortened},
+    standing::Standing,
 };
 
 /// Every root starts with the same seven characters.
@@ -18,19 +19,6 @@ const LOGGED_BYTES_MAX: usize = 2000;
 
 pub(crate) fn error(error: &Error) -> Value {
     json!({"error": {"kind": error.kind(), "message": error.to_string()}})
-}
-
-pub(crate) fn status(run: Option<&str>, status: &Status) -> Value {
-    let call = |call: &Call| json!({"id": call.id, "name": call.name, "arguments": call.arguments, "key": call.key, "state": call.state});
-    json!({
-        "run": run,
-        "step": status.step,
-        "root": status.root,
-        "state": status.state,
-        "text": status.text.as_ref().filter(|_| matches!(status.state, State::Finished | State::Check)),
-        "reason": status.halt.as_ref().map(Halt::reason),
-        "calls": status.calls.iter().map(call).collect::<Vec<_>>(),
-    })
 }
 
 /// The name under which an enum is written in JSON.
@@ -42,41 +30,9 @@ pub(crate) fn short(root: Cid) -> String {
     format!("{:.SHORT_ROOT_CHARACTERS$}", root.to_string())
 }
 
-fn next_step(run: &str, status: &Status) -> Option<String> {
-    let first = |state: CallState| status.calls.iter().find(|call| call.state == state).map(|call| call.id);
-    Some(match (status.state, status.halt) {
-        (_, Some(halt)) => {
-            let grant = halt.limit().map_or(String::new(), |limit| format!(" --grant {limit}=N"));
-            format!("It halted: {halt}. Go on with `reseal resume {run}{grant}`, or `reseal cancel {run}`.")
-        }
-        (State::Approval, _) => {
-            format!("Decide with `reseal approve {run} {0}` or `reseal deny {run} {0}`.", first(CallState::Approval)?)
-        }
-        (State::Unknown, _) => format!(
-            "Call {0} may have had its effect. Find out, then `reseal resolve {run} {0}` with --result TEXT, --failed TEXT or --retry.",
-            first(CallState::Unknown)?
-        ),
-        (State::Model | State::Tools | State::Check, _) => format!("Go on with `reseal resume {run}`."),
-        _ => return None,
-    })
-}
-
-pub(crate) fn status_text(run: Option<&str>, status: &Status) -> String {
-    let name = run.map_or(String::new(), |run| format!("{run}: "));
-    let mut lines = vec![format!("{name}{} at step {}, root {}", word(status.state), status.step, status.root)];
-    lines.extend(
-        status.calls.iter().map(|call| {
-            format!("  {} {} {} [{}]", call.id, exact(&call.name), exact(&call.arguments), word(call.state))
-        }),
-    );
-    lines.extend(next_step(run.unwrap_or("RUN"), status));
-    lines.join("\n")
-}
-
 /// Prints the status of a run that a command moved, and did not drive.
 pub(crate) fn moved(app: &App, run: &Run) -> Result<()> {
-    let name = Some(run.name());
-    if app.json { output::json(&status(name, run.status())) } else { output::line(status_text(name, run.status())) }
+    Standing::of(run)?.print(app)
 }
 
 /// A step as part of a conversation. Lines after the first are indented, so that none can pose as a step.

@@ -14,9 +14,9 @@ use rustyline::{DefaultEditor, error::ReadlineError};
 use super::resume::{lift_halt, parse_grant};
 use crate::{
     app::App,
-    driving::{self, Overrides, only_call},
+    driving::{self, Overrides},
     output::{self, Exit},
-    report,
+    standing::Standing,
 };
 
 const OWN_PROFILE: &str = "default";
@@ -77,7 +77,7 @@ impl Chat<'_> {
         self.open = Some(match latest {
             Some(number) if !afresh => {
                 let mut run = app.open_run(&format!("{stem}{number}"))?;
-                let bindings = driving::bind(app, &mut run, Some(agent))
+                let bindings = driving::bind(&mut run, Some(agent))
                     .map_err(|error| error.within("this conversation cannot go on, and /clear starts another"))?;
                 if overrides.is_set() {
                     output::hint(format!(
@@ -89,14 +89,13 @@ impl Chat<'_> {
             }
             _ => {
                 let notes = driving::notes_for(app, &file);
-                let resolved = overrides.resolve(&file, &app.engine_for(&notes)?)?;
+                let mut resolved = overrides.resolve(&file, &app.engine_for(&notes)?)?;
                 let (bindings, name) =
-                    (resolved.bindings()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
+                    (resolved.bindings_to_start()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
                 (app.host_for(&notes)?.start_with(&name, &resolved.stamp, notes, None)?, bindings)
             }
         });
-        self.open.iter().for_each(|(run, _)| output::hint(report::status_text(Some(run.name()), run.status())));
-        Ok(())
+        self.open.iter().try_for_each(|(run, _)| Standing::of(run).map(|standing| output::hint(standing.text())))
     }
 
     fn take(&mut self, line: &str) -> Result<()> {
@@ -113,12 +112,10 @@ impl Chat<'_> {
             _ => {}
         }
         let Some((run, bindings)) = &mut self.open else { return Ok(()) };
-        let status = run.claim()?;
-        let call =
-            if rest.is_empty() { only_call(status, CallState::Approval) } else { rest.parse().map_err(Error::from) };
+        let (state, call) = (run.claim()?.state, (Some(rest).filter(|rest| !rest.is_empty()), CallState::Approval));
         match word {
-            "/approve" => _ = run.approve(call?, None)?,
-            "/deny" => _ = run.deny(call?, None)?,
+            "/approve" => driving::decide(self.app, run, Some(bindings), call, |run, call| run.approve(call, None))?,
+            "/deny" => driving::decide(self.app, run, Some(bindings), call, |run, call| run.deny(call, None))?,
             "/cancel" => _ = run.cancel()?,
             "/resume" => lift_halt(run, &rest.split_whitespace().map(parse_grant).collect::<Result<Vec<_>>>()?)?,
             // A path such as /etc/hosts starts a message.
@@ -127,15 +124,16 @@ impl Chat<'_> {
                 return Ok(());
             }
             _ => {
-                if matches!(status.state, State::Model | State::Tools | State::Check) {
+                if matches!(state, State::Model | State::Tools | State::Check | State::Children) {
                     driving::answer(self.app, run, bindings)?;
                 }
                 run.input(line).map_err(|error| error.within("the message was not sent (see /help)"))?;
             }
         }
         driving::answer(self.app, run, bindings)?;
-        if driving::exit_of(run.status()) != Exit::Done {
-            output::hint(report::status_text(Some(run.name()), run.status()));
+        let standing = Standing::of(run)?;
+        if standing.exit() != Exit::Done {
+            output::hint(standing.text());
         }
         Ok(())
     }
@@ -172,6 +170,6 @@ impl Arguments {
             }
         }
         let Some((run, _)) = &chat.open else { return Ok(Exit::Error) };
-        if app.json { driving::ending(app, run) } else { Ok(driving::exit_of(run.status())) }
+        if app.json { driving::ending(app, run) } else { Ok(Standing::of(run)?.exit()) }
     }
 }

@@ -1,7 +1,4 @@
-use reseal::{
-    Result,
-    kernel::{CallId, CallState},
-};
+use reseal::{Result, kernel::CallState};
 
 use crate::{app::App, driving::Target, output::Exit};
 
@@ -11,8 +8,8 @@ use crate::{app::App, driving::Target, output::Exit};
 pub(crate) struct Arguments {
     #[command(flatten)]
     target: Target,
-    /// The call, such as 2.0. It may be left out when only one waits
-    call: Option<CallId>,
+    /// The call, such as 2.0, or 2.1/4.0 in a child. It may be left out when only one waits
+    call: Option<String>,
     /// What the model is told
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
@@ -20,6 +17,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        self.target.decide(app, (self.call, CallState::Approval), |run, call| run.deny(call, self.reason.as_deref()))
+        self.target.decide(app, (self.call.as_deref(), CallState::Approval), |run, call| {
+            run.deny(call, self.reason.as_deref())
+        })
     }
 }

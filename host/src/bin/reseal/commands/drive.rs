@@ -13,9 +13,10 @@ use serde_json::value::RawValue;
 
 use crate::{
     app::App,
-    driving::{self, Overrides, only_call},
+    driving::{self, Overrides},
     output::{self, Exit},
     report,
+    standing::Standing,
 };
 
 const LINE_BYTES_MAX: u64 = 512 << 20;
@@ -39,6 +40,7 @@ enum Op {
     Resolve,
     Grant,
     Resume,
+    Overflow,
     Cancel,
     Check,
     Status,
@@ -53,6 +55,7 @@ struct Line<'a> {
     step: Option<u64>,
     agent: Option<PathBuf>,
     mode: Option<Mode>,
+    persona: Option<String>,
     text: Option<String>,
     #[serde(borrow)]
     message: Option<&'a RawValue>,
@@ -88,7 +91,9 @@ impl Line<'_> {
         let file = AgentFile::read(needed(self.agent.as_ref(), "agent")?)?;
         let mut notes = driving::notes_for(app, &file);
         notes.driven = true;
-        let stamp = Overrides { mode: self.mode }.resolve(&file, &app.engine_for(&notes)?)?.stamp;
+        let stamp = Overrides { mode: self.mode, persona: self.persona.clone() }
+            .resolve(&file, &app.engine_for(&notes)?)?
+            .stamp;
         let host = app.host_for(&notes)?;
         host.start_with(&self.run.clone().map_or_else(|| host.fresh_name(&stamp.spec.name), Ok)?, &stamp, notes, None)
     }
@@ -109,7 +114,15 @@ impl Line<'_> {
             return Err(kernel::Error::Stale { answers, head: status.step }.into());
         }
         let wanted = if self.op == Op::Resolve { CallState::Unknown } else { CallState::Approval };
-        let call = self.call.map_or_else(|| only_call(status, wanted), Ok);
+        let call = |run: &Run| match self
+            .call
+            .map_or_else(|| Standing::of(run)?.pick(None, wanted), |call| Ok((None, call)))?
+        {
+            (Some(child), call) => {
+                Err(Error::new("request", format!("call {call} is a child's; send this op to run {child}")))
+            }
+            (None, call) => Ok(call),
+        };
         match self.op {
             Op::Context => return Ok(run.context()?.to_json()),
             Op::Start | Op::Status => run.status(),
@@ -123,21 +136,25 @@ impl Line<'_> {
                 text_of(needed(self.content, "content")?),
                 self.error.unwrap_or(false),
             )?,
-            Op::Approve => run.approve(call?, self.arguments.map(text_of).as_deref())?,
-            Op::Deny => run.deny(call?, self.reason.as_deref())?,
-            Op::Resolve => run.resolve(call?, &self.resolution()?)?,
+            Op::Approve => run.approve(call(run)?, self.arguments.map(text_of).as_deref())?,
+            Op::Deny => run.deny(call(run)?, self.reason.as_deref())?,
+            Op::Resolve => run.resolve(call(run)?, &self.resolution()?)?,
             Op::Grant => {
                 let limit = needed(self.limit, "limit")?;
                 run.grant(limit, reseal::parse_amount(limit, &text_of(needed(self.amount, "amount")?))?)?
             }
             Op::Resume => run.resume()?,
+            Op::Overflow => run.overflow()?,
             Op::Cancel => run.cancel()?,
             Op::Check => run.check(needed(self.passed, "passed")?, self.content.map(text_of).unwrap_or_default())?,
         };
         if !only_reads {
-            run.run_pure_tools()?;
+            run.run_unbound_tools()?;
         }
-        output::to_json(&report::status(Some(run.name()), run.status()))
+        if run.notes_mut().driven {
+            run.tend_children()?;
+        }
+        output::to_json(&Standing::of(run)?.json())
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     app::App,
     output::{self, Exit},
     report,
+    standing::Standing,
 };
 
 /// Make runs from a bundle, from OpenAI conversations, or from an ATIF trajectory
@@ -27,7 +28,7 @@ impl Arguments {
         let stem = self.name.as_deref().unwrap_or(unpacked.rsplit_once('.').map_or(unpacked, |(stem, _)| stem));
         let (mut statuses, mut exit) = (Vec::<Value>::new(), Exit::Done);
         let mut note = |run: Run| {
-            statuses.push(report::status(Some(run.name()), run.status()));
+            statuses.push(Standing::of(&run)?.json());
             if app.json { Ok(()) } else { report::moved(app, &run) }
         };
         if unpacked.ends_with(".car") || Bundle::is_in(&self.file) {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use reseal::{
     AgentFile, Notes, Result,
-    kernel::{Effect, Limit, Mode, Tool},
+    kernel::{Effect, Limit, Mode, Spec, Tool},
 };
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ impl Arguments {
         if app.json {
             let mut described: Value = serde_json::from_str(&reseal::describe(spec)).unwrap_or_default();
             for (described, tool) in described["tools"].as_array_mut().into_iter().flatten().zip(&spec.tools) {
-                described["permission"] = permission(tool, spec.mode).into();
+                described["permission"] = permission(tool, spec).into();
                 described["reaches"] = resolved.reach(&tool.name).into();
             }
             described["check"] = resolved.check().into();
@@ -39,12 +39,13 @@ impl Arguments {
         let mut lines = vec![format!("name: {}", exact(&spec.name)), format!("mode: {}", spec.mode)];
         lines.extend((!spec.model.is_empty()).then(|| format!("model: {}", spec.model)));
         lines.extend(resolved.check().map(|words| format!("check: {}, not sandboxed", exact(&words.join(" ")))));
+        lines.extend(spec.persona.iter().map(|persona| format!("persona: {}", exact(persona))));
         lines.push("tools:".into());
         for tool in &spec.tools {
             let (name, reach) = (exact(&tool.name), exact(resolved.reach(&tool.name)));
-            lines.push(format!("  {name} ({}, {}): {reach}", tool.effect, permission(tool, spec.mode)));
+            lines.push(format!("  {name} ({}, {}): {reach}", tool.effect, permission(tool, spec)));
         }
-        if !spec.planes.is_empty() {
+        if !spec.planes.is_empty() && spec.persona_in_force().is_none_or(|persona| persona.has_memory()) {
             let planes: Vec<String> = spec
                 .planes
                 .iter()
@@ -60,7 +61,21 @@ impl Arguments {
     }
 }
 
-fn permission(tool: &Tool, mode: Mode) -> &'static str {
+fn permission(tool: &Tool, spec: &Spec) -> String {
+    let persona = spec.persona_in_force();
+    let lists =
+        |name: &str| persona.and_then(|persona| persona.tools.as_ref()).is_none_or(|tools| tools.contains(name));
+    let is_off = tool.mcp && persona.is_some_and(|persona| !persona.mcp);
+    let offer = match () {
+        () if !is_off && lists(&tool.name) => "",
+        () if !is_off && lists("tool_search") => " once found",
+        () if spec.tools.iter().any(|tool| tool.name == "spawn") => " in a child only",
+        () => return "not offered".into(),
+    };
+    format!("{}{offer}", approval(tool, spec.mode))
+}
+
+fn approval(tool: &Tool, mode: Mode) -> &'static str {
     match mode {
         Mode::Chat if tool.effect != Effect::Read => "refused",
         _ if tool.ask => "needs approval",

@@ -1,7 +1,4 @@
-use reseal::{
-    Resolution, Result,
-    kernel::{CallId, CallState},
-};
+use reseal::{Resolution, Result, kernel::CallState};
 
 use crate::{app::App, driving::Target, output::Exit};
 
@@ -11,8 +8,8 @@ use crate::{app::App, driving::Target, output::Exit};
 pub(crate) struct Arguments {
     #[command(flatten)]
     target: Target,
-    /// The call, such as 2.0. It may be left out when only one waits
-    call: Option<CallId>,
+    /// The call, such as 2.0, or 2.1/4.0 in a child. It may be left out when only one waits
+    call: Option<String>,
     /// It ran, with this result
     #[arg(long, value_name = "TEXT", group = "outcome", allow_hyphen_values = true)]
     result: Option<String>,
@@ -28,6 +25,6 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let resolution =
             self.result.map(Resolution::Done).or(self.failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
-        self.target.decide(app, (self.call, CallState::Unknown), |run, call| run.resolve(call, &resolution))
+        self.target.decide(app, (self.call.as_deref(), CallState::Unknown), |run, call| run.resolve(call, &resolution))
     }
 }

@@ -27,11 +27,11 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let file = AgentFile::read(&self.agent)?;
         let notes = driving::notes_for(app, &file);
-        let resolved = self.overrides.resolve(&file, &app.engine_for(&notes)?)?;
-        let mut bindings = resolved.bindings()?;
+        let mut resolved = self.overrides.resolve(&file, &app.engine_for(&notes)?)?;
+        let bindings = resolved.bindings_to_start()?;
         let host = app.host_for(&notes)?;
         let name = self.name.map_or_else(|| host.fresh_name(&resolved.stamp.spec.name), Ok)?;
         let mut run = host.start_with(&name, &resolved.stamp, notes, Some(&self.message))?;
-        driving::drive(app, &mut run, &mut bindings)
+        driving::drive(app, &mut run, &bindings)
     }
 }

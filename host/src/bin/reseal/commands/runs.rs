@@ -4,6 +4,7 @@ use crate::{
     app::App,
     output::{self, Exit},
     report,
+    standing::Standing,
 };
 
 /// List the runs in the store
@@ -18,13 +19,13 @@ impl Arguments {
         let (mut statuses, mut exit) = (Vec::new(), Exit::Done);
         for head in &heads {
             let name = &head.name;
-            match app.host()?.snapshot(name).and_then(|snapshot| snapshot.status()) {
-                Ok(status) if app.json => statuses.push(report::status(Some(name), &status)),
-                Ok(status) => output::line(format!(
+            match app.host()?.snapshot(name).and_then(|snapshot| Standing::at(app, &snapshot)) {
+                Ok(standing) if app.json => statuses.push(standing.json()),
+                Ok(standing) => output::line(format!(
                     "{name:width$}  {:9} step {:<5} {}",
-                    report::word(status.state),
-                    status.step,
-                    report::short(status.root)
+                    report::word(standing.state()),
+                    standing.status.step,
+                    report::short(head.root)
                 ))?,
                 Err(error) => {
                     output::hint(format!("error: run {name}: {error}"));

@@ -5,6 +5,7 @@ use crate::{
     app::App,
     output::{self, Exit, exact},
     report,
+    standing::Standing,
 };
 
 /// Show a step, or the memory, context or definition at it
@@ -35,7 +36,7 @@ impl Arguments {
             () if self.context && app.json => print(&snapshot.context()?.to_json())?,
             () if self.context => print_context(&snapshot.context()?)?,
             () if app.json => {
-                let mut shown = report::status(snapshot.head().map(|head| head.name.as_str()), &snapshot.status()?);
+                let mut shown = Standing::at(app, &snapshot)?.json();
                 shown["entry"] = serde_json::json!(snapshot.entry()?);
                 shown["checkpoint"] = serde_json::json!(snapshot.checkpoint()?);
                 output::json(&shown)?;
@@ -43,7 +44,7 @@ impl Arguments {
             () => output::line(format!(
                 "{}\n{}",
                 report::entry_text(&snapshot.entry()?, true),
-                report::status_text(None, &snapshot.status()?)
+                Standing::at(app, &snapshot)?.text()
             ))?,
         }
         Ok(Exit::Done)

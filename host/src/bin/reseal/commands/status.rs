@@ -3,7 +3,7 @@ use reseal::Result;
 use crate::{
     app::App,
     output::{self, Exit},
-    report,
+    standing::Standing,
 };
 
 /// Show what a run waits for
@@ -17,14 +17,9 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let snapshot = app.find(&self.reference)?;
-        let (run, status) = (snapshot.head().map(|head| head.name.as_str()), snapshot.status()?);
-        if app.json {
-            output::json(&report::status(run, &status))?;
-        } else {
-            output::line(report::status_text(run, &status))?;
-            status.text.iter().try_for_each(output::line)?;
-        }
+        let standing = Standing::at(app, &app.find(&self.reference)?)?;
+        standing.print(app)?;
+        standing.answer().filter(|_| !app.json).map_or(Ok(()), output::line)?;
         Ok(Exit::Done)
     }
 }

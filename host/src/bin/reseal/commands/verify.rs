@@ -78,6 +78,7 @@ fn in_words(verdict: &Verdict) -> String {
             format!("partial   the chain is held from step {}, whose state is taken as given", verdict.first),
         ),
         (!verdict.amendments.is_empty(), format!("amended   at steps {}", listed(&verdict.amendments))),
+        (verdict.children > 0, format!("children  {}, each verified with its whole chain", verdict.children)),
         (verdict.observed > 0, format!("observed  {} steps, to which no rule was applied", verdict.observed)),
         (!verdict.erased.is_empty(), format!("erased    {}", listed(&verdict.erased))),
         (
