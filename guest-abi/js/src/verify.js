@@ -74,9 +74,10 @@ function* replaySteps(session, bundle) {
     const { step, root } = next;
     if (children.has(root)) continue;
     children.add(root);
-    const child = yield* replayChain(session, bundle, bundle.chain(root));
+    const chain = bundle.chain(root);
+    const child = yield* replayChain(session, bundle, chain);
     for (const ended of child.ended) own.ended.push({ ...ended, step });
-    if (child.unchecked.length > 0) unchecked.add(step);
+    if (child.unchecked.length > 0 || chain[0].checkpoint.parent) unchecked.add(step);
     const inner = child.divergence;
     divergence = inner && { ...inner, step, field: `child.${inner.step}.${inner.field}` };
   }
