@@ -4,7 +4,7 @@ mod workload;
 
 use std::{error::Error, path::Path, sync::Arc, time::Instant};
 
-use reseal::{Bundle, Engine, Export, Host, SqliteStore, kernel::LocalTools};
+use reseal::{Bundle, Engine, Export, Host, SqliteStore, Trust, kernel::LocalTools};
 use rusqlite::Connection;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -48,9 +48,11 @@ fn measure(name: &str, engine: &Engine, steps: u64) -> Result<()> {
     run.snapshot().export_to(&bundle, &Export::default())?;
     drop((run, host));
     let stored = folder.path().join("store.sqlite").metadata()?.len();
-    let replay = timed(|| match Bundle::open(&bundle)?.snapshot(engine).replay(&mut |_, _| {})?.divergence {
-        None => Ok(()),
-        Some(divergence) => Err(divergence.to_string().into()),
+    let replay = timed(|| {
+        match Bundle::open(&bundle)?.snapshot(engine).replay(&Trust::default(), &mut |_, _| {})?.divergence {
+            None => Ok(()),
+            Some(divergence) => Err(divergence.to_string().into()),
+        }
     })?;
     let [step, least, event] = [ours, least, replay / 2.0].map(|total| total / steps as f64);
     println!(

@@ -54,13 +54,21 @@ impl Host {
         Ok(all)
     }
 
+    /// The parent of `child`, if it has not yet sealed the child's end.
+    pub(crate) fn waiting_parent(&self, child: &Head) -> Result<Option<Head>> {
+        let Some(parent) = child.notes.parent.as_deref().map(|parent| self.store.head(parent)).transpose()?.flatten()
+        else {
+            return Ok(None);
+        };
+        let live = self.snapshot(&parent.name)?.checkpoint()?.children;
+        Ok(live.iter().any(|it| it.id.key(&parent.id) == child.id).then_some(parent))
+    }
+
     /// Forgets a run that nobody is driving, and its children.
     pub fn remove(&self, name: &str) -> Result<()> {
         let head = self.head(name)?;
         // Its parent would start it afresh, and repeat its writes.
-        if let Some(parent) = head.notes.parent.as_deref().map(|parent| self.store.head(parent)).transpose()?.flatten()
-            && self.snapshot(&parent.name)?.status()?.children.iter().any(|(id, _)| id.key(&parent.id) == head.id)
-        {
+        if let Some(parent) = self.waiting_parent(&head)? {
             return Err(Error::new(
                 "needed",
                 format!("run {0} waits for this child; cancel or remove {0} instead", parent.name),
@@ -158,13 +166,16 @@ impl Run {
     /// Drives the children as far as they go, and says whether all have ended.
     pub(crate) fn drive_children(&mut self, bindings: &Bindings, observer: &mut dyn Observer) -> Result<bool> {
         let mut children = self.open_children()?;
-        let within = |id: CallId| move |error: Error| error.within(format!("child {id}"));
+        let drive = |id: CallId, child: &mut Run, observer: &mut dyn Observer| {
+            let place = format!("child {id}, which `reseal cancel {}` gives up", child.name());
+            child.drive(bindings, observer).map(drop).map_err(|error| error.within(place))
+        };
         thread::scope(|scope| {
             let (sender, notices) = mpsc::channel();
             let mut threads = Vec::new();
             for (id, child) in &mut children {
                 let mut relay = Relay(*id, sender.clone());
-                threads.push(scope.spawn(move || child.drive(bindings, &mut relay).map(drop).map_err(within(relay.0))));
+                threads.push(scope.spawn(move || drive(relay.0, child, &mut relay)));
             }
             drop(sender);
             notices.iter().for_each(|notice| observer.progress(Progress::Notice(&notice)));
@@ -174,7 +185,7 @@ impl Run {
         })?;
         // A person can be asked only one thing at a time.
         for (id, child) in children.iter_mut().filter(|(_, child)| !has_ended(child.status())) {
-            child.drive(bindings, observer).map_err(within(*id))?;
+            drive(*id, child, observer)?;
         }
         self.collect(children)
     }

@@ -120,8 +120,13 @@ impl Context {
 
     fn text(&mut self, parts: &[Part], source: &dyn Source) -> Result<String> {
         let text = source.splice(parts)?;
-        if text.contains(ERASED) {
-            self.note_gap();
+        // The marker alone proves nothing, since anyone can write it.
+        for part in parts.iter().filter(|_| text.contains(ERASED)) {
+            if let Part::Range { payload, .. } = part
+                && source.intact_size(payload.cid())?.is_none()
+            {
+                self.note_gap();
+            }
         }
         Ok(text)
     }

@@ -7,6 +7,7 @@ use reseal_kernel::{Call, CallState, Effect, Event, Limit, Place, State, Status,
 use crate::{Error, Model, Outcome, Request, Result, Run, Runner, WasmTool, tools::Recall};
 
 const READS_AT_ONCE: usize = 16;
+const UNSTORED_BYTES_SHOWN: usize = 4096;
 
 type Check = dyn Fn(&str) -> Result<(bool, Vec<u8>)> + Send + Sync;
 
@@ -225,14 +226,27 @@ impl Run {
             let others =
                 others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             let outcomes = std::iter::once(attempt(&calls[0], &*runners[0])).chain(others);
-            calls.iter().zip(outcomes).try_for_each(|(call, outcome)| self.settle(call, outcome, observer))
+            calls
+                .iter()
+                .zip(outcomes)
+                .try_for_each(|(call, outcome)| self.settle(call, outcome.without(bindings.model.secret()), observer))
         })
     }
 
     fn settle(&mut self, call: &Call, outcome: Outcome, observer: &mut dyn Observer) -> Result<()> {
+        let unstored = |error: Error, content: &[u8]| match call.effect {
+            Effect::Write => {
+                let start = String::from_utf8_lossy(&content[..content.len().min(UNSTORED_BYTES_SHOWN)]);
+                error.within(format!(
+                    "call {} ran and gave {start:?}, which you will need for `reseal resolve`",
+                    call.id
+                ))
+            }
+            _ => error,
+        };
         let status = match outcome {
-            Outcome::Done(content) => self.result(call.id, content, false),
-            Outcome::Failed(content) => self.result(call.id, content, true),
+            Outcome::Done(content) => self.result(call.id, &content, false).map_err(|error| unstored(error, &content)),
+            Outcome::Failed(content) => self.result(call.id, &content, true).map_err(|error| unstored(error, &content)),
             Outcome::Oversize(size) => self.feed(Event::OversizeResult { call: call.id, size }, Vec::new()),
             Outcome::Exhausted => self.feed(Event::Exhausted { call: call.id }, Vec::new()),
             Outcome::Lost(why) if call.effect == Effect::Write => {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use reseal_kernel::{Checkpoint, Cid, Codec, Phase};
 use serde::Serialize;
 
-use crate::{Error, Host, Result, Source, json::Raw, source::CidSet};
+use crate::{Erasure, Error, Host, Result, Run, Source, json::Raw, source::CidSet};
 
 /// Arguments are JSON inside JSON, and may hold JSON in turn.
 const ESCAPE_LEVELS: usize = 4;
@@ -55,7 +55,12 @@ impl Host {
         }
         let source: &dyn Source = &*self.store;
         let mut plan = ErasePlan::default();
-        for found in find(source, self.head(run)?.root, target)? {
+        // A child that has not ended is not yet linked from its parent.
+        let (own, mut seen) = (self.head(run)?, HashSet::new());
+        let children = self.descendants(&own, &self.snapshot(run)?.status()?)?;
+        let family = [own.root].into_iter().chain(children.iter().map(|child| child.status.root));
+        let matches = family.map(|root| find(source, root, target)).collect::<Result<Vec<_>>>()?;
+        for found in matches.into_iter().flatten().filter(|found| seen.insert(found.cid)) {
             match found.cid.codec() {
                 Codec::Raw => plan.blocks.push(found),
                 Codec::DagCbor if matches!(target, Target::Block(_)) => {
@@ -74,7 +79,7 @@ impl Host {
                 held.iter().filter(|it| it.cid.codec() == Codec::Raw).partition(|it| doomed.contains(&it.cid));
             plan.also_in.extend((!own.is_empty()).then(|| head.name.clone()));
             if !shared.is_empty() {
-                let needs = needs(source, &source.checkpoint(head.root)?)?;
+                let needs = needs(source, &source.checkpoint(head.root)?, self.waiting_parent(&head)?.is_some())?;
                 let mut remedies: Vec<_> =
                     needs.iter().filter(|(cid, _)| doomed.contains(cid)).map(|(_, remedy)| *remedy).collect();
                 remedies.sort_unstable();
@@ -104,6 +109,31 @@ impl Host {
             self.store.commit(&head, &mut std::iter::empty(), &crate::Claims::default())?;
         }
         Ok(plan)
+    }
+}
+
+impl Host {
+    /// What this store has erased stays erased, whatever a bundle holds.
+    pub(crate) fn has_erased(&self, cid: Cid) -> Result<bool> {
+        Ok(cid.codec() == Codec::Raw
+            && self.store.erasure(cid)? == Some(Erasure::Local)
+            && self.store.intact_size(cid)?.is_none())
+    }
+}
+
+impl Run {
+    /// Refuses a copy that could not go on.
+    pub(crate) fn expect_no_need_of_erased(&self) -> Result<()> {
+        let source: &dyn Source = &self.staged;
+        for cid in needs(source, &source.checkpoint(self.head.root)?, false)?.into_keys() {
+            if !self.staged.blocks.contains_key(&cid) && self.host.has_erased(cid)? {
+                return Err(Error::new(
+                    "erased",
+                    format!("this step needs block {cid}, which this store has erased; use a later step"),
+                ));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -153,14 +183,14 @@ fn unescape(text: &str) -> String {
 }
 
 /// The payloads that a head reads to go on, each with what frees it.
-fn needs(source: &dyn Source, head: &Checkpoint) -> Result<BTreeMap<Cid, &'static str>> {
+fn needs(source: &dyn Source, head: &Checkpoint, is_awaited: bool) -> Result<BTreeMap<Cid, &'static str>> {
     let links = |cid: Cid| Ok::<_, Error>(source.require(cid)?.links()?.into_iter().map(|link| link.cid));
     let stamped = "it is in the definition, so fork the run with --agent and an agent without it, and `rm` this one";
     let mut needs: BTreeMap<_, _> = links(head.definition)?.map(|cid| (cid, stamped)).collect();
     let remembered = "it is in memory, so first `send` the agent a message that has it patch the text out";
     needs.extend(head.memory.map(links).transpose()?.into_iter().flatten().map(|cid| (cid, remembered)));
-    let open = "it is in a reply of the episode under way, so first finish or `cancel` that";
-    let turn = head.turn.iter().filter(|_| head.phase != Phase::Finished);
+    let open = "it is in a reply of an episode under way, its own or its parent's, so first finish or `cancel` that";
+    let turn = head.turn.iter().filter(|_| head.phase != Phase::Finished || is_awaited);
     let payloads = turn.flat_map(|turn| turn.open.iter().filter_map(|call| call.edited).chain([turn.reply]));
     needs.extend(
         payloads.chain(head.failures.as_ref().map(|failures| failures.reply)).map(|payload| (payload.cid(), open)),

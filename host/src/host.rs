@@ -158,7 +158,10 @@ impl Host {
     pub fn fork(&self, from: &Snapshot, name: &str, changes: Fork) -> Result<Run> {
         let (base, later) = rewind(from, &changes.results)?;
         let mut run = Run::stage_copy(self, name, &base, changes.notes)?;
-        run.stage_adoption()?;
+        // Adoption lets a queued call take a result, but a child whose end is replayed must stay live.
+        if !later.iter().any(|event| matches!(event, Event::Child { .. })) {
+            run.stage_adoption()?;
+        }
         let mut results = changes.results;
         for event in later {
             match settled_call(&event).and_then(|call| results.iter().position(|(id, _)| *id == call)) {
@@ -177,6 +180,7 @@ impl Host {
         if let Some(agent) = &changes.agent {
             run.stage_amendment(agent)?;
         }
+        run.expect_no_need_of_erased()?;
         run.commit_copy(from)?;
         Ok(run)
     }
@@ -200,7 +204,12 @@ impl Run {
         let is_head = self.status().root == from.root;
         let signatures = if is_head { source.signatures(from.root)? } else { Vec::new() };
         let start = contents.chain.first().copied().filter(|_| contents.first > 0);
-        let mut blocks = contents.held.iter().map(|cid| source.require(*cid));
+        self.head.notes.claims_erasure = !contents.erased.is_empty();
+        let mut held = Vec::new();
+        for &cid in &contents.held {
+            held.extend((!self.host.has_erased(cid)?).then_some(cid));
+        }
+        let mut blocks = held.into_iter().map(|cid| source.require(cid));
         self.commit_after(&mut blocks, &Claims { erased: contents.erased.clone(), signatures, start })
     }
 }

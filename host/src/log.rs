@@ -232,10 +232,12 @@ impl Snapshot {
             if std::mem::replace(&mut memory, link) == link {
                 continue;
             }
-            let now = match here.memory() {
-                Err(error) if error.kind() == "erased" => Some(format!("\"{ERASED}\"")),
-                text => Raw::parse(&text?).pointer(pointer).json().map(String::from),
-            };
+            let whole = here.memory()?;
+            let plane = Raw::parse(&whole).pointer(&pointer.split('/').take(2).collect::<Vec<_>>().join("/"));
+            // Only the marker of an erased plane is a string.
+            let now = if plane.string().is_some() { plane } else { Raw::parse(&whole).pointer(pointer) }
+                .json()
+                .map(String::from);
             if now != value {
                 changes.push((here.entry()?, Change::new(pointer, value.as_deref(), now.as_deref())));
                 value = now;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use reseal_guest_abi::Divergence;
 use reseal_kernel::{Checkpoint, Cid, Event, Limit, Place, Spec};
 
-use crate::{Outcome, Result, Snapshot, engine::Kernel, tools::WasmTool};
+use crate::{Outcome, Result, Snapshot, Trust, engine::Kernel, tools::WasmTool};
 
 /// What a replay found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,10 +43,10 @@ enum Finding {
 }
 
 impl Snapshot {
-    /// Replays the chain. `progress` hears the steps done and the steps in all.
-    pub fn replay(&self, progress: &mut dyn FnMut(u64, u64)) -> Result<Replay> {
+    /// Replays the chain. Of `trust`, only its word on erasure counts. `progress` hears the steps done and the steps in all.
+    pub fn replay(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Replay> {
         let chain = self.source().chain(self.root, 0)?;
-        self.check_blocks(&chain)?;
+        trust.accept(&self.check_blocks(&chain)?)?;
         self.replay_chain(&chain, progress)
     }
 

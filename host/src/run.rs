@@ -22,7 +22,7 @@ pub struct Run {
     head_block: Block,
     status: Status,
     spec: Arc<Spec>,
-    staged: Staged,
+    pub(crate) staged: Staged,
     claim: Option<Claim>,
     /// Set when the guest may be ahead of the store.
     in_doubt: bool,
@@ -128,9 +128,19 @@ impl Run {
         &self.status
     }
 
+    /// The most that one call into the guest has taken since the run was opened.
+    pub fn peak(&self) -> crate::Peak {
+        self.kernel.peak()
+    }
+
     /// The stamped agent.
     pub fn spec(&self) -> &Arc<Spec> {
         &self.spec
+    }
+
+    /// The notes beside the run.
+    pub fn notes(&self) -> &Notes {
+        &self.head.notes
     }
 
     /// The notes beside the run. Changes are stored with its next step.
@@ -303,6 +313,17 @@ impl Run {
     /// Adds to a budget for the rest of the episode.
     pub fn grant(&mut self, limit: Limit, amount: u64) -> Result<&Status> {
         self.feed(Event::Grant { limit, amount }, Vec::new())
+    }
+
+    /// Adds to several budgets, or to none: the first grant may release a write, which an error would then leave unknown.
+    pub fn grant_all(&mut self, grants: &[(Limit, u64)]) -> Result<&Status> {
+        self.claim()?;
+        let staged =
+            grants.iter().try_for_each(|&(limit, amount)| self.stage(Event::Grant { limit, amount }, Vec::new()));
+        if let Err(error) = staged.and_then(|()| self.commit()) {
+            return self.reload().and(Err(error));
+        }
+        Ok(&self.status)
     }
 
     /// Says that the provider found the request too long, so that the run asks for a summary.

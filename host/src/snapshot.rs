@@ -1,10 +1,15 @@
 //! A checkpoint that is open for reading, in a store or a bundle. Reading calls no model or tool.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use reseal_kernel::{Checkpoint, Cid, Codec, Spec, Status};
+use reseal_kernel::{Checkpoint, Cid, Codec, Payload, Spec, Status};
 
-use crate::{Bundle, Context, Engine, Head, Result, Source, engine::Kernel, source::CidSet};
+use crate::{
+    Bundle, Context, Engine, Head, Result, Source,
+    engine::Kernel,
+    json::{Object, Quoted},
+    source::{CidSet, ERASED},
+};
 
 /// One checkpoint, and the chain behind it.
 #[derive(Clone)]
@@ -95,9 +100,20 @@ impl Snapshot {
         self.kernel().spec(self.checkpoint()?.definition, self.source())
     }
 
-    /// The memory object, as canonical JSON.
+    /// The memory object, as canonical JSON. A plane that was erased is a marker.
     pub fn memory(&self) -> Result<String> {
-        self.kernel().memory(self.root, self.source())
+        match (self.kernel().memory(self.root, self.source()), self.checkpoint()?.memory) {
+            (Err(error), Some(link)) if error.kind() == "erased" => {
+                let planes: BTreeMap<String, Payload> = self.source().require(link)?.decode()?;
+                let add = |memory: Object, (name, plane): (&String, &Payload)| {
+                    Ok::<_, crate::Error>(
+                        memory.with(name, self.source().text(*plane)?.unwrap_or_else(|| Quoted(ERASED).to_string())),
+                    )
+                };
+                Ok(planes.iter().try_fold(Object::new(), add)?.to_string())
+            }
+            (memory, _) => memory,
+        }
     }
 
     /// What the model was shown here, or would have been.
@@ -115,6 +131,8 @@ impl Snapshot {
 
     /// One self-contained HTML page that shows the chain, and verifies it again in the browser.
     pub fn to_html(&self, title: &str) -> Result<String> {
+        // Writing a bundle anew would mend some damage, and hide it from the page.
+        self.check_blocks(&self.source().chain(self.root, 0)?)?;
         let (mut bundle, stock) = (Vec::new(), Engine::wasm());
         self.export(&mut bundle, &crate::Export::default())?;
         Ok(crate::view::page(title, &bundle, self.engine.guest().or(stock.guest()).unwrap_or_default()))

@@ -29,7 +29,9 @@ pub trait Source: Send + Sync {
     }
 
     /// Whether an absent block is said to be erased.
-    fn erasure(&self, cid: Cid) -> Result<Option<Erasure>>;
+    fn erasure(&self, _cid: Cid) -> Result<Option<Erasure>> {
+        Ok(None)
+    }
 
     /// The ancestor of a checkpoint whose step is its own with the lowest set bit cleared.
     /// These links are the index that makes seeking quick.
@@ -38,10 +40,14 @@ pub trait Source: Send + Sync {
     }
 
     /// The signatures of a root.
-    fn signatures(&self, root: Cid) -> Result<Vec<String>>;
+    fn signatures(&self, _root: Cid) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// Whether the history before this checkpoint was dropped on purpose.
-    fn starts_at(&self, root: Cid, step: u64) -> Result<bool>;
+    fn starts_at(&self, _root: Cid, _step: u64) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// A set of CIDs at 20 bytes each, so that walking a large run takes little memory.
@@ -114,7 +120,8 @@ impl dyn Source + '_ {
     /// The parent of a checkpoint, unless the held history starts there.
     fn held_parent(&self, root: Cid, checkpoint: &Checkpoint) -> Result<Option<Cid>> {
         let Some(parent) = checkpoint.parent else { return Ok(None) };
-        let dropped = self.starts_at(root, checkpoint.step)? && self.intact_size(parent)?.is_none();
+        let dropped =
+            checkpoint.step > 0 && self.starts_at(root, checkpoint.step)? && self.intact_size(parent)?.is_none();
         Ok((!dropped).then_some(parent))
     }
 
@@ -212,5 +219,12 @@ impl Source for Staged {
 
     fn starts_at(&self, root: Cid, step: u64) -> Result<bool> {
         self.under.starts_at(root, step)
+    }
+}
+
+/// No blocks at all.
+impl Source for () {
+    fn block(&self, _: Cid) -> Result<Option<Block>> {
+        Ok(None)
     }
 }

@@ -22,6 +22,14 @@ impl Trust {
     pub fn for_copying() -> Self {
         Self { allow_erased: true, ..Self::default() }
     }
+
+    pub(crate) fn accept(&self, erased: &[(Cid, Erasure)]) -> Result<()> {
+        let claimed = erased.iter().filter(|(_, erasure)| *erasure == Erasure::Claimed).count();
+        let why = format!(
+            "{claimed} blocks are absent, and only a bundle says that they were erased; --allow-erased accepts that"
+        );
+        if claimed == 0 || self.allow_erased { Ok(()) } else { Err(Error::new("missing_block", why)) }
+    }
 }
 
 /// What verification found. A verdict that was not asked for is `None`.
@@ -93,13 +101,7 @@ impl Snapshot {
         let checked = self.source().chain(self.root, 0).and_then(|chain| Ok((self.check_blocks(&chain)?, chain)));
         if let Some((erased, chain)) = verdict.attempt(checked)? {
             verdict.intact = true;
-            let claimed = erased.iter().filter(|(_, erasure)| *erasure == Erasure::Claimed).count();
-            if claimed > 0 && !trust.allow_erased {
-                let why = format!(
-                    "{claimed} blocks are absent, and only a bundle says that they were erased; --allow-erased accepts that"
-                );
-                verdict.problems.push(why);
-            }
+            verdict.attempt(trust.accept(&erased))?;
             verdict.erased = erased.into_iter().map(|(cid, _)| cid).collect();
             if let Some(replay) = verdict.attempt(self.replay_chain(&chain, progress))? {
                 verdict.replayed = replay.divergence.is_none();
@@ -152,8 +154,20 @@ impl Snapshot {
             }
             Ok(())
         })?;
+        let first = source.checkpoint(chain[0])?.step;
         if let Some(bundle) = &self.bundle {
-            bundle.check_accounts(self.root, source.checkpoint(chain[0])?.step, &mut seen)?;
+            bundle.check_accounts(self.root, first, &mut seen)?;
+        }
+        if first > self.checkpoint()?.window {
+            let why = format!(
+                "the chain is held only from step {first}, block {}, which is inside the model's window",
+                chain[0]
+            );
+            return Err(Error::new("missing_block", why));
+        }
+        // This store may have erased an equal payload from a run of its own, which vouches for no other.
+        if self.head.as_ref().is_some_and(|head| head.notes.claims_erasure) {
+            erased.iter_mut().for_each(|(_, erasure)| *erasure = Erasure::Claimed);
         }
         Ok(erased)
     }

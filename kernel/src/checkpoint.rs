@@ -107,7 +107,7 @@ pub struct Fill {
     /// The tokens that the provider last reported, and an estimate of those added since.
     #[serde(skip_serializing_if = "is_default")]
     pub tokens: u64,
-    /// Whether the window holds a reply. Until it does there is nothing to summarise.
+    /// Whether the window holds a reply or a cancelled episode. Until it does there is nothing to summarise.
     #[serde(skip_serializing_if = "is_default")]
     pub replied: bool,
     /// How often the provider has found the window too long.
@@ -343,7 +343,7 @@ pub enum Code {
     UnknownTool,
     /// The tool must first be found by a search.
     HiddenTool,
-    /// A summary was asked for, and the reply has no text.
+    /// A summary was asked for, and the reply has no text or was cut off.
     EmptySummary,
     /// The arguments are not JSON.
     BrokenJson,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Block, Blocks, Cid, Error, Limit, Payload,
     block::Salt,
-    context::Part,
+    context::{Part, Room},
     definition::Definition,
     json::{Json, Quoted},
     limits::{JSON_DEPTH_MAX, add},
@@ -131,7 +131,7 @@ impl Loaded {
             written.push((name, block));
         }
         // A lower limit after an amendment must still let memory shrink.
-        let (size, allowed) = (next.size(), definition.limits.allowed(Limit::MemoryBytes));
+        let (size, allowed) = (next.size(), Room::of(definition).memory);
         if size > allowed.max(self.memory.size()) {
             return Ok(Err(wording::over_limit(Limit::MemoryBytes, allowed, size)));
         }

@@ -27,11 +27,13 @@ pub(crate) const PATCH_NOT_OBJECT: &str = "the patch must be an object whose key
 pub(crate) const SUMMARY_WANTED: &str = "This conversation is near the limit of your context, and will be replaced by your summary of it. \
     Write that summary now, as text, and call no tool. Keep what was asked, what has been done and found, \
     the exact names and numbers that you will need, and what is left to do.";
+pub(crate) const SUMMARY_AGAIN: &str = " Your last attempt was empty or cut off, so keep this one short.";
 pub(crate) const LEFT_OUT: &str = "[Some messages are left out here, for lack of room.]";
 pub(crate) const SUMMARY_SHOWN: &str = "The conversation so far was replaced by this summary of yours:\n";
 pub(crate) const RECALL_MENTION: &str = "The recall tool searches all that came before.";
 pub(crate) const INPUT_SHOWN: &str = "Go on from there with the user's latest message:\n";
 pub(crate) const TASK_NOTE: &str = " | note: ";
+pub(crate) const TOO_MUCH_LOCAL_WORK: &str = "the calls before this one used up the work that one reply may take";
 pub(crate) const NO_TASK: &str = "give a task, or a list of children with a task each";
 pub(crate) const NO_SHARE: &str =
     "too little of model_calls_per_episode is left to share; do the work yourself, or spawn fewer children";
@@ -52,7 +54,7 @@ pub(crate) fn frame(code: Code) -> [&'static str; 2] {
         Code::HiddenTool => {
             ["Nothing ran, since this tool is not visible yet: ", ". Find it with tool_search, then call it."]
         }
-        Code::EmptySummary => ["The summary was empty.", ""],
+        Code::EmptySummary => ["The summary was empty or cut off.", ""],
         Code::Twin => ["This call repeats call number ", " of the same reply, so it ran only once. Use that result."],
         Code::ModeRefusal => [
             "This tool changes things, and chat mode allows only reading, so it did not run. Tell the user what you would do.",
@@ -183,7 +185,7 @@ pub(crate) fn memory_tool(definition: &Definition) -> Tool {
         "Edit your memory, which outlasts this conversation's window. The arguments are a JSON Merge Patch over \
          its planes ({}): objects merge, null deletes a key, and arrays are replaced. It holds at most {} bytes.",
         list(writable()),
-        definition.limits.allowed(Limit::MemoryBytes),
+        crate::context::Room::of(definition).memory,
     );
     Tool::new(
         memory::TOOL,

@@ -31,7 +31,8 @@ struct ServersFile {
 struct ListedServer {
     command: Option<Value>,
     args: Vec<String>,
-    env: BTreeMap<String, String>,
+    env: BTreeMap<String, serde_json::Value>,
+    cwd: Option<String>,
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     url: Option<String>,
     headers: BTreeMap<String, String>,
@@ -75,7 +76,11 @@ impl AgentFile {
             let server = servers.entry(name).or_default();
             if server.command.is_none() && server.url.is_none() {
                 (server.command, server.args, server.url) = (listed.command, listed.args, listed.url);
-                server.env = listed.env.into_iter().chain(std::mem::take(&mut server.env)).collect();
+                server.cwd = server.cwd.take().or(listed.cwd);
+                let text = |(name, value): (String, serde_json::Value)| {
+                    (name, value.as_str().map_or_else(|| value.to_string(), String::from))
+                };
+                server.env = listed.env.into_iter().map(text).chain(std::mem::take(&mut server.env)).collect();
                 server.headers = listed.headers.into_iter().chain(std::mem::take(&mut server.headers)).collect();
             }
         }
@@ -89,10 +94,11 @@ impl AgentFile {
                 let command = if command.is_str() { Value::Array(vec![command]) } else { command };
                 let written = [Words::try_from(command).map_err(unfit)?.0, server.args.clone()].concat();
                 let words = written.iter().map(|word| expanded(word)).collect::<Result<_>>()?;
-                Ok((McpAddress::Command(self.launcher(), words, all_expanded(&server.env)?), command_line(&written)))
+                let launcher = self.launcher().within(&expanded(server.cwd.as_deref().unwrap_or_default())?);
+                Ok((McpAddress::Command(launcher, words, all_expanded(&server.env)?), command_line(&written)))
             }
             (None, Some(url)) => {
-                let shown = http::public_url(&http::parse_url(&expanded(url)?)?);
+                let shown = http::parse_url(&expanded(url)?)?.origin().ascii_serialization();
                 Ok((McpAddress::Url(expanded(url)?, all_expanded(&server.headers)?), shown))
             }
             _ => Err(unfit("give it either a command or a url")),

@@ -90,6 +90,7 @@ pub(super) struct WrittenServer {
     pub(super) command: Option<Value>,
     pub(super) args: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
+    pub(super) cwd: Option<String>,
     pub(super) url: Option<String>,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) timeout_seconds: Option<Seconds>,

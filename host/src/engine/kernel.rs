@@ -42,6 +42,10 @@ impl Kernel {
         Self { engine: engine.clone(), instance: None }
     }
 
+    pub(crate) fn peak(&self) -> super::Peak {
+        self.instance.as_ref().map(Instance::peak).unwrap_or_default()
+    }
+
     fn send(&mut self, op: Op, blocks: Vec<Block>) -> Result<Response> {
         // An instance that fails is not put back: after a trap its memory may be in any state.
         let mut instance = self.instance.take().map_or_else(|| self.engine.instance(), Ok)?;

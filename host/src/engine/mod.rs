@@ -12,13 +12,19 @@ use std::{
 
 pub(crate) use kernel::Kernel;
 use reseal_guest_abi::{Format, Request, Response, Session};
-use reseal_kernel::{Cid, Codec, LocalTools, Tool};
+use reseal_kernel::{Cid, Codec, Limit, LocalTools, Tool};
 use sandbox::{Caps, Module, Sandbox};
 
 use crate::{Error, Result, text_file};
 
 const STOCK_GUEST: &[u8] = include_bytes!("../../guest/guest.wasm");
 pub(crate) const MODULE_BYTES_MAX: u64 = 32 << 20;
+const BASE_FUEL: u64 = 1_500_000_000;
+const FUEL_PER_BYTE: u64 = 30_000;
+/// A guest cannot buy itself more fuel than this by answering at length.
+const ANSWER_BYTES_FUELLED: u64 = 1 << 20;
+const BASE_MEMORY_BYTES: u64 = 256 << 20;
+const MEMORY_PER_BYTE: u64 = 96;
 
 /// What runs the kernel. Clones share the compiled guest.
 #[derive(Clone)]
@@ -77,28 +83,50 @@ impl Engine {
             Kind::Native(local_tools) => Running::Native(Box::new(Session::new(local_tools.clone()))),
             Kind::Wasm { guest, compiled } => {
                 let module = compiled.get_or_init(|| Module::compile(guest, "guest")).as_ref().map_err(Error::clone)?;
-                Running::Wasm { sandbox: Box::new(module.instantiate(guest_caps(0))?), load: Load::default() }
+                Running::Wasm { sandbox: Box::new(module.instantiate(Load::default().caps())?), load: Load::default() }
             }
         }))
     }
 }
 
-/// The backstops for a call, given how many bytes it may have to work on.
-///
-/// They sit far above what the kernel's own limits let it use. The most work for a byte is a
-/// reply whose every call patches a full memory.
-fn guest_caps(bytes: u64) -> Caps {
-    Caps {
-        fuel: bytes.saturating_mul(30_000).saturating_add(1_500_000_000),
-        memory_bytes: bytes.saturating_mul(96).saturating_add(256 << 20),
-    }
-}
-
-/// What the host has asked of a guest. A guest keeps blocks between calls, so the largest counts.
+/// What a guest has had to work on. It keeps blocks between calls, so the largest counts.
 #[derive(Default)]
 struct Load {
     this_op: u64,
     largest_op: u64,
+    /// Memory can grow by small patches, and then shows only in what the guest returns.
+    largest_answer: u64,
+}
+
+impl Load {
+    /// The backstops for a call. They sit well above what the kernel's own limits let it use.
+    fn caps(&self) -> Caps {
+        let fuel = FUEL_PER_BYTE.saturating_mul(self.largest_op + self.largest_answer.min(ANSWER_BYTES_FUELLED));
+        let held = self.largest_op + self.largest_answer.min(Limit::MemoryBytes.ceiling());
+        Caps {
+            fuel: fuel.saturating_add(BASE_FUEL),
+            memory_bytes: held.saturating_mul(MEMORY_PER_BYTE).saturating_add(BASE_MEMORY_BYTES),
+        }
+    }
+}
+
+/// The most that one call into a guest has taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Peak {
+    /// Wasmtime's fuel, which differs between platforms and releases.
+    pub fuel: u64,
+    /// The guest's memory.
+    pub memory_bytes: u64,
+    /// The largest share of the fuel or memory backstop, in percent.
+    pub backstop_percent: u64,
+}
+
+impl Peak {
+    pub(crate) fn max(self, other: Self) -> Self {
+        let (fuel, memory_bytes) = (self.fuel.max(other.fuel), self.memory_bytes.max(other.memory_bytes));
+        Self { fuel, memory_bytes, backstop_percent: self.backstop_percent.max(other.backstop_percent) }
+    }
 }
 
 /// One running guest, or one native session.
@@ -110,6 +138,11 @@ enum Running {
 }
 
 impl Instance {
+    /// The most that a call has taken so far. The native engine counts nothing.
+    pub fn peak(&self) -> Peak {
+        if let Running::Wasm { sandbox, .. } = &self.0 { sandbox.peak } else { Peak::default() }
+    }
+
     /// Makes one call. After an error the instance must be dropped.
     pub fn call(&mut self, request: Request) -> Result<Response> {
         let (sandbox, load) = match &mut self.0 {
@@ -120,7 +153,8 @@ impl Instance {
         drop(request);
         load.this_op += encoded.len() as u64;
         load.largest_op = load.largest_op.max(load.this_op);
-        let answer = sandbox.call_guest(&encoded, guest_caps(load.largest_op))?;
+        let answer = sandbox.call_guest(&encoded, load.caps())?;
+        load.largest_answer = load.largest_answer.max(answer.len() as u64);
         let response = Format::Postcard
             .decode(answer)
             .map_err(|why| kernel::misbehaved(format!("gave an answer that cannot be read ({why})")))?;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use reseal_guest_abi::{ABI_VERSION, Format};
 use wasmtime::{Config, Instance, Memory, Store, StoreLimits, StoreLimitsBuilder, Trap, WasmParams, WasmResults};
 
-use super::cache;
+use super::{Peak, cache};
 use crate::{Error, Result};
 
 const STACK_BYTES: usize = 1 << 20;
@@ -64,7 +64,7 @@ impl Module {
         apply(&mut store, caps)?;
         let instance = Instance::new(&mut store, &self.0, &[]).map_err(|cause| trapped(role, &cause))?;
         let memory = instance.get_memory(&mut store, "memory").ok_or_else(|| unfit(role, "exports no memory"))?;
-        let mut sandbox = Sandbox { store, instance, memory, role };
+        let mut sandbox = Sandbox { store, instance, memory, role, peak: Peak::default() };
         match sandbox.export::<(), u32>("reseal_abi", ())? {
             ABI_VERSION => Ok(sandbox),
             other => {
@@ -97,6 +97,7 @@ pub(crate) struct Sandbox {
     store: Store<StoreLimits>,
     instance: Instance,
     memory: Memory,
+    pub(super) peak: Peak,
     role: &'static str,
 }
 
@@ -117,6 +118,10 @@ impl Sandbox {
         let address: u32 = self.export("reseal_buffer", length)?;
         self.memory.write(&mut self.store, address as usize, request).map_err(|_| wild())?;
         let answer: u64 = self.export(name, parameters)?;
+        let (fuel, memory_bytes) =
+            (caps.fuel - self.store.get_fuel().unwrap_or(0), self.memory.data_size(&self.store) as u64);
+        let backstop_percent = (fuel / (caps.fuel / 100)).max(memory_bytes * 100 / caps.memory_bytes.min(1 << 32));
+        self.peak = self.peak.max(Peak { fuel, memory_bytes, backstop_percent });
         let (address, length) = ((answer >> 32) as usize, answer as u32 as usize);
         self.memory.data(&self.store).get(address..).and_then(|rest| rest.get(..length)).ok_or_else(wild)
     }

@@ -50,6 +50,10 @@ fn reply_blocks(reply: Raw<'_>) -> Vec<Object> {
     content_blocks(reply.get("content")).into_iter().chain(uses).collect()
 }
 
+fn is_thinking(block: &Object) -> bool {
+    block.get("type").text().ends_with("thinking")
+}
+
 fn mark_cached(blocks: &mut [Object]) {
     if let Some(last) = blocks.last_mut() {
         last.set("cache_control", r#"{"type":"ephemeral"}"#);
@@ -107,7 +111,8 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
         };
         match turns.last_mut() {
             Some((last, earlier)) if *last == role => earlier.extend(blocks),
-            _ if blocks.is_empty() => {}
+            // The API refuses a turn that is empty, or that holds only thinking.
+            _ if blocks.iter().all(is_thinking) => {}
             _ => turns.push((role, blocks)),
         }
     }
@@ -125,7 +130,18 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
     body.set("messages", json::list(messages));
     body.set("stream", prompt.stream);
     body.extend(prompt.parameters());
-    if prompt.forbids_calls && !prompt.tools.is_empty() {
+    // With thinking on, a turn that is under way must start with some, which a fork or a search has dropped.
+    let is_result = |block: &Object| block.get("type").text() == "tool_result";
+    let opening =
+        turns.iter().rev().take_while(|(role, blocks)| *role == "assistant" || blocks.iter().any(is_result)).last();
+    if opening.is_some_and(|(_, blocks)| !blocks.first().is_some_and(is_thinking))
+        && body.get("thinking").get("type").text() == "enabled"
+    {
+        body.remove("thinking");
+    }
+    if prompt.tools.is_empty() {
+        body.remove("tool_choice");
+    } else if prompt.forbids_calls {
         body.set("tool_choice", r#"{"type":"none"}"#);
     }
     body
@@ -187,6 +203,7 @@ impl Answer {
     fn finish(&self, text: &str) -> Result<Finish, Failure> {
         match self.reason.as_str() {
             "end_turn" | "stop_sequence" | "tool_use" => Ok(Finish::Stop),
+            "model_context_window_exceeded" if text.is_empty() => Err(Failure::Overflow(self.reason.clone())),
             "max_tokens" | "model_context_window_exceeded" => Ok(Finish::Length),
             "pause_turn" => Ok(Finish::Pause),
             "" => Err(Failure::transient("the answer gave no stop reason")),
@@ -258,9 +275,13 @@ impl Decoder for Answer {
         let (mut text, mut thinking, mut calls, mut blocks) = (String::new(), String::new(), Vec::new(), Vec::new());
         for (block, input) in self.blocks.values().map(PartialBlock::whole) {
             match block.get("type").text().as_str() {
-                // The API refuses an empty text block, even its own.
-                "text" if block.get("text").text().is_empty() => continue,
-                "text" => text += &block.get("text").text(),
+                "text" => {
+                    text += &block.get("text").text();
+                    // The API refuses a blank text block, even its own.
+                    if block.get("text").text().trim().is_empty() {
+                        continue;
+                    }
+                }
                 "thinking" => {
                     thinking += &block.get("thinking").text();
                     if block.get("signature").text().is_empty() {

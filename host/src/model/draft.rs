@@ -8,8 +8,8 @@ use crate::{
     json::{self, Object, Quoted, Raw},
 };
 
-const THINK_OPEN: &str = "<think>";
-const THINK_CLOSE: &str = "</think>";
+pub(super) const THINK_OPEN: &str = "<think>";
+pub(super) const THINK_CLOSE: &str = "</think>";
 
 /// Builds a reply from the values of an answer.
 pub(super) trait Decoder {
@@ -45,6 +45,10 @@ impl Pieces {
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(super) fn is(&self, text: &str) -> bool {
+        self.0.len() <= 6 * text.len() && self.text() == text
     }
 
     pub(super) fn text(&self) -> String {
@@ -112,16 +116,20 @@ impl<'a> Live<'a> {
 }
 
 /// Parts thinking in think tags from the answer after it.
-pub(super) fn split_thinking(text: &str) -> Option<(&str, &str)> {
-    if let Some(rest) = text.trim_start().strip_prefix(THINK_OPEN) {
-        let (thinking, answer) = rest.split_once(THINK_CLOSE).unwrap_or((rest, ""));
-        return Some((thinking.trim(), answer.trim_start()));
-    }
+pub(super) fn split_thinking(text: &str) -> Option<(String, &str)> {
+    let mut answer = text.trim_start();
     // A template may have supplied the opening tag. A tag that is only mentioned is text.
-    let (before, after) = text.split_once(THINK_CLOSE)?;
-    let is_quoted = before.matches('`').count() % 2 == 1 || before.ends_with(['"', '\'']);
-    let is_amid_prose = before.ends_with(' ') && after.starts_with([' ', ',', '.']);
-    (!before.contains(THINK_OPEN) && !is_quoted && !is_amid_prose).then(|| (before.trim(), after.trim_start()))
+    if let Some((before, after)) = text.split_once(THINK_CLOSE).filter(|(before, _)| !before.contains(THINK_OPEN)) {
+        let is_quoted = before.matches("```").count() % 2 == 1
+            || ['`', '"', '\''].iter().any(|quote| before.ends_with(*quote) && after.starts_with(*quote));
+        let is_amid_prose = before.ends_with(' ') && after.starts_with([' ', ',', '.']);
+        answer = if is_quoted || is_amid_prose { answer } else { after.trim_start() };
+    }
+    while let Some(rest) = answer.strip_prefix(THINK_OPEN) {
+        answer = rest.split_once(THINK_CLOSE).map_or("", |(_, after)| after.trim_start());
+    }
+    let thinking = text[..text.len() - answer.len()].trim();
+    (!thinking.is_empty()).then(|| (thinking.replace(THINK_OPEN, "").replace(THINK_CLOSE, "").trim().into(), answer))
 }
 
 /// A reply's own form, if it has this one and is still valid.

@@ -11,6 +11,12 @@ const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
     "maximum context length",
     "prompt is too long",
+    "input is too long",
+    "longer than the context",
+    "longer than the model",
+    "maximum model length",
+    "maximum prompt length",
+    "greater than the context length",
     "exceeds the context",
     "exceed_context_size",
     "exceeds the available context",
@@ -45,7 +51,13 @@ impl Failure {
         let error = whole.get("error").or(whole);
         let words = error.get("message").string().or(error.string()).or(error.get("detail").string());
         let words = words.unwrap_or_else(|| body.trim().into());
-        let words = &words[..words.floor_char_boundary(QUOTE_BYTES_MAX)];
+        // Cut between words, since half a key would escape redaction.
+        let start = &words[..words.floor_char_boundary(QUOTE_BYTES_MAX)];
+        let words = if start.len() < words.len() {
+            start.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || "-_".contains(it))
+        } else {
+            start
+        };
         let labels = ["type", "code", "status"].map(|key| error.get(key).string_or_json()).join(" ").to_lowercase();
         let all = format!("{labels} {}", words.to_lowercase());
         let says = |text: &str, marks: &[&str]| marks.iter().any(|mark| text.contains(mark));

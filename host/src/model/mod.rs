@@ -20,6 +20,12 @@ use crate::{
     json::{self, Raw},
 };
 
+/// What stands in for a secret.
+pub(crate) const REDACTED: &str = "[key]";
+
+/// Shorter keys are placeholders for servers that need none, and would match ordinary text.
+pub(crate) const SECRET_BYTES_MIN: usize = 8;
+
 /// What a model is asked.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -86,6 +92,11 @@ pub trait Model: Send + Sync {
     ///
     /// An error of the kind `context_overflow` leads to compaction, where that is on.
     fn reply(&self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply>;
+
+    /// A key that is to be blanked out of tools' results before they are sealed.
+    fn secret(&self) -> Option<&str> {
+        None
+    }
 
     /// The size of the model's context, where its server can say.
     fn context_tokens(&self) -> Option<u64> {

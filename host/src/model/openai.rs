@@ -18,9 +18,8 @@ use crate::{
 const PLAIN_KEYS: [&str; 5] = ["role", "content", "name", "tool_calls", "tool_call_id"];
 
 pub(super) fn request(prompt: &Prompt<'_>) -> Object {
-    // DeepSeek refuses a call that comes back without this field, even one that never had it.
-    let needs_reasoning = prompt.model.to_lowercase().contains("deepseek");
-    let messages = prompt.messages.iter().map(|message| encode(message, needs_reasoning));
+    let model = prompt.model.to_lowercase();
+    let messages = prompt.messages.iter().map(|message| encode(message, &model));
     let mut body = Object::new().with_text("model", &prompt.model).with("messages", json::list(messages));
     if !prompt.tools.is_empty() {
         body.set("tools", json::list(&prompt.tools));
@@ -30,13 +29,15 @@ pub(super) fn request(prompt: &Prompt<'_>) -> Object {
         body.set("stream_options", r#"{"include_usage":true}"#);
     }
     body.extend(prompt.parameters());
-    if prompt.forbids_calls && !prompt.tools.is_empty() {
+    if prompt.tools.is_empty() {
+        body.retain(|key| !["tool_choice", "parallel_tool_calls"].contains(&key));
+    } else if prompt.forbids_calls {
         body.set("tool_choice", r#""none""#);
     }
     body
 }
 
-fn encode(message: &Message, needs_reasoning: bool) -> Object {
+fn encode(message: &Message, model: &str) -> Object {
     let recorded = Raw::parse(&message.json);
     let own = original(message, "openai");
     let mut sent = Object::from(own.or(recorded));
@@ -44,13 +45,23 @@ fn encode(message: &Message, needs_reasoning: bool) -> Object {
     if is_foreign {
         sent.retain(|key| PLAIN_KEYS.contains(&key));
     }
-    let calls: Vec<Object> = sent_calls(recorded)
+    let mut calls: Vec<Object> = sent_calls(recorded)
         .map(|call| {
             let mut sent = if is_foreign { Object::new() } else { Object::from(call.recorded) };
             sent.extend(Raw::parse(&json::tool_call(&call.id, &call.name, &call.arguments).to_string()));
             sent
         })
         .collect();
+    // Gemini's signature is not bound to what came before, and it refuses a first call without one.
+    if let Some(first) =
+        calls.first_mut().filter(|first| model.contains("gemini-3") && !first.get("extra_content").exists())
+    {
+        let signed = recorded.get("tool_calls").items().next().and_then(|call| call.get("extra_content").json());
+        first.set(
+            "extra_content",
+            signed.unwrap_or(r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#),
+        );
+    }
     match recorded.get("role").text().as_str() {
         "assistant" if calls.is_empty() => {
             sent.remove("tool_calls");
@@ -60,7 +71,8 @@ fn encode(message: &Message, needs_reasoning: bool) -> Object {
         }
         "assistant" => {
             sent.set("tool_calls", json::list(calls));
-            if needs_reasoning && !sent.get("reasoning_content").exists() {
+            // DeepSeek refuses a call that comes back without this field, even one that never had it.
+            if model.contains("deepseek") && !sent.get("reasoning_content").exists() {
                 sent.set("reasoning_content", "\"\"");
             }
         }
@@ -98,6 +110,14 @@ struct PartialCall {
     arguments: Pieces,
     /// Such as Gemini's signature.
     other: Object,
+}
+
+impl PartialCall {
+    /// Some servers open a call with `{}`, and some end it by sending it whole once more.
+    fn is_replaced_by(&self, arguments: &str) -> bool {
+        arguments.starts_with('{')
+            && (self.arguments.is("{}") || (Raw::parse(arguments).exists() && self.arguments.is(arguments)))
+    }
 }
 
 pub(super) struct Completion<'a> {
@@ -189,7 +209,9 @@ impl<'a> Completion<'a> {
         let has_new_name = name != call.name
             && self.names.is_offered(&call.name)
             && !self.names.is_offered(&(call.name.clone() + name));
-        let starts_again = || arguments.trim_start().starts_with('{') && Raw::parse(&call.arguments.text()).exists();
+        let is_resent = || by_id.is_some() && call.is_replaced_by(arguments);
+        let starts_again =
+            || arguments.trim_start().starts_with('{') && Raw::parse(&call.arguments.text()).exists() && !is_resent();
         (!has_new_id && !has_new_name && !starts_again()).then_some(at)
     }
 
@@ -210,6 +232,9 @@ impl<'a> Completion<'a> {
         }
         if call.name != name {
             call.name += &name;
+        }
+        if call.is_replaced_by(&arguments.string_or_json()) {
+            call.arguments = Pieces::default();
         }
         call.arguments.push(arguments);
         let is_other = |(key, value): &(String, Raw<'_>)| {

@@ -16,7 +16,7 @@ use reseal_kernel::{Finish, Limit};
 use serde::Deserialize;
 
 use super::{
-    anthropic,
+    REDACTED, SECRET_BYTES_MIN, anthropic,
     draft::{Decoder, Draft, Live, split_thinking},
     failure::Failure,
     http,
@@ -30,6 +30,7 @@ use crate::{
 };
 
 const ATTEMPTS: u32 = 4;
+const SHOW_ATTEMPTS: u32 = 2;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const WAIT_MAX: Duration = Duration::from_secs(120);
 const SHOWN_BYTES_MAX: usize = 16 << 20;
@@ -45,6 +46,36 @@ pub enum Wire {
     Anthropic,
     /// Ollama's own API.
     Ollama,
+}
+
+impl Wire {
+    /// Reads the body of a provider's answer as a reply, streamed or not.
+    pub fn read_reply(self, body: impl std::io::Read) -> Result<Reply> {
+        let (names, bytes_max) = (Names::new(&[]), Limit::ReplyBytes.ceiling());
+        let draft = self.decode(body, &names, bytes_max, &mut ()).map_err(|failure| Error::new("provider", failure))?;
+        Ok(draft.into_reply(&names, None))
+    }
+
+    fn decode(
+        self,
+        response: impl std::io::Read,
+        names: &Names,
+        bytes_max: u64,
+        observer: &mut dyn Observer,
+    ) -> Result<Draft, Failure> {
+        let mut decoder: Box<dyn Decoder> = match self {
+            Wire::OpenAi => Box::new(openai::Completion::new(names)),
+            Wire::Anthropic => Box::<anthropic::Answer>::default(),
+            Wire::Ollama => Box::<ollama::Chat>::default(),
+        };
+        let mut live = Live::new(observer);
+        // Escapes can make a value six times the size of its text.
+        http::read_values(response, bytes_max as usize * 6 + (1 << 20), &mut |value| {
+            let ended = decoder.take(value, &mut live)?;
+            if live.bytes > bytes_max { Err(Failure::Oversize(live.bytes)) } else { Ok(ended) }
+        })?;
+        decoder.end()
+    }
 }
 
 /// How to reach a model.
@@ -154,21 +185,25 @@ impl Provider {
 
     /// Servers quote a key that they refuse.
     fn redacted(&self, text: &str) -> String {
-        self.key.as_ref().map_or(text.into(), |key| text.replace(key, "[key]"))
+        self.secret().map_or(text.into(), |key| text.replace(key, REDACTED))
     }
 
     /// If this fails, the request that follows says why.
     fn abilities(&self, model: &str) -> Abilities {
         let mut known = self.abilities.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.endpoint.wire == Wire::Ollama && !known.contains_key(model) {
+        for attempt in 0..SHOW_ATTEMPTS {
+            if self.endpoint.wire != Wire::Ollama || known.contains_key(model) {
+                break;
+            }
+            std::thread::sleep(FIRST_WAIT * attempt);
             let (mut abilities, body) = (Abilities::default(), Object::new().with_text("model", model).to_string());
-            _ = http::post(&self.client, self.url("api/show"), &self.headers, body).and_then(|response| {
+            let asked = http::post(&self.client, self.url("api/show"), &self.headers, body).and_then(|response| {
                 http::read_values(response, SHOWN_BYTES_MAX, &mut |shown| {
                     abilities = Abilities::read(Raw::parse(shown));
                     Ok(true)
                 })
             });
-            known.insert(model.into(), abilities);
+            known.extend((!matches!(asked, Err(Failure::Transient(..)))).then(|| (model.into(), abilities)));
         }
         known.get(model).copied().unwrap_or_default()
     }
@@ -182,18 +217,7 @@ impl Provider {
         observer: &mut dyn Observer,
     ) -> Result<Draft, Failure> {
         let response = http::post(&self.client, url.clone(), &self.headers, body.into())?;
-        let mut decoder: Box<dyn Decoder> = match self.endpoint.wire {
-            Wire::OpenAi => Box::new(openai::Completion::new(names)),
-            Wire::Anthropic => Box::<anthropic::Answer>::default(),
-            Wire::Ollama => Box::<ollama::Chat>::default(),
-        };
-        let mut live = Live::new(observer);
-        // Escapes can make a value six times the size of its text.
-        http::read_values(response, bytes_max as usize * 6 + (1 << 20), &mut |value| {
-            let ended = decoder.take(value, &mut live)?;
-            if live.bytes > bytes_max { Err(Failure::Oversize(live.bytes)) } else { Ok(ended) }
-        })?;
-        decoder.end()
+        self.endpoint.wire.decode(response, names, bytes_max, observer)
     }
 
     fn send(
@@ -252,6 +276,10 @@ fn renamed(item: Raw<'_>, rename: impl Fn(&str) -> String) -> Object {
 }
 
 impl Model for Provider {
+    fn secret(&self) -> Option<&str> {
+        self.key.as_deref().filter(|key| key.len() >= SECRET_BYTES_MIN)
+    }
+
     fn context_tokens(&self) -> Option<u64> {
         self.endpoint.context_tokens.or_else(|| self.abilities(&self.endpoint.name).context_tokens)
     }
@@ -300,7 +328,9 @@ impl Model for Provider {
             Err(Failure::Overflow(why)) => return Err(failed("context_overflow", &why)),
             Err(failure) => return Err(failed("provider", &failure.to_string())),
         };
-        draft.part_thinking();
+        if self.endpoint.wire != Wire::Anthropic {
+            draft.part_thinking();
+        }
         if !has_tools && !request.context.tools.is_empty() && !request.wants_summary {
             draft.read_calls_from_text(&names);
         }
@@ -318,7 +348,7 @@ impl Draft {
         if let Some((thinking, answer)) = split_thinking(&text).filter(|_| !has_thinking) {
             self.original.get_or_insert_with(|| Object::new().with("openai", &self.message));
             self.message.set("content", Quoted(answer));
-            self.message.set("reasoning_content", Quoted(thinking));
+            self.message.set("reasoning_content", Quoted(&thinking));
         }
     }
 

@@ -30,9 +30,8 @@ impl Script {
             };
             let value = Raw::parse(value.map_err(|why| unfit(&why))?);
             for message in if value.is_list() { value.items().collect() } else { vec![value] } {
-                if !message.is_object() {
-                    return Err(unfit("is not an object"));
-                }
+                reseal_kernel::Reply::parse(&message.to_string())
+                    .map_err(|why| unfit(&format!("is refused: {why}")))?;
                 replies.push((line, message.to_string()));
             }
         }

@@ -3,7 +3,7 @@
 use reseal_kernel::{RESULT_MARKER, json::Fault};
 
 use super::{
-    draft::{original, sent_calls},
+    draft::{THINK_CLOSE, THINK_OPEN, original, sent_calls},
     names::Names,
 };
 use crate::{
@@ -67,17 +67,29 @@ pub(super) struct Reading {
     pub(super) calls: Vec<Object>,
     /// Whether it tried to call a tool, in JSON that cannot be read.
     pub(super) malformed: bool,
+    is_thinking: bool,
+}
+
+impl Reading {
+    /// A call that was only drafted in thinking must not run, wherever the tags stand.
+    fn follow_thinking(&mut self, prose: &str) {
+        let (opened, closed) = (prose.rfind(THINK_OPEN), prose.rfind(THINK_CLOSE));
+        if closed.is_some() && !self.is_thinking && opened.is_none() {
+            self.calls.clear();
+        }
+        self.is_thinking = if opened.or(closed).is_some() { opened > closed } else { self.is_thinking };
+    }
 }
 
 /// Inside tags any name is an attempt at a call. Amid prose, only an offered one is.
 fn call_in(object: Raw<'_>, is_tagged: bool, names: &Names) -> Option<Object> {
     let object = Some(object.get("function")).filter(|inner| inner.is_object()).unwrap_or(object);
     let name = object.get("name").string().or(object.get("tool").string())?;
-    let arguments = object.get("arguments").or(object.get("args"));
+    let arguments = object.get("arguments").or(object.get("args")).or(object.get("input"));
     // An object with a description is a tool being talked about, not called.
     let arguments = if object.get("description").exists() { arguments } else { arguments.or(object.get("parameters")) };
     let only_names = object.members().all(|(key, _)| ["name", "tool", "arguments", "args"].contains(&key.as_str()));
-    let is_call = is_tagged || (names.is_offered(&name) && (arguments.exists() || only_names));
+    let is_call = (is_tagged || names.is_offered(&name)) && (arguments.exists() || only_names);
     is_call.then(|| json::tool_call("", &name, &arguments.string_or_json()))
 }
 
@@ -96,9 +108,13 @@ pub(super) fn read(text: &str, names: &Names) -> Reading {
         if !reading.calls.is_empty() && before.contains(RESULT_MARKER) {
             break;
         }
+        reading.follow_thinking(before);
         let tagged = before.trim_end().trim_end_matches("```json").trim_end().strip_suffix(CALL_OPEN);
         let length = match Span::leading(from) {
-            Ok(span) if let Some(call) = call_in(span.into(), tagged.is_some(), names) => {
+            Ok(span)
+                if !reading.is_thinking
+                    && let Some(call) = call_in(span.into(), tagged.is_some(), names) =>
+            {
                 reading.calls.push(call);
                 reading.prose += tagged.unwrap_or(before);
                 rest = &from[span.text().len()..];
@@ -116,6 +132,7 @@ pub(super) fn read(text: &str, names: &Names) -> Reading {
         reading.prose += &rest[..at + length];
         rest = &rest[at + length..];
     }
+    reading.follow_thinking(rest);
     reading.prose += if reading.calls.is_empty() { rest } else { rest.split(RESULT_MARKER).next().unwrap_or_default() };
     let opens_call = |line: &str| line.trim_start().starts_with(CALL_OPEN) || line.contains(&format!("{CALL_OPEN}{{"));
     reading.malformed |= reading.prose.lines().any(opens_call);

@@ -50,6 +50,8 @@ pub struct Notes {
     pub guest_file: Option<PathBuf>,
     /// The run whose child it is.
     pub parent: Option<String>,
+    /// Whether it comes from a bundle that claimed that blocks were erased.
+    pub claims_erasure: bool,
     /// When it last moved, in seconds since 1970.
     pub updated: u64,
 }

@@ -54,9 +54,10 @@ impl SqliteStore {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder.join("claims"));
+        let made = made.or_else(|cause| if Self::exists(folder) { Ok(()) } else { Err(cause) });
         let folder =
             made.and_then(|()| folder.canonicalize()).map_err(|cause| Error::io("make a store in", folder, cause))?;
-        let mut connection = Connection::open(folder.join(FILE))?;
+        let mut connection = connect(&folder)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         let version =
             |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
@@ -95,6 +96,17 @@ impl SqliteStore {
     fn lock(&self) -> MutexGuard<'_, Connection> {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// WAL mode needs to write even to read, unless SQLite is told that the file cannot change.
+fn connect(folder: &Path) -> Result<Connection> {
+    let file = folder.join(FILE);
+    let is_frozen = rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_err()
+        && !folder.join(format!("{FILE}-wal")).exists();
+    Ok(match reqwest::Url::from_file_path(&file) {
+        Ok(url) if is_frozen => Connection::open(format!("{url}?immutable=1&mode=ro"))?,
+        _ => Connection::open(file)?,
+    })
 }
 
 /// SQLite does not wait on a busy file when it changes the journal mode.

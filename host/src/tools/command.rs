@@ -55,6 +55,11 @@ impl Launcher {
         self
     }
 
+    pub(crate) fn within(mut self, folder: &str) -> Self {
+        self.folder.push(folder);
+        self
+    }
+
     /// A program and its arguments. A relative path with a slash starts from the folder.
     pub fn program(&self, words: Vec<String>, timeout: Duration) -> Program {
         Program { launcher: self.clone(), words, timeout }
@@ -158,7 +163,8 @@ impl Program {
             }
         }
         match status.map(|status| (status, status.code())) {
-            _ if printed > bytes_max => Err(Outcome::Oversize(printed)),
+            Some((_, Some(_))) if printed > bytes_max => Err(Outcome::Oversize(printed)),
+            None if printed.saturating_sub(bytes_max) > DRAINED_BYTES_MAX => Err(Outcome::Oversize(printed)),
             Some((_, Some(code))) => Ok(Exit { code, stdout, stderr }),
             Some((status, None)) => Err(Outcome::Lost(format!("{name} was ended by {status}"))),
             None => Err(Outcome::Lost(format!("{name} timed out after {:?} (timeout_seconds)", self.timeout))),

@@ -138,6 +138,9 @@ impl Folders {
         if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             return refusal("it is not a plain file inside the allowed folders");
         }
+        if existing.as_ref().is_some_and(|metadata| metadata.permissions().readonly()) {
+            return refusal("it is read-only");
+        }
         way.parent()
             .filter(|parent| !parent.as_os_str().is_empty())
             .map_or(Ok(()), |parent| dir.create_dir_all(parent))?;

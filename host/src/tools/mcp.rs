@@ -9,7 +9,7 @@ use std::{
 };
 
 use reqwest::header::{HeaderName, HeaderValue};
-use reseal_kernel::{Call, Effect, Tool};
+use reseal_kernel::{Call, Effect, Tool, json::Json};
 use rmcp::{
     RoleClient, ServiceError,
     model::{CallToolRequestParams, CallToolResponse, ProtocolVersion},
@@ -23,7 +23,10 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::{Launcher, Outcome, Runner, groups::Group};
-use crate::{Error, Result, model::http};
+use crate::{
+    Error, Result,
+    model::{REDACTED, SECRET_BYTES_MIN, http},
+};
 
 /// Enough for a server that is downloaded as it starts, and for the probe of an older one.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -67,17 +70,25 @@ fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, Stri
 
 fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<RoleClient, E, A>,
+    lifecycle: ClientLifecycleMode,
 ) -> Result<RunningService<RoleClient, ()>, String> {
-    let lifecycle =
-        ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
     within(START_TIMEOUT, ().serve_with_lifecycle(transport, lifecycle))?.map_err(|cause| cause.to_string())
 }
 
 impl Connection {
+    /// Some older servers die of the probe for the stateless revision, so they get a second start without it.
     fn open(address: &McpAddress) -> Result<Self, String> {
+        let probing =
+            ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
+        Self::start(address, probing).or_else(|_| Self::start(address, ClientLifecycleMode::Initialize))
+    }
+
+    fn start(address: &McpAddress, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
         let _inside = runtime()?.enter();
         match address {
-            McpAddress::Command(launcher, words, variables) => Self::spawn(launcher.command(words).envs(variables)),
+            McpAddress::Command(launcher, words, variables) => {
+                Self::spawn(launcher.command(words).envs(variables), lifecycle)
+            }
             McpAddress::Url(url, headers) => {
                 let parsed = http::parse_url(url).map_err(|error| error.to_string())?;
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
@@ -88,16 +99,17 @@ impl Connection {
                         .extend([header.ok_or_else(|| format!("its header {name:?} cannot be sent"))?]);
                 }
                 let client = http::async_client(&parsed).map_err(|error| error.to_string())?;
-                let service = handshake(StreamableHttpClientTransport::with_client(client, config));
+                // The default sends a call again after a 404, which a gateway can give once the call has run.
+                config.reinit_on_expired_session = false;
                 Ok(Self {
-                    service: service.map_err(|why| why.replace(parsed.as_str(), &http::public_url(&parsed)))?,
+                    service: handshake(StreamableHttpClientTransport::with_client(client, config), lifecycle)?,
                     process: None,
                 })
             }
         }
     }
 
-    fn spawn(command: &mut std::process::Command) -> Result<Self, String> {
+    fn spawn(command: &mut std::process::Command, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
         let mut group = Group::spawn(command)
             .map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
         let (Some(stdout), Some(stdin), Some(stderr)) =
@@ -109,7 +121,7 @@ impl Connection {
         thread::spawn(move || sender.send(end_of_log(stderr)));
         let pipes = tokio::process::ChildStdout::from_std(stdout)
             .and_then(|stdout| Ok((stdout, tokio::process::ChildStdin::from_std(stdin)?)));
-        match pipes.map_err(|cause| cause.to_string()).and_then(handshake) {
+        match pipes.map_err(|cause| cause.to_string()).and_then(|pipes| handshake(pipes, lifecycle)) {
             Ok(service) => Ok(Self { service, process: Some(group) }),
             Err(why) => Err(format!("{why} {}", last_words.recv_timeout(STOP_PATIENCE).unwrap_or_default().trim())),
         }
@@ -148,11 +160,34 @@ impl McpServer {
         Arc::new(Self { name: name.into(), address, timeout, connection: Mutex::new(None) })
     }
 
+    /// Errors quote the URL, and servers quote a token that they refuse.
+    fn redacted(&self, why: &str) -> String {
+        let (mut why, mut secrets) = (why.to_owned(), Vec::new());
+        match &self.address {
+            McpAddress::Command(_, _, variables) => secrets.extend(variables.values().cloned()),
+            McpAddress::Url(url, headers) => {
+                secrets.extend(headers.values().flat_map(|value| value.split(' ').next_back().map(String::from)));
+                if let Ok(url) = http::parse_url(url) {
+                    why = why.replace(url.as_str(), &url.origin().ascii_serialization());
+                    secrets.extend(
+                        url.query_pairs()
+                            .map(|(_, value)| value.into())
+                            .chain(url.path().split('/').chain(url.password()).map(String::from)),
+                    );
+                }
+            }
+        }
+        secrets
+            .iter()
+            .filter(|secret| secret.len() >= SECRET_BYTES_MIN)
+            .fold(why, |why, secret| why.replace(secret, REDACTED))
+    }
+
     fn connection(&self) -> Result<Arc<Connection>, String> {
         let mut held = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         match &*held {
             Some(connection) if !connection.service.is_transport_closed() => Ok(connection.clone()),
-            _ => Ok(held.insert(Arc::new(Connection::open(&self.address)?)).clone()),
+            _ => Ok(held.insert(Arc::new(Connection::open(&self.address).map_err(|why| self.redacted(&why))?)).clone()),
         }
     }
 
@@ -164,7 +199,11 @@ impl McpServer {
         let listed = listed.map_err(|why| {
             Error::new(
                 "binding",
-                format!("MCP server {:?} did not list its tools: {}; check its command or url", self.name, why.trim()),
+                format!(
+                    "MCP server {:?} did not list its tools: {}; check its command or url",
+                    self.name,
+                    self.redacted(why.trim())
+                ),
             )
         })?;
         let describe = |tool: rmcp::model::Tool| {
@@ -183,9 +222,14 @@ impl McpServer {
     }
 
     fn call(&self, tool: &str, call: &Call) -> Outcome {
-        let Ok(arguments) = serde_json::from_str(&call.arguments) else {
+        let Ok(arguments) = serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments) else {
             return Err("the arguments must be a JSON object".into()).into();
         };
+        // The client holds numbers in 64 bits, and what is sent must be what was approved.
+        let value_of = |text: &str| Json::parse(text, u64::MAX).map(|value| format!("{value:#}"));
+        if value_of(&Value::Object(arguments.clone()).to_string()) != value_of(&call.arguments) {
+            return Err("a number has more digits than can be sent exactly, so nothing ran; round it".into()).into();
+        }
         let connection = match self.connection() {
             Ok(connection) => connection,
             Err(why) => {
@@ -203,14 +247,14 @@ impl McpServer {
                 return Err("the server asked for input, which Reseal does not give".into()).into();
             }
             Ok(Err(ServiceError::McpError(error))) => {
-                return Err(format!("MCP error {}: {}", error.code.0, error.message)).into();
+                return Err(format!("MCP error {}: {}", error.code.0, self.redacted(&error.message))).into();
             }
             Ok(Ok(_)) => "it gave no result".into(),
             Ok(Err(cause)) => cause.to_string(),
             Err(why) => why,
         };
         self.connection.lock().unwrap_or_else(PoisonError::into_inner).take_if(|held| Arc::ptr_eq(held, &connection));
-        Outcome::Lost(format!("the connection to MCP server {:?} broke: {why}", self.name))
+        Outcome::Lost(format!("the connection to MCP server {:?} broke: {}", self.name, self.redacted(&why)))
     }
 }
 
@@ -221,7 +265,13 @@ fn outcome_of(result: &Value) -> Outcome {
         None => format!("[{} content is not shown]", part["type"].as_str().unwrap_or("binary")),
     };
     let mut parts: Vec<String> = result["content"].as_array().into_iter().flatten().map(text).collect();
-    parts.extend(result.get("structuredContent").filter(|_| parts.is_empty()).map(Value::to_string));
+    // Most servers repeat it as text, and the Python SDK wraps a plain value as `result`.
+    let is_repeated = |data: &Value| {
+        let is_wrapper = data.as_object().is_some_and(|members| members.keys().eq(["result"]));
+        parts.iter().any(|part| is_wrapper || part.parse::<Value>().is_ok_and(|said| said == *data))
+    };
+    let structured = result.get("structuredContent").filter(|data| !is_repeated(data));
+    parts.extend(structured.map(Value::to_string));
     let content = parts.join("\n").into_bytes();
     if result["isError"] == true { Outcome::Failed(content) } else { Outcome::Done(content) }
 }

@@ -32,6 +32,18 @@ pub enum Outcome {
     Lost(String),
 }
 
+impl Outcome {
+    pub(crate) fn without(mut self, secret: Option<&str>) -> Self {
+        if let (Self::Done(content) | Self::Failed(content), Some(secret)) = (&mut self, secret) {
+            let blanked = |chunk: std::str::Utf8Chunk<'_>| {
+                [chunk.valid().replace(secret, crate::model::REDACTED).as_bytes(), chunk.invalid()].concat()
+            };
+            *content = content.utf8_chunks().map(blanked).collect::<Vec<_>>().concat();
+        }
+        self
+    }
+}
+
 impl From<Result<String, String>> for Outcome {
     fn from(result: Result<String, String>) -> Self {
         result.map_or_else(|why| Self::Failed(why.into()), |content| Self::Done(content.into()))

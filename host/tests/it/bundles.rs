@@ -167,6 +167,8 @@ fn a_changed_prompt_cannot_pass_on_the_old_answers() {
         shop.run("replay r.car --agent agent.toml --json").exits(5).says("Sell the shop.").json()["field"],
         "definition.prompt"
     );
+    shop.ok("fork r.car amended --agent agent.toml");
+    shop.run("replay amended --agent agent.toml").exits(5);
 }
 
 #[test]
@@ -221,4 +223,24 @@ fn other_car_files_are_refused() {
     for (file, why) in [("car/carv1-basic.car", "a head and a manifest"), ("car/carv2-basic.car", "CARv2")] {
         Shop::empty().run(&format!("verify {:?}", data(file))).exits(5).says(why);
     }
+}
+
+#[test]
+fn a_forgery_cannot_hide_behind_dropped_history() {
+    let shop = Shop::paid();
+    forge(&shop, 0, |head, _| head.parent = Some(Cid::of(reseal::kernel::Codec::DagCbor, b"nothing")));
+    shop.run("verify forged.car").exits(5);
+
+    let mut parts = Parts::read(&shop, "r.car");
+    let links = parts.blocks.last().unwrap().links().unwrap();
+    let is_step = |block: &Block| block.decode::<Checkpoint>().is_ok_and(|checkpoint| checkpoint.step < 6);
+    let unlinked = ["Pay", "paid", "Memory changed", "{\"role"].map(str::as_bytes);
+    parts.blocks.retain(|block| {
+        !is_step(block)
+            && (links.iter().any(|link| link.cid == block.cid())
+                || !unlinked.iter().any(|start| block.bytes().starts_with(start)))
+    });
+    parts.change_manifest(|manifest| manifest.first = 6);
+    parts.write(&shop, "head.car");
+    shop.run("verify head.car").exits(5).says("inside the model's window");
 }

@@ -201,3 +201,23 @@ fn a_drive_caller_moves_children_by_their_names() {
     assert_eq!(driver.send(json!({"op": "input", "run": child, "text": "More."}))["error"]["kind"], "out_of_turn");
     assert_eq!(driver.ok(json!({"op": "status", "run": "r"}))["state"], "model");
 }
+
+#[test]
+fn an_answer_that_its_parent_has_not_taken_cannot_be_erased() {
+    let shop = coordinator("task");
+    shop.run("run agent.toml Go --name r").exits(3);
+    shop.run("approve r 2.2/2.0").exits(3);
+    shop.run("erase r --matching Paid. --yes").exits(1).says("its parent's");
+}
+
+#[test]
+fn a_result_beside_a_spawn_can_be_replaced() {
+    let shop = coordinator("auto");
+    shop.script(&[
+        calls(&[("spawn", json!({"task": "a"})), ("look", json!({})), ("wait", json!({}))]),
+        answer("Done."),
+    ]);
+    shop.ok("run agent.toml Go --name r");
+    assert_eq!(shop.ok("fork r f --result 2.1=other")["state"], "model");
+    assert!(shop.results("f")[1] == "other" && shop.results("f")[2].contains("Paid.") && shop.payments() == 1);
+}

@@ -95,6 +95,7 @@ fn an_overflow_error_leads_to_a_summary_of_less_and_less() {
     assert!(
         sent[2].body.len() < sent[1].body.len()
             && sent[3].body.len() <= sent[2].body.len()
+            && sent[4].tools().is_empty()
             && sent[5].last().contains("So far.")
     );
     shop.run("send r More").exits(1).says("Too long.").says("no summary can make it fit");
@@ -150,4 +151,17 @@ fn ten_thousand_steps_stay_under_the_limit_and_replay() {
     let status = run.drive(&bindings, &mut ()).unwrap();
     assert!(status.step > 10_000 && status.text.is_some() && summaries.load(Ordering::Relaxed) > 100);
     assert_eq!(shop.ok("replay r")["root"], status.root.to_string());
+}
+
+#[test]
+fn neither_memory_nor_an_input_can_fill_the_context_for_good() {
+    let patch = completion(call("memory_patch", json!({"intents": {"a": "x".repeat(7000)}})));
+    let overflow = response(400, json!({"error": "the prompt is longer than the context length currently available"}));
+    let server =
+        Server::new(vec![overflow, completion(answer("A long text came.")), patch, completion(answer("Done."))]);
+    let shop = shop(&server, "");
+    shop.run(&format!("run agent.toml {} --name r", "x".repeat(50_000))).exits(1).says("cancel the episode");
+    shop.ok("cancel r");
+    assert_eq!(shop.ok("send r Hi")["text"], "Done.");
+    assert!(server.requests()[1].body.len() < 24_000 && shop.results("r")[0].contains("memory_bytes allows 6000"));
 }

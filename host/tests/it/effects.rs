@@ -41,7 +41,7 @@ fn staged(held: &str) -> (Shop, Child) {
 fn stopped(held: &str, signal: Signal) -> Shop {
     let (shop, child) = staged(held);
     kill_process(Pid::from_child(&child), signal).unwrap();
-    Output::of(child).exits(if signal == Signal::KILL { -1 } else { 130 });
+    Output::of(child).exits(if signal == Signal::KILL { -1 } else { 128 + signal.as_raw() });
     if signal != Signal::KILL {
         wait_until("the tool is gone", || is_gone(&shop));
     }
@@ -74,7 +74,7 @@ fn killed_before_or_after_a_write_the_run_ends_at_the_same_root() {
 
 #[test]
 fn stopped_inside_a_write_the_run_waits_for_a_person() {
-    for signal in [Signal::KILL, Signal::INT] {
+    for signal in [Signal::KILL, Signal::INT, Signal::TERM] {
         let shop = stopped("inside", signal);
         assert_eq!(shop.run("resume r --json").exits(3).json()["calls"][0]["state"], "unknown");
         shop.run("cancel r").exits(1).says("resolve it first");
@@ -163,4 +163,18 @@ fn reads_run_side_by_side_and_are_sealed_in_call_order() {
     shop.ok("run agent.toml Go --name r");
     let log = shop.ok("log r");
     assert_eq!((&log[3]["text"], &log[4]["text"]), (&json!("one"), &json!("two")));
+}
+
+#[test]
+fn a_write_that_prints_too_much_and_then_times_out_is_unknown() {
+    let shop = running("timeout_seconds = 1\n[limits]\nresult_bytes = 5", "echo connecting; sleep 600");
+    assert_eq!(shop.run("run agent.toml Go --json").exits(3).json()["state"], "unknown");
+}
+
+#[test]
+fn a_refused_grant_leaves_no_write_released() {
+    let shop = running("[limits]\nexternal_calls_per_episode = 0", "true");
+    let halted = shop.run("run agent.toml '- Go' --name r --json").exits(4).json();
+    shop.run("resume r --grant external_calls_per_episode=1 --grant tokens_per_episode=5").exits(1).says("is off");
+    assert_eq!(shop.ok("status r"), halted);
 }

@@ -39,7 +39,15 @@ fn erased_text_is_in_no_file_and_the_run_verifies_and_goes_on() {
     assert_eq!(verdict["erased"].as_array().unwrap().len(), 6);
     assert!(verdict["unchecked"].as_array().unwrap().contains(&json!(2)), "{verdict}");
     assert_eq!(shop.ok("send r Hi")["text"], "Hello.");
-    for command in ["show r --context", "log r", "log r --memory /tactics", "export r --format atif -o -"] {
+    shop.run("fork r@5 f").exits(1).says("use a later step");
+    for command in [
+        "show r@5 --memory",
+        "diff r@5 r",
+        "show r --context",
+        "log r",
+        "log r --memory /tactics",
+        "export r --format atif -o -",
+    ] {
         shop.run(command).exits(0).says("[erased]");
     }
 }
@@ -69,10 +77,16 @@ fn a_claim_of_erasure_is_never_trusted_unasked_and_hides_nothing() {
 
     stranger.run("verify claim.car").exits(5).says("--allow-erased");
     assert_eq!(stranger.ok("verify claim.car --allow-erased")["erased"], json!([result]));
+    stranger.run("replay claim.car").exits(5);
     stranger.ok("import claim.car");
     stranger.run("verify claim").exits(5);
     shop.ok("import claim.car");
     assert_eq!((&shop.ok("verify r")["erased"], &*shop.results("r")[1]), (&json!([]), "paid"));
+
+    shop.ok("erase r --matching paid --yes");
+    shop.run("verify claim").exits(5);
+    shop.ok("import r.car");
+    assert_eq!(shop.results("r-2")[1], "[erased]");
 }
 
 #[test]

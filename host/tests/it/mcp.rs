@@ -103,3 +103,17 @@ fn a_server_that_does_not_start_is_reported_in_its_own_words() {
     let shop = Shop::new("[mcp.broken]\ncommand = ['sh', '-c', 'echo no such module >&2']", &[]);
     shop.run("run agent.toml Go").exits(1).says("MCP server \"broken\"").says("no such module");
 }
+
+#[test]
+fn a_servers_token_reaches_no_error() {
+    let server = crate::server::Server::new(vec![crate::server::response(401, "bad token tok-12345678")]);
+    let shop = Shop::new(&format!("[mcp.s]\nurl = '{}/mcp?key=${{TOKEN}}'", server.url), &[]);
+    assert!(
+        !shop
+            .run_with("manifest agent.toml", &[("TOKEN", "tok-12345678")])
+            .exits(1)
+            .says("401")
+            .stderr
+            .contains("tok-1")
+    );
+}

@@ -129,3 +129,29 @@ fn ollama_is_asked_once_what_its_model_can_do() {
         assert_eq!(sent["messages"][0]["content"].as_str().unwrap().contains("<tool_call>"), !has_tools);
     }
 }
+
+#[test]
+fn anthropic_is_not_sent_back_what_it_refuses() {
+    let reply = |content| response(200, json!({"content": content, "stop_reason": "end_turn"}));
+    let thinking = json!({"type": "thinking", "thinking": "Hm.", "signature": "c2ln"});
+    let look = json!({"type": "tool_use", "id": "t", "name": "look", "input": {"says": "[erased]"}});
+    let text = "Find </think>\nand stop.";
+    let server = Server::new(vec![
+        reply(json!([thinking])),
+        reply(json!([thinking, {"type": "text", "text": "\n\n"}, look])),
+        final_answer("anthropic", text),
+    ]);
+    assert_eq!(shop(&server, "anthropic", "").ok("run agent.toml Hi")["text"], text);
+    let messages = server.requests()[2].json()["messages"].clone();
+    assert_eq!((messages.as_array().unwrap().len(), &messages[1]["content"]), (3, &json!([thinking, look])));
+}
+
+#[test]
+fn a_key_that_a_tool_finds_is_not_sealed() {
+    let server = Server::new(vec![completion(call("read_file", json!({"path": ".env"}))), completion(answer("Read."))]);
+    let shop = shop(&server, "openai", "api_key_env = 'SHOP_KEY'");
+    shop.write("agent.toml", format!("builtins = ['read_file']\n{}", shop.read("agent.toml")));
+    shop.write(".env", "KEY=sk-very-secret");
+    shop.run_with("run agent.toml Hi --name r", &[("SHOP_KEY", "sk-very-secret")]).exits(0);
+    assert_eq!(shop.results("r"), ["KEY=[key]"]);
+}

@@ -41,7 +41,7 @@ impl Received {
 }
 
 pub(crate) struct Server {
-    url: String,
+    pub(crate) url: String,
     received: Arc<Mutex<Vec<Received>>>,
 }
 

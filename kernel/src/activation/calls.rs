@@ -8,6 +8,11 @@ use crate::{
     Stage, Turn, block::Salt, builtin, cache::ReadReply, definition::Definition, limits::add, wording,
 };
 
+/// A small call can cost as much as the memory, the tools or the tasks that it goes through, so
+/// those sizes are summed over a step. The default limits stay below this.
+const LOCAL_WORK_MAX: u64 = 16 << 20;
+const WORK_PER_ITEM: u64 = 32;
+
 impl OpenCall {
     pub(crate) fn effect(&self, definition: &Definition) -> Effect {
         self.tool.map_or(Effect::Read, |tool| definition.tools[tool as usize].effect)
@@ -169,6 +174,7 @@ impl Activation<'_> {
 
     pub(super) fn run_local_calls(&mut self) -> Result<(), Error> {
         let definition = self.definition.clone();
+        let mut work = 0;
         let is_due = |call: &OpenCall| call.place(&definition) == Place::Local && call.stage != Stage::Waiting;
         for call in self.open_calls().into_iter().filter(is_due) {
             let count = add(self.next.spent.local, 1);
@@ -186,7 +192,21 @@ impl Activation<'_> {
             }
             let reply = self.turn()?.reply;
             let read = self.cache.reply(reply, self.blocks)?;
-            let (code, body) = self.run_local(call, &read)?;
+            let (code, body) = match work <= LOCAL_WORK_MAX {
+                true => self.run_local(call, &read)?,
+                false => (Code::OverLimit, wording::TOO_MUCH_LOCAL_WORK.into()),
+            };
+            work = add(
+                work,
+                match call.tool.map(|tool| &definition.tools[tool as usize]) {
+                    Some(tool) if tool.is_builtin(builtin::SEARCH) => WORK_PER_ITEM * definition.tools.len() as u64,
+                    Some(tool) if tool.is_builtin(builtin::TASKS) => {
+                        WORK_PER_ITEM * self.tasks.as_ref().map_or(0, Vec::len) as u64
+                    }
+                    Some(_) => 0,
+                    None => self.memory.memory.size(),
+                },
+            );
             let is_registered = call.tool.is_some_and(|tool| definition.tools[tool as usize].place == Place::Local);
             let oversize = is_registered && body.len() as u64 > definition.limits.allowed(Limit::ResultBytes);
             match oversize {

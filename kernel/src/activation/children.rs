@@ -113,7 +113,12 @@ impl Activation<'_> {
     fn take_child(&mut self, id: CallId, is_unknown: bool) -> Result<Child, Error> {
         self.start_activation();
         let at = self.next.children.iter().position(|child| child.id == id && child.unknown == is_unknown);
-        let not_live = || Error::OutOfTurn(format!("child {id} is not running; the run's status lists its children"));
+        let why = if is_unknown {
+            "is running, so there is nothing to resolve; cancel its own run to give it up"
+        } else {
+            "is not running; the run's status lists its children"
+        };
+        let not_live = || Error::OutOfTurn(format!("child {id} {why}"));
         Ok(self.next.children.remove(at.ok_or_else(not_live)?))
     }
 

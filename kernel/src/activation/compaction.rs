@@ -2,7 +2,7 @@
 
 use super::{Activation, tasks::Task};
 use crate::{
-    Code, Error, Event, Fill, Outcome, Part, Payload, Phase,
+    Code, Error, Event, Fill, Finish, Outcome, Part, Payload, Phase,
     cache::ReadReply,
     context::{BYTES_PER_TOKEN, FRAME_BYTES, Room},
     limits::add,
@@ -51,6 +51,8 @@ impl Activation<'_> {
                             (add(usage.input, usage.output), added.saturating_sub(message.content_bytes()));
                     }
                 }
+                // An input that was too long to answer can then be summarised away.
+                Event::Cancel => fill.replied = true,
                 _ => {}
             }
             fill.bytes = add(fill.bytes, added);
@@ -75,7 +77,7 @@ impl Activation<'_> {
         let why = match &mut self.next.fill {
             None => "compaction is off; fork the run with an agent that sets context_tokens",
             Some(fill) if !fill.replied || fill.overflows >= OVERFLOWS_MAX => {
-                "no summary can make it fit; shorten the input, the prompt or the tools"
+                "no summary can make it fit; cancel the episode and send less, or shorten the prompt or the tools"
             }
             Some(fill) => {
                 (fill.overflows, self.next.phase) = (fill.overflows + 1, Phase::Summary);
@@ -86,9 +88,10 @@ impl Activation<'_> {
     }
 
     /// Takes a reply as the summary that was asked for. Its calls never run.
-    pub(super) fn take_summary(&mut self, read: &ReadReply) -> Result<(), Error> {
+    pub(super) fn take_summary(&mut self, read: &ReadReply, finish: Finish) -> Result<(), Error> {
         let summary = read.reply.text.trim_ascii();
-        if summary.is_empty() {
+        // One that is cut off a second time is better than none.
+        if summary.is_empty() || (finish == Finish::Length && !self.previous.asks_again_for_summary()) {
             self.note(None, Code::EmptySummary, None);
             return Ok(());
         }
@@ -98,7 +101,7 @@ impl Activation<'_> {
             task.title.content_bytes() + task.note.map_or(0, |note| note.content_bytes()) + FRAME_BYTES / 2
         };
         let carried =
-            [summary.len() as u64, input.map_or(0, |input| input.content_bytes())].map(|bytes| bytes.min(room.carried));
+            [room.summary.min(summary.len() as u64), room.input.min(input.map_or(0, |input| input.content_bytes()))];
         let opening = self
             .tasks()?
             .iter()

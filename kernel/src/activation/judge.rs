@@ -46,7 +46,7 @@ impl Activation<'_> {
         }
         self.count_reply(usage)?;
         if self.next.phase == Phase::Summary {
-            return self.take_summary(&read);
+            return self.take_summary(&read, finish);
         }
         let most = self.definition.limits.allowed(Limit::CallsPerReply);
         if calls.len() as u64 > most {

@@ -21,18 +21,19 @@ pub(crate) struct Room {
     pub(crate) context: u64,
     /// For one result.
     pub(crate) result: u64,
-    /// For a summary, and for the input that is carried over with it.
-    pub(crate) carried: u64,
+    pub(crate) summary: u64,
+    /// For the input that is carried over with a summary.
+    pub(crate) input: u64,
+    /// For memory, which no summary can shorten.
+    pub(crate) memory: u64,
 }
 
 impl Room {
     pub(crate) fn of(definition: &Definition) -> Self {
         let context = definition.context_tokens.map_or(u64::MAX, |tokens| tokens.saturating_mul(BYTES_PER_TOKEN));
-        Self {
-            context,
-            result: definition.limits.allowed(Limit::ResultBytesShown).min(context / 4),
-            carried: context / 6,
-        }
+        let [result, memory] = [Limit::ResultBytesShown, Limit::MemoryBytes]
+            .map(|limit| definition.limits.allowed(limit).min(context / 4));
+        Self { context, result, summary: context / 6, input: context / 3, memory }
     }
 }
 
@@ -138,6 +139,10 @@ impl Checkpoint {
         self.changes_prefix() || self.phase == Phase::Summary || (self.event == Event::Cancel && self.fill.is_some())
     }
 
+    pub(crate) fn asks_again_for_summary(&self) -> bool {
+        self.emitted.iter().any(|note| note.code == crate::Code::EmptySummary)
+    }
+
     fn changes_prefix(&self) -> bool {
         self.starts_anew() || self.emitted.iter().any(|note| note.code == crate::Code::ToolsFound)
     }
@@ -159,7 +164,8 @@ impl Plan {
         let since = since.filter(|_| head.phase != Phase::Summary);
         let mut plan = Self::from_step(head.window, (root, &head), since, &definition, blocks)?;
         if head.phase == Phase::Summary {
-            plan.ask_for_summary(Room::of(&definition).context, head.fill.map_or(0, |fill| fill.overflows));
+            let overflows = head.fill.map_or(0, |fill| fill.overflows);
+            plan.ask_for_summary(Room::of(&definition).context, overflows, head.asks_again_for_summary());
         }
         Ok(plan)
     }

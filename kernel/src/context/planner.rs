@@ -162,8 +162,9 @@ impl<'a> Planner<'a> {
 
     /// What a new window starts with. It holds a model's words, so it is no system message.
     fn resume_note(&self, summary: &Note, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<Vec<Part>, Error> {
-        let carried = |heading: &str, text: Option<Payload>| -> Vec<Part> {
-            let parts = text.map(|text| Part::whole(text).clipped(Room::of(self.definition).carried));
+        let room = Room::of(self.definition);
+        let carried = |heading: &str, text: Option<Payload>, bytes: u64| -> Vec<Part> {
+            let parts = text.map(|text| Part::whole(text).clipped(bytes));
             parts.into_iter().flat_map(|parts| [heading.into()].into_iter().chain(parts)).collect()
         };
         let mut tasks = Vec::new();
@@ -173,12 +174,12 @@ impl<'a> Planner<'a> {
         }
         let children = (!checkpoint.children.is_empty()).then(|| Part::Literal(wording::running(&checkpoint.children)));
         let sections = [
-            carried(wording::SUMMARY_SHOWN, summary.body),
+            carried(wording::SUMMARY_SHOWN, summary.body, room.summary),
             self.memory(checkpoint, blocks)?,
             tasks,
             Vec::from_iter(children),
             Vec::from_iter(self.offer.shows_builtin(builtin::RECALL).then(|| wording::RECALL_MENTION.into())),
-            carried(wording::INPUT_SHOWN, checkpoint.fill.and_then(|fill| fill.input)),
+            carried(wording::INPUT_SHOWN, checkpoint.fill.and_then(|fill| fill.input), room.input),
         ];
         let sections = sections.into_iter().filter(|section| !section.is_empty());
         Ok(sections.flat_map(|section| ["\n\n".into()].into_iter().chain(section)).skip(1).collect())

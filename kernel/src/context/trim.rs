@@ -23,9 +23,16 @@ impl Entry {
 }
 
 impl Plan {
-    /// Each overflow that the provider has reported halves the room.
-    pub(super) fn ask_for_summary(&mut self, context_bytes: u64, overflows: u32) {
-        let request = Entry::User(vec![wording::SUMMARY_WANTED.into()]);
+    /// Each overflow that the provider has reported halves the room. Asked `again`, the model has no tools to call instead.
+    pub(super) fn ask_for_summary(&mut self, context_bytes: u64, overflows: u32, again: bool) {
+        let request = Entry::User(
+            [wording::SUMMARY_WANTED]
+                .into_iter()
+                .chain(again.then_some(wording::SUMMARY_AGAIN))
+                .map(Part::from)
+                .collect(),
+        );
+        self.tools.retain(|_| !again);
         let first = self.entries.iter().take_while(|entry| matches!(entry, Entry::System(_))).count();
         let size = |entries: &[Entry], clip: u64| entries.iter().map(|entry| entry.size(clip)).fold(0, add);
         let fixed =
@@ -34,7 +41,7 @@ impl Plan {
         // An eighth is left for the summary itself.
         let room =
             whole.min((context_bytes - context_bytes / 8).saturating_sub(fixed)).checked_shr(overflows).unwrap_or(0);
-        if whole > room {
+        if whole > room || again {
             let mut clip = room.max(CLIPPED_BYTES_MIN);
             while clip / 2 >= CLIPPED_BYTES_MIN && size(&self.entries[first..], clip) > room {
                 clip /= 2;

@@ -77,7 +77,7 @@ impl App {
         Ok(run)
     }
 
-    fn guest_file(&self) -> Option<&Path> {
+    pub(crate) fn guest_file(&self) -> Option<&Path> {
         self.guest.as_deref().filter(|guest| *guest != BUNDLED)
     }
 

@@ -32,10 +32,14 @@ impl Overrides {
         self.mode.is_some() || self.persona.is_some()
     }
 
+    pub(crate) fn mode(&self) -> Option<Mode> {
+        self.mode.or_else(mode_of_environment)
+    }
+
     /// Resolves an agent file for stamping, and reports what will not be checked.
     pub(crate) fn resolve<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Resolved<'a>> {
         let mut choices = Choices::default();
-        (choices.mode, choices.persona) = (self.mode.or_else(mode_of_environment), self.persona.clone());
+        (choices.mode, choices.persona) = (self.mode(), self.persona.clone());
         let resolved = file.resolve(&choices, engine)?;
         for keyword in resolved.stamp.unchecked(engine).map_err(|error| error.within(file.path().display()))? {
             output::hint(format!("warning: not checked: {keyword}"));
@@ -86,9 +90,8 @@ impl Target {
         decision: impl FnOnce(&mut Run, CallId) -> Result<&Status>,
     ) -> Result<Exit> {
         let mut run = app.open_run(&self.run)?;
-        let bindings = (self.agent.is_some() || !run.notes_mut().driven)
-            .then(|| bind(&mut run, self.agent.as_deref()))
-            .transpose()?;
+        let bindings =
+            (self.agent.is_some() || !run.notes().driven).then(|| bind(&mut run, self.agent.as_deref())).transpose()?;
         decide(app, &mut run, bindings.as_ref(), (named, wanted), decision)?;
         match bindings {
             Some(bindings) => drive(app, &mut run, &bindings),
@@ -114,7 +117,7 @@ pub(crate) fn decide(
 }
 
 pub(crate) fn bind(run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
-    let notes = run.notes_mut().clone();
+    let notes = run.notes().clone();
     let Some(path) = agent.or(notes.agent.as_deref().filter(|_| !notes.driven)) else {
         let name = run.name();
         return Err(Error::new(

@@ -34,6 +34,13 @@ struct Arguments {
     command: Command,
 }
 
+/// The signal of a closed terminal, unless `nohup` has asked that it be ignored, or that cannot be told.
+fn hang_up() -> Option<i32> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let ignored = u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?.trim(), 16).ok()?;
+    (ignored >> (signal::SIGHUP - 1) & 1 == 0).then_some(signal::SIGHUP)
+}
+
 fn main() -> ExitCode {
     let mut definition = Arguments::command().version(env!("CARGO_PKG_VERSION"));
     // Hashing the guest is worth its time only when asked.
@@ -43,7 +50,9 @@ fn main() -> ExitCode {
     }
     let Arguments { app, command } =
         Arguments::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
-    if let Ok(mut signals) = Signals::new([signal::SIGINT, signal::SIGTERM]) {
+    if let Ok(mut signals) =
+        Signals::new([signal::SIGINT, signal::SIGTERM, signal::SIGQUIT].into_iter().chain(hang_up()))
+    {
         std::thread::spawn(move || signals.forever().next().map(|signal| reseal::end_commands_and_exit(128 + signal)));
     }
     let exit = command.run(&app).unwrap_or_else(|error: Error| {

@@ -120,12 +120,12 @@ pub(crate) fn hint(text: impl Display) {
 }
 
 /// Says each second how far long work has come.
-pub(crate) fn progress() -> impl FnMut(u64, u64) {
+pub(crate) fn progress(what: &'static str) -> impl FnMut(u64, u64) {
     let mut last = Instant::now();
     move |done, all| {
         if last.elapsed() > Duration::from_secs(1) {
             last = Instant::now();
-            hint(format!("replayed {done} of {all} steps"));
+            hint(format!("{done} of {all} {what}"));
         }
     }
 }

@@ -16,6 +16,7 @@ pub(crate) struct Standing {
     run: Option<String>,
     pub(crate) status: Status,
     descendants: Vec<Descendant>,
+    is_driven: bool,
 }
 
 /// An open call under its full id, with the child that has it.
@@ -23,7 +24,12 @@ type Open<'a> = (String, &'a Call, Option<&'a str>);
 
 impl Standing {
     pub(crate) fn of(run: &Run) -> Result<Self> {
-        Ok(Self { run: Some(run.name().into()), status: run.status().clone(), descendants: run.descendants()? })
+        Ok(Self {
+            run: Some(run.name().into()),
+            status: run.status().clone(),
+            descendants: run.descendants()?,
+            is_driven: run.notes().driven,
+        })
     }
 
     pub(crate) fn at(app: &App, snapshot: &Snapshot) -> Result<Self> {
@@ -32,7 +38,12 @@ impl Standing {
             Some(head) => app.host_for(&head.notes)?.descendants(head, &status)?,
             None => Vec::new(),
         };
-        Ok(Self { run: snapshot.head().map(|head| head.name.clone()), status, descendants })
+        Ok(Self {
+            run: snapshot.head().map(|head| head.name.clone()),
+            status,
+            descendants,
+            is_driven: snapshot.head().is_some_and(|head| head.notes.driven),
+        })
     }
 
     fn calls(&self) -> impl Iterator<Item = Open<'_>> {
@@ -133,9 +144,13 @@ impl Standing {
                 self.first(CallState::Approval)?
             ),
             (State::Unknown, _) => format!(
-                "Call {0} may have had its effect. Find out, then `reseal resolve {run} {0}` with --result TEXT, --failed TEXT or --retry.",
+                "Call {0} may have had its effect, or may still be running. Find out, then `reseal resolve {run} {0}` with --result TEXT, --failed TEXT or --retry.",
                 self.first(CallState::Unknown)?
             ),
+            (State::Tools, _) if self.is_driven => {
+                r#"Its `drive` caller goes on. To that a write released here is unknown, until it sends {"op": "resolve", "retry": true}."#.into()
+            }
+            (State::Model | State::Check | State::Children, _) if self.is_driven => "Its `drive` caller goes on.".into(),
             (State::Model | State::Tools | State::Check | State::Children, _) => {
                 format!("Go on with `reseal resume {run}`.")
             }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use reseal::{
-    AgentFile, Bindings, Error, Result, Run,
+    AgentFile, Bindings, Error, Resolution, Result, Run,
     kernel::{CallState, State},
 };
 use rustyline::{DefaultEditor, error::ReadlineError};
@@ -25,6 +25,7 @@ const HELP: &str = "\
 /clear             start afresh
 /approve [CALL]    let a call run
 /deny [CALL]       refuse one
+/resolve TEXT      give an unknown call its result, or run it again with `/resolve retry`
 /resume [LIMIT=N]  go on after an error or a halt
 /cancel            end the episode
 /quit              leave";
@@ -79,11 +80,15 @@ impl Chat<'_> {
                 let mut run = app.open_run(&format!("{stem}{number}"))?;
                 let bindings = driving::bind(&mut run, Some(agent))
                     .map_err(|error| error.within("this conversation cannot go on, and /clear starts another"))?;
-                if overrides.is_set() {
-                    output::hint(format!(
-                        "note: this conversation keeps its mode, {}; /clear starts one with the new choices",
+                if overrides.mode().is_some_and(|mode| mode != run.spec().mode) {
+                    let why = format!(
+                        "this conversation is in {} mode, which it keeps; /clear starts another",
                         run.spec().mode
-                    ));
+                    );
+                    return Err(Error::new("binding", why));
+                }
+                if overrides.persona.is_some() {
+                    output::hint("note: this conversation keeps its persona; /clear starts one with the new choice");
                 }
                 (run, bindings)
             }
@@ -116,6 +121,12 @@ impl Chat<'_> {
         match word {
             "/approve" => driving::decide(self.app, run, Some(bindings), call, |run, call| run.approve(call, None))?,
             "/deny" => driving::decide(self.app, run, Some(bindings), call, |run, call| run.deny(call, None))?,
+            "/resolve" if !rest.is_empty() => {
+                let resolution = if rest == "retry" { Resolution::Retry } else { Resolution::Done(rest.into()) };
+                driving::decide(self.app, run, Some(bindings), (None, CallState::Unknown), |run, call| {
+                    run.resolve(call, &resolution)
+                })?;
+            }
             "/cancel" => _ = run.cancel()?,
             "/resume" => lift_halt(run, &rest.split_whitespace().map(parse_grant).collect::<Result<Vec<_>>>()?)?,
             // A path such as /etc/hosts starts a message.

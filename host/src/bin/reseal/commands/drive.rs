@@ -151,7 +151,7 @@ impl Line<'_> {
         if !only_reads {
             run.run_unbound_tools()?;
         }
-        if run.notes_mut().driven {
+        if run.notes().driven {
             run.tend_children()?;
         }
         output::to_json(&Standing::of(run)?.json())
@@ -164,6 +164,9 @@ fn answer(app: &App, runs: &mut IndexMap<String, Run>, bytes: &[u8]) -> Result<S
     };
     let line: Line<'_> = serde_json::from_slice(bytes).map_err(unreadable)?;
     let mut run = match (line.op, line.run.as_deref()) {
+        (Op::Start, _) if line.step.is_some_and(|step| step > 0) => {
+            return Err(Error::new("stale", "a run starts at step 0; leave the step out"));
+        }
         (Op::Start, _) => line.start(app)?,
         (_, name) => {
             let name = needed(name, "run")?;

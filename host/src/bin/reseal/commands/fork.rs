@@ -51,7 +51,7 @@ impl Arguments {
             return Err(Error::new("usage", "a fork keeps its definition unless --agent is given; add --agent FILE"));
         }
         if source.bundle().is_some() {
-            source.verify(&Trust::for_copying(), &mut output::progress())?.into_result()?;
+            source.verify(&Trust::for_copying(), &mut output::progress("steps replayed"))?.into_result()?;
         }
         let run = app.host_for(&fork.notes)?.fork(&source, &self.name, fork)?;
         report::moved(app, &run).map(|()| Exit::Done)

@@ -33,7 +33,7 @@ impl Arguments {
         };
         if unpacked.ends_with(".car") || Bundle::is_in(&self.file) {
             let source = app.open_bundle(&self.file)?;
-            source.verify(&Trust::for_copying(), &mut output::progress())?.into_result()?;
+            source.verify(&Trust::for_copying(), &mut output::progress("steps replayed"))?.into_result()?;
             let (host, mut copy) = (app.host()?, Fork::default());
             app.note_guest(&mut copy.notes);
             note(host.fork(&source, &self.name.clone().map_or_else(|| host.free_name(stem), Ok)?, copy)?)?;

@@ -9,6 +9,7 @@ mod drive;
 mod erase;
 mod export;
 mod fork;
+mod fuzz;
 mod gc;
 mod import;
 mod init;
@@ -75,4 +76,5 @@ commands! {
     Erase => erase,
     Rm => rm,
     Gc => gc,
+    Fuzz => fuzz,
 }

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use reseal::{AgentFile, Change, Engine, Error, Result, Snapshot, abi::Divergence, kernel::LocalTools};
+use reseal::{AgentFile, Change, Engine, Error, Result, Snapshot, Trust, abi::Divergence, kernel::LocalTools};
 use serde_json::{json, value::RawValue};
 
 use crate::{
@@ -30,6 +30,9 @@ pub(crate) struct Arguments {
     /// Fail unless this agent file is the one that was recorded
     #[arg(long, value_name = "FILE")]
     agent: Option<PathBuf>,
+    /// Accept a bundle's claim that blocks were erased
+    #[arg(long)]
+    allow_erased: bool,
     #[command(flatten)]
     overrides: Overrides,
 }
@@ -43,10 +46,19 @@ impl Arguments {
         if self.engine == EngineName::Native {
             snapshot = snapshot.with_engine(Engine::native(LocalTools::new()));
         }
-        let replay = snapshot.replay(&mut output::progress())?;
+        let mut trust = Trust::default();
+        trust.allow_erased = self.allow_erased;
+        let replay = snapshot.replay(&trust, &mut output::progress("steps replayed"))?;
         let mut divergence = replay.divergence.clone();
         if let (None, Some(path)) = (&divergence, &self.agent) {
-            divergence = self.compare(&snapshot, path, replay.amendments.last().copied().unwrap_or(0))?;
+            // An amendment that no reply follows has not been put to the test.
+            let (replies, mut step) = (snapshot.checkpoint()?.replies, replay.first);
+            for &amended in &replay.amendments {
+                if replies == 0 || snapshot.at(amended)?.checkpoint()?.replies < replies {
+                    step = amended;
+                }
+            }
+            divergence = self.compare(&snapshot.at(step)?, path, step)?;
         }
         if let Some(divergence) = divergence {
             output::hint(format!("error: {divergence}"));

@@ -40,6 +40,8 @@ pub(super) fn parse_grant(grant: &str) -> Result<(Limit, u64)> {
 }
 
 pub(super) fn lift_halt(run: &mut Run, grants: &[(Limit, u64)]) -> Result<()> {
-    grants.iter().try_for_each(|&(limit, amount)| run.grant(limit, amount).map(drop))?;
+    if !grants.is_empty() {
+        run.grant_all(grants)?;
+    }
     if run.status().halt == Some(Halt::RepeatedFailure) { run.resume().map(drop) } else { Ok(()) }
 }

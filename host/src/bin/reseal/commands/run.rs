@@ -15,6 +15,7 @@ pub(crate) struct Arguments {
     /// The agent file
     agent: PathBuf,
     /// The first input
+    #[arg(allow_hyphen_values = true)]
     message: String,
     /// The run's name [default: made from the agent's]
     #[arg(long, value_name = "RUN")]
@@ -29,6 +30,11 @@ impl Arguments {
         let notes = driving::notes_for(app, &file);
         let mut resolved = self.overrides.resolve(&file, &app.engine_for(&notes)?)?;
         let bindings = resolved.bindings_to_start()?;
+        if file.asks_for_context() && resolved.stamp.spec.context_tokens.is_none() {
+            crate::output::hint(
+                "note: Ollama did not say how large the context is, so compaction is off; context_tokens turns it on",
+            );
+        }
         let host = app.host_for(&notes)?;
         let name = self.name.map_or_else(|| host.fresh_name(&resolved.stamp.spec.name), Ok)?;
         let mut run = host.start_with(&name, &resolved.stamp, notes, Some(&self.message))?;

@@ -9,6 +9,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     target: Target,
     /// The input
+    #[arg(allow_hyphen_values = true)]
     message: String,
 }
 

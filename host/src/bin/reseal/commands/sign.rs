@@ -26,7 +26,7 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let snapshot = app.find(&self.reference)?;
         let root = snapshot.root();
-        snapshot.verify(&Trust::for_copying(), &mut output::progress())?.into_result()?;
+        snapshot.verify(&Trust::for_copying(), &mut output::progress("steps replayed"))?.into_result()?;
         let no_terminal = |_| {
             Error::new(
                 "key",

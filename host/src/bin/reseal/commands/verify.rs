@@ -34,7 +34,7 @@ impl Arguments {
         trust.signers = self.signers.as_deref().map(Signers::read).transpose()?;
         let verdict = match app.find(&self.reference) {
             Err(error) if error.is_bad_record() => Verdict::unreadable(&error, &trust),
-            found => found?.verify(&trust, &mut output::progress())?,
+            found => found?.verify(&trust, &mut output::progress("steps replayed"))?,
         };
         if app.json {
             output::json(&verdict)?
