@@ -121,6 +121,10 @@ impl Run {
         self.claim()?;
         self.bind(bindings)?;
         loop {
+            // A lock can fail. If the head has moved, a write that was released here is no longer ours to start.
+            if self.status().calls.iter().any(|call| call.state == CallState::Ready && call.effect == Effect::Write) {
+                self.refresh()?;
+            }
             let status = self.status().clone();
             let ready: Vec<Call> = status.calls.iter().filter(|call| call.state == CallState::Ready).cloned().collect();
             match status.state {

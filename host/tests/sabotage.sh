@@ -29,6 +29,6 @@ caught() {
 
 caught approval activation/judge.rs 's/if stamped.ask || /if /'
 caught budget activation/budget.rs 's/found <= self.allowed(limit)/found <= self.allowed(limit) + 1/'
-caught memory memory.rs 's/_ => return Ok(Err(wording::plane_not_object(name))),/_ => { self.memory = next; self.blocks.extend(written.into_iter().filter_map(|(name, block): (\&String, Option<Block>)| Some((name.clone(), block?)))); return Ok(Err(wording::plane_not_object(name))) }/'
+caught memory memory.rs 's/for (name, change) in effective {/for (name, change) in effective.into_iter().take(1) {/'
 caught approval status.rs 's/self.released_here.contains(&id)/true/'
 caught limit activation/judge.rs 's/let depth = self.definition.limits.allowed(Limit::JsonDepth);/let depth = self.definition.limits.allowed(Limit::JsonDepth) + 1;/'

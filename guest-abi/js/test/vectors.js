@@ -81,7 +81,7 @@ export class Case {
   }
 
   /** Runs a case, and returns its roots. */
-  run({ spec, refused, unchecked, steps = [] }) {
+  run({ spec, refused, unchecked, steps = [], bindings = [], restored }) {
     let defined;
     assert.equal(
       refusal(() => (defined = this.ask("define", spec))),
@@ -94,6 +94,24 @@ export class Case {
         defined.unchecked.some((report) => report.includes(text)),
         text,
       );
-    return [this.ask("start", defined.definition).root, ...steps.map((step) => this.step(step))];
+    for (const binding of bindings) this.bind(defined.definition, binding);
+    const roots = [this.ask("start", defined.definition).root, ...steps.map((step) => this.step(step))];
+    if (restored) this.restore(restored);
+    return roots;
+  }
+
+  bind(definition, { tools, refused, says = [] }) {
+    const bind = () => this.ask("bind", { definition, tools });
+    if (refused)
+      assert.throws(bind, ({ kind, message }) => kind === refused && says.every((it) => message.includes(it)));
+    else bind();
+  }
+
+  restore(expected) {
+    const fresh = new Session(module);
+    fresh.ask("restore", this.head, this.blocks);
+    const status = fresh.ask("status", { run_id: "vector" }, this.blocks);
+    status.calls = Object.fromEntries(status.calls.map(({ id, state }) => [id, state]));
+    assert.deepEqual({ ...status, ...expected }, status);
   }
 }

@@ -23,6 +23,8 @@ fn engine() -> Result<&'static wasmtime::Engine> {
     let engine = ENGINE.get_or_init(|| {
         let mut config = Config::new();
         config.consume_fuel(true).max_wasm_stack(STACK_BYTES).wasm_backtrace_max_frames(None);
+        // Its image of memory is a file, which a full disk or a limit on file size would refuse.
+        config.memory_init_cow(false);
         // A wasm tool must give the same bytes on every machine.
         config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
         wasmtime::Engine::new(&config)

@@ -50,6 +50,8 @@ fn check(choose: fn(Limit) -> u64) {
         Reply::new(format!(r#"{{"tool_calls":{}}}"#, repeated("0", room))),
         Reply::call("memory_patch", &format!(r#"{{"intents":{{"a":{}}}}}"#, repeated("[0]", memory.min(room) - 100))),
         flood("memory_patch", |at| json!({"intents": {"b": at}})),
+        Reply::call("memory_patch", &json!({"intents": null, "tactics": (0..memory.min(room) / 16).map(|at| (format!("{at:x}"), json!(0))).collect::<serde_json::Map<_, _>>()}).to_string()),
+        flood("memory_patch", |at| json!({"tactics": {"": at}})),
         Reply::call("tasks", &json!({"add": vec!["t"; choose(Limit::Tasks) as usize]}).to_string()),
         flood("tasks", |at| json!({"update": [{"id": 1, "note": at.to_string()}]})),
         flood("any", |at| json!(at)),

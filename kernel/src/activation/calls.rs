@@ -204,7 +204,7 @@ impl Activation<'_> {
                         WORK_PER_ITEM * self.tasks.as_ref().map_or(0, Vec::len) as u64
                     }
                     Some(_) => 0,
-                    None => self.memory.memory.size(),
+                    None => self.memory.size(),
                 },
             );
             let is_registered = call.tool.is_some_and(|tool| definition.tools[tool as usize].place == Place::Local);
@@ -214,6 +214,9 @@ impl Activation<'_> {
                 false => self.note(Some(call.index), code, Some((&body, read.salt))),
             }
             self.close(call.index, oversize || code == Code::LocalError)?;
+        }
+        if self.memory.has_drafts() {
+            Arc::make_mut(&mut self.memory).seal_drafts();
         }
         Ok(())
     }
