@@ -5,7 +5,7 @@ use std::path::Path;
 use reseal_kernel::{Event, Role, Spec};
 
 use crate::{
-    Error, Host, Notes, Result, Run, Snapshot, atif,
+    Error, Host, Notes, Result, Run, Snapshot, Stamp, atif,
     json::{self, Object, Raw},
     text_file,
 };
@@ -69,15 +69,21 @@ pub(crate) fn role_of(message: Raw<'_>) -> Role {
     }
 }
 
+/// The definition of someone else's conversation, whose JSON with no messages is `envelope`.
+pub(crate) fn observed_agent(envelope: &str) -> Stamp {
+    let mut spec = Spec::default();
+    (spec.observed, spec.planes) = (Some(envelope.into()), Vec::new());
+    spec.into()
+}
+
 impl Host {
     /// Seals each message of a conversation as an observed event, and stores all of them or none.
     pub fn import_conversation(&self, conversation: &Conversation, name: &str) -> Result<Run> {
-        let mut spec = Spec::default();
-        (spec.observed, spec.planes) = (Some(conversation.envelope.to_string()), Vec::new());
-        let mut run = Run::stage_start(self, name, &spec.into(), Notes::default())?;
+        let agent = observed_agent(&conversation.envelope.to_string());
+        let mut run = Run::stage_start(self, name, &agent, Notes::default())?;
         for text in &conversation.messages {
             let role = role_of(Raw::parse(text));
-            run.stage_with(text.as_bytes(), |message| Event::Observed { role, message })?;
+            run.stage_with(text.as_bytes(), |message| Event::Observed { role, message, exchange: None })?;
         }
         run.commit()?;
         Ok(run)
@@ -85,10 +91,24 @@ impl Host {
 }
 
 impl Snapshot {
+    /// The spec, in which a proxied conversation has the parameters and tools of its latest request.
+    pub(crate) fn spec_with_request(&self) -> Result<Spec> {
+        let mut spec = self.spec()?;
+        let mut next = spec.observed.is_some().then_some(self.root);
+        while let Some(checkpoint) = next.map(|root| self.source().checkpoint(root)).transpose()? {
+            if let Event::Observed { exchange: Some(exchange), .. } = checkpoint.event {
+                spec.observed = self.source().text(exchange.request)?.or(spec.observed);
+                break;
+            }
+            next = checkpoint.parent;
+        }
+        Ok(spec)
+    }
+
     /// Every message as one line of `{"messages", "tools"}`. An imported conversation comes back as it was.
     pub fn to_openai(&self) -> Result<String> {
         let transcript = self.transcript()?;
-        Ok(match self.spec()?.observed {
+        Ok(match self.spec_with_request()?.observed {
             Some(envelope) => {
                 Object::from(Raw::parse(&envelope)).with("messages", transcript.messages_json()).to_string()
             }

@@ -132,13 +132,14 @@ impl Run {
                 _ if !ready.is_empty() => {
                     self.run_calls(&ready[..ready.len().min(READS_AT_ONCE)], bindings, observer)?
                 }
+                State::Model if self.reply_from_scenario(observer)? => {}
                 State::Model => self.ask_model(bindings, observer)?,
                 State::Check if let Some(check) = &bindings.check => {
                     let (passed, output) = check(status.text.as_deref().unwrap_or_default())?;
                     observer.progress(Progress::Sealed(self.check(passed, output)?));
                 }
                 State::Children if self.drive_children(bindings, observer)? => {}
-                State::Approval if self.ask_person(observer)? => {}
+                State::Approval if self.approve_for_scenario(observer)? || self.ask_person(observer)? => {}
                 _ => return Ok(self.status()),
             }
         }

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, CallId, Cid, Event, Spec, State};
 
 use crate::{
-    Bundle, Claims, Engine, Error, Head, Notes, Result, Run, Snapshot, Source, SqliteStore, Store, Trust,
+    Bundle, Claims, Engine, Error, Head, Notes, Result, Run, Scenarios, Snapshot, Source, SqliteStore, Store, Trust,
     engine::Kernel,
 };
 
@@ -51,6 +51,7 @@ pub struct Fork {
 pub struct Host {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) engine: Engine,
+    pub(crate) scenarios: Option<Scenarios>,
 }
 
 impl Host {
@@ -61,7 +62,13 @@ impl Host {
 
     /// Any store with any engine.
     pub fn new(store: Arc<dyn Store>, engine: Engine) -> Self {
-        Self { store, engine }
+        Self { store, engine, scenarios: None }
+    }
+
+    /// Lets those of `scenarios` that are enabled answer in place of the model when a run is driven.
+    #[must_use]
+    pub fn with_scenarios(self, scenarios: Scenarios) -> Self {
+        Self { scenarios: Some(scenarios), ..self }
     }
 
     /// The store.
@@ -257,5 +264,5 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
         return Ok(());
     }
     let rule = format!("start with a letter or digit, and go on with those or . _ - up to {NAME_BYTES_MAX} characters");
-    Err(Error::new("name", format!("{name:?} cannot name a run; {rule}")))
+    Err(Error::new("name", format!("{name:?} cannot name a run or a scenario; {rule}")))
 }

@@ -24,6 +24,9 @@ pub struct LogEntry {
     /// The call that it answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<CallId>,
+    /// What wrote a reply in place of the model, or decided in place of a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// What was said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
@@ -126,8 +129,13 @@ impl Judge {
     fn notes(&self, entry: &LogEntry) -> Option<Vec<LogNote>> {
         let mut blocks = self.blocks.clone();
         let mut agent = Agent::restore(self.root, &blocks, LocalTools::new()).ok()?;
-        let reply =
-            Event::Reply { message: blocks.put(&entry.message), finish: Finish::Stop, usage: None, original: None };
+        let reply = Event::Reply {
+            message: blocks.put(&entry.message),
+            finish: Finish::Stop,
+            usage: None,
+            original: None,
+            source: None,
+        };
         let sealed = agent.feed(reply, &blocks).ok()?;
         blocks.extend(sealed.blocks);
         let body = |note: &Note| note.body.and_then(|body| blocks.text(&body).ok()).unwrap_or_default();
@@ -144,11 +152,16 @@ impl Snapshot {
     pub fn log(&self, from: u64) -> Result<impl Iterator<Item = Result<LogEntry>> + '_> {
         let chain = self.source().chain(self.root, from)?;
         let envelope = self.at_root(chain[0]).spec().ok().and_then(|spec| spec.observed);
-        let judge = envelope.as_deref().and_then(Judge::new);
+        let (mut judge, mut request) = (envelope.as_deref().and_then(Judge::new), None);
         Ok(chain.into_iter().map(move |root| {
             let mut entry = self.at_root(root).entry()?;
-            if let Some(judge) = judge.as_ref().filter(|_| entry.role == Some(Role::Assistant)) {
-                entry.notes = judge.notes(&entry).unwrap_or_default();
+            if entry.role == Some(Role::Assistant) {
+                if let Event::Observed { exchange: Some(exchange), .. } = self.source().checkpoint(root)?.event
+                    && request.replace(exchange.request) != Some(exchange.request)
+                {
+                    judge = self.source().text(exchange.request)?.as_deref().and_then(Judge::new);
+                }
+                entry.notes = judge.as_ref().and_then(|judge| judge.notes(&entry)).unwrap_or_default();
             }
             Ok(entry)
         }))
@@ -166,6 +179,7 @@ impl Snapshot {
             kind,
             role,
             call,
+            source: None,
             text: None,
             thinking,
             calls,
@@ -175,6 +189,9 @@ impl Snapshot {
             halt,
             message,
         };
+        if let Event::Reply { source: Some(source), .. } | Event::Approve { source: Some(source), .. } = event {
+            entry.source = Some(text(source)?);
+        }
         match event {
             Event::Start | Event::Amend { .. } => {
                 let prompt = self
@@ -190,8 +207,9 @@ impl Snapshot {
             }
             Event::Child { root, .. } => entry.text = Some(format!("ended at {root}")),
             Event::OversizeReply { usage, .. } => entry.usage = usage,
-            Event::Observed { role, message } => {
-                entry.role = Some(role);
+            Event::Observed { role, message, exchange } => {
+                let response = exchange.map(|exchange| text(exchange.response)).transpose()?.unwrap_or_default();
+                (entry.role, entry.usage) = (Some(role), crate::model::usage(Raw::parse(&response).get("usage")));
                 entry.read_message(text(message)?);
             }
             Event::Input { text: said }

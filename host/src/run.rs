@@ -71,7 +71,8 @@ impl Run {
         Self::assemble(host, kernel, new_head(host, name, step.root, notes)?, staged)
     }
 
-    pub(crate) fn stage_copy(host: &Host, name: &str, from: &Snapshot, notes: Notes) -> Result<Self> {
+    pub(crate) fn stage_copy(host: &Host, name: &str, from: &Snapshot, mut notes: Notes) -> Result<Self> {
+        notes.copied_at = Some(from.checkpoint()?.step);
         let (mut kernel, staged) = (Kernel::new(&host.engine), Staged::over(from.source.clone()));
         kernel.restore(from.root, &staged)?;
         Self::assemble(host, kernel, new_head(host, name, from.root, notes)?, staged)
@@ -280,9 +281,16 @@ impl Run {
         let message = crate::json::minify(&reply.message)
             .map_err(|fault| Error::new("event", format!("the reply is {fault}")))?;
         let (message, block) = self.payload(message.as_bytes())?;
-        let (original, kept) =
-            reply.original.as_ref().map(|original| self.payload(original.as_bytes())).transpose()?.unzip();
-        self.feed(Event::Reply { message, finish, usage, original }, [block].into_iter().chain(kept).collect())
+        let mut blocks = vec![block];
+        let mut put = |text: &String| {
+            self.payload(text.as_bytes()).map(|(payload, block)| {
+                blocks.push(block);
+                payload
+            })
+        };
+        let (original, source) =
+            (reply.original.as_ref().map(&mut put).transpose()?, reply.source.as_ref().map(put).transpose()?);
+        self.feed(Event::Reply { message, finish, usage, original, source }, blocks)
     }
 
     /// Gives a call its result, or says why it failed.
@@ -292,7 +300,7 @@ impl Run {
 
     /// Lets a call run, with other arguments if they are given.
     pub fn approve(&mut self, call: CallId, arguments: Option<&str>) -> Result<&Status> {
-        self.feed_with(arguments.map(str::as_bytes), |arguments| Event::Approve { call, arguments })
+        self.feed_with(arguments.map(str::as_bytes), |arguments| Event::Approve { call, arguments, source: None })
     }
 
     /// Refuses a call.

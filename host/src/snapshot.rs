@@ -118,13 +118,18 @@ impl Snapshot {
 
     /// What the model was shown here, or would have been.
     pub fn context(&self) -> Result<Context> {
-        Context::splice(None, &self.kernel().plan(self.root, None, self.source())?, &self.spec()?, self.source())
+        Context::splice(
+            None,
+            &self.kernel().plan(self.root, None, self.source())?,
+            &self.spec_with_request()?,
+            self.source(),
+        )
     }
 
     /// Every message of the chain, with a reply whose calls are still open.
     pub fn transcript(&self) -> Result<Context> {
         let plan = self.kernel().transcript(self.root, self.source())?;
-        let mut context = Context::splice(None, &plan, &self.spec()?, self.source())?;
+        let mut context = Context::splice(None, &plan, &self.spec_with_request()?, self.source())?;
         context.extend(&plan.pending, self.source())?;
         Ok(context)
     }

@@ -96,6 +96,19 @@ pub enum Role {
     Other,
 }
 
+/// A request to a model and its response, without the messages that the chain holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exchange {
+    /// The request in OpenAI's form, with no messages.
+    pub request: Payload,
+    /// The completion, without its first choice's message.
+    pub response: Payload,
+    /// How many equal requests were recorded before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeat: u64,
+}
+
 /// What a person says became of an unknown call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -133,6 +146,9 @@ pub enum Event {
         /// The provider's own form, where the message alone would lose something.
         #[serde(default, skip_serializing_if = "is_default")]
         original: Option<Payload>,
+        /// What wrote it, if the model did not. No rule reads this.
+        #[serde(default, skip_serializing_if = "is_default")]
+        source: Option<Payload>,
     },
     /// The fact of a reply past `reply_bytes`. The kernel seals this in place of such a reply.
     OversizeReply {
@@ -171,6 +187,9 @@ pub enum Event {
         /// Arguments to run it with in place of the model's.
         #[serde(default, skip_serializing_if = "is_default")]
         arguments: Option<Payload>,
+        /// What the person allowed beforehand, if the host decided for them. No rule reads this.
+        #[serde(default, skip_serializing_if = "is_default")]
+        source: Option<Payload>,
     },
     /// A person refuses one call.
     Deny {
@@ -218,6 +237,9 @@ pub enum Event {
         role: Role,
         /// The message in OpenAI's form.
         message: Payload,
+        /// For a reply that a proxy passed on, the rest of what it saw.
+        #[serde(default, skip_serializing_if = "is_default")]
+        exchange: Option<Exchange>,
     },
     /// The provider found the request too long for the model's context.
     Overflow,

@@ -73,7 +73,7 @@ pub use cid::{Cid, Codec, InvalidCid};
 pub use context::{Entry, Part, Plan};
 pub use definition::{Defined, RULES};
 pub use error::Error;
-pub use event::{CallId, Event, Finish, Outcome, Role, Usage};
+pub use event::{CallId, Event, Exchange, Finish, Outcome, Role, Usage};
 pub use limits::{COUNT_MAX, Limit, Limits};
 pub use local::LocalTools;
 pub use memory::memory_text;

@@ -94,7 +94,7 @@ fn every_valid_document_without_duplicate_keys_is_an_argument() {
             .put(format!(r#"{{"tool_calls":[{{"function":{{"name":"take","arguments":{}}}}}]}}"#, Quoted(&arguments)));
         for event in [
             Event::Input { text: blocks.put("") },
-            Event::Reply { message, finish: Finish::Stop, usage: None, original: None },
+            Event::Reply { message, finish: Finish::Stop, usage: None, original: None, source: None },
         ] {
             _ = agent.feed(event, &blocks).unwrap();
         }

@@ -73,18 +73,19 @@
  * @typedef {object} EventFields
  * @property {{text: Payload}} input
  * @property {{message: Payload, finish?: "stop" | "length" | "pause" | "malformed", usage?: Usage,
- *   original?: Payload}} reply
+ *   original?: Payload, source?: Payload}} reply
  * @property {{size: number, usage?: Usage}} oversize_reply
  * @property {{call: CallId, content: Payload, error?: boolean}} result
  * @property {{call: CallId, size: number}} oversize_result
  * @property {{call: CallId}} exhausted
- * @property {{call: CallId, arguments?: Payload}} approve
+ * @property {{call: CallId, arguments?: Payload, source?: Payload}} approve
  * @property {{call: CallId, reason?: Payload}} deny
  * @property {{call: CallId, outcome: "retry" | {done: Payload} | {failed: Payload}}} resolve
  * @property {{limit: Budget, amount: number}} grant
  * @property {{definition: Cid}} amend
  * @property {{passed: boolean, output: Payload}} check
- * @property {{role: "system" | "user" | "assistant" | "tool" | "other", message: Payload}} observed
+ * @property {{role: "system" | "user" | "assistant" | "tool" | "other", message: Payload,
+ *   exchange?: {request: Payload, response: Payload, repeat?: number}}} observed
  * @property {{child: CallId, root: Cid}} child
  */
 /**

@@ -36,7 +36,7 @@ export class Case {
 
   ask(op, fields) {
     const answer = this.session.ask(op, fields, this.blocks);
-    for (const [cid, bytes] of decodeBlocks(answer.blocks ?? [])) this.blocks.set(cid, bytes);
+    for (const [cid, bytes] of decodeBlocks(answer?.blocks ?? [])) this.blocks.set(cid, bytes);
     if (op === "start" || op === "feed") this.head = answer.root;
     return answer;
   }

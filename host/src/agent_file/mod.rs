@@ -15,7 +15,7 @@ use toml::Value;
 use tools::Bound;
 use written::{ProviderName, Written, WrittenModel, WrittenPlane};
 
-use crate::{Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, text_file};
+use crate::{Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, toml_file};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -64,10 +64,7 @@ fn unfit(why: impl std::fmt::Display) -> Error {
 }
 
 fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<(String, T)> {
-    // An editor's line endings must not change a prompt, and with it every root.
-    let text = text_file::read(path, FILE_BYTES_MAX)?.replace("\r\n", "\n").replace('\r', "\n");
-    let written = written::parse(&text).map_err(|error| error.within(path.display()))?;
-    Ok((text, written))
+    toml_file::read(path, FILE_BYTES_MAX, "agent_file")
 }
 
 impl AgentFile {
@@ -99,7 +96,7 @@ impl AgentFile {
     }
 
     fn line(&self, span: std::ops::Range<usize>) -> String {
-        format!("line {}", written::line_at(&self.text, span.start))
+        format!("line {}", toml_file::line_at(&self.text, span.start))
     }
 
     fn launcher(&self) -> Launcher {
@@ -181,10 +178,10 @@ fn planes(memory: &Value) -> Result<Vec<Plane>> {
         let written: WrittenPlane = settings
             .clone()
             .try_into()
-            .map_err(|error| unfit(format!("plane {name:?}: {}", written::explained(&error))))?;
+            .map_err(|error| unfit(format!("plane {name:?}: {}", toml_file::explained(&error))))?;
         let mut plane = Plane::new(name);
         (plane.read_only, plane.initial) =
-            (written.read_only, written.initial.map(|table| written::to_json(&table.into())).transpose()?);
+            (written.read_only, written.initial.map(|table| toml_file::to_json(&table.into())).transpose()?);
         Ok(plane)
     };
     match memory {
@@ -204,7 +201,7 @@ fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
     };
     let mut endpoint =
         Endpoint::new(wire, model.name.as_ref().ok_or_else(|| unfit("[model] has no name; add the model's name"))?);
-    endpoint.parameters = written::to_json(&model.parameters.clone().into())?;
+    endpoint.parameters = toml_file::to_json(&model.parameters.clone().into())?;
     (endpoint.base_url, endpoint.api_key_env) = (model.base_url.clone(), model.api_key_env.clone());
     (endpoint.stream, endpoint.native_tools) = (model.stream.unwrap_or(true), model.native_tools);
     endpoint.context_tokens = model.context_tokens.map(u64::from);

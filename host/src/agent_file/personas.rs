@@ -9,7 +9,8 @@ use reseal_kernel::{Persona, Place, Spec, Tool};
 use serde::Deserialize;
 use toml::Value;
 
-use super::{AgentFile, read_toml, unfit, written::nearest};
+use super::{AgentFile, read_toml, unfit};
+use crate::toml_file::nearest;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]

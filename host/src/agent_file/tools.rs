@@ -7,8 +7,9 @@ use toml::Value;
 
 use super::{
     AgentFile, unfit,
-    written::{BuiltinName, WrittenTool, to_json},
+    written::{BuiltinName, WrittenTool},
 };
+use crate::toml_file::to_json;
 use crate::{Builtin, Result, Runner, WasmTool, Workspace, engine::MODULE_BYTES_MAX, text_file};
 
 pub(super) struct Bound {

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use indexmap::IndexMap;
 use reseal_kernel::{Effect, Limit, Mode, Policy, Tool};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
-use crate::{Builtin, Error, Result};
+use crate::Builtin;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -168,65 +168,4 @@ impl TryFrom<f64> for Seconds {
         fits.then(|| Self(std::time::Duration::from_secs_f64(seconds)))
             .ok_or("timeout_seconds must be above 0, and at most 1000000000")
     }
-}
-
-pub(super) fn line_at(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
-}
-
-/// The candidate that `wrong` is most likely a slip for.
-pub(super) fn nearest<'a>(wrong: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = candidates.map(|candidate| (strsim::jaro_winkler(&wrong.to_lowercase(), candidate), candidate));
-    scored
-        .filter(|(score, _)| *score > 0.75)
-        .max_by(|left, right| left.0.total_cmp(&right.0))
-        .map(|(_, candidate)| candidate)
-}
-
-/// Serde's words for a fault, with the nearest right name where one is misspelt.
-pub(super) fn explained(error: &toml::de::Error) -> String {
-    let message = error.message().trim();
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted
-        .next()
-        .filter(|_| message.starts_with("unknown "))
-        .and_then(|wrong| Some((wrong, nearest(wrong, quoted)?)))
-    {
-        Some((wrong, right)) => format!("there is no `{wrong}` here; did you mean `{right}`?"),
-        None => message.into(),
-    }
-}
-
-/// The line itself is not quoted, since it may hold a key that was pasted by mistake.
-pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
-    toml::from_str(text).map_err(|error| {
-        let offset = error.span().map_or(0, |span| span.start);
-        let line = line_at(text, offset);
-        let key = text
-            .lines()
-            .nth(line - 1)
-            .and_then(|line| line.split_once('='))
-            .map(|(key, _)| format!(", at {:.60}", key.trim()));
-        Error::new("agent_file", format!("line {line}{}: {}", key.unwrap_or_default(), explained(&error)))
-    })
-}
-
-/// A TOML value as JSON text, with its keys in their written order.
-pub(super) fn to_json(value: &Value) -> Result<String> {
-    use crate::json::{self, Object, Quoted};
-    Ok(match value {
-        Value::String(text) => Quoted(text).to_string(),
-        Value::Datetime(time) => Quoted(&time.to_string()).to_string(),
-        Value::Float(number) if !number.is_finite() => {
-            return Err(Error::new("agent_file", format!("JSON has no {number}; write a number")));
-        }
-        Value::Float(number) => serde_json::Value::from(*number).to_string(),
-        Value::Integer(number) => number.to_string(),
-        Value::Boolean(switch) => switch.to_string(),
-        Value::Array(items) => json::list(items.iter().map(to_json).collect::<Result<Vec<_>>>()?),
-        Value::Table(table) => table
-            .iter()
-            .try_fold(Object::new(), |object, (key, value)| to_json(value).map(|json| object.with(key, json)))?
-            .to_string(),
-    })
 }

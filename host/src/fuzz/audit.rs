@@ -176,7 +176,7 @@ impl<'a> Auditor<'a> {
                 expect(was(call).is_some(), "refusal", "a call took a second result")?;
                 self.within(Limit::ResultBytes, content.content_bytes())?;
             }
-            Event::Approve { call, arguments } => {
+            Event::Approve { call, arguments, .. } => {
                 let written = was(call)
                     .filter(|call| call.state == CallState::Approval)
                     .ok_or_else(|| Violation::new("approval", "an approval that nothing waited for was sealed"))?;

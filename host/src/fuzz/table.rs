@@ -129,13 +129,13 @@ impl<'a> Table<'a> {
             Move::Reply { message, bytes, finish, usage } => {
                 let padding =
                     " ".repeat((bytes.min(2 * Limit::ReplyBytes.ceiling()) as usize).saturating_sub(message.len()));
-                Event::Reply { message: self.put(&(message + &padding)), finish, usage, original: None }
+                Event::Reply { message: self.put(&(message + &padding)), finish, usage, original: None, source: None }
             }
             Move::Result { call, bytes, error } => {
                 Event::Result { call: id(self, call), content: sized(bytes)?, error }
             }
             Move::Approve { call, arguments } => {
-                Event::Approve { call: id(self, call), arguments: arguments.map(|text| self.put(&text)) }
+                Event::Approve { call: id(self, call), arguments: arguments.map(|text| self.put(&text)), source: None }
             }
             Move::Deny { call } => Event::Deny { call: id(self, call), reason: None },
             Move::Resolve { call, retry } => Event::Resolve {
@@ -169,8 +169,13 @@ impl<'a> Table<'a> {
     fn answer_as_child(&mut self, start: Cid) -> Result<Cid> {
         let (mut child, message) = (Kernel::new(self.engine), self.put(r#"{"content":"Done."}"#));
         child.restore(start, &self.blocks)?;
-        let reply =
-            Event::Reply { message, finish: Finish::Stop, usage: Some(Usage { input: 0, output: 0 }), original: None };
+        let reply = Event::Reply {
+            message,
+            finish: Finish::Stop,
+            usage: Some(Usage { input: 0, output: 0 }),
+            original: None,
+            source: None,
+        };
         let step = child.feed((start, 1), reply, None, &self.blocks)?;
         self.blocks.add(step.blocks);
         Ok(step.root)

@@ -24,7 +24,7 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const ERROR_BYTES_MAX: u64 = 64 << 10;
 /// Framing can be a hundred times the size of what it carries.
-const STREAM_BYTES_MAX: u64 = 1 << 30;
+pub(crate) const STREAM_BYTES_MAX: u64 = 1 << 30;
 
 pub(crate) fn parse_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.has_host());
@@ -73,7 +73,7 @@ macro_rules! client_for {
 }
 
 /// A client that gives up once a server has been silent for `patience`.
-pub(super) fn client(url: &Url, patience: Duration) -> Result<Client> {
+pub(crate) fn client(url: &Url, patience: Duration) -> Result<Client> {
     client_for!(Client::builder().timeout(patience), url)
 }
 
@@ -188,6 +188,10 @@ pub(super) fn parse_value(text: &str) -> Result<Raw<'_>, Failure> {
             false => Failure::Lasting(format!("the answer is not a JSON object, so check base_url: {start}")),
         });
     }
-    let has_error = value.get("error").json().is_some_and(|error| !["{}", "\"\"", "false"].contains(&error));
-    if has_error || value.get("object").text() == "error" { Err(Failure::of(None, text)) } else { Ok(value) }
+    if is_error(value) { Err(Failure::of(None, text)) } else { Ok(value) }
+}
+
+pub(crate) fn is_error(value: Raw<'_>) -> bool {
+    value.get("error").json().is_some_and(|error| !["{}", "\"\"", "false"].contains(&error))
+        || value.get("object").text() == "error"
 }

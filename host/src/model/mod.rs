@@ -11,6 +11,7 @@ mod provider;
 mod script;
 mod text_tools;
 
+pub(crate) use openai::{Deltas, usage};
 pub use provider::{Endpoint, Provider, Wire};
 use reseal_kernel::{Finish, Spec, Usage};
 pub use script::Script;
@@ -52,6 +53,8 @@ pub struct Reply {
     pub usage: Option<Usage>,
     /// The provider's own form, where the message alone would lose something.
     pub original: Option<String>,
+    /// What wrote it, if the model did not.
+    pub source: Option<String>,
     /// Set in place of a message that passed `reply_bytes`: how much of it was read.
     pub oversize: Option<u64>,
 }

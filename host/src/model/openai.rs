@@ -97,7 +97,7 @@ pub(super) fn finish(reason: &str) -> Result<Finish, Failure> {
     }
 }
 
-pub(super) fn usage(usage: Raw<'_>) -> Option<Usage> {
+pub(crate) fn usage(usage: Raw<'_>) -> Option<Usage> {
     let count = |key: &str, other: &str| usage.get(key).or(usage.get(other)).count();
     Some(Usage { input: count("prompt_tokens", "input_tokens")?, output: count("completion_tokens", "output_tokens")? })
 }
@@ -137,6 +137,30 @@ impl<'a> Completion<'a> {
     pub(super) fn new(names: &'a Names) -> Self {
         let (texts, calls, details, other, reason) = Default::default();
         Self { names, texts, calls, details, other, reason, usage: None, began: false, ended: false }
+    }
+
+    fn message(self) -> Object {
+        let mut message = Object::new().with_text("role", "assistant").with("content", "null");
+        self.texts.iter().for_each(|(key, text)| message.set(key, Quoted(&text.text())));
+        let whole = |(mut detail, text): (Object, Pieces)| {
+            if let Some(key) = ["text", "summary"].into_iter().find(|key| detail.get(key).exists()) {
+                detail.set(key, Quoted(&text.text()));
+            }
+            detail
+        };
+        if !self.details.is_empty() {
+            message.set("reasoning_details", json::list(self.details.into_iter().map(whole)));
+        }
+        let whole = |call: &PartialCall| {
+            let mut whole = json::tool_call(&call.id, &call.name, &call.arguments.text());
+            whole.extend(Raw::parse(&call.other.to_string()));
+            whole
+        };
+        if !self.calls.is_empty() {
+            message.set("tool_calls", json::list(self.calls.iter().map(whole)));
+        }
+        message.extend(Raw::parse(&self.other.to_string()));
+        message
     }
 
     fn take_delta(&mut self, delta: Raw<'_>, is_whole: bool, live: &mut Live<'_>) {
@@ -274,26 +298,34 @@ impl Decoder for Completion<'_> {
         if !self.began || !self.ended {
             return Err(Failure::transient("the answer ended before the reply did"));
         }
-        let mut message = Object::new().with_text("role", "assistant").with("content", "null");
-        self.texts.iter().for_each(|(key, text)| message.set(key, Quoted(&text.text())));
-        let whole = |(mut detail, text): (Object, Pieces)| {
-            if let Some(key) = ["text", "summary"].into_iter().find(|key| detail.get(key).exists()) {
-                detail.set(key, Quoted(&text.text()));
-            }
-            detail
-        };
-        if !self.details.is_empty() {
-            message.set("reasoning_details", json::list(self.details.into_iter().map(whole)));
+        Ok(Draft { finish: finish(&self.reason)?, usage: self.usage, original: None, message: self.message() })
+    }
+}
+
+/// One choice of someone else's stream, put together with no judgement of how it ended.
+pub(crate) struct Deltas {
+    completion: Completion<'static>,
+    has_legacy_call: bool,
+}
+
+impl Default for Deltas {
+    fn default() -> Self {
+        static NO_NAMES: std::sync::LazyLock<Names> = std::sync::LazyLock::new(|| Names::new(&[]));
+        Self { completion: Completion::new(&NO_NAMES), has_legacy_call: false }
+    }
+}
+
+impl Deltas {
+    pub(crate) fn add(&mut self, delta: Raw<'_>) {
+        self.has_legacy_call |= delta.get("function_call").exists() && !delta.get("tool_calls").exists();
+        self.completion.take_delta(delta, false, &mut Live::new(&mut ()));
+    }
+
+    pub(crate) fn message(self) -> Object {
+        let mut message = self.completion.message();
+        if let Some(calls) = self.has_legacy_call.then(|| message.remove("tool_calls")).flatten() {
+            message.set("function_call", Raw::parse(&calls).pointer("/0/function"));
         }
-        let whole = |call: &PartialCall| {
-            let mut whole = json::tool_call(&call.id, &call.name, &call.arguments.text());
-            whole.extend(Raw::parse(&call.other.to_string()));
-            whole
-        };
-        if !self.calls.is_empty() {
-            message.set("tool_calls", json::list(self.calls.iter().map(whole)));
-        }
-        message.extend(Raw::parse(&self.other.to_string()));
-        Ok(Draft { message, finish: finish(&self.reason)?, usage: self.usage, original: None })
+        message
     }
 }

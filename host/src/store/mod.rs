@@ -50,6 +50,10 @@ pub struct Notes {
     pub guest_file: Option<PathBuf>,
     /// The run whose child it is.
     pub parent: Option<String>,
+    /// The step at which it was forked or imported.
+    pub copied_at: Option<u64>,
+    /// If the proxy records it, the name that its client gave, which may be empty.
+    pub conversation: Option<String>,
     /// Whether it comes from a bundle that claimed that blocks were erased.
     pub claims_erasure: bool,
     /// When it last moved, in seconds since 1970.

@@ -62,6 +62,8 @@ impl SqliteStore {
         let version =
             |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA trusted_schema = OFF")?;
+        // By default the log alone would grow to 4 MB, and never shrink.
+        connection.execute_batch("PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 1000000")?;
         if version(&connection)? == 0 {
             use_wal(&connection)?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -19,6 +19,8 @@ mod mcp;
 mod people;
 mod personas;
 mod providers;
+mod proxy;
+mod scenarios;
 mod server;
 mod signatures;
 mod simulation;

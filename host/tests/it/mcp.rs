@@ -1,4 +1,4 @@
-//! MCP, against a server on the official Python SDK. `tests/mcp/install.sh` prints the variables.
+//! MCP, against a server on the official Python SDK. `tests/python/install.sh` prints the variables.
 
 use std::io::{BufRead, BufReader};
 
@@ -8,11 +8,11 @@ use crate::support::{Shop, answer, call, calls, project};
 
 fn pythons() -> [String; 2] {
     ["RESEAL_MCP_PYTHON", "RESEAL_MCP_LEGACY_PYTHON"]
-        .map(|name| std::env::var(name).expect("run host/tests/mcp/install.sh"))
+        .map(|name| std::env::var(name).expect("run host/tests/python/install.sh"))
 }
 
 fn stdio(python: &str) -> String {
-    format!("command = {}", json!([python, project("host/tests/mcp/server.py"), "stdio"]))
+    format!("command = {}", json!([python, project("host/tests/python/mcp_server.py"), "stdio"]))
 }
 
 fn check_calls_then_a_broken_write(server: &str) {
@@ -50,7 +50,7 @@ fn over_http_in_both_revisions() {
         let home = Shop::empty();
         let mut server = home
             .program(&python)
-            .arg(project("host/tests/mcp/server.py"))
+            .arg(project("host/tests/python/mcp_server.py"))
             .arg("http")
             .stderr(std::process::Stdio::null())
             .spawn()
@@ -87,7 +87,7 @@ fn an_existing_servers_file_works_and_clashes_get_a_prefix() {
         "mode = 'auto'\nmcp_servers = 'mcp.json'\n[mcp.two]\ntools = ['echo']",
         &[call("two__echo", json!({"text": "x"})), answer("Done.")],
     );
-    let server = json!({"type": "stdio", "command": "${RESEAL_MCP_PYTHON}", "args": [project("host/tests/mcp/server.py"), "stdio"]});
+    let server = json!({"type": "stdio", "command": "${RESEAL_MCP_PYTHON}", "args": [project("host/tests/python/mcp_server.py"), "stdio"]});
     shop.write(
         "mcp.json",
         json!({"mcpServers": {"one": server, "two": server, "off": {"command": "absent", "disabled": true}}})

@@ -62,7 +62,7 @@ pub(crate) fn final_answer(provider: &str, text: &str) -> Value {
     }
 }
 
-fn receive(stream: &TcpStream) -> Received {
+pub(crate) fn receive(stream: &TcpStream) -> Received {
     let mut reader = BufReader::new(stream);
     let head: Vec<String> = (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let headers = head[1..].join("\n").to_lowercase();

@@ -35,9 +35,9 @@ const tokens = (usage) => (usage ? `${number(usage.input)} tokens in, ${number(u
 /** @type {{[Kind in keyof EventFields]?: (fields: EventFields[Kind]) => Description}} */
 const WITH_FIELDS = {
   input: ({ text }) => ({ heading: "Input", tone: "person", topics: ["messages"], payloads: [{ payload: text }] }),
-  reply: ({ message, usage, finish }) => {
+  reply: ({ message, usage, finish, source }) => {
     const remark = [tokens(usage), finish && `stopped: ${finish}`].filter(Boolean).join(" · ");
-    return { heading: "Reply", tone: "model", message, remark };
+    return { heading: "Reply", tone: "model", message, remark, payloads: [{ payload: source, label: "Written by" }] };
   },
   result: ({ call, content, error }) => {
     const result = { call, payloads: [{ payload: content, code: true }] };
@@ -46,7 +46,10 @@ const WITH_FIELDS = {
   oversize_reply: ({ size }) => failure("Oversize reply", { remark: counted(size, "byte") }),
   oversize_result: ({ call, size }) => failure("Oversize result", { call, remark: counted(size, "byte") }),
   exhausted: ({ call }) => failure("Out of fuel or memory", { call }),
-  approve: ({ call, arguments: edit }) => decision(edit ? "Approved with edits" : "Approved", { call, tone: "good" }),
+  approve: ({ call, arguments: edit, source }) => {
+    const payloads = [{ payload: source, label: "By the host, for" }];
+    return decision(edit ? "Approved with edits" : "Approved", { call, tone: "good", payloads });
+  },
   deny: ({ call, reason }) =>
     decision("Denied", { call, tone: "bad", payloads: [{ payload: reason, label: "Reason" }] }),
   resolve: ({ call, outcome }) => {
@@ -61,9 +64,10 @@ const WITH_FIELDS = {
     return passed ? { heading: "Check passed", tone: "good", payloads } : failure("Check failed", { payloads });
   },
   child: ({ child }) => ({ heading: `Child ${child} ended`, tone: "tool", topics: ["calls"] }),
-  observed: ({ role, message }) => {
+  observed: ({ role, message, exchange }) => {
     const tone = role === "user" ? "person" : role === "assistant" ? "model" : role === "tool" ? "tool" : "plain";
-    return { heading: `Observed ${role}`, tone, message };
+    const payloads = [{ payload: exchange?.request, label: "Request", code: true }];
+    return { heading: `Observed ${role}`, tone, message, payloads };
   },
 };
 

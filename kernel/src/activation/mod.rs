@@ -14,8 +14,8 @@ pub(crate) mod tasks;
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 
 use crate::{
-    Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Fill, Halt, Limit, LocalTools, Note,
-    Phase, Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add, memory::Loaded,
+    Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Exchange, Fill, Halt, Limit, LocalTools,
+    Note, Payload, Phase, Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add, memory::Loaded,
 };
 
 /// What a local call is told.
@@ -65,6 +65,10 @@ impl<'a> Activation<'a> {
     }
 
     pub(crate) fn run(&mut self) -> Result<(), Error> {
+        if let Event::Reply { source: Some(source), .. } | Event::Approve { source: Some(source), .. } = self.next.event
+        {
+            self.definition.limits.admit(Limit::InputBytes, source.content_bytes())?;
+        }
         match self.next.event.clone() {
             Event::Start => return Err(self.out_of_turn()),
             Event::Input { .. } if self.definition.child && self.previous.step > 0 => {
@@ -75,12 +79,12 @@ impl<'a> Activation<'a> {
                 self.definition.limits.admit(Limit::InputBytes, text.content_bytes())?;
                 self.end_episode(Phase::Model);
             }
-            Event::Reply { message, finish, usage, original } => self.reply(message, finish, usage, original)?,
+            Event::Reply { message, finish, usage, original, .. } => self.reply(message, finish, usage, original)?,
             Event::OversizeReply { size, usage } => self.oversize_reply(size, usage)?,
             Event::Result { call, content, error } => self.result(call, content, error)?,
             Event::OversizeResult { call, size } => self.oversize_result(call, size)?,
             Event::Exhausted { call } => self.exhausted(call)?,
-            Event::Approve { call, arguments } => self.approve(call, arguments)?,
+            Event::Approve { call, arguments, .. } => self.approve(call, arguments)?,
             Event::Deny { call, reason } => self.deny(call, reason)?,
             Event::Resolve { call, outcome } if self.next.children.iter().any(|child| child.id == call) => {
                 self.resolve_child(call, outcome)?
@@ -104,11 +108,7 @@ impl<'a> Activation<'a> {
                 self.definition.limits.admit(Limit::ResultBytes, output.content_bytes())?;
                 self.check(passed);
             }
-            Event::Observed { role, message } => {
-                self.expect(&[Phase::Observed])?;
-                self.definition.limits.admit(Limit::InputBytes, message.content_bytes())?;
-                self.next.replies = add(self.next.replies, (role == Role::Assistant).into());
-            }
+            Event::Observed { role, message, exchange } => self.observe(role, message, exchange)?,
         }
         self.advance()?;
         self.seal_tasks()
@@ -139,6 +139,18 @@ impl<'a> Activation<'a> {
         self.next.spent = Spent::default();
         self.next.granted.clear();
         (self.next.halt, self.next.turn, self.next.failures) = (None, None, None);
+    }
+
+    fn observe(&mut self, role: Role, message: Payload, exchange: Option<Exchange>) -> Result<(), Error> {
+        self.expect(&[Phase::Observed])?;
+        for payload in exchange.iter().flat_map(|it| [it.request, it.response]).chain([message]) {
+            self.definition.limits.admit(Limit::InputBytes, payload.content_bytes())?;
+        }
+        if exchange.is_some_and(|exchange| role != Role::Assistant || exchange.repeat > COUNT_MAX) {
+            return Err(Error::Event(format!("an exchange ends in a reply, and repeats at most {COUNT_MAX} times")));
+        }
+        self.next.replies = add(self.next.replies, (role == Role::Assistant).into());
+        Ok(())
     }
 
     fn check(&mut self, passed: bool) {

@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
             Event::Resolve { call, outcome: Outcome::Failed(content) } => {
                 self.answer(call.index, self.bounded(content), true)
             }
-            Event::Approve { call, arguments: Some(edited) } => {
+            Event::Approve { call, arguments: Some(edited), .. } => {
                 _ = self.turn.as_mut().map(|turn| turn.edits.insert(call.index, edited))
             }
             Event::Deny { call, reason } => {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Args;
-use reseal::{Bundle, Engine, Error, Host, Notes, Result, Run, Snapshot, SqliteStore, Store};
+use reseal::{Bundle, Engine, Error, Host, Notes, Result, Run, Scenarios, Snapshot, SqliteStore, Store};
 
 const BUNDLED: &str = "bundled";
 
@@ -47,7 +47,12 @@ impl App {
             Some(store) => store.clone(),
             None => Arc::new(SqliteStore::open(self.folder()?)?),
         };
-        Ok(Host::new(self.opened.get_or_init(|| store).clone(), self.engine_for(notes)?))
+        Ok(Host::new(self.opened.get_or_init(|| store).clone(), self.engine_for(notes)?)
+            .with_scenarios(self.scenarios()?))
+    }
+
+    pub(crate) fn scenarios(&self) -> Result<Scenarios> {
+        Ok(Scenarios::new(self.folder()?.join("scenarios")))
     }
 
     pub(crate) fn host(&self) -> Result<Host> {

@@ -45,8 +45,9 @@ pub(crate) fn entry_text(entry: &LogEntry, is_full: bool) -> String {
         (kind, _) => kind.into(),
     };
     let call = entry.call.map_or(String::new(), |call| format!(" {call}"));
+    let source = entry.source.as_ref().map_or(String::new(), |source| format!(", by {}", exact(&bounded(source))));
     let mut lines = vec![format!(
-        "{:>4} {} {speaker}{call}{}",
+        "{:>4} {} {speaker}{call}{source}{}",
         entry.step,
         short(entry.root),
         if entry.error { " (failed)" } else { "" }

@@ -33,8 +33,15 @@ impl Arguments {
         } else if app.json {
             output::json(&snapshot.log(self.from)?.collect::<Result<Vec<_>>>()?)?;
         } else {
-            let mut entries = snapshot.log(self.from)?.take_while(|_| !output::is_closed());
-            entries.try_for_each(|entry| output::line(report::entry_text(&entry?, self.full)))?;
+            let mut saved = 0;
+            for entry in snapshot.log(self.from)?.take_while(|_| !output::is_closed()) {
+                let entry = entry?;
+                saved += u64::from(entry.kind == "reply" && entry.source.is_some());
+                output::line(report::entry_text(&entry, self.full))?;
+            }
+            if saved > 0 {
+                output::line(format!("{saved} model call{} saved by scenarios", if saved > 1 { "s" } else { "" }))?;
+            }
         }
         Ok(Exit::Done)
     }

@@ -15,12 +15,14 @@ mod import;
 mod init;
 mod log;
 mod manifest;
+mod proxy;
 mod replay;
 mod resolve;
 mod resume;
 mod rm;
 mod run;
 mod runs;
+mod scenario;
 mod send;
 mod show;
 mod sign;
@@ -76,5 +78,7 @@ commands! {
     Erase => erase,
     Rm => rm,
     Gc => gc,
+    Proxy => proxy,
+    Scenario => scenario,
     Fuzz => fuzz,
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs the two releases of the MCP SDK that server.py runs on, and prints the variables that name them:
+# Installs two releases of the MCP SDK, and the packages of examples/proxy. It prints the variables that name them:
 #
-#   export $(host/tests/mcp/install.sh)
+#   export $(host/tests/python/install.sh)
 set -euo pipefail
 cd "$(dirname "$0")"
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal
@@ -9,7 +9,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal
 install() {
     local variable=$1 requirements=requirements-$2.txt venv
     # The pins are in the folder's name, so clones with different pins do not undo each other's work.
-    venv=$cache/mcp-$2-$(cksum <"$requirements" | cut -d' ' -f1)
+    venv=$cache/$2-$(cksum <"$requirements" | cut -d' ' -f1)
     if [ ! -e "$venv/installed" ] || [ ! -x "$venv/bin/python" ]; then
         python3 -m venv --clear "$venv" >&2
         "$venv/bin/python" -m pip install -q --disable-pip-version-check -r "$requirements" >&2
@@ -18,5 +18,6 @@ install() {
     echo "$variable=$venv/bin/python"
 }
 
-install RESEAL_MCP_PYTHON current
-install RESEAL_MCP_LEGACY_PYTHON legacy
+install RESEAL_MCP_PYTHON mcp
+install RESEAL_MCP_LEGACY_PYTHON mcp-legacy
+install RESEAL_AGENTS_PYTHON agents

@@ -1,0 +1,85 @@
+//! Who may use the proxy, and which headers cross it.
+
+use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue, ORIGIN};
+
+use crate::{Error, Result, model::http};
+
+pub(super) const RUN_HEADER: &str = "x-reseal-run";
+const TOKEN_HEADER: &str = "x-reseal-token";
+/// Those of one connection, those that the proxy sets itself, and those that a browser would act on.
+const NOT_PASSED: [&str; 17] = [
+    "accept-encoding",
+    "access-control-",
+    "alt-svc",
+    "connection",
+    "content-length",
+    "cookie",
+    "expect",
+    "host",
+    "keep-alive",
+    "location",
+    "proxy-",
+    "set-cookie",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "x-reseal-",
+];
+
+pub(super) struct Guard {
+    /// Hashes are compared in constant time.
+    token: Option<blake3::Hash>,
+    key: Option<HeaderValue>,
+}
+
+impl Guard {
+    pub(super) fn new(token: Option<&str>, api_key: Option<&str>) -> Result<Self> {
+        let unfit =
+            |_| Error::new("binding", "the upstream's key has a character that no header may hold; set it again");
+        let key =
+            api_key.map(|key| HeaderValue::try_from(format!("Bearer {}", key.trim())).map_err(unfit)).transpose()?;
+        Ok(Self { token: token.map(|token| blake3::hash(token.as_bytes())), key })
+    }
+
+    fn is_token(&self, given: Option<&HeaderValue>, prefix: &str) -> bool {
+        let given = given.and_then(|value| value.as_bytes().strip_prefix(prefix.as_bytes()));
+        given.is_some_and(|given| self.token == Some(blake3::hash(given)))
+    }
+
+    pub(super) fn admit(&self, headers: &HeaderMap) -> Result<()> {
+        // The proxy serves no page, so every page is another site's.
+        if headers.contains_key(ORIGIN) || headers.get("sec-fetch-site").is_some_and(|site| site != "none") {
+            return Err(Error::new("forbidden", "web pages may not use the proxy; call it from a program"));
+        }
+        if self.token.is_some() {
+            let has_token =
+                self.is_token(headers.get(TOKEN_HEADER), "") || self.is_token(headers.get(AUTHORIZATION), "Bearer ");
+            let next = "the proxy needs its token; give it as the API key, or in the header X-Reseal-Token";
+            return if has_token { Ok(()) } else { Err(Error::new("unauthorized", next)) };
+        }
+        // A site can point a name of its own at this machine.
+        let host = headers.get(HOST).and_then(|host| http::parse_url(&format!("http://{}", host.to_str().ok()?)).ok());
+        match host.is_some_and(|url| http::is_loopback(&url)) {
+            true => Ok(()),
+            false => Err(Error::new("forbidden", "the Host header is not loopback; use 127.0.0.1, or set a token")),
+        }
+    }
+
+    /// What the upstream is sent. It never gets the token.
+    pub(super) fn upstream_headers(&self, headers: &HeaderMap) -> HeaderMap {
+        let mut sent = passed(headers);
+        if self.is_token(headers.get(AUTHORIZATION), "Bearer ") {
+            sent.remove(AUTHORIZATION);
+        }
+        sent.extend(self.key.clone().map(|key| (AUTHORIZATION, key)));
+        sent
+    }
+}
+
+pub(super) fn passed(headers: &HeaderMap) -> HeaderMap {
+    let is_held = |name: &HeaderName| {
+        NOT_PASSED.iter().any(|held| name == held || (held.ends_with('-') && name.as_str().starts_with(held)))
+    };
+    headers.iter().filter(|(name, _)| !is_held(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+}
