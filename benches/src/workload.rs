@@ -1,21 +1,10 @@
-//! A 4 KiB prompt and 10 tools. Each step is a reply with one call, then 1 KiB of varied JSON as its result.
+//! Each step is a reply with one call, then 1 KiB of varied JSON as its result.
 
-use reseal::{
-    Reply,
-    kernel::{COUNT_MAX, Effect, Limit, Spec, Tool},
-};
+use reseal::{Host, Reply, Run, kernel::Tool};
 
-const SCHEMA: &str =
-    r#"{"type":"object","properties":{"order":{"type":"integer"},"note":{"type":"string"}},"required":["order"]}"#;
+use crate::{Result, agent::spec};
+
 const WORDS: [&str; 8] = ["pending", "shipped", "flour", "invoice", "northern", "baker", "returned", "priority"];
-
-pub(crate) fn spec() -> Spec {
-    let mut spec = Spec::new(&"You look after the shop's orders. ".repeat(200)[..4096]);
-    spec.tools =
-        (0..10).map(|at| Tool::new(&format!("tool_{at}"), "Look up an order.", SCHEMA, Effect::Read)).collect();
-    spec.limits.set(Limit::ModelCallsPerEpisode, COUNT_MAX);
-    spec
-}
 
 /// JSON of about `bytes` that differs from step to step, as real results do.
 fn varied(step: u64, bytes: usize) -> String {
@@ -41,4 +30,30 @@ pub(crate) fn reply(step: u64) -> Reply {
 
 pub(crate) fn result(step: u64) -> String {
     format!("{:<1024}", varied(step, 1024))
+}
+
+/// Two durable events.
+pub(crate) fn step(run: &mut Run, reply: &Reply, result: &str) -> Result<()> {
+    let call = run.reply(reply)?.calls.first().ok_or("the reply's call is not open")?.id;
+    Ok(run.result(call, result, false).map(drop)?)
+}
+
+pub(crate) fn run(host: &Host, steps: u64) -> Result<Run> {
+    let mut run = host.start("bench", spec())?;
+    run.input("Go.")?;
+    (0..steps).try_for_each(|at| step(&mut run, &reply(at), &result(at)))?;
+    Ok(run)
+}
+
+/// The same for the peers, with one step more for a new process to take.
+pub(crate) fn as_json(steps: u64) -> serde_json::Value {
+    use serde_json::{Value, json};
+    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
+    let tool = |tool: &Tool| json!({"name": tool.name, "description": tool.description, "parameters": parsed(&tool.parameters)});
+    let step = |at: u64| {
+        let call = &parsed(&reply(at).message)["tool_calls"][0]["function"];
+        json!({"tool": call["name"], "arguments": call["arguments"], "result": result(at)})
+    };
+    let tools: Value = spec().tools.iter().map(tool).collect();
+    json!({"prompt": spec().prompt, "tools": tools, "steps": (0..=steps).map(step).collect::<Value>()})
 }

@@ -87,6 +87,9 @@ export class Bundle extends Reader {
       throw damagedBundle(`its manifest says that it starts at step ${manifest.first}, but it starts at ${step}`);
     }
     if (!parent && step > 0) throw damagedBundle(`step ${step} has no parent`);
+    if (step > (this.steps.at(-1)?.checkpoint.window ?? 0)) {
+      throw damagedBundle(`it starts at step ${step}, which is inside the model's window`);
+    }
   }
 
   /**

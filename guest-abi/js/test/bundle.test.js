@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { DAMAGE } from "./damage.js";
-import { SHOP, awaitingApproval, calling, cidOf, edited, finished, reseal } from "./shop.js";
+import { SHOP, awaitingApproval, calling, cidOf, edited, finished, reseal, tailFrom } from "./shop.js";
 
 const run = finished();
 const bundle = run.export();
@@ -88,12 +88,11 @@ test("a step that needs an erased reply is unchecked, and replay goes on", async
 });
 
 test("a bundle may start after step 0, and says so", async () => {
-  const tail = new Map(run.blocks);
-  tail.delete(reseal.read(bundle).steps[2].root);
-  const partial = reseal.restore(run.root, tail).export();
+  assert.match((await reseal.verify(tailFrom(6))).problems[0], /inside the model's window/);
+  const partial = tailFrom(5);
   const { ok, first, steps } = await reseal.verify(partial);
-  assert.deepEqual([ok, first, steps], [true, 3, 5]);
-  assert.equal((await reseal.open(partial)).input("Thanks.").step, 6);
+  assert.deepEqual([ok, first, steps], [true, 5, 8]);
+  assert.equal((await reseal.open(partial)).input("Thanks.").step, 9);
   assert.match((await reseal.verify(edited(partial, (car) => (car.manifest.first = 0)))).problems[0], /missing/);
 });
 

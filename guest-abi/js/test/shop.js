@@ -101,3 +101,19 @@ export function edited(bundle, change) {
   for (const block of all) writer.write(block);
   return writer.close();
 }
+
+/** The bundle, from step `first` on, of a run whose window starts at its summary: step 5 of 8. */
+export function tailFrom(first) {
+  const run = reseal.start({ ...SHOP, mode: "auto", context_tokens: 100_000 });
+  run.input("Count the bread, then pay the baker.");
+  run.reply(calling(["stock"]));
+  run.result("2.0", "12 loaves");
+  run.feed("overflow");
+  run.reply({ content: "There are 12 loaves." });
+  run.reply(calling(["pay", { cents: 500 }]));
+  run.result("6.0", "receipt 8841");
+  run.reply({ content: "Paid." });
+  const tail = new Map(run.blocks);
+  tail.delete(reseal.read(run.export()).steps[first - 1].root);
+  return reseal.restore(run.root, tail).export();
+}

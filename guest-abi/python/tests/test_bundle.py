@@ -191,10 +191,17 @@ def test_an_erased_answer_leaves_its_step_unchecked(bundle: reseal.Bundle) -> No
     assert run.input("Again.").state == "model"
 
 
-def test_a_bundle_may_start_after_step_0(bundle: reseal.Bundle) -> None:
-    tail = reseal.Bundle.gather(bundle.root, without(bundle, *list(bundle.chain)[:3]).blocks)
-    verdict = reseal.verify(tail.to_bytes())
-    assert (verdict.ok, verdict.first, verdict.steps) == (True, 3, 5)
+def test_a_bundle_may_start_after_step_0_but_not_inside_the_window() -> None:
+    run = awaiting_approval({**CLERK, "context_tokens": 100_000})
+    run.deny("2.0")
+    run.feed("overflow")
+    run.reply(answer("The payment was denied."))
+    run.reply(answer("Nothing was paid."))
+    bundle = run.bundle()
+    tails = (reseal.Bundle.gather(bundle.root, without(bundle, *list(bundle.chain)[:first]).blocks) for first in (5, 6))
+    sound, short = (reseal.verify(tail.to_bytes()) for tail in tails)
+    assert (sound.ok, sound.first, sound.steps) == (True, 5, 6)
+    assert "inside the model's window" in short.problems[0]
 
 
 def test_the_kept_run_of_a_real_model_verifies() -> None:

@@ -52,7 +52,11 @@ impl Pieces {
     }
 
     pub(super) fn text(&self) -> String {
-        Raw::parse(&format!("\"{}\"", self.0)).text()
+        Raw::parse(&self.escaped()).text()
+    }
+
+    pub(super) fn escaped(&self) -> String {
+        format!("\"{}\"", self.0)
     }
 }
 

@@ -102,6 +102,24 @@ pub(crate) fn usage(usage: Raw<'_>) -> Option<Usage> {
     Some(Usage { input: count("prompt_tokens", "input_tokens")?, output: count("completion_tokens", "output_tokens")? })
 }
 
+/// An object that arrives in pieces, such as audio or a custom tool's call, with one piece more.
+fn grown(earlier: Raw<'_>, piece: Raw<'_>) -> String {
+    if !earlier.is_object() || !piece.is_object() {
+        return piece.to_string();
+    }
+    let mut whole = Object::from(earlier);
+    for (key, value) in piece.members().filter(|(_, value)| value.exists()) {
+        if ["input", "transcript", "data"].contains(&key.as_str()) && value.string().is_some() {
+            let mut text = Pieces::default();
+            [earlier.get(&key), value].into_iter().for_each(|part| text.push(part));
+            whole.set(&key, text.escaped());
+        } else {
+            whole.set(&key, value);
+        }
+    }
+    whole.to_string()
+}
+
 #[derive(Default)]
 struct PartialCall {
     index: Option<u64>,
@@ -154,6 +172,10 @@ impl<'a> Completion<'a> {
         let whole = |call: &PartialCall| {
             let mut whole = json::tool_call(&call.id, &call.name, &call.arguments.text());
             whole.extend(Raw::parse(&call.other.to_string()));
+            if call.name.is_empty() && whole.get("custom").exists() {
+                whole.set("type", r#""custom""#);
+                whole.remove("function");
+            }
             whole
         };
         if !self.calls.is_empty() {
@@ -183,7 +205,7 @@ impl<'a> Completion<'a> {
                 }
                 "function_call" => {}
                 "reasoning_details" => value.items().for_each(|detail| self.take_detail(detail, is_whole)),
-                _ => self.other.set(&key, value),
+                _ => self.other.set(&key, grown(self.other.get(&key), value)),
             }
         }
     }
@@ -264,7 +286,10 @@ impl<'a> Completion<'a> {
         let is_other = |(key, value): &(String, Raw<'_>)| {
             value.exists() && !["index", "id", "type", "function"].contains(&key.as_str())
         };
-        piece.members().filter(is_other).for_each(|(key, value)| call.other.set(&key, value));
+        piece
+            .members()
+            .filter(is_other)
+            .for_each(|(key, value)| call.other.set(&key, grown(call.other.get(&key), value)));
     }
 }
 

@@ -115,9 +115,10 @@ impl Chunks {
         for choice in chunk.get("choices").items() {
             self.choices.entry(choice.get("index").count().unwrap_or(0)).or_default().add(choice);
         }
-        // Obfuscation is padding that hides the length of each chunk.
-        let is_kept =
-            |(key, value): &(String, Raw<'_>)| value.exists() && !["choices", "obfuscation"].contains(&&**key);
+        // Obfuscation is padding that hides each chunk's length. A filter's chunks have an empty id and time.
+        let is_kept = |(key, value): &(String, Raw<'_>)| {
+            !matches!(value.json(), None | Some("\"\"" | "0")) && !["choices", "obfuscation"].contains(&&**key)
+        };
         chunk.members().filter(is_kept).for_each(|(key, value)| self.other.set(&key, value));
     }
 

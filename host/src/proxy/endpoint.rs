@@ -126,9 +126,9 @@ impl Endpoint {
             let models = json::list(self.recordings().models.iter().map(model));
             return Ok(whole(JSON, Object::new().with_text("object", "list").with("data", models).to_string()));
         };
-        let completion = self.recordings().serve(asked)?;
+        let (completion, has_usage) = self.recordings().serve(asked)?;
         Ok(match asked.stream {
-            true => whole(EVENTS, completion.to_events(asked.wants_usage)),
+            true => whole(EVENTS, completion.to_events(has_usage)),
             false => whole(JSON, completion.to_json()),
         })
     }

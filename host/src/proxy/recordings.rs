@@ -35,6 +35,9 @@ struct Answer {
     parameters: blake3::Hash,
     /// What its client called the run, or else the run's name.
     label: String,
+    is_named: bool,
+    /// Whether any usage in it was streamed without being asked for.
+    volunteers_usage: bool,
     is_served: bool,
 }
 
@@ -84,7 +87,17 @@ impl Recordings {
             if let Some(exchange) = exchange {
                 let envelope = source.text(exchange.request)?.unwrap_or_default();
                 let (parameters, label) = (request::parameters_identity(&envelope), label.clone());
-                node.answers.push(Answer { message, exchange, parameters, label, is_served: false });
+                let is_named = head.notes.conversation.as_ref().is_some_and(|label| !label.is_empty());
+                let volunteers_usage = request::delivery(Raw::parse(&envelope)) == (true, false);
+                node.answers.push(Answer {
+                    message,
+                    exchange,
+                    parameters,
+                    label,
+                    is_named,
+                    volunteers_usage,
+                    is_served: false,
+                });
                 self.models.extend(Raw::parse(&envelope).get("model").string());
             }
             history = following;
@@ -168,13 +181,15 @@ impl Recordings {
         Ok((Run::stage_copy(&self.host, &name, &prefix, notes)?, held))
     }
 
-    /// The next answer that was recorded for an equal request.
-    pub(super) fn serve(&mut self, asked: &Asked) -> Result<Completion> {
+    /// The next answer that was recorded for an equal request, and whether a stream of it has its usage.
+    pub(super) fn serve(&mut self, asked: &Asked) -> Result<(Completion, bool)> {
         let parameters = request::parameters_identity(&asked.envelope);
         let answers = self.nodes.get_mut(&asked.history()).into_iter().flat_map(|node| &mut node.answers);
         let mut equal: Vec<&mut Answer> = answers.filter(|answer| answer.parameters == parameters).collect();
-        if equal.iter().any(|answer| Some(&answer.label) == asked.label.as_ref()) {
-            equal.retain(|answer| Some(&answer.label) == asked.label.as_ref());
+        if let Some(label) = &asked.label {
+            let is_known = equal.iter().any(|answer| answer.label == *label);
+            // An import has lost its header's name, but another header's answers are not this one's.
+            equal.retain(|answer| if is_known { answer.label == *label } else { !answer.is_named });
         }
         let count = equal.len();
         let Some(answer) = equal.into_iter().filter(|it| !it.is_served).min_by_key(|it| it.exchange.repeat) else {
@@ -191,7 +206,7 @@ impl Recordings {
         let [message, rest] = [answer.message, answer.exchange.response].map(|it| source.text(it)?.ok_or_else(erased));
         let completion = Completion { message: message?, rest: rest? };
         answer.is_served = true;
-        Ok(completion)
+        Ok((completion, asked.wants_usage || answer.volunteers_usage))
     }
 
     /// How a request differs from the recorded one that is nearest to it.
@@ -217,6 +232,7 @@ impl Recordings {
         Ok(match nearest.and_then(|it| request::first_difference(&path, Raw::parse(it), Raw::parse(&sent), 0)) {
             Some(difference) if path.is_empty() => format!("the parameter {difference}"),
             Some(difference) => difference,
+            None if path.is_empty() && nearest.is_some() => "it was recorded only under another X-Reseal-Run".into(),
             None if path.is_empty() => format!("no recorded request ends before messages[{held}]"),
             None => format!("no recorded request goes on to {path}"),
         })

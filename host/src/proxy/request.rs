@@ -44,11 +44,15 @@ impl Asked {
         for (at, message) in messages.iter().enumerate() {
             histories.push(extended(histories[at], &message_identity(*message)));
         }
-        let envelope = Object::from(whole).with("messages", "[]");
+        let mut envelope = Object::from(whole).with("messages", "[]");
+        // Some gateways take their key in the body.
+        envelope.remove("api_key");
+        let envelope = envelope.to_string();
+        let (stream, wants_usage) = delivery(Raw::parse(&envelope));
         Ok(Self {
-            stream: envelope.get("stream").json() == Some("true"),
-            wants_usage: envelope.get("stream_options").get("include_usage").json() == Some("true"),
-            envelope: envelope.to_string(),
+            stream,
+            wants_usage,
+            envelope,
             messages: messages.iter().map(Raw::to_string).collect(),
             histories,
             label,
@@ -58,6 +62,13 @@ impl Asked {
     pub(super) fn history(&self) -> History {
         self.histories[self.messages.len()]
     }
+}
+
+/// Whether a request asks for a stream, and for usage in it.
+pub(super) fn delivery(request: Raw<'_>) -> (bool, bool) {
+    [request.get("stream"), request.get("stream_options").get("include_usage")]
+        .map(|it| it.json() == Some("true"))
+        .into()
 }
 
 pub(super) fn extended(history: History, identity: &str) -> History {

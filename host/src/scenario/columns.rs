@@ -6,7 +6,7 @@ use crate::json::Raw;
 const COLUMNS_MAX: usize = 2000;
 const DEPTH_MAX: usize = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Column {
     pub(super) pointer: String,
     /// The nearest key.
@@ -18,18 +18,34 @@ pub(super) struct Column {
     pub(super) is_switch: bool,
     /// For each list on the way that is as long in every run, a pointer to just past its end.
     pub(super) list_ends: Vec<String>,
-    pub(super) is_in_list: bool,
+    /// Whether a list on the way is not.
+    pub(super) is_in_uneven_list: bool,
+    /// The start of every pointer into the same item of the nearest list.
+    pub(super) item: String,
 }
 
 pub(super) fn are_equal(values: &[String]) -> bool {
     values.windows(2).all(|pair| pair[0] == pair[1])
 }
 
+/// The keys of every object in a document.
+pub(super) fn keys_within(document: Raw<'_>) -> indexmap::IndexSet<String> {
+    let (mut keys, mut level) = (indexmap::IndexSet::new(), vec![document]);
+    for _ in 0..DEPTH_MAX {
+        let mut below: Vec<Raw<'_>> = level.iter().flat_map(|value| value.items()).collect();
+        for (key, value) in level.into_iter().flat_map(Raw::members) {
+            keys.insert(key);
+            below.push(value);
+        }
+        level = below;
+    }
+    keys
+}
+
 /// Every place that all of `documents` have, outer ones first.
 pub(super) fn columns(documents: &[String]) -> Vec<Column> {
-    let (pointer, key, values, list_ends) = Default::default();
-    let top = Column { pointer, key, values, is_word: false, is_switch: false, list_ends, is_in_list: false };
-    let mut pending = std::collections::VecDeque::from([(top, documents.iter().map(|it| Raw::parse(it)).collect())]);
+    let mut pending =
+        std::collections::VecDeque::from([(Column::default(), documents.iter().map(|it| Raw::parse(it)).collect())]);
     let mut found = Vec::new();
     while let Some((mut column, cells)) = pending.pop_front() {
         let cells: Vec<Raw<'_>> = cells;
@@ -51,7 +67,8 @@ pub(super) fn columns(documents: &[String]) -> Vec<Column> {
             let shortest = lists.iter().map(Vec::len).min().unwrap_or(0);
             let end = lists.iter().all(|list| list.len() == shortest).then(|| inside(&shortest.to_string()).pointer);
             for at in 0..shortest.min(room) {
-                let mut item = Column { is_in_list: true, ..inside(&at.to_string()) };
+                let mut item = Column { item: format!("{}/{at}/", column.pointer), ..inside(&at.to_string()) };
+                item.is_in_uneven_list |= end.is_none();
                 item.list_ends.extend(end.clone());
                 pending.push_back((item, lists.iter().map(|list| list[at]).collect()));
             }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use reseal_kernel::{Effect, State};
+
 use super::{
     episode::{Ending, Episode},
     template::MATCHED_BYTES_MAX,
@@ -20,6 +22,8 @@ pub(super) struct Job {
     pub(super) prompts: Vec<String>,
     pub(super) steps: Vec<JobStep>,
     pub(super) answers: Vec<String>,
+    /// Whether the last call is not known to change anything.
+    pub(super) ends_in_read: bool,
 }
 
 fn unfit(why: String) -> Error {
@@ -29,7 +33,7 @@ fn unfit(why: String) -> Error {
 /// A run's latest episode, with the calls that ran.
 fn finished_episode(name: &str, run: &Snapshot) -> Result<Episode> {
     let refuse = |why: &str| Err(unfit(format!("{name} {why}; choose a run that did the job well")));
-    let is_over = matches!(run.status()?.state, reseal_kernel::State::Finished | reseal_kernel::State::Observed);
+    let is_over = matches!(run.status()?.state, State::Finished | State::Observed);
     let Some(mut episode) = Episode::read(run, |_| true)?.filter(|it| is_over && it.answer.is_some()) else {
         return refuse("has not finished");
     };
@@ -65,10 +69,12 @@ fn outline(episode: &Episode, at: usize) -> String {
 impl Job {
     pub(super) fn read(runs: &[(String, Snapshot)]) -> Result<Self> {
         let mut episodes: Vec<(&String, Episode)> = Vec::new();
-        let mut agents = BTreeSet::new();
+        let (mut agents, mut writes) = (BTreeSet::new(), BTreeSet::new());
         for (name, run) in runs {
             episodes.push((name, finished_episode(name, run)?));
-            agents.insert(run.spec()?.name);
+            let spec = run.spec()?;
+            agents.insert(spec.name);
+            writes.extend(spec.tools.into_iter().filter(|tool| tool.effect != Effect::Read).map(|tool| tool.name));
         }
         let Some((first_name, first)) = episodes.first() else { return Err(unfit("no run is given; name one".into())) };
         for at in 0..=first.calls.len() {
@@ -89,6 +95,7 @@ impl Job {
             }
         };
         Ok(Self {
+            ends_in_read: first.calls.last().is_some_and(|call| !writes.contains(&call.tool)),
             agent: agents.pop_first().filter(|name| !name.is_empty() && agents.is_empty()),
             prompts: episodes.iter().map(|(_, episode)| episode.prompt.trim().into()).collect(),
             steps: (0..first.calls.len()).map(step).collect(),

@@ -51,7 +51,7 @@ pub(super) enum Argument {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Expected {
-    /// The result is an object with no other keys.
+    /// The result is JSON, with no other key at any depth.
     pub(super) keys: Option<Vec<String>>,
     /// From a JSON Pointer to what may be there, as text.
     pub(super) expect: IndexMap<String, Vec<String>>,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use reseal_kernel::{CallId, Effect, Event, Mode, Spec, Usage};
 
 use super::{
+    columns::keys_within,
     episode::{Ending, Episode},
     plan::{Argument, Expected, Scenario},
     shelf::Enabled,
@@ -36,9 +37,14 @@ pub(super) fn document(result: &str) -> String {
 impl Argument {
     fn fill(&self, values: &Values) -> Result<String, String> {
         let lacks = |name: String| format!("{name} has no value");
+        let is_no_text =
+            |name: &&str| values.get(*name).is_some_and(|json| json.starts_with(['[', '{']) || json == "\"\"");
         match self {
             Self::Constant(value) => toml_file::to_json(value).map_err(|error| error.to_string()),
             Self::Json(text) => Ok(text.clone()),
+            Self::Text(template) if let Some(name) = template.names().find(is_no_text) => {
+                Err(format!("{name} is no text"))
+            }
             Self::Text(template) => Ok(Quoted(&template.fill(values).map_err(lacks)?).to_string()),
             Self::Number(template) => {
                 let text = template.fill(values).map_err(lacks)?;
@@ -65,8 +71,8 @@ impl Expected {
         let text = document(result);
         let whole = Raw::parse(&text);
         if let Some(keys) = &self.keys {
-            whole.is_object().then_some(()).ok_or("is not a JSON object")?;
-            if let Some((key, _)) = whole.members().find(|(key, _)| !keys.contains(key)) {
+            whole.string().is_none().then_some(()).ok_or("is not a JSON object or list")?;
+            if let Some(key) = keys_within(whole).into_iter().find(|key| !keys.contains(key)) {
                 return Err(format!("has the unexpected key {key:.80}"));
             }
         }

@@ -7,12 +7,21 @@ const UNSPACED: char = '\u{2e80}';
 const JOINERS: &str = "-.@/:";
 const LATIN_LETTERS: &str = "À-ɏ";
 
+pub(super) const PHRASE_BYTES_MAX: usize = 200;
+
+/// What may differ between the texts at one place.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Gaps {
+    Words,
+    Phrases,
+}
+
 pub(super) enum Part<'a> {
     /// The same in every text.
     Same(&'a str),
     /// The candidate with this index.
     Candidate(usize),
-    /// A word in each text.
+    /// A word or a phrase in each text.
     Other(Vec<String>),
 }
 
@@ -34,8 +43,40 @@ fn is_edge(text: &str, at: usize) -> bool {
     !(splits_number || (before.ends_with(is_letter) && after.starts_with(is_letter)))
 }
 
+fn find(text: &str, value: &str) -> Option<usize> {
+    let mut starts = text.match_indices(value).map(|(at, _)| at).filter(|_| !value.is_empty());
+    starts.find(|at| is_edge(text, *at) && is_edge(text, at + value.len()))
+}
+
 pub(super) fn mentions(text: &str, value: &str) -> bool {
-    !value.is_empty() && text.match_indices(value).any(|(at, _)| is_edge(text, at) && is_edge(text, at + value.len()))
+    find(text, value).is_some()
+}
+
+pub(super) fn are_same_number(left: &str, right: &str) -> bool {
+    let value = |text: &str| reseal_kernel::json::Json::parse(text, 1).ok().map(|number| format!("{number:#}"));
+    is_number(left) && is_number(right) && value(left).is_some() && value(left) == value(right)
+}
+
+pub(super) fn repeats(text: &str, value: &str) -> bool {
+    mentions(text, value) || are_same_number(text, value)
+}
+
+pub(super) fn is_name_or_number(text: &str) -> bool {
+    has_digit(text) || (text.starts_with(char::is_uppercase) && text.contains(char::is_lowercase))
+}
+
+/// The length of each text's phrase before the next word or mark that all have.
+fn phrases(rests: &[&str]) -> Option<Vec<usize>> {
+    let mut at = 0;
+    while at < rests[0].len().min(PHRASE_BYTES_MAX) {
+        let anchor = token(&rests[0][at..]);
+        let before = |rest: &&str| Some(rest[..find(rest, anchor)?].trim_end().len()).filter(|bytes| *bytes > 0);
+        if let Some(lengths) = rests.iter().map(before).collect::<Option<Vec<_>>>().filter(|_| anchor != " ") {
+            return Some(lengths);
+        }
+        at += anchor.len();
+    }
+    rests.iter().map(|rest| Some(rest.len()).filter(|bytes| *bytes > 0)).collect()
 }
 
 /// The first word of a text, or else its first character.
@@ -54,10 +95,11 @@ fn compound(text: &str) -> &str {
 
 /// Walks all texts at once. A candidate has a value for each, and counts only where all of them have theirs.
 ///
-/// `is_other` can pick out a word that is the same in all. Texts that differ by more than words give `None`.
+/// `is_other` can pick out a word that is the same in all. Texts that differ by more than `gaps` give `None`.
 pub(super) fn align<'a>(
     texts: &[&'a str],
     candidates: &[&[String]],
+    gaps: Gaps,
     is_other: impl Fn(&str) -> bool,
 ) -> Option<Vec<Part<'a>>> {
     let (mut rests, mut parts) = (texts.to_vec(), Vec::new());
@@ -72,6 +114,10 @@ pub(super) fn align<'a>(
         let taken: Vec<usize> = if let Some((at, values)) = longest {
             parts.push(Part::Candidate(at));
             values.iter().map(String::len).collect()
+        } else if gaps == Gaps::Phrases && !is_same {
+            let lengths = phrases(&rests)?;
+            parts.push(Part::Other(rests.iter().zip(&lengths).map(|(rest, bytes)| rest[..*bytes].into()).collect()));
+            lengths
         } else if are_words && (!is_same || is_other(compound(rests[0]))) {
             parts.push(Part::Other(rests.iter().map(|rest| compound(rest).into()).collect()));
             rests.iter().map(|rest| compound(rest).len()).collect()
@@ -106,7 +152,15 @@ pub(super) fn prompt_pattern(values: &[String]) -> String {
     let letter =
         format!(r"[\w{LATIN_LETTERS}{}]", others.map(class).collect::<BTreeSet<_>>().into_iter().collect::<String>());
     let words = || values.iter().flat_map(|value| value.split(' '));
+    let has_inside = |mark: &char| {
+        words().all(|word| {
+            word.starts_with(|it| is_letter(it) && it <= 'ɏ') && word.trim_end_matches(*mark).contains(*mark)
+        })
+    };
     let word = match () {
+        () if let Some(mark) = "@./-".chars().find(has_inside) => {
+            format!(r"[\w{LATIN_LETTERS}]{letter}*{}{letter}+", regex_lite::escape(&mark.to_string()))
+        }
         () if words().all(has_digit) => format!(r"{letter}*\d{letter}*"),
         () if words().all(|word| word.starts_with(|it: char| it.is_uppercase() && it <= 'Þ')) => {
             format!("[A-ZÀ-Þ]{letter}*")
@@ -124,9 +178,14 @@ pub(super) fn prompt_pattern(values: &[String]) -> String {
 /// A pattern for values like those that a tool gave.
 pub(super) fn result_pattern(values: &[String]) -> &'static str {
     match () {
-        () if values.iter().any(|value| value.contains(char::is_whitespace)) => "(?s).+",
+        () if values.iter().any(|value| value.contains('\n')) => "(?s).+",
+        () if values.iter().any(|value| value.contains(char::is_whitespace)) => ".+",
         () if values.iter().all(|value| is_number(value)) => r"-?\d+(\.\d+)?",
         () if values.iter().all(|value| has_digit(value)) => r"\S*\d\S*",
         () => r"\S+",
     }
+}
+
+pub(super) fn one_of(values: &[String]) -> String {
+    Vec::from_iter(values.iter().map(|value| regex_lite::escape(value)).collect::<BTreeSet<_>>()).join("|")
 }

@@ -233,6 +233,32 @@ fn a_stream_passes_as_it_arrives_and_its_end_waits_for_the_store() {
 }
 
 #[test]
+fn whatever_arrives_in_pieces_is_replayed_whole_and_only_under_its_own_name() {
+    let piece = |custom: Value, audio: Value| {
+        chunk(json!({"tool_calls": [{"index": 0, "custom": custom}], "audio": audio}), Value::Null)
+    };
+    let stream = piece(json!({"name": "f", "input": "pri"}), json!({"id": "a", "data": "AA"}))
+        + &piece(json!({"input": "nt"}), json!({"data": "BB"}));
+    let trailer = r#"data: {"id":"","model":"","created":0,"choices":[],"usage":{"total_tokens":3}}"#;
+    let (shop, server) =
+        (Shop::empty(), Server::new(vec![events(stream + &chunk(json!({}), json!("stop")) + trailer)]));
+    let asked = json!({"model": "m", "messages": [user("hi")], "stream": true, "api_key": "sk-body"});
+    Proxy::to(&shop, &server).send("X-Reseal-Run: r\r\n", &asked);
+    let proxy = Proxy::start(&shop, "--replay");
+    proxy.refuses("X-Reseal-Run: other\r\n", &asked, 400, "another X-Reseal-Run");
+    let replayed = proxy.send("", &asked).2;
+    for part in [
+        r#""type":"custom","custom":{"name":"f","input":"print"}"#,
+        r#"{"id":"a","data":"AABB"}"#,
+        r#""id":"c1""#,
+        "total_tokens",
+    ] {
+        assert!(replayed.contains(part), "{part} in {replayed}");
+    }
+    assert!(!shop.stores("sk-body"));
+}
+
+#[test]
 fn a_reply_that_cannot_be_stored_never_ends() {
     let stream =
         events(chunk(json!({"content": "Hi"}), Value::Null) + &chunk(json!({}), json!("stop")) + "data: [DONE]\n\n");

@@ -220,7 +220,25 @@ fn runs_whose_calls_differ_are_refused() {
 #[test]
 fn values_are_told_from_words() {
     let look = |arguments: Value| call("look", arguments);
-    let cases: [(_, &[_]); 6] = [
+    let cases: [(_, &[_]); 9] = [
+        (
+            vec![
+                ("Restart 1 in Dev", look(json!({"n": 1})), "{}", "Ok"),
+                ("Restart 2 in Test", look(json!({"n": 2})), "{}", "Ok"),
+            ],
+            &[("Restart 3 in Production", None)],
+        ),
+        (
+            vec![
+                ("Delete a.txt", look(json!({"p": "a.txt"})), "{}", "Ok"),
+                ("Delete b.md", look(json!({"p": "b.md"})), "{}", "Ok"),
+            ],
+            &[("Delete c.rs", Some(json!({"p": "c.rs"}))), ("Delete everything", None), ("Delete ..", None)],
+        ),
+        (
+            vec![("Pay $12.50", look(json!({"n": 12.5})), "{}", "Ok"), ("Pay $3", look(json!({"n": 3.0})), "{}", "Ok")],
+            &[("Pay $7.25", Some(json!({"n": 7.25})))],
+        ),
         (
             vec![
                 ("Weather in Paris?", look(json!({"city": "Paris"})), "{}", "Ok"),
@@ -281,5 +299,53 @@ fn values_are_told_from_words() {
                 shop.read(".reseal/scenarios/s.toml")
             );
         }
+    }
+}
+
+#[test]
+fn a_result_leads_to_a_write_only_if_it_is_like_those_that_did() {
+    // Each case has the results that led to refunds of 11 and 22, one that leads to 33, and some that must hand over.
+    let cases: [(&[&str], &str, &[&str]); 7] = [
+        (
+            &[r#"[{"n":11,"status":"paid"}]"#, r#"[{"n":22,"status":"paid"},{"n":1}]"#],
+            r#"[{"n":33,"status":"paid"}]"#,
+            &[r#"[{"n":33,"status":"void"}]"#],
+        ),
+        (
+            &[r#"{"n":11,"owed":0,"holds":[]}"#, r#"{"n":22,"owed":0,"holds":[]}"#],
+            r#"{"n":33,"owed":0,"holds":[]}"#,
+            &[r#"{"n":33,"owed":9,"holds":[]}"#, r#"{"n":33,"owed":0,"holds":[1]}"#],
+        ),
+        (
+            &[r#"{"data":{"n":11}}"#, r#"{"data":{"n":22}}"#],
+            r#"{"data":{"n":33}}"#,
+            &[r#"{"data":{"n":33,"error":"locked"}}"#],
+        ),
+        (&[r#"{"n":11,"message":"Fine"}"#], r#"{"n":33,"message":"Fine"}"#, &[r#"{"n":33,"message":"Declined"}"#]),
+        (&["11 is approved", "22 is verified"], "33 is verified", &["33 is rejected"]),
+        (
+            &["Ticket 11 for Al Smith (Sales), due", "Ticket 22 for Bo van Dyke (Customer Care), due"],
+            "Ticket 33 for Cy Young (Big Deals), due",
+            &["Ticket 33 for Cy Young (Big Deals), DISPUTED"],
+        ),
+        (&["Owes 11 to Al Smith", "Owes 22 to Bo van Dyke"], "Owes 33 to Cy", &["Owes 33 to Cy\nWARNING: closed"]),
+    ];
+    for (seen, alike, unlike) in cases {
+        let shop = Shop::new(&format!("mode = 'auto'\n{TOOLS}"), &[]);
+        for (at, result) in (1..).zip(seen) {
+            shop.script(&[call("find", json!({})), call("refund", json!({"cents": 11 * at})), answer("Done.")]);
+            shop.write("order-", result);
+            shop.ok(&format!("run agent.toml Go --name r{at}"));
+        }
+        shop.ok(&format!("scenario make r1 {}", if seen.len() > 1 { "r2" } else { "" }));
+        shop.ok("scenario enable refund");
+        shop.script(&[answer("By the model."), answer("By the model.")]);
+        for result in unlike {
+            shop.write("order-", result);
+            by_the_model(shop.run("run agent.toml Go"));
+        }
+        shop.write("order-", alike);
+        assert_eq!(shop.ok("run agent.toml Go")["text"], "Done.", "{}", shop.read(PLAN));
+        assert!(shop.payments() == seen.len() + 1 && shop.read("ledger").ends_with("{\"cents\":33}\n"));
     }
 }

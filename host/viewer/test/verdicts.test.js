@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { awaitingApproval, cidOf, edited, finished, reseal } from "../../../guest-abi/js/test/shop.js";
+import { awaitingApproval, cidOf, edited, finished, reseal, tailFrom } from "../../../guest-abi/js/test/shop.js";
 import { open, pageTest, screenshot, steps, verdicts } from "./browser.js";
 
 const run = finished();
@@ -60,12 +60,10 @@ pageTest("a claim of erasure never gets the clean verdict", async (t) => {
 });
 
 pageTest("a chain that starts late is verified only in part", async (t) => {
-  const tail = new Map(run.blocks);
-  tail.delete(reseal.read(bundle).steps[2].root);
-  const page = await open(t, reseal.restore(run.root, tail).export());
+  const page = await open(t, tailFrom(5));
   assert.deepEqual(await verdicts(page), PARTIAL);
-  assert.deepEqual(await steps(page), [3, 4, 5]);
-  assert.match(await page.innerText("#step-4"), /pay.*500.*receipt 8841/s);
+  assert.deepEqual(await steps(page), [5, 6, 7, 8]);
+  assert.match(await page.innerText("#step-7"), /pay.*500.*receipt 8841/s);
 });
 
 pageTest("neither the guest nor the signature that a bundle carries is trusted", async (t) => {

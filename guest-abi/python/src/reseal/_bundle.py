@@ -117,6 +117,8 @@ class Bundle:
             raise MissingBlocks([oldest["parent"]])
         if bundle.first != manifest["first"]:
             raise BundleError(f"its manifest says that it starts at step {manifest['first']}, not {bundle.first}")
+        if bundle.first > bundle.chain[root].get("window", 0):
+            raise BundleError(f"it starts at step {bundle.first}, which is inside the model's window")
         if stray := [cid for cid in blocks if cid not in bundle.blocks]:
             raise BundleError(f"nothing links block {stray[0]}")
         return bundle
