@@ -20,7 +20,7 @@ use raiv::{
     preparation::{InputBinding, PreparedInput},
     tools::{ToolFailure, ToolImplementation, ToolRegistration, ToolSet},
 };
-use reseal_kernel::{Agent, Blocks, Event, Finish, LocalTools, Phase};
+use reseal_kernel::{Agent, Block, Blocks, Event, Finish, LocalTools, Phase};
 
 use crate::clock::{median, timed};
 
@@ -41,7 +41,11 @@ fn ours() -> Result<Vec<[f64; 3]>> {
     let (mut spec, mut blocks) = (agent::spec(), Blocks::new());
     spec.planes[0].initial =
         Some(format!("{{{}}}", Vec::from_iter(keys().iter().map(|key| format!("{key:?}:{NOTE:?}"))).join(",")));
-    let root = Agent::create(&spec, &mut blocks)?.root();
+    let defined = spec.define()?;
+    blocks.extend(defined.blocks.clone());
+    let (_, started) = Agent::start(defined.definition, &blocks, LocalTools::new())?;
+    let (root, stored) = (started.root, [defined.blocks, started.blocks].concat());
+    blocks.extend(stored.clone());
     let [patch, answer] = [PATCH, r#"{"role":"assistant","content":"Done."}"#].map(|reply| Event::Reply {
         message: blocks.put(reply),
         finish: Finish::Stop,
@@ -52,7 +56,12 @@ fn ours() -> Result<Vec<[f64; 3]>> {
     let input = Event::Input { text: blocks.put("Go.") };
     let round = |_| {
         let mut agent = None;
-        let restore = timed(|| Ok(Agent::restore(root, &blocks, LocalTools::new()).map(|it| agent = Some(it))?))?;
+        let restore = timed(|| {
+            // raiv hashes its blocks as it restores, so all of ours are hashed here too.
+            let mut checked = Blocks::new();
+            checked.extend(stored.iter().map(|block| Block::new(block.cid().codec(), block.bytes().into())));
+            Ok(Agent::restore(root, &checked, LocalTools::new()).map(|it| agent = Some(it))?)
+        })?;
         let mut agent = agent.ok_or("nothing was restored")?;
         let before = agent.checkpoint().memory;
         let mut feed = |event: &Event| timed(|| Ok(black_box(agent.feed(event.clone(), &blocks)).map(drop)?));

@@ -1,7 +1,6 @@
 //! Names the first field in which a replayed checkpoint differs from the recorded one.
 
 use alloc::{
-    collections::BTreeSet,
     format,
     string::{String, ToString},
 };
@@ -58,8 +57,7 @@ impl fmt::Display for Divergence {
 fn first_difference<'a>(left: &'a Value, right: &'a Value) -> Option<(String, &'a Value, &'a Value)> {
     match (left, right) {
         (Value::Object(ours), Value::Object(theirs)) => {
-            let keys: BTreeSet<&String> = ours.keys().chain(theirs.keys()).collect();
-            let key = keys.into_iter().find(|key| left[*key] != right[*key])?;
+            let key = ours.keys().chain(theirs.keys()).filter(|key| left[*key] != right[*key]).min()?;
             Some((key.clone(), &left[key], &right[key]))
         }
         (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {

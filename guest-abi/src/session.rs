@@ -8,7 +8,7 @@ use alloc::{
 };
 
 use reseal_kernel::{
-    Agent, Block, Blocks, Checkpoint, Cid, Error, LocalTools, Payload, Plan, RULES, Sealed, Spec, memory_text,
+    Agent, Block, Blocks, Cause, Checkpoint, Cid, Error, LocalTools, Payload, Plan, RULES, Sealed, Spec, memory_text,
 };
 
 use crate::{Answer, Divergence, Format, Op, Request, Response, Structured, WireBlock};
@@ -105,19 +105,23 @@ impl Session {
     }
 
     fn replay(&mut self, root: Cid) -> Result<Option<Divergence>, Error> {
-        let recorded: Checkpoint = self.blocks.get(root)?.decode()?;
-        let (step, outcome) = match recorded.parent {
-            None => (0, self.start(recorded.definition)),
+        // An equal root vouches for the whole block, so the rest is read only where they differ.
+        let cause: Cause = self.blocks.get(root)?.peek()?;
+        let (step, outcome) = match cause.parent {
+            None => (0, self.start(cause.definition)),
             Some(parent) => {
                 let agent = match &mut self.agent {
                     Some(agent) if agent.root() == parent => agent,
                     other => other.insert(Agent::restore(parent, &self.blocks, self.local_tools.clone())?),
                 };
-                (agent.checkpoint().step.saturating_add(1), agent.feed(recorded.event.clone(), &self.blocks))
+                (agent.checkpoint().step.saturating_add(1), agent.feed(cause.event, &self.blocks))
             }
         };
+        if outcome.as_ref().is_ok_and(|sealed| sealed.root == root) {
+            return Ok(None);
+        }
+        let recorded: Checkpoint = self.blocks.get(root)?.decode()?;
         match outcome {
-            Ok(sealed) if sealed.root == root => Ok(None),
             Ok(_) => Ok(self.agent.as_ref().map(|agent| Divergence::between(&recorded, agent.checkpoint()))),
             // These say that the step cannot be judged here, not that it is wrong.
             Err(error @ (Error::Missing(_) | Error::Damaged { .. } | Error::Newer(_) | Error::Binding { .. })) => {

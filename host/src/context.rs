@@ -1,12 +1,13 @@
 //! Splices the kernel's plan into messages in OpenAI's form.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use reseal_kernel::{Entry, Part, Plan, Spec};
 
 use crate::{
     Result, Source,
     json::{self, Object, Quoted, Raw},
+    memo::Memo,
     source::ERASED,
 };
 
@@ -22,6 +23,18 @@ pub struct Message {
     pub stale: bool,
     /// Whether a result is an error.
     pub error: bool,
+    memo: Memo,
+}
+
+impl Message {
+    /// The message as a provider takes it. That is worked out once for each `form`.
+    pub(crate) fn translated<K, T>(&self, form: K, translate: impl FnOnce() -> T) -> Arc<T>
+    where
+        K: PartialEq + Send + Sync + 'static,
+        T: Send + Sync + 'static,
+    {
+        self.memo.get((form, self.stale, self.json.len()), translate)
+    }
 }
 
 impl From<Object> for Message {
@@ -42,6 +55,8 @@ pub struct Context {
     calls: Vec<(String, String)>,
     /// Whether something in it was erased.
     has_gaps: bool,
+    /// For the tools.
+    pub(crate) memo: Memo,
 }
 
 impl Context {
@@ -89,7 +104,7 @@ impl Context {
                     let original = original.flatten().filter(|_| json.is_some());
                     let json =
                         self.name_calls(json.unwrap_or_else(|| json::message("assistant", ERASED).to_string()), *step);
-                    Message { json, original, stale: *stale, error: false }
+                    Message { json, original, stale: *stale, ..Message::default() }
                 }
                 Entry::Result { call, content, error } => {
                     let content = self.text(content, source)?;

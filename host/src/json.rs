@@ -1,6 +1,6 @@
 //! Reads and edits foreign JSON as text, so that its key order and its digits survive.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 pub(crate) use reseal_kernel::json::{Quoted, Span, minify};
 
@@ -156,7 +156,11 @@ impl fmt::Display for Object {
 
 /// A JSON array of values that print as JSON.
 pub(crate) fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
-    format!("[{}]", items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(","))
+    let mut text = String::from("[");
+    for (at, item) in items.into_iter().enumerate() {
+        _ = write!(text, "{}{item}", if at > 0 { "," } else { "" });
+    }
+    text + "]"
 }
 
 /// A message in OpenAI's form.

@@ -48,6 +48,7 @@ mod fuzz;
 mod host;
 mod json;
 mod log;
+mod memo;
 mod model;
 mod proxy;
 mod replay;

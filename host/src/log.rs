@@ -150,10 +150,12 @@ fn text_of(source: &dyn Source, payload: Payload) -> Result<String> {
 impl Snapshot {
     /// The steps that are held from step `from` to here, oldest first.
     pub fn log(&self, from: u64) -> Result<impl Iterator<Item = Result<LogEntry>> + '_> {
-        let chain = self.source().chain(self.root, from)?;
-        let envelope = self.at_root(chain[0]).spec().ok().and_then(|spec| spec.observed);
+        let mut chain = self.source().chain_lazily(self.root, from)?.peekable();
+        let first = chain.peek().cloned().transpose()?.unwrap_or(self.root);
+        let envelope = self.at_root(first).spec().ok().and_then(|spec| spec.observed);
         let (mut judge, mut request) = (envelope.as_deref().and_then(Judge::new), None);
-        Ok(chain.into_iter().map(move |root| {
+        Ok(chain.map(move |root| {
+            let root = root?;
             let mut entry = self.at_root(root).entry()?;
             if entry.role == Some(Role::Assistant) {
                 if let Event::Observed { exchange: Some(exchange), .. } = self.source().checkpoint(root)?.event

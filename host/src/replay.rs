@@ -1,11 +1,20 @@
 //! Runs a chain's events again, and compares each root. No model and no external tool is called.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    thread,
+};
 
 use reseal_guest_abi::Divergence;
-use reseal_kernel::{Checkpoint, Cid, Event, Limit, Place, Spec};
+use reseal_kernel::{Block, Cause, Cid, Event, Limit, Place, Spec};
 
 use crate::{Outcome, Result, Snapshot, Trust, engine::Kernel, tools::WasmTool};
+
+const STRETCH_STEPS: usize = 256;
+const THREADS_MAX: usize = 8;
+/// As much as a main thread has, for the native kernel.
+const STACK_BYTES: usize = 8 << 20;
 
 /// What a replay found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,8 +41,31 @@ struct Replayer<'a> {
     kernel: Kernel,
     spec: Option<(Cid, Spec)>,
     modules: HashMap<Cid, WasmTool>,
+}
+
+/// What some steps in a row showed.
+#[derive(Default)]
+struct Stretch {
+    replay: Replay,
     /// The children met, each with the step that sealed its end.
     children: Vec<(u64, Cid)>,
+}
+
+/// Adds up stretches in order, as far as the first that fails.
+fn join(stretches: Vec<Result<Stretch>>) -> Result<Stretch> {
+    let mut whole = Stretch::default();
+    for stretch in stretches {
+        let (Stretch { replay, children }, sum) = (stretch?, &mut whole.replay);
+        (sum.first, sum.observed) = (sum.first.max(replay.first), sum.observed + replay.observed);
+        sum.unchecked.extend(replay.unchecked);
+        sum.amendments.extend(replay.amendments);
+        sum.divergence = replay.divergence;
+        whole.children.extend(children);
+        if sum.divergence.is_some() {
+            break;
+        }
+    }
+    Ok(whole)
 }
 
 enum Finding {
@@ -46,30 +78,76 @@ impl Snapshot {
     /// Replays the chain. Of `trust`, only its word on erasure counts. `progress` hears the steps done and the steps in all.
     pub fn replay(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Replay> {
         let chain = self.source().chain(self.root, 0)?;
-        trust.accept(&self.check_blocks(&chain)?)?;
-        self.replay_chain(&chain, progress)
+        self.replay_chain(&chain, || trust.accept(&self.check_blocks(&chain)?), progress)?.1
     }
 
-    /// Replays a chain, and then the chain of every child whose end it seals.
-    pub(crate) fn replay_chain(&self, chain: &[Cid], progress: &mut dyn FnMut(u64, u64)) -> Result<Replay> {
-        let mut replayer = Replayer {
-            snapshot: self,
-            kernel: self.kernel(),
-            spec: None,
-            modules: HashMap::new(),
-            children: Vec::new(),
+    fn replayer(&self) -> Replayer<'_> {
+        Replayer { snapshot: self, kernel: self.kernel(), spec: None, modules: HashMap::new() }
+    }
+
+    /// Runs `check` and, unless that fails, replays a chain and the chain of every child whose end it seals.
+    pub(crate) fn replay_chain<T>(
+        &self,
+        chain: &[Cid],
+        check: impl FnOnce() -> Result<T>,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> Result<(T, Result<Replay>)> {
+        let (checked, stretches) = self.replay_stretches(chain, check, progress);
+        Ok((checked?, join(stretches).and_then(|own| self.replay_children(own))))
+    }
+
+    /// Steps are independent, given their parents, so every core takes stretches of the chain in turn.
+    fn replay_stretches<T>(
+        &self,
+        chain: &[Cid],
+        check: impl FnOnce() -> Result<T>,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> (Result<T>, Vec<Result<Stretch>>) {
+        let stretches: Vec<&[Cid]> = chain.chunks(STRETCH_STEPS).collect();
+        let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+        let work = |progress: &mut dyn FnMut(u64, u64)| {
+            let (mut replayer, mut done) = (self.replayer(), Vec::new());
+            while !has_failed.load(Relaxed)
+                && let at = next.fetch_add(1, Relaxed)
+                && at < stretches.len()
+            {
+                let before = (at * STRETCH_STEPS) as u64;
+                let stretch =
+                    replayer.stretch(stretches[at], at == 0, &mut |step| progress(before + step, chain.len() as u64));
+                has_failed.fetch_or(!stretch.as_ref().is_ok_and(|it| it.replay.divergence.is_none()), Relaxed);
+                done.push((at, stretch));
+            }
+            done
         };
-        let mut replay = Replay { steps: self.checkpoint()?.step, ..replayer.chain(chain, progress)? };
+        let cores = if stretches.len() > 1 { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        thread::scope(|scope| {
+            let spawn =
+                |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || work(&mut |_, _| {})).ok();
+            let helpers: Vec<_> = (1..cores.min(stretches.len()).min(THREADS_MAX)).filter_map(spawn).collect();
+            let checked = check();
+            has_failed.fetch_or(checked.is_err(), Relaxed);
+            let mut done = work(progress);
+            done.extend(
+                helpers.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            );
+            done.sort_by_key(|(at, _)| *at);
+            (checked, done.into_iter().map(|(_, stretch)| stretch).collect())
+        })
+    }
+
+    fn replay_children(&self, Stretch { replay, children }: Stretch) -> Result<Replay> {
+        let (mut replay, mut replayer) = (Replay { steps: self.checkpoint()?.step, ..replay }, self.replayer());
         // Each child is kept with the step of this chain that it descends from.
-        let (mut pending, mut seen) = (std::mem::take(&mut replayer.children), HashSet::new());
+        let (mut pending, mut seen) = (children, HashSet::new());
         while let Some((step, root)) = pending.pop().filter(|_| replay.divergence.is_none()) {
             if !seen.insert(root) {
                 continue;
             }
             let place = format!("the child {root}, under step {step}");
-            let child =
-                replayer.chain(&self.source().chain(root, 0)?, progress).map_err(|error| error.within(&place))?;
-            pending.extend(replayer.children.drain(..).map(|(_, root)| (step, root)));
+            let Stretch { replay: child, children } = replayer
+                .stretch(&self.source().chain(root, 0)?, true, &mut drop)
+                .map_err(|error| error.within(&place))?;
+            pending.extend(children.into_iter().map(|(_, root)| (step, root)));
             replay.children += 1;
             replay.unchecked.extend((!child.unchecked.is_empty() || child.first > 0).then_some(step));
             replay.divergence =
@@ -82,33 +160,37 @@ impl Snapshot {
 }
 
 impl Replayer<'_> {
-    fn chain(&mut self, chain: &[Cid], progress: &mut dyn FnMut(u64, u64)) -> Result<Replay> {
-        let mut replay = Replay::default();
-        for (done, root) in (0..).zip(chain) {
-            progress(done, chain.len() as u64);
-            let checkpoint = self.snapshot.source().checkpoint(*root)?;
+    fn stretch(&mut self, roots: &[Cid], starts_chain: bool, progress: &mut dyn FnMut(u64)) -> Result<Stretch> {
+        let Stretch { mut replay, mut children } = Stretch::default();
+        for (done, root) in (0..).zip(roots) {
+            progress(done);
+            let block = self.snapshot.source().require(*root)?;
+            let checkpoint: Cause = block.peek()?;
             if let Event::Child { root, .. } = checkpoint.event {
-                self.children.push((checkpoint.step, root));
+                children.push((checkpoint.step, root));
             }
             replay.observed += u64::from(matches!(checkpoint.event, Event::Observed { .. }));
             replay.amendments.extend(matches!(checkpoint.event, Event::Amend { .. }).then_some(checkpoint.step));
-            if done == 0 && checkpoint.parent.is_some() {
+            if starts_chain && done == 0 && checkpoint.parent.is_some() {
                 replay.first = checkpoint.step;
                 continue;
             }
-            match self.step(*root, &checkpoint) {
+            match self.step(block, &checkpoint) {
                 Ok(Finding::Follows) => {}
                 Ok(Finding::Unchecked) => replay.unchecked.push(checkpoint.step),
                 Err(error) if error.kind() == "erased" => replay.unchecked.push(checkpoint.step),
-                Ok(Finding::Diverges(divergence)) => return Ok(Replay { divergence: Some(divergence), ..replay }),
+                Ok(Finding::Diverges(divergence)) => {
+                    replay.divergence = Some(divergence);
+                    break;
+                }
                 Err(error) => return Err(error.within(format!("step {}", checkpoint.step))),
             }
         }
-        Ok(replay)
+        Ok(Stretch { replay, children })
     }
 
-    fn step(&mut self, root: Cid, checkpoint: &Checkpoint) -> Result<Finding> {
-        if let Some(divergence) = self.kernel.replay(root, &checkpoint.event, self.snapshot.source())? {
+    fn step(&mut self, block: Block, checkpoint: &Cause) -> Result<Finding> {
+        if let Some(divergence) = self.kernel.replay(block, &checkpoint.event, self.snapshot.source())? {
             return Ok(Finding::Diverges(divergence));
         }
         match checkpoint.event {
@@ -119,7 +201,7 @@ impl Replayer<'_> {
     }
 
     /// If a result came from a wasm tool, runs that again and compares.
-    fn rerun_module(&mut self, checkpoint: &Checkpoint) -> Result<Finding> {
+    fn rerun_module(&mut self, checkpoint: &Cause) -> Result<Finding> {
         let source = self.snapshot.source();
         let (_, spec) = match &mut self.spec {
             Some(known) if known.0 == checkpoint.definition => known,

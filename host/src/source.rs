@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
-use reseal_kernel::{Block, Checkpoint, Cid, Codec, Part, Payload, codec::Link};
+use reseal_kernel::{Block, Checkpoint, Cid, Codec, Part, Payload, Position, codec::Link};
 
 use crate::{Error, Result};
 
 /// What stands in for an erased payload.
 pub(crate) const ERASED: &str = "[erased]";
+
+const FIRST_STRETCH: u64 = 64;
 
 /// Who says that a block was erased.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ pub trait Source: Send + Sync {
     }
 
     /// The ancestor of a checkpoint whose step is its own with the lowest set bit cleared.
-    /// These links are the index that makes seeking quick.
+    /// These links are the index that makes seeking quick, and not every checkpoint needs one.
     fn skip(&self, _root: Cid) -> Result<Option<Cid>> {
         Ok(None)
     }
@@ -52,11 +54,14 @@ pub trait Source: Send + Sync {
 
 /// A set of CIDs at 20 bytes each, so that walking a large run takes little memory.
 #[derive(Default)]
-pub(crate) struct CidSet(HashSet<[u8; 20]>);
+pub(crate) struct CidSet(HashSet<ShortKey>);
 
-pub(crate) fn short_key(cid: Cid) -> [u8; 20] {
-    let mut key = [cid.codec() as u8; 20];
-    key[..19].copy_from_slice(&cid.digest()[..19]);
+/// Words, since comparing bytes is a call to `memcmp`.
+pub(crate) type ShortKey = [u32; 5];
+
+pub(crate) fn short_key(cid: Cid) -> ShortKey {
+    let mut key: ShortKey = std::array::from_fn(|at| u32::from_le_bytes(cid.digest().as_chunks().0[at]));
+    key[4] = key[4] << 8 | cid.codec() as u32;
     key
 }
 
@@ -65,8 +70,8 @@ impl CidSet {
         self.0.insert(short_key(cid))
     }
 
-    pub(crate) fn contains(&self, cid: Cid) -> bool {
-        self.0.contains(&short_key(cid))
+    pub(crate) fn has_key(&self, key: &ShortKey) -> bool {
+        self.0.contains(key)
     }
 }
 
@@ -86,6 +91,10 @@ impl dyn Source + '_ {
 
     pub(crate) fn checkpoint(&self, root: Cid) -> Result<Checkpoint> {
         Ok(self.require(root)?.decode()?)
+    }
+
+    pub(crate) fn position(&self, root: Cid) -> Result<Position> {
+        Ok(self.require(root)?.peek()?)
     }
 
     /// The text of a payload, or `None` if it was erased.
@@ -118,7 +127,7 @@ impl dyn Source + '_ {
     }
 
     /// The parent of a checkpoint, unless the held history starts there.
-    fn held_parent(&self, root: Cid, checkpoint: &Checkpoint) -> Result<Option<Cid>> {
+    fn held_parent(&self, root: Cid, checkpoint: &Position) -> Result<Option<Cid>> {
         let Some(parent) = checkpoint.parent else { return Ok(None) };
         let dropped =
             checkpoint.step > 0 && self.starts_at(root, checkpoint.step)? && self.intact_size(parent)?.is_none();
@@ -128,7 +137,7 @@ impl dyn Source + '_ {
     /// The ancestor of `root` at `step`.
     pub(crate) fn seek(&self, mut root: Cid, step: u64) -> Result<Cid> {
         loop {
-            let checkpoint = self.checkpoint(root)?;
+            let checkpoint = self.position(root)?;
             let here = checkpoint.step;
             if here == step {
                 return Ok(root);
@@ -149,12 +158,32 @@ impl dyn Source + '_ {
     pub(crate) fn chain(&self, root: Cid, from: u64) -> Result<Vec<Cid>> {
         let (mut roots, mut next) = (Vec::new(), Some(root));
         while let Some(root) = next {
-            let checkpoint = self.checkpoint(root)?;
+            let checkpoint = self.position(root)?;
             roots.push(root);
             next = if from > 0 && checkpoint.step <= from { None } else { self.held_parent(root, &checkpoint)? };
         }
         roots.reverse();
         Ok(roots)
+    }
+
+    /// The same roots, with no walk over the whole chain before the first, where there is an index.
+    pub(crate) fn chain_lazily(&self, root: Cid, from: u64) -> Result<impl Iterator<Item = Result<Cid>> + '_> {
+        let mut marks = vec![(self.position(root)?.step, root)];
+        while let Some(&(step, root)) = marks.last().filter(|(step, _)| *step > FIRST_STRETCH) {
+            let earlier = 1 << (step - 1).ilog2();
+            match self.seek(root, earlier) {
+                Ok(root) if earlier >= from => marks.push((earlier, root)),
+                Err(error) if error.kind() != "not_found" => return Err(error),
+                _ => break,
+            }
+        }
+        let mut first = from;
+        Ok(marks.into_iter().rev().flat_map(move |(step, root)| {
+            match self.chain(root, std::mem::replace(&mut first, step + 1)) {
+                Ok(roots) => roots.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            }
+        }))
     }
 
     /// Visits every link under the checkpoints of `chain`, each block after those that it links.
@@ -167,7 +196,6 @@ impl dyn Source + '_ {
         visit: &mut dyn FnMut(Link, bool) -> Result<()>,
     ) -> Result<()> {
         for &root in chain {
-            let parent = self.checkpoint(root)?.parent;
             // A child's chain hangs from a link, so the depth has no bound.
             let mut pending = vec![(Link { cid: root, size: None }, false)];
             while let Some((link, is_expanded)) = pending.pop() {
@@ -177,10 +205,10 @@ impl dyn Source + '_ {
                 }
                 pending.push((link, true));
                 if link.cid.codec() == Codec::DagCbor {
-                    let links = self.require(link.cid)?.links()?.into_iter().rev();
-                    pending.extend(
-                        links.filter(|inner| link.cid != root || Some(inner.cid) != parent).map(|inner| (inner, false)),
-                    );
+                    let block = self.require(link.cid)?;
+                    let parent = if link.cid == root { block.peek::<Position>()?.parent } else { None };
+                    let links = block.links()?.into_iter().rev();
+                    pending.extend(links.filter(|inner| Some(inner.cid) != parent).map(|inner| (inner, false)));
                 }
             }
         }

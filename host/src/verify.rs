@@ -1,6 +1,6 @@
 //! The four verdicts: intact, replayed, expected and signed.
 
-use reseal_kernel::{Cid, Mode};
+use reseal_kernel::{Cid, Codec, Mode};
 use serde::Serialize;
 
 use crate::{Erasure, Error, Result, Signers, Snapshot, source::CidSet};
@@ -98,12 +98,15 @@ impl Snapshot {
     pub fn verify(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
         let mut verdict = Verdict { root: Some(self.root), ..Verdict::default() };
         verdict.steps = self.checkpoint().ok().map(|head| head.step);
-        let checked = self.source().chain(self.root, 0).and_then(|chain| Ok((self.check_blocks(&chain)?, chain)));
-        if let Some((erased, chain)) = verdict.attempt(checked)? {
+        let checked = self
+            .source()
+            .chain(self.root, 0)
+            .and_then(|chain| self.replay_chain(&chain, || self.check_blocks(&chain), progress));
+        if let Some((erased, replay)) = verdict.attempt(checked)? {
             verdict.intact = true;
             verdict.attempt(trust.accept(&erased))?;
             verdict.erased = erased.into_iter().map(|(cid, _)| cid).collect();
-            if let Some(replay) = verdict.attempt(self.replay_chain(&chain, progress))? {
+            if let Some(replay) = verdict.attempt(replay)? {
                 verdict.replayed = replay.divergence.is_none();
                 verdict.problems.extend(replay.divergence.map(|divergence| divergence.to_string()));
                 (verdict.first, verdict.observed, verdict.children) = (replay.first, replay.observed, replay.children);
@@ -137,7 +140,8 @@ impl Snapshot {
         let (source, mut seen, mut erased) = (self.source(), CidSet::default(), Vec::new());
         source.walk(chain, &mut seen, &mut |link, is_new| {
             // Every reference declares a size, and any one of them may be false.
-            if !is_new && link.size.is_none() {
+            // The walk has read a structured block, and so checked it.
+            if link.size.is_none() && (!is_new || link.cid.codec() == Codec::DagCbor) {
                 return Ok(());
             }
             match (source.intact_size(link.cid)?, link.size) {

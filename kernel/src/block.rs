@@ -1,6 +1,6 @@
 //! Blocks, references to payloads, and the pool that the kernel reads from.
 
-use alloc::{format, string::ToString, vec::Vec};
+use alloc::{collections::BTreeSet, format, string::ToString, vec::Vec};
 use core::hash::{BuildHasherDefault, Hasher};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     Cid, Codec, Error,
     codec::{self, Defect},
+    gather::Gather,
 };
 
 /// The length of a salt.
@@ -43,10 +44,19 @@ impl Block {
 
     /// Decodes a structured block.
     pub fn decode<T: Serialize + DeserializeOwned>(&self) -> Result<T, Error> {
+        self.read(codec::decode)
+    }
+
+    /// Reads some fields of a structured block, as [`codec::peek`] does.
+    pub fn peek<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.read(codec::peek)
+    }
+
+    fn read<T>(&self, decode: fn(&[u8]) -> Result<T, Defect>) -> Result<T, Error> {
         if self.cid.codec() != Codec::DagCbor {
             return Err(Error::damaged(self.cid, "it is a payload where a structured block belongs"));
         }
-        codec::decode(&self.bytes).map_err(|defect| match defect {
+        decode(&self.bytes).map_err(|defect| match defect {
             Defect::Unknown(what) => Error::Newer(format!("block {} has an {what}", self.cid)),
             other => Error::damaged(self.cid, other),
         })
@@ -139,8 +149,8 @@ struct DigestHasher(u64);
 
 impl Hasher for DigestHasher {
     fn write(&mut self, bytes: &[u8]) {
-        for byte in bytes {
-            self.0 = (self.0 ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
+        for word in bytes.as_chunks().0 {
+            self.0 = (self.0 ^ u64::from_le_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
         }
     }
 
@@ -186,10 +196,8 @@ impl Blocks {
 
     /// Names every absent block at once, which saves the host round trips.
     pub(crate) fn require(&self, cids: impl IntoIterator<Item = Cid>) -> Result<(), Error> {
-        let mut missing: Vec<Cid> = cids.into_iter().filter(|cid| !self.0.contains_key(cid)).collect();
-        missing.sort_unstable();
-        missing.dedup();
-        if missing.is_empty() { Ok(()) } else { Err(Error::Missing(missing)) }
+        let missing: BTreeSet<Cid> = cids.into_iter().filter(|cid| !self.0.contains_key(cid)).gather();
+        if missing.is_empty() { Ok(()) } else { Err(Error::Missing(missing.into_iter().collect())) }
     }
 
     pub(crate) fn salt(&self, payload: &Payload) -> Result<Salt, Error> {

@@ -70,6 +70,30 @@ pub struct Checkpoint {
     pub emitted: Vec<Note>,
 }
 
+/// Where a checkpoint stands in its chain, for [`Block::peek`](crate::Block::peek).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Position {
+    /// Its number.
+    pub step: u64,
+    /// The checkpoint before it.
+    pub parent: Option<Cid>,
+}
+
+/// The part of a checkpoint that the rest follows from, for [`Block::peek`](crate::Block::peek).
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// Its number.
+    pub step: u64,
+    /// The checkpoint before it.
+    pub parent: Option<Cid>,
+    /// What happened.
+    pub event: Event,
+    /// The definition in force.
+    pub definition: Cid,
+}
+
 /// What a run waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

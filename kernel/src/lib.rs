@@ -54,6 +54,7 @@ mod context;
 mod definition;
 mod error;
 mod event;
+mod gather;
 pub mod json;
 mod limits;
 mod local;
@@ -68,7 +69,9 @@ mod wording;
 
 pub use agent::{Agent, Sealed};
 pub use block::{Block, Blocks, Payload, SALT_BYTES};
-pub use checkpoint::{Checkpoint, Child, Code, Failures, Fill, Halt, Note, OpenCall, Phase, Spent, Stage, Turn};
+pub use checkpoint::{
+    Cause, Checkpoint, Child, Code, Failures, Fill, Halt, Note, OpenCall, Phase, Position, Spent, Stage, Turn,
+};
 pub use cid::{Cid, Codec, InvalidCid};
 pub use context::{Entry, Part, Plan};
 pub use definition::{Defined, RULES};

@@ -5,7 +5,7 @@ use core::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, gather::Gather};
 
 /// The largest count in a block. JavaScript holds every integer up to it exactly.
 pub const COUNT_MAX: u64 = (1 << 53) - 1;
@@ -150,7 +150,7 @@ impl Limits {
     /// The same limits with every default written out, but for those of opt-in features.
     pub(crate) fn resolved(&self) -> Self {
         let is_written = |limit: &&Limit| **limit < Limit::Tasks || self.get(**limit) != limit.default_value();
-        Self(Limit::ALL.iter().filter(is_written).filter_map(|&limit| Some((limit, self.get(limit)?))).collect())
+        Self(Limit::ALL.iter().filter(is_written).filter_map(|&limit| Some((limit, self.get(limit)?))).gather())
     }
 
     pub(crate) fn validate(&self) -> Result<(), String> {

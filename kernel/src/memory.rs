@@ -13,6 +13,7 @@ use crate::{
     block::Salt,
     context::{Part, Room},
     definition::Definition,
+    gather::Gather,
     json::{Json, Quoted},
     limits::{JSON_DEPTH_MAX, add},
     wording,
@@ -45,7 +46,7 @@ struct Draft {
 
 impl Memory {
     pub(crate) fn initial(definition: &Definition) -> Self {
-        Self(definition.planes.iter().filter_map(|plane| Some((plane.name.clone(), plane.initial?))).collect())
+        Self(definition.planes.iter().filter_map(|plane| Some((plane.name.clone(), plane.initial?))).gather())
     }
 
     pub(crate) fn load(link: Option<Cid>, blocks: &Blocks) -> Result<Self, Error> {
@@ -163,7 +164,7 @@ impl Loaded {
             Json::Null => EMPTY_BYTES as i64 - self.drafts[name].bytes as i64,
             _ => growth(&self.drafts[name].value, change),
         };
-        let growth: BTreeMap<&String, i64> = effective.iter().map(|plane| (plane.0, grows(plane))).collect();
+        let growth: BTreeMap<&String, i64> = effective.iter().map(|plane| (plane.0, grows(plane))).gather();
         // A lower limit after an amendment must still let memory shrink.
         let (size, allowed) = (self.size_with(&growth), Room::of(definition).memory);
         if size > allowed.max(self.size()) {

@@ -9,6 +9,7 @@ use crate::{
     builtin::{SEARCH, SPAWN, WAIT},
     codec::is_default,
     definition::{Definition, StampedTool},
+    gather::Gather,
     memory,
 };
 
@@ -175,7 +176,7 @@ impl<'a> Offer<'a> {
     /// The system prompt: the base prompt, then the policies that apply.
     pub(crate) fn system(&self) -> Vec<Part> {
         let names: BTreeSet<&str> =
-            if self.definition.policies.is_empty() { BTreeSet::new() } else { self.names().collect() };
+            if self.definition.policies.is_empty() { BTreeSet::new() } else { self.names().gather() };
         let policies = self
             .definition
             .policies

@@ -19,7 +19,7 @@ pub use write::{Export, write_atomically};
 
 use crate::{
     Engine, Erasure, Error, Result, Snapshot, Source,
-    source::{CidSet, short_key},
+    source::{CidSet, ShortKey, short_key},
 };
 
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
@@ -31,7 +31,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// Where a block lies. It is small because a bundle may hold millions.
 #[derive(Clone, Copy)]
 struct Located {
-    key: [u8; 20],
+    key: ShortKey,
     size: u32,
     offset: u64,
 }
@@ -167,13 +167,8 @@ impl Bundle {
             );
             return Err(Error::new("damaged", why));
         }
-        for located in &self.index {
-            let cid = self.cid_at(located)?;
-            if !linked.contains(cid) {
-                return Err(damaged(located.offset, format!("nothing links block {cid}")));
-            }
-        }
-        Ok(())
+        let Some(stray) = self.index.iter().find(|located| !linked.has_key(&located.key)) else { return Ok(()) };
+        Err(damaged(stray.offset, format!("nothing links block {}", self.cid_at(stray)?)))
     }
 
     fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {

@@ -7,23 +7,24 @@ use std::{
     fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
     io::{Read, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
+use reseal_kernel::Cid;
 use wasmtime::{Engine, Module};
 
 const CHECKSUM_BYTES: usize = 32;
 
-pub(super) fn load_or_compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Module> {
-    let entry = Entry::find(engine, wasm);
+pub(super) fn load_or_compile(engine: &Engine, wasm: &[u8], cid: Cid) -> wasmtime::Result<Module> {
+    let entry = Entry::find(engine, cid);
     if let Some(module) = entry.as_ref().and_then(|entry| entry.load(engine)) {
         return Ok(module);
     }
     let module = Module::from_binary(engine, wasm)?;
     if let (Some(entry), Ok(compiled)) = (entry, module.serialize()) {
         // Without the cache, the next start is only slower.
-        replace(&entry.path, &[entry.checksum(&compiled).as_bytes(), &compiled[..]].concat());
+        replace(&entry.path, &[&compiled[..], blake3::keyed_hash(&entry.key, &compiled).as_bytes()].concat());
     }
     Ok(module)
 }
@@ -35,25 +36,31 @@ struct Entry {
 }
 
 impl Entry {
-    fn find(engine: &Engine, wasm: &[u8]) -> Option<Self> {
+    fn find(engine: &Engine, module: Cid) -> Option<Self> {
         let folder = folder()?;
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
-        let name = format!("{}-{:016x}.cwasm", blake3::hash(wasm), settings.finish());
+        let name = format!("{module}-{:016x}.cwasm", settings.finish());
         let key = *blake3::keyed_hash(&secret(&folder)?, name.as_bytes()).as_bytes();
         Some(Self { path: folder.join(name), key })
     }
 
-    fn checksum(&self, compiled: &[u8]) -> blake3::Hash {
-        blake3::keyed_hash(&self.key, compiled)
-    }
-
+    /// Maps the file, since copying it would take a third of a short command's time.
     #[allow(unsafe_code)]
     fn load(&self, engine: &Engine) -> Option<Module> {
-        let bytes = read_private(&self.path)?;
-        let (checksum, compiled) = bytes.split_first_chunk::<CHECKSUM_BYTES>()?;
-        // SAFETY: the keyed checksum shows that this user's wasmtime serialised these very bytes.
-        (self.checksum(compiled) == *checksum).then(|| unsafe { Module::deserialize(engine, compiled) }.ok())?
+        let (mut file, mut checksum) = (open_private(&self.path)?, [0; CHECKSUM_BYTES]);
+        let size = file.metadata().ok()?.len().checked_sub(CHECKSUM_BYTES as u64)?;
+        let found = blake3::Hasher::new_keyed(&self.key).update_reader((&file).take(size)).ok()?.finalize();
+        file.read_exact(&mut checksum).ok().filter(|()| found == checksum)?;
+        // SAFETY: the keyed checksum shows that this user's wasmtime serialised these very bytes,
+        // and an entry is only ever replaced, never written in place.
+        let mapped = unsafe { Module::deserialize_open_file(engine, file.try_clone().ok()?) };
+        mapped.ok().or_else(|| {
+            let mut compiled = vec![0; size as usize];
+            file.read_exact_at(&mut compiled, 0).ok()?;
+            // SAFETY: the same bytes, for a file system that maps nothing as code.
+            unsafe { Module::deserialize(engine, compiled) }.ok()
+        })
     }
 }
 
@@ -69,15 +76,14 @@ fn is_private(metadata: &fs::Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o077 == 0
 }
 
-fn read_private(path: &Path) -> Option<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
-    is_private(&file.metadata().ok()?).then(|| file.read_to_end(&mut bytes).ok())??;
-    Some(bytes)
+fn open_private(path: &Path) -> Option<File> {
+    File::open(path).ok().filter(|file| file.metadata().is_ok_and(|metadata| is_private(&metadata)))
 }
 
 fn secret(folder: &Path) -> Option<[u8; 32]> {
     let path = folder.join("key");
-    read_private(&path).and_then(|bytes| bytes.try_into().ok()).or_else(|| {
+    let mut kept = [0; 32];
+    open_private(&path).and_then(|mut file| file.read_exact(&mut kept).ok()).map(|()| kept).or_else(|| {
         let secret = crate::random().ok()?;
         replace(&path, &secret).map(|()| secret)
     })

@@ -159,8 +159,13 @@ impl Kernel {
         expect!(self.call(Op::Memory(root), vec![source.require(root)?], source), Answer::Memory(text) => text)
     }
 
-    pub(crate) fn replay(&mut self, root: Cid, event: &Event, source: &dyn Source) -> Result<Option<Divergence>> {
-        let mut blocks = vec![source.require(root)?];
+    pub(crate) fn replay(
+        &mut self,
+        checkpoint: Block,
+        event: &Event,
+        source: &dyn Source,
+    ) -> Result<Option<Divergence>> {
+        let (root, mut blocks) = (checkpoint.cid(), vec![checkpoint]);
         blocks.extend(event.reads().map(|payload| source.require(payload.cid())).transpose()?);
         expect!(self.call(Op::Replay(root), blocks, source), Answer::Replayed(divergence) => divergence)
     }

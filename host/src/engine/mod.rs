@@ -31,7 +31,7 @@ const MEMORY_PER_BYTE: u64 = 96;
 pub struct Engine(Arc<Kind>);
 
 enum Kind {
-    Wasm { guest: Cow<'static, [u8]>, compiled: OnceLock<Result<Module>> },
+    Wasm { guest: Cow<'static, [u8]>, cid: OnceLock<Cid>, compiled: OnceLock<Result<Module>> },
     Native(LocalTools),
 }
 
@@ -49,7 +49,7 @@ impl Engine {
 
     /// A guest of one's own in wasmtime. It is not trusted.
     pub fn with_guest(guest: impl Into<Cow<'static, [u8]>>) -> Self {
-        Self(Arc::new(Kind::Wasm { guest: guest.into(), compiled: OnceLock::new() }))
+        Self(Arc::new(Kind::Wasm { guest: guest.into(), cid: OnceLock::new(), compiled: OnceLock::new() }))
     }
 
     /// The guest in a file.
@@ -69,7 +69,8 @@ impl Engine {
 
     /// The guest's hash.
     pub fn guest_cid(&self) -> Option<Cid> {
-        self.guest().map(|guest| Cid::of(Codec::Raw, guest))
+        let Kind::Wasm { guest, cid, .. } = &*self.0 else { return None };
+        Some(*cid.get_or_init(|| Cid::of(Codec::Raw, guest)))
     }
 
     /// The pure tools that are compiled into the guest.
@@ -81,8 +82,10 @@ impl Engine {
     pub fn instance(&self) -> Result<Instance> {
         Ok(Instance(match &*self.0 {
             Kind::Native(local_tools) => Running::Native(Box::new(Session::new(local_tools.clone()))),
-            Kind::Wasm { guest, compiled } => {
-                let module = compiled.get_or_init(|| Module::compile(guest, "guest")).as_ref().map_err(Error::clone)?;
+            Kind::Wasm { guest, cid, compiled } => {
+                let cid = *cid.get_or_init(|| Cid::of(Codec::Raw, guest));
+                let module =
+                    compiled.get_or_init(|| Module::compile(guest, cid, "guest")).as_ref().map_err(Error::clone)?;
                 Running::Wasm { sandbox: Box::new(module.instantiate(Load::default().caps())?), load: Load::default() }
             }
         }))

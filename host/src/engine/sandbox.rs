@@ -3,7 +3,10 @@
 use std::sync::OnceLock;
 
 use reseal_guest_abi::{ABI_VERSION, Format};
-use wasmtime::{Config, Instance, Memory, Store, StoreLimits, StoreLimitsBuilder, Trap, WasmParams, WasmResults};
+use reseal_kernel::Cid;
+use wasmtime::{
+    Config, Instance, Memory, Store, StoreLimits, StoreLimitsBuilder, Trap, TypedFunc, WasmParams, WasmResults,
+};
 
 use super::{Peak, cache};
 use crate::{Error, Result};
@@ -23,6 +26,8 @@ fn engine() -> Result<&'static wasmtime::Engine> {
     let engine = ENGINE.get_or_init(|| {
         let mut config = Config::new();
         config.consume_fuel(true).max_wasm_stack(STACK_BYTES).wasm_backtrace_max_frames(None);
+        // Only backtraces need these, and they are a third of a compiled module.
+        config.generate_address_map(false).native_unwind_info(false);
         // Its image of memory is a file, which a full disk or a limit on file size would refuse.
         config.memory_init_cow(false);
         // A wasm tool must give the same bytes on every machine.
@@ -44,8 +49,8 @@ fn unfit(role: &str, why: impl std::fmt::Display) -> Error {
 }
 
 impl Module {
-    pub(crate) fn compile(wasm: &[u8], role: &'static str) -> Result<Self> {
-        let module = cache::load_or_compile(engine()?, wasm)
+    pub(crate) fn compile(wasm: &[u8], cid: Cid, role: &'static str) -> Result<Self> {
+        let module = cache::load_or_compile(engine()?, wasm, cid)
             .map_err(|cause| unfit(role, format!("is not valid WebAssembly ({cause:#})")))?;
         if let Some(import) = module.imports().next() {
             return Err(unfit(
@@ -66,9 +71,12 @@ impl Module {
         apply(&mut store, caps)?;
         let instance = Instance::new(&mut store, &self.0, &[]).map_err(|cause| trapped(role, &cause))?;
         let memory = instance.get_memory(&mut store, "memory").ok_or_else(|| unfit(role, "exports no memory"))?;
-        let mut sandbox = Sandbox { store, instance, memory, role, peak: Peak::default() };
-        match sandbox.export::<(), u32>("reseal_abi", ())? {
-            ABI_VERSION => Ok(sandbox),
+        let version: TypedFunc<(), u32> = export(&mut store, instance, role, "reseal_abi")?;
+        match version.call(&mut store, ()).map_err(|cause| trapped(role, &cause))? {
+            ABI_VERSION => {
+                let buffer = export(&mut store, instance, role, "reseal_buffer")?;
+                Ok(Sandbox { store, instance, memory, buffer, call: None, role, peak: Peak::default() })
+            }
             other => {
                 Err(unfit(role, format!("speaks ABI version {other}, and this host speaks version {ABI_VERSION}")))
             }
@@ -94,32 +102,44 @@ fn trapped(role: &str, cause: &wasmtime::Error) -> Error {
     }
 }
 
+fn export<P: WasmParams, R: WasmResults>(
+    store: &mut Store<StoreLimits>,
+    instance: Instance,
+    role: &str,
+    name: &str,
+) -> Result<TypedFunc<P, R>> {
+    instance
+        .get_typed_func(store, name)
+        .map_err(|_| unfit(role, format!("does not export {name} as the ABI describes it")))
+}
+
 /// An instance of a [`Module`].
 pub(crate) struct Sandbox {
     store: Store<StoreLimits>,
     instance: Instance,
     memory: Memory,
+    buffer: TypedFunc<u32, u32>,
+    /// Kept, since a look-up takes as long as a small call.
+    call: Option<TypedFunc<u32, u64>>,
     pub(super) peak: Peak,
     role: &'static str,
 }
 
 impl Sandbox {
-    fn export<P: WasmParams, R: WasmResults>(&mut self, name: &str, parameters: P) -> Result<R> {
-        let function = self.instance.get_typed_func(&mut self.store, name);
-        let function =
-            function.map_err(|_| unfit(self.role, format!("does not export {name} as the ABI describes it")))?;
-        function.call(&mut self.store, parameters).map_err(|cause| trapped(self.role, &cause))
-    }
-
-    fn exchange<P: WasmParams>(&mut self, name: &str, parameters: P, request: &[u8], caps: Caps) -> Result<&[u8]> {
+    fn exchange<P: WasmParams>(
+        &mut self,
+        (function, parameters): (TypedFunc<P, u64>, P),
+        request: &[u8],
+        caps: Caps,
+    ) -> Result<&[u8]> {
         apply(&mut self.store, caps)?;
         let role = self.role;
         let wild = || unfit(role, "returned a pointer outside its memory");
         let length = u32::try_from(request.len())
             .map_err(|_| Error::new("over_limit", "a request to a module is larger than 4 GiB"))?;
-        let address: u32 = self.export("reseal_buffer", length)?;
+        let address = self.buffer.call(&mut self.store, length).map_err(|cause| trapped(role, &cause))?;
         self.memory.write(&mut self.store, address as usize, request).map_err(|_| wild())?;
-        let answer: u64 = self.export(name, parameters)?;
+        let answer = function.call(&mut self.store, parameters).map_err(|cause| trapped(role, &cause))?;
         let (fuel, memory_bytes) =
             (caps.fuel - self.store.get_fuel().unwrap_or(0), self.memory.data_size(&self.store) as u64);
         let backstop_percent = (fuel / (caps.fuel / 100)).max(memory_bytes * 100 / caps.memory_bytes.min(1 << 32));
@@ -129,10 +149,14 @@ impl Sandbox {
     }
 
     pub(super) fn call_guest(&mut self, request: &[u8], caps: Caps) -> Result<&[u8]> {
-        self.exchange("reseal_call", Format::Postcard as u32, request, caps)
+        let call =
+            self.call.take().map_or_else(|| export(&mut self.store, self.instance, self.role, "reseal_call"), Ok)?;
+        let call = self.call.insert(call).clone();
+        self.exchange((call, Format::Postcard as u32), request, caps)
     }
 
     pub(crate) fn call_tool(&mut self, arguments: &[u8], caps: Caps) -> Result<&[u8]> {
-        self.exchange("reseal_tool", (), arguments, caps)
+        let tool = export(&mut self.store, self.instance, self.role, "reseal_tool")?;
+        self.exchange((tool, ()), arguments, caps)
     }
 }

@@ -1,6 +1,9 @@
 //! Anthropic's Messages API.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+};
 
 use indexmap::IndexMap;
 use reseal_kernel::{Finish, Usage};
@@ -12,7 +15,10 @@ use super::{
     names::cleaned,
     provider::Prompt,
 };
-use crate::json::{self, Object, Quoted, Raw};
+use crate::{
+    Message,
+    json::{self, Object, Quoted, Raw},
+};
 
 pub(super) const VERSION: &str = "2023-06-01";
 /// The API has no default of its own.
@@ -54,87 +60,130 @@ fn is_thinking(block: &Object) -> bool {
     block.get("type").text().ends_with("thinking")
 }
 
-fn mark_cached(blocks: &mut [Object]) {
-    if let Some(last) = blocks.last_mut() {
-        last.set("cache_control", r#"{"type":"ephemeral"}"#);
-    }
+fn cached(block: &str) -> Cow<'static, str> {
+    Object::from(Raw::parse(block)).with("cache_control", r#"{"type":"ephemeral"}"#).to_string().into()
 }
 
-fn tool(tool: &str) -> Object {
+pub(super) fn tool(tool: &str) -> String {
     let function = Raw::parse(tool).get("function");
     let mut schema = Object::from(function.get("parameters"));
     if !schema.get("type").exists() {
         schema.set("type", "\"object\"");
     }
     let described = Object::new().with("name", function.get("name"));
-    described.with_text("description", &function.get("description").text()).with("input_schema", schema)
+    described.with_text("description", &function.get("description").text()).with("input_schema", schema).to_string()
+}
+
+/// What a request needs to know of a block without reading it.
+#[derive(PartialEq)]
+enum Kind {
+    Thinking,
+    /// A call, with its recorded id.
+    Use(String),
+    /// A result, with its call's recorded id.
+    Result(String),
+    Other,
+}
+
+/// A message's role, and its blocks.
+fn translate(message: &Message) -> (&'static str, Vec<(Kind, String)>) {
+    let recorded = Raw::parse(&message.json);
+    let plain = |blocks: Vec<Object>| blocks.iter().map(|block| (Kind::Other, block.to_string())).collect();
+    match recorded.get("role").text().as_str() {
+        "assistant" => {
+            let (own, mut calls) = (original(message, "anthropic"), sent_calls(recorded));
+            let blocks = if own.exists() { own.items().map(Object::from).collect() } else { reply_blocks(recorded) };
+            let sorted = |block: Object| match (block.get("type").text() == "tool_use").then(|| calls.next()).flatten()
+            {
+                Some(call) => (Kind::Use(call.id.clone()), block.with_text("id", &call.id).to_string()),
+                None => (if is_thinking(&block) { Kind::Thinking } else { Kind::Other }, block.to_string()),
+            };
+            ("assistant", blocks.into_iter().map(sorted).collect())
+        }
+        "tool" => {
+            let id = recorded.get("tool_call_id").text();
+            let block = Object::new().with_text("type", "tool_result").with_text("tool_use_id", &id);
+            let block = block.with_text("content", &recorded.get("content").content_text());
+            (
+                "user",
+                vec![(Kind::Result(id), if message.error { block.with("is_error", true) } else { block }.to_string())],
+            )
+        }
+        "system" | "developer" => ("system", plain(content_blocks(recorded.get("content")))),
+        _ => {
+            let blocks = content_blocks(recorded.get("content"));
+            ("user", plain(if blocks.is_empty() { Vec::from_iter(text_block("(empty)")) } else { blocks }))
+        }
+    }
+}
+
+/// Ids must be unique in the whole conversation, which those of other providers are not.
+#[derive(Default)]
+struct Ids<'a> {
+    used: HashSet<String>,
+    sent: HashMap<&'a str, String>,
+}
+
+impl<'a> Ids<'a> {
+    fn mend(&mut self, kind: &'a Kind, block: &'a str) -> Cow<'a, str> {
+        let (key, recorded) = match kind {
+            Kind::Use(recorded) => {
+                let mut id = cleaned(recorded);
+                while !self.used.insert(id.clone()) {
+                    id = format!("{id}_{}", self.used.len());
+                }
+                self.sent.insert(recorded, id);
+                ("id", recorded)
+            }
+            Kind::Result(recorded) => ("tool_use_id", recorded),
+            Kind::Thinking | Kind::Other => return block.into(),
+        };
+        let changed = self.sent.get(recorded.as_str()).filter(|id| *id != recorded);
+        changed.map_or(block.into(), |id| Object::from(Raw::parse(block)).with_text(key, id).to_string().into())
+    }
 }
 
 pub(super) fn request(prompt: &Prompt<'_>) -> Object {
-    let (mut system, mut turns) = (Vec::new(), Vec::<(&str, Vec<Object>)>::new());
-    // Ids must be unique in the whole conversation, which those of other providers are not.
-    let (mut used, mut sent_ids) = (HashSet::new(), HashMap::new());
-    for message in prompt.messages.iter() {
-        let recorded = Raw::parse(&message.json);
-        let (role, blocks) = match recorded.get("role").text().as_str() {
-            "system" | "developer" if turns.is_empty() => {
-                system.extend(content_blocks(recorded.get("content")));
-                continue;
-            }
-            "assistant" => {
-                let own = original(message, "anthropic");
-                let mut blocks =
-                    if own.exists() { own.items().map(Object::from).collect() } else { reply_blocks(recorded) };
-                let uses = blocks.iter_mut().filter(|block| block.get("type").text() == "tool_use");
-                for (block, call) in uses.zip(sent_calls(recorded)) {
-                    let mut id = cleaned(&call.id);
-                    while !used.insert(id.clone()) {
-                        id = format!("{id}_{}", used.len());
-                    }
-                    block.set("id", Quoted(&id));
-                    sent_ids.insert(call.id, id);
-                }
-                ("assistant", blocks)
-            }
-            "tool" => {
-                let id = recorded.get("tool_call_id").text();
-                let block = Object::new()
-                    .with_text("type", "tool_result")
-                    .with_text("tool_use_id", sent_ids.get(&id).unwrap_or(&id));
-                let block = block.with_text("content", &recorded.get("content").content_text());
-                ("user", vec![if message.error { block.with("is_error", true) } else { block }])
-            }
-            _ => {
-                let blocks = content_blocks(recorded.get("content"));
-                ("user", if blocks.is_empty() { Vec::from_iter(text_block("(empty)")) } else { blocks })
-            }
-        };
+    let messages: Vec<_> = prompt.messages.iter().map(|it| it.translated("anthropic", || translate(it))).collect();
+    let (mut system, mut turns, mut ids) =
+        (Vec::new(), Vec::<(&str, Vec<&Kind>, Vec<Cow<'_, str>>)>::new(), Ids::default());
+    for (role, blocks) in messages.iter().map(|message| &**message) {
+        let (kinds, texts) =
+            (blocks.iter().map(|(kind, _)| kind), blocks.iter().map(|(kind, block)| ids.mend(kind, block)));
+        let role = if *role == "system" && !turns.is_empty() { "user" } else { role };
         match turns.last_mut() {
-            Some((last, earlier)) if *last == role => earlier.extend(blocks),
+            _ if role == "system" => system.extend(texts),
+            Some((last, earlier_kinds, earlier)) if *last == role => {
+                earlier_kinds.extend(kinds);
+                earlier.extend(texts);
+            }
             // The API refuses a turn that is empty, or that holds only thinking.
-            _ if blocks.iter().all(is_thinking) => {}
-            _ => turns.push((role, blocks)),
+            _ if kinds.clone().all(|kind| *kind == Kind::Thinking) => {}
+            _ => turns.push((role, kinds.collect(), texts.collect())),
         }
     }
     // Four breakpoints are allowed. The one before the last is where the previous request ended.
-    let mut tools: Vec<Object> = prompt.tools.iter().map(|it| tool(it)).collect();
-    let latest = turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2).map(|(_, blocks)| blocks);
-    latest.chain([&mut tools, &mut system]).for_each(|blocks| mark_cached(blocks));
+    let mut tools: Vec<Cow<'_, str>> = prompt.tools.iter().map(Cow::from).collect();
+    let latest = turns.iter_mut().rev().filter(|(role, ..)| *role == "user").take(2).map(|(.., blocks)| blocks);
+    latest
+        .chain([&mut tools, &mut system])
+        .filter_map(|blocks| blocks.last_mut())
+        .for_each(|last| *last = cached(last));
 
     let mut body = Object::new().with_text("model", &prompt.model).with("max_tokens", MAX_TOKENS);
     for (key, blocks) in [("tools", tools), ("system", system)].into_iter().filter(|(_, blocks)| !blocks.is_empty()) {
         body.set(key, json::list(blocks));
     }
     let messages =
-        turns.iter().map(|(role, blocks)| Object::new().with_text("role", role).with("content", json::list(blocks)));
+        turns.iter().map(|(role, _, blocks)| Object::new().with_text("role", role).with("content", json::list(blocks)));
     body.set("messages", json::list(messages));
     body.set("stream", prompt.stream);
     body.extend(prompt.parameters());
     // With thinking on, a turn that is under way must start with some, which a fork or a search has dropped.
-    let is_result = |block: &Object| block.get("type").text() == "tool_result";
+    let is_result = |kind: &&Kind| matches!(kind, Kind::Result(_));
     let opening =
-        turns.iter().rev().take_while(|(role, blocks)| *role == "assistant" || blocks.iter().any(is_result)).last();
-    if opening.is_some_and(|(_, blocks)| !blocks.first().is_some_and(is_thinking))
+        turns.iter().rev().take_while(|(role, kinds, _)| *role == "assistant" || kinds.iter().any(is_result)).last();
+    if opening.is_some_and(|(_, kinds, _)| kinds.first() != Some(&&Kind::Thinking))
         && body.get("thinking").get("type").text() == "enabled"
     {
         body.remove("thinking");

@@ -38,7 +38,8 @@ impl Abilities {
 }
 
 pub(super) fn request(prompt: &Prompt<'_>, abilities: Abilities, context_tokens: Option<u64>) -> Object {
-    let (messages, tools) = (json::list(prompt.messages.iter().map(encode)), json::list(&prompt.tools));
+    let messages = prompt.messages.iter().map(|message| message.translated("ollama", || encode(message).to_string()));
+    let (messages, tools) = (json::list(messages), json::list(prompt.tools));
     let needed = ((messages.len() + tools.len()) as u64 / 2).next_power_of_two().max(FIRST_CONTEXT_TOKENS);
     let context_tokens = context_tokens.unwrap_or(needed.min(abilities.context_tokens.unwrap_or(u64::MAX)));
     let mut options = Object::new().with("num_ctx", context_tokens);

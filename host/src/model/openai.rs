@@ -1,5 +1,7 @@
 //! OpenAI's Chat Completions, and the many servers that speak something near it.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use reseal_kernel::{Finish, Usage};
 
@@ -18,11 +20,11 @@ use crate::{
 const PLAIN_KEYS: [&str; 5] = ["role", "content", "name", "tool_calls", "tool_call_id"];
 
 pub(super) fn request(prompt: &Prompt<'_>) -> Object {
-    let model = prompt.model.to_lowercase();
-    let messages = prompt.messages.iter().map(|message| encode(message, &model));
+    let model: Arc<str> = prompt.model.to_lowercase().into();
+    let messages = prompt.messages.iter().map(|it| it.translated(model.clone(), || encode(it, &model).to_string()));
     let mut body = Object::new().with_text("model", &prompt.model).with("messages", json::list(messages));
     if !prompt.tools.is_empty() {
-        body.set("tools", json::list(&prompt.tools));
+        body.set("tools", json::list(prompt.tools));
     }
     body.set("stream", prompt.stream);
     if prompt.stream {

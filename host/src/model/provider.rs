@@ -1,7 +1,6 @@
 //! A model behind HTTP: builds the request, retries within bounds, and gives the reply its one form.
 
 use std::{
-    borrow::Cow,
     collections::HashMap,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -123,8 +122,9 @@ pub(super) struct Prompt<'a> {
     pub(super) stream: bool,
     /// The tools are sent all the same, or the provider's cache would miss.
     pub(super) forbids_calls: bool,
-    pub(super) messages: Cow<'a, [Message]>,
-    pub(super) tools: Vec<String>,
+    pub(super) messages: Vec<&'a Message>,
+    /// In the wire's own form.
+    pub(super) tools: &'a [String],
 }
 
 impl Prompt<'_> {
@@ -291,12 +291,16 @@ impl Model for Provider {
         let abilities = self.abilities(&model);
         let has_tools = self.endpoint.native_tools.or(abilities.tools).unwrap_or(true);
         let (messages, tools) = (&request.context.messages, &request.context.tools);
-        let names = Names::new(tools);
-        let (messages, tools) = match has_tools {
-            true => {
-                (messages.into(), tools.iter().map(|tool| renamed(Raw::parse(tool), wire_name).to_string()).collect())
-            }
-            false => (text_tools::as_text(messages, tools).into(), Vec::new()),
+        let wire = self.endpoint.wire;
+        let offer = request.context.memo.get((wire, tools.len()), || {
+            let renamed = tools.iter().map(|tool| renamed(Raw::parse(tool), wire_name).to_string());
+            let on_wire = renamed.map(|tool| if wire == Wire::Anthropic { anthropic::tool(&tool) } else { tool });
+            (Names::new(tools), on_wire.collect::<Vec<_>>())
+        });
+        let (names, as_text) = (&offer.0, (!has_tools).then(|| text_tools::as_text(messages, tools)));
+        let (messages, tools) = match &as_text {
+            None => (messages.iter().collect(), &offer.1[..]),
+            Some(turns) => (turns.iter().map(|turn| &**turn).collect(), &[][..]),
         };
         let prompt = Prompt {
             model,
@@ -318,7 +322,7 @@ impl Model for Provider {
                 self.redacted(&format!("model {:?} at {} gave no reply: {why}", prompt.model, http::public_url(&url))),
             )
         };
-        let mut draft = match self.send(&url, &body.to_string(), &names, bytes_max, observer) {
+        let mut draft = match self.send(&url, &body.to_string(), names, bytes_max, observer) {
             Ok(draft) => draft,
             Err(Failure::Malformed(why)) => {
                 observer.progress(Progress::Notice(&self.redacted(&why)));
@@ -332,11 +336,11 @@ impl Model for Provider {
             draft.part_thinking();
         }
         if !has_tools && !request.context.tools.is_empty() && !request.wants_summary {
-            draft.read_calls_from_text(&names);
+            draft.read_calls_from_text(names);
         }
         let tokens_max =
             ["max_tokens", "max_completion_tokens"].iter().find_map(|key| prompt.parameters().get(key).count());
-        Ok(draft.into_reply(&names, tokens_max.filter(|_| self.endpoint.wire != Wire::Anthropic)))
+        Ok(draft.into_reply(names, tokens_max.filter(|_| self.endpoint.wire != Wire::Anthropic)))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tools for a model that has none of its own: described in the prompt, and called in its text.
 
+use std::sync::Arc;
+
 use reseal_kernel::{RESULT_MARKER, json::Fault};
 
 use super::{
@@ -9,6 +11,7 @@ use super::{
 use crate::{
     Message,
     json::{self, Object, Raw, Span},
+    memo::Memo,
 };
 
 const CALL_OPEN: &str = "<tool_call>";
@@ -28,9 +31,33 @@ fn instructions(tools: &[String]) -> String {
 }
 
 /// Rewrites a conversation so that it holds only text.
-pub(super) fn as_text(messages: &[Message], tools: &[String]) -> Vec<Message> {
-    let mut turns: Vec<(String, String)> = Vec::new();
-    for message in messages {
+pub(super) fn as_text(messages: &[Message], tools: &[String]) -> Vec<Arc<Message>> {
+    let said: Vec<Arc<Said>> = messages.iter().map(|message| message.translated((), || Said::of(message))).collect();
+    let has_prompt = said.first().is_some_and(|first| first.role == "system");
+    let prompt =
+        (!has_prompt && !tools.is_empty()).then(|| Arc::new(json::message("system", &instructions(tools)).into()));
+    let turns = said.chunk_by(|left, right| left.role == right.role).enumerate().map(|(at, turn)| {
+        let lengths: Vec<usize> = turn.iter().map(|said| said.text.len()).collect();
+        turn[0].turn.get((lengths, tools.len()), || {
+            let mut text = Vec::from_iter(turn.iter().map(|said| said.text.as_str())).join("\n");
+            if at == 0 && has_prompt && !tools.is_empty() {
+                text += &format!("\n\n{}", instructions(tools));
+            }
+            json::message(&turn[0].role, &text).into()
+        })
+    });
+    prompt.into_iter().chain(turns).collect()
+}
+
+struct Said {
+    role: String,
+    text: String,
+    /// The turn that it starts.
+    turn: Memo,
+}
+
+impl Said {
+    fn of(message: &Message) -> Self {
         let recorded = Raw::parse(&message.json);
         let (mut role, mut text) = (recorded.get("role").text(), recorded.get("content").content_text());
         if role == "tool" {
@@ -46,17 +73,8 @@ pub(super) fn as_text(messages: &[Message], tools: &[String]) -> Vec<Message> {
                 text += &format!("\n{CALL_OPEN}\n{call}\n{CALL_CLOSE}");
             }
         }
-        match turns.last_mut() {
-            Some((last, earlier)) if *last == role => *earlier += &format!("\n{text}"),
-            _ => turns.push((role, text)),
-        }
+        Self { role, text, turn: Memo::default() }
     }
-    match turns.first_mut() {
-        _ if tools.is_empty() => {}
-        Some((role, prompt)) if role == "system" => *prompt += &format!("\n\n{}", instructions(tools)),
-        _ => turns.insert(0, ("system".into(), instructions(tools))),
-    }
-    turns.iter().map(|(role, text)| json::message(role, text).into()).collect()
 }
 
 /// What a model's text holds.

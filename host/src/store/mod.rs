@@ -2,6 +2,8 @@
 
 mod reclaim;
 mod sqlite;
+mod tables;
+mod upkeep;
 
 use std::path::PathBuf;
 
@@ -9,7 +11,7 @@ use reseal_kernel::{Block, Cid};
 use serde::{Deserialize, Serialize};
 pub use sqlite::SqliteStore;
 
-use crate::{Result, Source};
+use crate::{Error, Result, Source};
 
 /// A run's place in its chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +34,15 @@ impl Head {
     /// A head with no notes, for a store written outside this crate to fill in.
     pub fn new(name: String, id: String, root: Cid, generation: u64) -> Self {
         Self { name, id, root, generation, notes: Notes::default() }
+    }
+
+    /// Why a commit of this head changed no row.
+    fn not_moved(&self) -> Error {
+        let name = &self.name;
+        match self.generation {
+            0 => Error::new("name_taken", format!("there is a run named {name} already; choose another name")),
+            _ => Error::new("conflict", format!("another process moved or removed run {name}; read its status again")),
+        }
     }
 }
 
@@ -58,6 +69,16 @@ pub struct Notes {
     pub claims_erasure: bool,
     /// When it last moved, in seconds since 1970.
     pub updated: u64,
+}
+
+impl Notes {
+    fn to_json(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(|cause| Error::new("store", format!("{cause}; use a path that is UTF-8")))
+    }
+}
+
+fn busy(name: &str) -> Error {
+    Error::new("busy", format!("another process is driving run {name}; wait for it to end, or stop it"))
 }
 
 /// What a bundle brings with it besides blocks.

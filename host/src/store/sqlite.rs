@@ -8,26 +8,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use reseal_kernel::{Block, Checkpoint, Cid, Codec};
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, TransactionBehavior, params, types::FromSql};
+use reseal_kernel::{Block, Cid, Codec, Position};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::{Claim, Claims, Freed, Head, Store, reclaim};
+use super::{
+    Claim, Claims, Freed, Head, Store, reclaim,
+    tables::{SCHEMA, Tables, key_of},
+    upkeep::{self, Held},
+};
 use crate::{Erasure, Error, Result, Source};
 
 const FILE: &str = "store.sqlite";
 const SCHEMA_VERSION: i64 = 1;
 /// Long enough to wait out a `gc`: a writer that gave up could lose a tool's result.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(600);
-
-const SCHEMA: &str = "
-    CREATE TABLE blocks (cid BLOB NOT NULL UNIQUE, step INTEGER, skip BLOB, bytes BLOB NOT NULL) STRICT;
-    CREATE TABLE runs (
-        name TEXT NOT NULL UNIQUE, id TEXT NOT NULL, root BLOB NOT NULL, generation INTEGER NOT NULL, notes TEXT NOT NULL
-    ) STRICT;
-    CREATE TABLE erased (cid BLOB PRIMARY KEY, claimed INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-    CREATE TABLE starts (root BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
-    CREATE TABLE signatures (root BLOB NOT NULL, signature TEXT NOT NULL, UNIQUE (root, signature)) STRICT;
-";
 
 /// A store in a folder.
 #[derive(Debug)]
@@ -126,112 +120,6 @@ fn use_wal(connection: &Connection) -> Result<()> {
     }
 }
 
-/// The tables, as a connection or an open transaction sees them.
-pub(super) struct Tables<'a>(pub(super) &'a Connection);
-
-pub(super) fn cid_at(row: &Row<'_>, column: usize) -> rusqlite::Result<Cid> {
-    Cid::from_bytes(&row.get::<_, Vec<u8>>(column)?).map_err(|cause| rusqlite::types::FromSqlError::other(cause).into())
-}
-
-impl Tables<'_> {
-    fn value<T: FromSql>(&self, query: &str, cid: Cid) -> Result<Option<T>> {
-        Ok(self.0.prepare_cached(query)?.query_row([cid.to_bytes()], |row| row.get(0)).optional()?)
-    }
-
-    pub(super) fn rows<T>(
-        &self,
-        query: &str,
-        with: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self.0.prepare_cached(query)?.query_map(with, read)?.collect::<Result<_, _>>()?)
-    }
-
-    pub(super) fn run(&self, statement: &str, with: impl Params) -> Result<usize> {
-        Ok(self.0.prepare_cached(statement)?.execute(with)?)
-    }
-
-    pub(super) fn heads(&self, name: Option<&str>) -> Result<Vec<Head>> {
-        let filter = if name.is_some() { "WHERE name = ?" } else { "ORDER BY rowid" };
-        self.rows(
-            &format!("SELECT name, id, root, generation, notes FROM runs {filter}"),
-            rusqlite::params_from_iter(name),
-            |row| {
-                let notes =
-                    serde_json::from_str(&row.get::<_, String>(4)?).map_err(rusqlite::types::FromSqlError::other)?;
-                Ok(Head {
-                    name: row.get(0)?,
-                    id: row.get(1)?,
-                    root: cid_at(row, 2)?,
-                    generation: row.get::<_, i64>(3)? as u64,
-                    notes,
-                })
-            },
-        )
-    }
-
-    fn insert(&self, block: &Block) -> Result<()> {
-        let checkpoint = (block.cid().codec() == Codec::DagCbor).then(|| block.decode::<Checkpoint>().ok()).flatten();
-        let mut skip = checkpoint.as_ref().and_then(|checkpoint| checkpoint.parent);
-        // From the parent, each skip clears one of the low bits that this step's own skip clears.
-        for _ in 0..checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.step.trailing_zeros()) {
-            skip = skip.map(|root| self.skip(root)).transpose()?.flatten();
-        }
-        let (step, skip) = (checkpoint.map(|checkpoint| checkpoint.step as i64), skip.map(|root| root.to_bytes()));
-        // The update heals a stored copy that has been damaged.
-        let statement = "INSERT INTO blocks VALUES (?, ?, ?, ?)
-            ON CONFLICT (cid) DO UPDATE SET bytes = excluded.bytes WHERE bytes != excluded.bytes";
-        self.run(statement, params![block.cid().to_bytes(), step, skip, block.bytes()]).map(drop)
-    }
-
-    fn move_head(&self, head: &Head) -> Result<()> {
-        let Head { name, id, generation, .. } = head;
-        let notes = serde_json::to_string(&head.notes)
-            .map_err(|cause| Error::new("store", format!("{cause}; use a path that is UTF-8")))?;
-        let statement = match generation {
-            0 => "INSERT OR IGNORE INTO runs VALUES (?1, ?2, ?3, ?4, ?5)",
-            _ => {
-                "UPDATE runs SET root = ?3, generation = ?4, notes = ?5 WHERE name = ?1 AND id = ?2 AND generation = ?4 - 1"
-            }
-        };
-        match (self.run(statement, params![name, id, head.root.to_bytes(), *generation as i64, notes])?, generation) {
-            (0, 0) => {
-                Err(Error::new("name_taken", format!("there is a run named {name} already; choose another name")))
-            }
-            (0, _) => Err(Error::new(
-                "conflict",
-                format!("another process moved or removed run {name}; read its status again"),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) fn block(&self, cid: Cid) -> Result<Option<Block>> {
-        Ok(self
-            .value("SELECT bytes FROM blocks WHERE cid = ?", cid)?
-            .map(|bytes| Block::checked(cid, bytes))
-            .transpose()?)
-    }
-
-    pub(super) fn erasure(&self, cid: Cid) -> Result<Option<Erasure>> {
-        let claimed = self.value("SELECT claimed FROM erased WHERE cid = ?", cid)?;
-        Ok(claimed.map(|claimed| if claimed { Erasure::Claimed } else { Erasure::Local }))
-    }
-
-    fn skip(&self, root: Cid) -> Result<Option<Cid>> {
-        let skip: Option<Vec<u8>> = self.value("SELECT skip FROM blocks WHERE cid = ?", root)?.flatten();
-        Ok(skip.and_then(|bytes| Cid::from_bytes(&bytes).ok()))
-    }
-
-    pub(super) fn starts_at(&self, root: Cid) -> Result<bool> {
-        Ok(self.value::<bool>("SELECT 1 FROM starts WHERE root = ?", root)?.is_some())
-    }
-
-    fn add_signature(&self, root: Cid, signature: &str) -> Result<()> {
-        self.run("INSERT OR IGNORE INTO signatures VALUES (?, ?)", params![root.to_bytes(), signature]).map(drop)
-    }
-}
-
 impl Source for SqliteStore {
     fn block(&self, cid: Cid) -> Result<Option<Block>> {
         Tables(&self.lock()).block(cid)
@@ -274,21 +162,16 @@ impl Store for SqliteStore {
         tables.move_head(head)?;
         for block in blocks {
             let block = block?;
-            // A new run may name a parent that a clean-up took since it was read.
-            let parent = (head.generation == 0 && claims.start != Some(block.cid()))
-                .then(|| block.decode::<Checkpoint>().ok()?.parent);
-            if let Some(parent) = parent.flatten() {
-                tables.block(parent)?.ok_or_else(|| Error::missing(parent))?;
-            }
+            upkeep::expect_parent(&tables, head, &block, claims)?;
             tables.insert(&block)?;
         }
         if head.generation == 0 {
-            tables.block(head.root)?.ok_or_else(|| Error::missing(head.root))?;
+            upkeep::require(&tables, head.root)?;
         }
         for cid in &claims.erased {
-            let claim =
-                "INSERT OR IGNORE INTO erased SELECT ?1, 1 WHERE NOT EXISTS (SELECT 1 FROM blocks WHERE cid = ?1)";
-            tables.run(claim, [cid.to_bytes()])?;
+            if tables.block(*cid)?.is_none() {
+                tables.run("INSERT OR IGNORE INTO erased VALUES (?, 1)", [cid.to_bytes()])?;
+            }
         }
         if let Some(start) = claims.start {
             tables.run("INSERT OR IGNORE INTO starts VALUES (?)", [start.to_bytes()])?;
@@ -307,24 +190,25 @@ impl Store for SqliteStore {
             .map_err(|cause| Error::io("open", &path, cause))?;
         match file.try_lock() {
             Ok(()) => Ok(Box::new(Lock(file))),
-            Err(TryLockError::WouldBlock) => Err(Error::new(
-                "busy",
-                format!("another process is driving run {name}; wait for it to end, or stop it"),
-            )),
+            Err(TryLockError::WouldBlock) => Err(super::busy(name)),
             Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path, cause)),
         }
     }
 
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>> {
-        // In base32, `a` is the lowest digit and `7` the highest. The last digit holds three bits.
-        let bound = |digit: &str, last: char| {
-            format!("{prefix}{}{last}", digit.repeat(58usize.saturating_sub(prefix.len()))).parse::<Cid>()
-        };
-        let (false, Ok(low), Ok(high)) = (prefix.is_empty(), bound("a", 'a'), bound("7", '4')) else {
-            return Ok(Vec::new());
-        };
-        let query = "SELECT cid FROM blocks WHERE cid BETWEEN ? AND ? AND step IS NOT NULL LIMIT 2";
-        Tables(&self.lock()).rows(query, [low.to_bytes(), high.to_bytes()], |row| cid_at(row, 0))
+        let Some((low, high)) = upkeep::prefix_bounds(prefix) else { return Ok(Vec::new()) };
+        let (connection, mut roots) = (self.lock(), Vec::new());
+        let mut query = connection.prepare("SELECT bytes FROM blocks WHERE key BETWEEN ? AND ? AND key & 1")?;
+        let mut rows = query.query([key_of(low), key_of(high)])?;
+        while roots.len() < 2
+            && let Some(row) = rows.next()?
+        {
+            let block = Block::new(Codec::DagCbor, row.get(0)?);
+            roots.extend(
+                Some(block.cid()).filter(|root| (low..=high).contains(root) && block.peek::<Position>().is_ok()),
+            );
+        }
+        Ok(roots)
     }
 
     fn add_signature(&self, root: Cid, signature: &str) -> Result<()> {

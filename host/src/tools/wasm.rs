@@ -1,6 +1,6 @@
 //! A WebAssembly module as a pure tool: no imports, and a fresh instance for each call.
 
-use reseal_kernel::Call;
+use reseal_kernel::{Call, Cid, Codec};
 
 use super::{Outcome, Runner};
 use crate::{
@@ -16,7 +16,7 @@ pub struct WasmTool(Module);
 impl WasmTool {
     /// Compiles the module, and checks that it is fit to be a tool.
     pub fn new(wasm: &[u8]) -> Result<Self> {
-        let module = Module::compile(wasm, "wasm tool")?;
+        let module = Module::compile(wasm, Cid::of(Codec::Raw, wasm), "wasm tool")?;
         module.instantiate(CAPS)?;
         module.expect_export("reseal_tool")?;
         Ok(Self(module))

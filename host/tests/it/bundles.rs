@@ -244,3 +244,31 @@ fn a_forgery_cannot_hide_behind_dropped_history() {
     parts.write(&shop, "head.car");
     shop.run("verify head.car").exits(5).says("inside the model's window");
 }
+
+#[test]
+fn a_long_chain_is_logged_sought_and_judged_as_a_short_one_is() {
+    let shop = Shop::empty();
+    let messages: Vec<_> = (1..=1300).map(|at| json!({"role": "user", "content": at.to_string()})).collect();
+    shop.write("long.json", json!(messages).to_string());
+    shop.shell("$RESEAL import long.json && $RESEAL export long-1 -o r.car").exits(0);
+    for (reference, from) in [("long-1", 0), ("long-1", 512), ("r.car", 513), ("r.car", 1300)] {
+        let log = shop.ok(&format!("log {reference} --from {from}"));
+        assert!(log.as_array().unwrap().iter().map(|entry| entry["step"].as_u64().unwrap()).eq(from..=1300));
+    }
+    for step in [1, 8, 777, 1024, 1299] {
+        assert_eq!(shop.ok(&format!("show long-1@{step}"))["entry"]["text"], step.to_string());
+    }
+    assert_eq!(shop.ok("verify r.car")["observed"], 1300);
+    // Each forged step starts one of the stretches that cores share out, and the earlier must be named.
+    let (mut parts, mut parent) = (Parts::read(&shop, "r.car"), None);
+    for block in &mut parts.blocks {
+        let Ok(mut checkpoint) = block.decode::<Checkpoint>() else { continue };
+        (checkpoint.parent, checkpoint.replies) =
+            (parent, [512, 1024].iter().filter(|at| **at <= checkpoint.step).count() as u64);
+        *block = Block::encode(&checkpoint).unwrap();
+        parent = Some(block.cid());
+    }
+    parts.roots.0 = parent.unwrap();
+    parts.write(&shop, "r.car");
+    shop.run("verify r.car").exits(5).says("step 512 differs in replies");
+}

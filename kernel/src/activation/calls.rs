@@ -76,9 +76,8 @@ impl Activation<'_> {
 
     pub(super) fn count_failure(&mut self, index: u32) -> Result<(), Error> {
         let turn = self.turn()?;
-        turn.failed.push(index);
         // Sorted, so that the state does not depend on the order of results.
-        turn.failed.sort_unstable();
+        turn.failed.insert(turn.failed.partition_point(|other| *other < index), index);
         let reply = turn.reply;
         let Some(failures) = self.next.failures.clone() else { return Ok(()) };
         let earlier = self.cache.failure_identities(&failures, self.blocks)?;

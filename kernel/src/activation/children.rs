@@ -5,7 +5,8 @@ use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use super::{Activation, Answered};
 use crate::{
     Agent, Block, CallId, Checkpoint, Child, Cid, Code, Error, Event, Limit, Mode, Note, OpenCall, Outcome, Phase,
-    Spent, Stage, block::Salt, builtin::SPAWN, definition::Definition, json::Json, limits::add, wording,
+    Spent, Stage, block::Salt, builtin::SPAWN, definition::Definition, gather::Gather, json::Json, limits::add,
+    wording,
 };
 
 /// The budgets that a parent shares.
@@ -68,7 +69,7 @@ impl Activation<'_> {
         let parts = wanted + self.next.turn.iter().flat_map(|turn| &turn.open).filter(is_spawn).count() as u64;
         let mut spent = self.next.spent;
         let budgets = spent.shared().filter(|(limit, _)| self.definition.limits.get(*limit).is_some());
-        budgets.map(|(limit, spent)| (limit, self.allowed(limit).saturating_sub(*spent) / parts)).collect()
+        budgets.map(|(limit, spent)| (limit, self.allowed(limit).saturating_sub(*spent) / parts)).gather()
     }
 
     fn child_definition(&self, wanted: &Json, share: &BTreeMap<Limit, u64>) -> Result<Definition, String> {
@@ -158,8 +159,8 @@ impl Activation<'_> {
             Outcome::Done(answer) => (Code::ChildFinished, answer),
             Outcome::Failed(why) => (Code::ChildFailed, why),
             Outcome::Retry => {
-                self.next.children.push(Child { unknown: false, ..child });
-                self.next.children.sort_by_key(|child| child.id);
+                let at = self.next.children.partition_point(|other| other.id < id);
+                self.next.children.insert(at, Child { unknown: false, ..child });
                 return Ok(());
             }
         };

@@ -9,7 +9,7 @@ use alloc::{
 use core::cmp::Reverse;
 
 use super::{Activation, Answered};
-use crate::{Blocks, Code, Error, definition::Definition, json::Json, wording};
+use crate::{Blocks, Code, Error, definition::Definition, gather::Gather, json::Json, wording};
 
 const DEFAULT_RESULTS: u64 = 5;
 const INDEXED_BYTES_MAX: usize = 2048;
@@ -35,7 +35,7 @@ fn words(text: &str) -> BTreeSet<String> {
     let is_gap = |character: char| character.is_ascii() && !character.is_ascii_alphanumeric();
     let singular = |word: &str| String::from(word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word));
     // Both whole and in its parts, so that `GitHub` is found by `github`.
-    [text, &spaced].join(" ").to_ascii_lowercase().split(is_gap).filter(|word| !word.is_empty()).map(singular).collect()
+    [text, &spaced].join(" ").to_ascii_lowercase().split(is_gap).filter(|word| !word.is_empty()).map(singular).gather()
 }
 
 impl Index {
@@ -63,12 +63,11 @@ impl Index {
             let rarity = u64::from((2 * self.summaries.len() / tools.len()).ilog2());
             tools.iter().for_each(|(at, weight)| *scores.entry(*at).or_default() += rarity * weight);
         }
-        let mut ranked: Vec<u32> = scores.keys().copied().collect();
-        ranked.sort_by_cached_key(|at| {
-            let name = &definition.tools[*at as usize].name;
-            (name != query.trim_ascii(), Reverse(scores[at]), name.len())
-        });
-        ranked
+        let rank = |(at, score): (u32, u64)| {
+            let name = &definition.tools[at as usize].name;
+            (name != query.trim_ascii(), Reverse(score), name.len(), at)
+        };
+        scores.into_iter().map(rank).gather::<BTreeSet<_>>().into_iter().map(|(.., at)| at).collect()
     }
 }
 
@@ -98,13 +97,13 @@ impl Activation<'_> {
     pub(super) fn keep_found(&mut self, amended: &Definition) {
         let tools = &self.definition.tools;
         let names: BTreeSet<&String> =
-            self.next.found.iter().filter_map(|at| Some(&tools.get(*at as usize)?.name)).collect();
+            self.next.found.iter().filter_map(|at| Some(&tools.get(*at as usize)?.name)).gather();
         let kept = amended
             .offer(&self.next.found)
             .searchable()
             .filter(|(_, tool)| names.contains(&tool.name))
             .map(|(at, _)| at)
-            .collect();
+            .gather();
         self.next.found = kept;
     }
 }

@@ -6,7 +6,7 @@ mod number;
 mod parse;
 mod scan;
 
-use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 use core::fmt::{self, Write};
 
 pub(crate) use number::Decimal;
@@ -34,17 +34,15 @@ impl Json {
     #[must_use]
     pub fn merge(self, patch: &Self) -> Self {
         let Self::Object(changes) = patch else { return patch.clone() };
-        let mut members = match self {
-            Self::Object(members) => BTreeMap::from_iter(members),
-            _ => BTreeMap::new(),
-        };
+        let mut old = if let Self::Object(members) = self { members } else { Vec::new() }.into_iter().peekable();
+        let mut merged = Vec::with_capacity(old.len() + changes.len());
         for (key, change) in changes {
-            let old = members.remove(key).unwrap_or(Self::Null);
-            if *change != Self::Null {
-                members.insert(key.clone(), old.merge(change));
-            }
+            merged.extend(core::iter::from_fn(|| old.next_if(|(name, _)| name < key)));
+            let value = old.next_if(|(name, _)| name == key).map_or(Self::Null, |(_, value)| value);
+            merged.extend((*change != Self::Null).then(|| (key.clone(), value.merge(change))));
         }
-        Self::Object(members.into_iter().collect())
+        merged.extend(old);
+        Self::Object(merged)
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {

@@ -98,6 +98,7 @@ pub(super) struct Scanner<'a> {
     offset: usize,
 }
 
+// The guest is built for size, and pays fuel for each call, so the smallest steps are inlined by force.
 impl<'a> Scanner<'a> {
     pub(super) fn new(text: &'a str) -> Self {
         Self { text, offset: 0 }
@@ -107,10 +108,12 @@ impl<'a> Scanner<'a> {
         Fault::Syntax(self.offset)
     }
 
+    #[inline(always)]
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.offset..]
     }
 
+    #[inline(always)]
     fn skip(&mut self, wanted: impl Fn(u8) -> bool) -> usize {
         let count = self.rest().iter().take_while(|byte| wanted(**byte)).count();
         self.offset += count;
@@ -127,11 +130,13 @@ impl<'a> Scanner<'a> {
         if holds { Ok(()) } else { Err(self.fault()) }
     }
 
+    #[inline(always)]
     pub(super) fn peek(&mut self) -> Option<u8> {
         self.skip(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
         self.rest().first().copied()
     }
 
+    #[inline(always)]
     pub(super) fn eat(&mut self, token: u8) -> bool {
         let found = self.peek() == Some(token);
         self.offset += usize::from(found);

@@ -9,6 +9,7 @@ use alloc::{
 use core::cmp::Ordering::{self, Greater, Less};
 
 use super::{InPlace, Measure, MemberTest, Node, NodeId, Pattern, Rule, Schema, Test, ValueTest, Work, uri};
+use crate::gather::Gather;
 use crate::{json::Json, wording::excerpt};
 
 /// Instructions for all the patterns of one schema.
@@ -103,8 +104,8 @@ impl<'a> Compiler<'a> {
             self.identify(id, source);
         }
         // `type` goes first since its complaint is the clearest, and `unevaluated…` must go last.
-        let mut ordered: Vec<_> = members.iter().collect();
-        ordered.sort_by_key(|(keyword, _)| (keyword != "type", keyword.starts_with("unevaluated")));
+        let rank = |keyword: &str| u8::from(keyword != "type") + u8::from(keyword.starts_with("unevaluated"));
+        let ordered = (0..3).flat_map(|turn| members.iter().filter(move |(keyword, _)| rank(keyword) == turn));
         let (mut has_items, mut has_properties) = (false, false);
         for (keyword, value) in ordered {
             let resource = self.schema.nodes[id].resource;
@@ -238,7 +239,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn named_nodes(&mut self, object: &'a Json, resource: usize) -> Option<BTreeMap<String, NodeId>> {
-        Some(object.as_object()?.iter().map(|(name, source)| (name.clone(), self.node(source, resource))).collect())
+        Some(object.as_object()?.iter().map(|(name, source)| (name.clone(), self.node(source, resource))).gather())
     }
 
     fn contains(&mut self, value: &'a Json, source: &Json, resource: usize) -> Option<MemberTest> {

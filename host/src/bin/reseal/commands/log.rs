@@ -31,6 +31,7 @@ impl Arguments {
         if let Some(pointer) = &self.memory {
             print_changes(app, &snapshot, pointer)?;
         } else if app.json {
+            // A failure must not leave half a list, so this form alone waits for the whole.
             output::json(&snapshot.log(self.from)?.collect::<Result<Vec<_>>>()?)?;
         } else {
             let mut saved = 0;

@@ -1,0 +1,95 @@
+//! Strict DAG-CBOR without floats: one value has one encoding, and any other is refused.
+//!
+//! `ciborium` writes values but is not canonical, so encoding sorts its map keys afterwards.
+
+mod reader;
+mod sort;
+mod typed;
+
+use alloc::{
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use reader::Reader;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::cid::Cid;
+
+/// The size of the largest structured block.
+pub const BLOCK_BYTES_MAX: usize = 4 << 20;
+/// The deepest nesting in a structured block.
+pub const DEPTH_MAX: usize = 32;
+
+/// Why bytes are not a structured block.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Defect {
+    /// The bytes are not strict DAG-CBOR.
+    #[error("{why} at byte {offset}")]
+    Encoding {
+        /// Where reading stopped.
+        offset: usize,
+        /// The broken rule.
+        why: &'static str,
+    },
+    /// A field or variant that this build does not know.
+    #[error("{0}")]
+    Unknown(String),
+    /// Well-formed, but not the kind of block that was expected.
+    #[error("{0}")]
+    Shape(String),
+}
+
+/// A link found in a structured block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    /// The block linked to.
+    pub cid: Cid,
+    /// Its declared size, where the link is a payload reference.
+    pub size: Option<u64>,
+}
+
+/// Encodes `value`, refusing what lies outside the data model.
+pub fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Defect> {
+    let bytes = encode_sorted(value)?;
+    Reader::new(&bytes).check(&mut drop)?;
+    Ok(bytes)
+}
+
+/// Decodes `bytes`, which must be the one encoding of their value.
+pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Defect> {
+    Reader::new(bytes).check(&mut drop)?;
+    let value: T = peek(bytes)?;
+    // The walk cannot see a field that is written out although it holds its default.
+    if encode_sorted(&value)? != bytes {
+        return Err(Defect::Shape("a value is not in its one encoding".into()));
+    }
+    Ok(value)
+}
+
+/// Checks that `bytes` are strict DAG-CBOR, and lists their links in order.
+pub fn links(bytes: &[u8]) -> Result<Vec<Link>, Defect> {
+    let mut links = Vec::new();
+    Reader::new(bytes).check(&mut |link| links.push(link))?;
+    Ok(links)
+}
+
+/// Reads the fields that `T` has and skips any others, with no check that the encoding is the one allowed.
+///
+/// `T` must not be recursive, since nothing here bounds the depth.
+pub fn peek<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Defect> {
+    T::deserialize(&mut Reader::new(bytes)).map_err(Defect::from)
+}
+
+fn encode_sorted<T: Serialize>(value: &T) -> Result<Vec<u8>, Defect> {
+    let mut bytes = Vec::with_capacity(512);
+    ciborium::into_writer(value, &mut bytes).map_err(|error| Defect::Shape(error.to_string()))?;
+    sort::sort_maps(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Whether a field is left out of its block.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
