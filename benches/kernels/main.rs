@@ -187,7 +187,7 @@ fn theirs() -> Result<Vec<[f64; 3]>> {
         let mut run = prepared.map_err(|_| "raiv refused the input")?;
         let mut take = |frame: &ModelValue, expected: RamProgress| {
             timed(|| {
-                let key = run.request().ok_or("raiv has no request")?.binding();
+                let key = run.request()?.binding();
                 (run.advance_ram(key, frame.as_bytes())? == expected)
                     .then_some(())
                     .ok_or("raiv went another way".into())
