@@ -108,6 +108,8 @@ pub(crate) fn measure(steps: u64, plot: &Path) -> Result<()> {
     let stamp = agent_file(folder.path())?.resolve(&Choices::default(), host.engine())?.stamp;
     let (mut run, mut done, mut points) =
         (host.start_with("bench", &stamp, Notes::default(), Some("Go."))?, 0, Vec::new());
+    // A new log grows with each commit, which is slower than the reuse that follows.
+    (0..1000).try_for_each(|_| floor.step([&workload::result(0), ""]).map(drop))?;
     println!(
         "| step | µs a step | floor, µs | ratio | resident MB | one more step, ms | `fork` | `show` | `log` starts |"
     );

@@ -2,12 +2,13 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use reseal_kernel::{Entry, Part, Plan, Spec};
+use reseal_kernel::{Cid, Entry, Part, Payload, Plan, Spec};
 
 use crate::{
     Result, Source,
     json::{self, Object, Quoted, Raw},
     memo::Memo,
+    overlay::Overlay,
     source::ERASED,
 };
 
@@ -71,6 +72,7 @@ impl Context {
 
     pub(crate) fn splice(earlier: Option<Self>, plan: &Plan, spec: &Spec, source: &dyn Source) -> Result<Self> {
         let mut context = earlier.filter(|_| plan.extends).unwrap_or_default();
+        let source: &dyn Source = &Overlay::holding(source.read_ahead(&payloads_of(plan))?, source);
         for tool in &plan.tools {
             context.tools.push(source.splice(std::slice::from_ref(tool))?);
         }
@@ -213,6 +215,19 @@ impl Context {
             self.messages.extend(results.iter().map(|result| orphan(&content(result))));
         }
     }
+}
+
+fn payloads_of(plan: &Plan) -> Vec<Cid> {
+    let of_part = |part: &Part| if let Part::Range { payload, .. } = part { Some(payload.cid()) } else { None };
+    let of_entry = |entry: &Entry| match entry {
+        Entry::System(parts) | Entry::User(parts) | Entry::Result { content: parts, .. } => {
+            parts.iter().filter_map(of_part).collect()
+        }
+        Entry::Assistant { message, original, .. } => [message].into_iter().chain(original).map(Payload::cid).collect(),
+        Entry::Observed(message) => vec![message.cid()],
+        _ => Vec::new(),
+    };
+    plan.tools.iter().filter_map(of_part).chain(plan.entries.iter().flat_map(of_entry)).collect()
 }
 
 fn tool_message(id: &str, name: &str, content: &str) -> Object {

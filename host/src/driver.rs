@@ -89,6 +89,11 @@ pub trait Observer {
     fn decide(&mut self, _call: &Call) -> Option<Decision> {
         None
     }
+
+    /// Whether to stop before the next reply, where no call is under way.
+    fn wants_pause(&mut self) -> bool {
+        false
+    }
 }
 
 impl Observer for () {}
@@ -116,7 +121,7 @@ impl Run {
         })
     }
 
-    /// Calls the model and the tools until the run finishes, halts or waits for a person.
+    /// Calls the model and the tools until the run finishes, halts, waits for a person or is paused.
     pub fn drive(&mut self, bindings: &Bindings, observer: &mut dyn Observer) -> Result<&Status> {
         self.claim()?;
         self.bind(bindings)?;
@@ -132,6 +137,7 @@ impl Run {
                 _ if !ready.is_empty() => {
                     self.run_calls(&ready[..ready.len().min(READS_AT_ONCE)], bindings, observer)?
                 }
+                State::Model if observer.wants_pause() => return Ok(self.status()),
                 State::Model if self.reply_from_scenario(observer)? => {}
                 State::Model => self.ask_model(bindings, observer)?,
                 State::Check if let Some(check) = &bindings.check => {

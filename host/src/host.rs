@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, CallId, Cid, Event, Spec, State};
 
 use crate::{
-    Bundle, Claims, Engine, Error, Head, Notes, Result, Run, Scenarios, Snapshot, Source, SqliteStore, Store, Trust,
+    Bundle, Engine, Error, Head, Notes, Result, Run, Scenarios, Snapshot, Source, SqliteStore, Store, Trust,
     engine::Kernel,
 };
 
@@ -188,7 +188,10 @@ impl Host {
             run.stage_amendment(agent)?;
         }
         run.expect_no_need_of_erased()?;
-        run.commit_copy(from)?;
+        match from.bundle {
+            Some(_) => run.commit_copy(from, &from.contents(0)?, None).map(drop)?,
+            None => run.commit()?,
+        }
         Ok(run)
     }
 
@@ -197,27 +200,6 @@ impl Host {
         let snapshot = bundle.snapshot(&self.engine);
         snapshot.verify(&Trust::for_copying(), &mut |_, _| {})?.into_result()?;
         self.fork(&snapshot, name, Fork::default())
-    }
-}
-
-impl Run {
-    /// Commits a copy, with the blocks of its source if that is a bundle.
-    fn commit_copy(&mut self, from: &Snapshot) -> Result<()> {
-        if from.bundle.is_none() {
-            return self.commit();
-        }
-        let source: &dyn Source = &*from.source;
-        let contents = from.contents(0)?;
-        let is_head = self.status().root == from.root;
-        let signatures = if is_head { source.signatures(from.root)? } else { Vec::new() };
-        let start = contents.chain.first().copied().filter(|_| contents.first > 0);
-        self.head.notes.claims_erasure = !contents.erased.is_empty();
-        let mut held = Vec::new();
-        for &cid in &contents.held {
-            held.extend((!self.host.has_erased(cid)?).then_some(cid));
-        }
-        let mut blocks = held.into_iter().map(|cid| source.require(cid));
-        self.commit_after(&mut blocks, &Claims { erased: contents.erased.clone(), signatures, start })
     }
 }
 

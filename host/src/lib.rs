@@ -50,6 +50,8 @@ mod json;
 mod log;
 mod memo;
 mod model;
+mod overlay;
+mod printable;
 mod proxy;
 mod replay;
 mod run;
@@ -61,6 +63,7 @@ mod store;
 mod text_file;
 mod toml_file;
 mod tools;
+mod transfer;
 mod verify;
 mod view;
 
@@ -78,6 +81,7 @@ pub use fuzz::{FuzzReport, Fuzzer, Violation};
 pub use host::{Fork, Host, Stamp};
 pub use log::{LogCall, LogEntry, LogNote};
 pub use model::{Endpoint, Model, Provider, Reply, Request, Script, Wire};
+pub use printable::{printable, printable_json, printable_line};
 pub use proxy::{Proxy, ProxySettings};
 pub use replay::Replay;
 pub use reseal_guest_abi as abi;
@@ -87,10 +91,13 @@ pub use scenario::{Enablement, Scenario, Scenarios, Terms};
 pub use sign::{Signature, Signers};
 pub use snapshot::Snapshot;
 pub use source::{Erasure, Source};
-pub use store::{Claim, Claims, Freed, Head, Notes, SqliteStore, Store};
+#[cfg(feature = "postgres")]
+pub use store::PostgresStore;
+pub use store::{Claim, Claims, Freed, Head, Location, Notes, SqliteStore, Store, without_passwords};
 pub use tools::{
     Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace, end_commands_and_exit,
 };
+pub use transfer::{Transfer, Transferred};
 pub use verify::{Trust, Verdict};
 
 fn random<const N: usize>() -> Result<[u8; N]> {

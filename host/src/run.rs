@@ -5,8 +5,10 @@ use std::{sync::Arc, time::SystemTime};
 use reseal_kernel::{Block, CallId, Cid, Event, Limit, Outcome, Payload, Spec, Status};
 
 use crate::{
-    Claim, Claims, Context, Error, Head, Host, Notes, Reply, Result, Snapshot, Source, Stamp, engine::Kernel,
-    host::check_name, source::Staged,
+    Claim, Claims, Context, Error, Head, Host, Notes, Reply, Result, Snapshot, Source, Stamp,
+    engine::Kernel,
+    host::check_name,
+    overlay::{Overlay, Staged},
 };
 
 /// A run, and the sole right to move it.
@@ -23,7 +25,7 @@ pub struct Run {
     status: Status,
     spec: Arc<Spec>,
     pub(crate) staged: Staged,
-    claim: Option<Claim>,
+    pub(crate) claim: Option<Claim>,
     /// Set when the guest may be ahead of the store.
     in_doubt: bool,
     context: Option<(Cid, Context)>,
@@ -79,7 +81,11 @@ impl Run {
     }
 
     pub(crate) fn restore(host: &Host, head: Head, claim: Option<Claim>) -> Result<Self> {
-        let (mut kernel, staged) = (Kernel::new(&host.engine), Staged::over(host.store.clone()));
+        let mut ahead = host.store.read_ahead(&[head.root])?;
+        let links = ahead.iter().flat_map(|block| block.links().unwrap_or_default()).map(|link| link.cid);
+        ahead.extend(host.store.read_ahead(&Vec::from_iter(links))?);
+        let source = Arc::new(Overlay::holding(ahead, host.store.clone()));
+        let (mut kernel, staged) = (Kernel::new(&host.engine), Staged::over(source));
         kernel.restore(head.root, &staged)?;
         let mut run = Self::assemble(host, kernel, head, staged)?;
         run.head.notes.guest = host.engine.guest_cid();
@@ -228,7 +234,7 @@ impl Run {
         claims: &Claims,
     ) -> Result<()> {
         let staged = std::mem::replace(&mut self.staged, Staged::over(self.host.store.clone()));
-        if !self.stored {
+        if !self.stored && self.claim.is_none() {
             // A run that is being driven has this name, which is the better thing to say.
             let claim = self.host.store.claim(&self.head.name);
             self.claim =

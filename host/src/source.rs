@@ -25,6 +25,16 @@ pub trait Source: Send + Sync {
     /// The block, checked against its CID.
     fn block(&self, cid: Cid) -> Result<Option<Block>>;
 
+    /// Any of these blocks that are worth getting now, in one trip. A source that is near gives none.
+    fn read_ahead(&self, _cids: &[Cid]) -> Result<Vec<Block>> {
+        Ok(Vec::new())
+    }
+
+    /// The same for `count` checkpoints, from `root` back.
+    fn read_chain_ahead(&self, _root: Cid, _count: u64) -> Result<Vec<Block>> {
+        Ok(Vec::new())
+    }
+
     /// The size of an intact block.
     fn intact_size(&self, cid: Cid) -> Result<Option<u64>> {
         Ok(self.block(cid)?.map(|block| block.bytes().len() as u64))
@@ -213,40 +223,6 @@ impl dyn Source + '_ {
             }
         }
         Ok(())
-    }
-}
-
-/// Blocks that are not stored yet, in the order in which they were made, over those that are.
-pub(crate) struct Staged {
-    pub(crate) blocks: indexmap::IndexMap<Cid, Block>,
-    under: std::sync::Arc<dyn Source>,
-}
-
-impl Staged {
-    pub(crate) fn over(under: std::sync::Arc<dyn Source>) -> Self {
-        Self { blocks: indexmap::IndexMap::new(), under }
-    }
-
-    pub(crate) fn add(&mut self, blocks: impl IntoIterator<Item = Block>) {
-        self.blocks.extend(blocks.into_iter().map(|block| (block.cid(), block)));
-    }
-}
-
-impl Source for Staged {
-    fn block(&self, cid: Cid) -> Result<Option<Block>> {
-        self.blocks.get(&cid).map_or_else(|| self.under.block(cid), |block| Ok(Some(block.clone())))
-    }
-
-    fn erasure(&self, cid: Cid) -> Result<Option<Erasure>> {
-        self.under.erasure(cid)
-    }
-
-    fn signatures(&self, root: Cid) -> Result<Vec<String>> {
-        self.under.signatures(root)
-    }
-
-    fn starts_at(&self, root: Cid, step: u64) -> Result<bool> {
-        self.under.starts_at(root, step)
     }
 }
 

@@ -136,9 +136,9 @@ impl Snapshot {
     }
 
     /// Checks that every block under `chain` is intact, and lists those that are erased.
-    pub(crate) fn check_blocks(&self, chain: &[Cid]) -> Result<Vec<(Cid, Erasure)>> {
-        let (source, mut seen, mut erased) = (self.source(), CidSet::default(), Vec::new());
-        source.walk(chain, &mut seen, &mut |link, is_new| {
+    pub(crate) fn check_links(&self, chain: &[Cid], seen: &mut CidSet) -> Result<Vec<(Cid, Erasure)>> {
+        let (source, mut erased) = (self.source(), Vec::new());
+        source.walk(chain, seen, &mut |link, is_new| {
             // Every reference declares a size, and any one of them may be false.
             // The walk has read a structured block, and so checked it.
             if link.size.is_none() && (!is_new || link.cid.codec() == Codec::DagCbor) {
@@ -158,7 +158,13 @@ impl Snapshot {
             }
             Ok(())
         })?;
-        let first = source.checkpoint(chain[0])?.step;
+        Ok(erased)
+    }
+
+    /// The same for all that is held of this chain, which must have its window and nothing astray.
+    pub(crate) fn check_blocks(&self, chain: &[Cid]) -> Result<Vec<(Cid, Erasure)>> {
+        let mut seen = CidSet::default();
+        let (mut erased, first) = (self.check_links(chain, &mut seen)?, self.source().checkpoint(chain[0])?.step);
         if let Some(bundle) = &self.bundle {
             bundle.check_accounts(self.root, first, &mut seen)?;
         }

@@ -86,6 +86,11 @@ impl AgentFile {
         &self.path
     }
 
+    /// The agent's name, which may be empty.
+    pub fn name(&self) -> &str {
+        &self.written.name
+    }
+
     /// Whether it names a model. Without one, only `drive` can move its runs.
     pub fn has_model(&self) -> bool {
         self.written.model.is_some()

@@ -6,7 +6,10 @@ use reseal_guest_abi::{Answer, Divergence, Op, Request, Response, Structured, Wi
 use reseal_kernel::{Block, Checkpoint, Cid, Event, Phase, Plan, Spec, Status, Tool};
 
 use super::{Engine, Instance};
-use crate::{Error, Result, Source};
+use crate::{Error, Result, Source, overlay::Overlay};
+
+/// Enough for most turns: a reply, and its results and decisions.
+const RECENT_STEPS: u64 = 4;
 
 pub(super) fn misbehaved(what: impl std::fmt::Display) -> Error {
     Error::new(
@@ -61,7 +64,8 @@ impl Kernel {
                 Response::Ok(answer) => return Ok(answer),
                 Response::Error { kind, message } => return Err(Error::new(kind, message)),
                 Response::Need(cids) if !cids.is_empty() && cids.iter().all(|cid| supplied.insert(*cid)) => {
-                    blocks = cids.into_iter().map(|cid| source.require(cid)).collect::<Result<_>>()?;
+                    let ahead: &dyn Source = &Overlay::holding(source.read_ahead(&cids)?, source);
+                    blocks = cids.into_iter().map(|cid| ahead.require(cid)).collect::<Result<_>>()?;
                 }
                 Response::Need(_) => return Err(misbehaved("keeps asking for blocks that it has been given")),
             }
@@ -133,6 +137,8 @@ impl Kernel {
     pub(crate) fn plan(&mut self, root: Cid, since: Option<Cid>, source: &dyn Source) -> Result<Plan> {
         // The guest would ask for these one by one, and start over each time.
         let head = source.checkpoint(root)?;
+        let count = if since.is_some() { RECENT_STEPS } else { head.step.saturating_sub(head.window) + 1 };
+        let source: &dyn Source = &Overlay::holding(source.read_chain_ahead(root, count)?, source);
         let (mut blocks, mut next) = (vec![source.require(head.definition)?], Some(root));
         let mut stop = since.filter(|_| head.phase != Phase::Summary);
         while let Some(cid) = next.filter(|cid| Some(*cid) != stop) {

@@ -9,7 +9,7 @@ use super::{
     FuzzReport, Violation,
     audit::{Auditor, Seen},
 };
-use crate::{Engine, Error, Result, Source, engine::Kernel, source::Staged};
+use crate::{Engine, Error, Result, Source, engine::Kernel, overlay::Staged};
 
 /// One thing that the model, a tool or the person does. A call goes by its place among the open ones,
 /// so a move keeps a meaning when others are dropped. A place past the last names no call.

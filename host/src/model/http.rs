@@ -51,7 +51,7 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
 
 /// A program that embeds Reseal may install another provider first, and that one stays.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler")]
-fn install_crypto() {
+pub(crate) fn install_crypto() {
     _ = rustls::crypto::ring::default_provider().install_default();
 }
 

@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::Write,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -10,7 +11,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::Scenario;
-use crate::{Error, Result, host::check_name, write_atomically};
+use crate::{Error, Location, Result, host::check_name, write_atomically};
 
 /// The terms on which a scenario is enabled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +64,11 @@ impl Scenarios {
         Self(folder.into())
     }
 
+    /// Those of a store. A store at a URL has them on this machine, where the default store would.
+    pub fn of(store: &Location) -> Self {
+        Self(store.folder().unwrap_or(".reseal".as_ref()).join("scenarios"))
+    }
+
     pub(super) fn exists(&self) -> bool {
         self.0.exists()
     }
@@ -95,7 +101,12 @@ impl Scenarios {
                 format!("{} exists; delete it, or choose another name", path.display()),
             ));
         }
-        fs::create_dir_all(&self.0).map_err(|cause| Error::io("make", &self.0, cause))?;
+        // A plan holds text from runs.
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)
+            .map_err(|cause| Error::io("make", &self.0, cause))?;
         ["enabled", "matches"].iter().try_for_each(|ending| self.delete(name, ending))?;
         write(&path, &scenario.to_string())?;
         self.read(name).map(drop).inspect_err(|_| _ = fs::remove_file(&path))

@@ -1,5 +1,8 @@
 //! Where runs are kept: blocks by CID, and one head for each run.
 
+mod location;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod reclaim;
 mod sqlite;
 mod tables;
@@ -7,6 +10,9 @@ mod upkeep;
 
 use std::path::PathBuf;
 
+#[cfg(feature = "postgres")]
+pub use self::postgres::PostgresStore;
+pub use location::{Location, without_passwords};
 use reseal_kernel::{Block, Cid};
 use serde::{Deserialize, Serialize};
 pub use sqlite::SqliteStore;
@@ -81,7 +87,14 @@ fn busy(name: &str) -> Error {
     Error::new("busy", format!("another process is driving run {name}; wait for it to end, or stop it"))
 }
 
-/// What a bundle brings with it besides blocks.
+fn newer(place: &str, version: i64) -> Error {
+    Error::new(
+        "newer",
+        format!("the store {place} has schema version {version}, which is newer than this build; upgrade Reseal"),
+    )
+}
+
+/// What a copy of a run brings with it besides blocks.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Claims {
@@ -91,6 +104,8 @@ pub struct Claims {
     pub signatures: Vec<String>,
     /// The oldest checkpoint, where its parent is not held.
     pub start: Option<Cid>,
+    /// The run of the same name that it takes the place of, unless that has moved since.
+    pub replaces: Option<Head>,
 }
 
 /// The sole right to drive a run, until it is dropped or its process ends.
@@ -113,6 +128,11 @@ pub trait Store: Source {
 
     /// Every head, oldest run first.
     fn heads(&self) -> Result<Vec<Head>>;
+
+    /// Those of `cids` that it does not hold.
+    fn lacking(&self, cids: &[Cid]) -> Result<Vec<Cid>> {
+        Ok(cids.iter().copied().filter(|cid| !matches!(self.intact_size(*cid), Ok(Some(_)))).collect())
+    }
 
     /// Stores `blocks`, parents first, and moves the head: all of it durably, or none.
     ///

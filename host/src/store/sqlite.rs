@@ -69,13 +69,7 @@ impl SqliteStore {
         }
         match version(&connection)? {
             SCHEMA_VERSION => Ok(Self { connection: Mutex::new(connection), folder }),
-            other => Err(Error::new(
-                "newer",
-                format!(
-                    "the store in {} has schema version {other}, which is newer than this build; upgrade Reseal",
-                    folder.display()
-                ),
-            )),
+            other => Err(super::newer(&format!("in {}", folder.display()), other)),
         }
     }
 
@@ -159,6 +153,10 @@ impl Store for SqliteStore {
         let mut connection = self.lock();
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let tables = Tables(&transaction);
+        if let Some(Head { name, id, generation, .. }) = &claims.replaces {
+            tables
+                .run("DELETE FROM runs WHERE name = ? AND id = ? AND generation = ?", (name, id, *generation as i64))?;
+        }
         tables.move_head(head)?;
         for block in blocks {
             let block = block?;

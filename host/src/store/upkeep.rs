@@ -95,9 +95,10 @@ fn mark_chain(
 
 /// The lowest and the highest root that start with `prefix`.
 pub(super) fn prefix_bounds(prefix: &str) -> Option<(Cid, Cid)> {
-    // In base32, `a` is the lowest digit and `7` the highest. The last digit holds three bits.
-    let bound = |digit: &str, last: char| {
+    // In base32, `a` is the lowest digit and `7` the highest. The first and last of a digest hold three bits.
+    let bound = |first: char, digit: &str, last: char| {
+        let prefix = if prefix.len() == "bafyr4i".len() { format!("{prefix}{first}") } else { prefix.into() };
         format!("{prefix}{}{last}", digit.repeat(58usize.saturating_sub(prefix.len()))).parse::<Cid>().ok()
     };
-    bound("a", 'a').zip(bound("7", '4')).filter(|_| !prefix.is_empty())
+    bound('a', "a", 'a').zip(bound('h', "7", '4')).filter(|_| !prefix.is_empty())
 }

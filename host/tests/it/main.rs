@@ -18,12 +18,17 @@ mod largest;
 mod mcp;
 mod people;
 mod personas;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_server;
 mod providers;
 mod proxy;
 mod scenarios;
 mod server;
 mod signatures;
 mod simulation;
+mod stores;
 mod support;
 mod tasks;
 mod vectors;

@@ -2,21 +2,22 @@
 
 use std::{
     cell::OnceCell,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use clap::Args;
-use reseal::{Bundle, Engine, Error, Host, Notes, Result, Run, Scenarios, Snapshot, SqliteStore, Store};
+use reseal::{Bundle, Engine, Error, Host, Location, Notes, Result, Run, Scenarios, Snapshot, Store};
 
 const BUNDLED: &str = "bundled";
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
 pub(crate) struct App {
-    /// The folder that holds runs [default: $RESEAL_STORE, else .reseal]
-    #[arg(long, global = true, value_name = "PATH")]
-    store: Option<PathBuf>,
+    /// The folder that holds runs, or a postgres:// URL [default: $RESEAL_STORE, else .reseal]
+    #[arg(long, global = true, value_name = "PATH|URL")]
+    store: Option<OsString>,
     /// Print one JSON value on stdout
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -30,29 +31,22 @@ pub(crate) struct App {
 }
 
 impl App {
-    fn folder(&self) -> Result<PathBuf> {
-        let from_environment = || std::env::var_os("RESEAL_STORE").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let folder = self.store.clone().or_else(from_environment).unwrap_or(".reseal".into());
-        match folder.to_string_lossy().split_once("://") {
-            Some((scheme, _)) => {
-                Err(Error::new("store", format!("this build has no store for {scheme}:// URLs; name a folder")))
-            }
-            None => Ok(folder.clone()),
-        }
+    fn location(&self) -> Location {
+        Location::or_default(self.store.as_deref())
     }
 
     /// The store, made if there is none, with the engine for a run that has these notes.
     pub(crate) fn host_for(&self, notes: &Notes) -> Result<Host> {
         let store: Arc<dyn Store> = match self.opened.get() {
             Some(store) => store.clone(),
-            None => Arc::new(SqliteStore::open(self.folder()?)?),
+            None => self.location().open()?,
         };
         Ok(Host::new(self.opened.get_or_init(|| store).clone(), self.engine_for(notes)?)
-            .with_scenarios(self.scenarios()?))
+            .with_scenarios(self.scenarios()))
     }
 
-    pub(crate) fn scenarios(&self) -> Result<Scenarios> {
-        Ok(Scenarios::new(self.folder()?.join("scenarios")))
+    pub(crate) fn scenarios(&self) -> Scenarios {
+        Scenarios::of(&self.location())
     }
 
     pub(crate) fn host(&self) -> Result<Host> {
@@ -61,16 +55,15 @@ impl App {
 
     /// The store, if there is one. A command that only reads leaves none behind.
     pub(crate) fn existing_host(&self) -> Result<Option<Host>> {
-        SqliteStore::exists(&self.folder()?).then(|| self.host()).transpose()
+        self.location().exists().then(|| self.host()).transpose()
     }
 
     /// The host for a run that exists.
     pub(crate) fn host_of(&self, run: &str) -> Result<Host> {
-        let folder = self.folder()?;
         let no_store = || {
             Error::new(
                 "not_found",
-                format!("there is no run named {run:?}, and no store in {}; check --store", folder.display()),
+                format!("there is no run named {run:?}, and no store in {}; check --store", self.location()),
             )
         };
         self.host_for(&self.existing_host()?.ok_or_else(no_store)?.head(run)?.notes)

@@ -11,7 +11,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use reseal::{Engine, Error};
+use reseal::{Engine, Error, without_passwords};
 use signal_hook::{consts::signal, iterator::Signals};
 
 use crate::{app::App, commands::Command, output::Exit};
@@ -48,14 +48,23 @@ fn main() -> ExitCode {
         let guest = Engine::wasm().guest_cid().map(|guest| guest.to_string()).unwrap_or_default();
         definition = definition.version(&*format!("{} (guest {guest})", env!("CARGO_PKG_VERSION")).leak());
     }
-    let Arguments { app, command } =
-        Arguments::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
+    let Arguments { app, command } = match definition.try_get_matches().and_then(|it| Arguments::from_arg_matches(&it))
+    {
+        Ok(arguments) => arguments,
+        Err(error) if error.use_stderr() => {
+            output::hint(without_passwords(error.to_string().trim_end()));
+            return ExitCode::from(Exit::Usage as u8);
+        }
+        Err(help) => help.exit(),
+    };
     if let Ok(mut signals) =
         Signals::new([signal::SIGINT, signal::SIGTERM, signal::SIGQUIT].into_iter().chain(hang_up()))
     {
         std::thread::spawn(move || signals.forever().next().map(|signal| reseal::end_commands_and_exit(128 + signal)));
     }
     let exit = command.run(&app).unwrap_or_else(|error: Error| {
+        // A store's URL can be given where a name belongs.
+        let error = Error::new(error.kind().to_owned(), without_passwords(&error.to_string()));
         output::hint(format!("error: {error}"));
         if app.json {
             _ = output::json(&report::error(&error));

@@ -1,4 +1,4 @@
-//! What is printed. Text from a run stays text: it cannot move the cursor or turn a line around.
+//! What is printed, and exit statuses.
 
 use std::{
     fmt::Display,
@@ -7,7 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use reseal::{Error, Result};
+use reseal::{Error, Result, printable_json};
+pub(crate) use reseal::{printable, printable_line};
 use serde::Serialize;
 
 static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
@@ -33,37 +34,6 @@ impl Exit {
     }
 }
 
-fn is_unsafe(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
-}
-
-fn is_invisible(character: char) -> bool {
-    matches!(character, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-}
-
-/// Writes characters as JSON would, so that escaped JSON is still JSON.
-fn escaped(text: &str, escapes: impl Fn(char) -> bool) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match escapes(character) {
-            true => shown.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
-            false => shown.push(character),
-        }
-    }
-    shown
-}
-
-/// Text with its lines and tabs, and no other control character.
-pub(crate) fn visible(text: &str) -> String {
-    escaped(&text.replace("\r\n", "\n"), |character| is_unsafe(character) && !"\n\t".contains(character))
-}
-
-/// Text on one line, with nothing hidden, for what a person must judge.
-pub(crate) fn exact(text: &str) -> String {
-    escaped(text, |character| is_unsafe(character) || is_invisible(character))
-}
-
 /// The start of a text, and how much is left out.
 pub(crate) fn shortened(text: &str, bytes_max: usize) -> String {
     let end = text.floor_char_boundary(bytes_max);
@@ -86,15 +56,11 @@ pub(crate) fn is_closed() -> bool {
 }
 
 pub(crate) fn line(text: impl Display) -> Result<()> {
-    raw(&(visible(&text.to_string()) + "\n"))
+    raw(&(printable(&text.to_string()) + "\n"))
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map(|text| safe_json(&text)).map_err(|cause| Error::new("io", cause))
-}
-
-fn safe_json(text: &str) -> String {
-    escaped(text, |character| character > '~' && is_unsafe(character))
+    serde_json::to_string(value).map(|text| printable_json(&text)).map_err(|cause| Error::new("io", cause))
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
@@ -102,7 +68,7 @@ pub(crate) fn json(value: &impl Serialize) -> Result<()> {
 }
 
 pub(crate) fn json_text(text: &str) -> Result<()> {
-    raw(&(safe_json(text) + "\n"))
+    raw(&(printable_json(text) + "\n"))
 }
 
 /// Says that a command wrote a file.
@@ -116,7 +82,7 @@ pub(crate) fn written(as_json: bool, file: &std::path::Path, root: reseal::kerne
 
 /// Prints a line to stderr.
 pub(crate) fn hint(text: impl Display) {
-    _ = writeln!(io::stderr(), "{}", visible(&text.to_string()));
+    _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
 /// Says each second how far long work has come.

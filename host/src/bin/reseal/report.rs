@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     app::App,
-    output::{exact, shortened},
+    output::{printable_line, shortened},
     standing::Standing,
 };
 
@@ -45,7 +45,8 @@ pub(crate) fn entry_text(entry: &LogEntry, is_full: bool) -> String {
         (kind, _) => kind.into(),
     };
     let call = entry.call.map_or(String::new(), |call| format!(" {call}"));
-    let source = entry.source.as_ref().map_or(String::new(), |source| format!(", by {}", exact(&bounded(source))));
+    let source =
+        entry.source.as_ref().map_or(String::new(), |source| format!(", by {}", printable_line(&bounded(source))));
     let mut lines = vec![format!(
         "{:>4} {} {speaker}{call}{source}{}",
         entry.step,
@@ -54,12 +55,9 @@ pub(crate) fn entry_text(entry: &LogEntry, is_full: bool) -> String {
     )];
     lines.extend(entry.thinking.iter().map(|thinking| format!("(thinking) {}", bounded(thinking))));
     lines.extend(entry.text.as_deref().map(bounded));
-    lines.extend(
-        entry
-            .calls
-            .iter()
-            .map(|call| format!("→ {} {} {}", call.id, exact(&call.name), exact(&bounded(&call.arguments)))),
-    );
+    lines.extend(entry.calls.iter().map(|call| {
+        format!("→ {} {} {}", call.id, printable_line(&call.name), printable_line(&bounded(&call.arguments)))
+    }));
     let arrow = if entry.role == Some(Role::Assistant) { "our rules would say" } else { "←" };
     lines.extend(entry.notes.iter().map(|note| {
         format!("{arrow}{} {}", note.call.map_or(String::new(), |call| format!(" {call}")), bounded(&note.text))

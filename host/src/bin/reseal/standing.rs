@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     app::App,
-    output::{self, Exit, exact},
+    output::{self, Exit, printable_line},
     report::word,
 };
 
@@ -168,7 +168,7 @@ impl Standing {
                 .map(|it| format!("  child {} is run {} [{}]", it.path, it.run, word(it.status.state))),
         );
         lines.extend(self.calls().map(|(id, call, _)| {
-            format!("  {id} {} {} [{}]", exact(&call.name), exact(&call.arguments), word(call.state))
+            format!("  {id} {} {} [{}]", printable_line(&call.name), printable_line(&call.arguments), word(call.state))
         }));
         lines.extend(self.next_step());
         lines.join("\n")

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use reseal::{Decision, Observer, Progress, kernel::Call};
 
-use crate::output::{self, exact, shortened, visible};
+use crate::output::{self, printable, printable_line, shortened};
 
 const SHOWN_ARGUMENT_BYTES_MAX: usize = 200;
 
@@ -32,7 +32,7 @@ impl Terminal {
         if !io::stderr().is_terminal() || text.is_empty() {
             return;
         }
-        let mut shown = visible(text);
+        let mut shown = printable(text);
         if self.open != Some(stream) {
             self.end_line();
             shown.insert_str(0, if stream == Stream::Thinking { "(thinking) " } else { "" });
@@ -75,8 +75,8 @@ impl Observer for Terminal {
                 output::hint(format!(
                     "→ {} {} {}",
                     call.id,
-                    exact(&call.name),
-                    exact(&shortened(&call.arguments, SHOWN_ARGUMENT_BYTES_MAX))
+                    printable_line(&call.name),
+                    printable_line(&shortened(&call.arguments, SHOWN_ARGUMENT_BYTES_MAX))
                 ));
             }
             _ => {}
@@ -87,7 +87,12 @@ impl Observer for Terminal {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return None;
         }
-        output::hint(format!("Call {} needs approval: {} {}", call.id, exact(&call.name), exact(&call.arguments)));
+        output::hint(format!(
+            "Call {} needs approval: {} {}",
+            call.id,
+            printable_line(&call.name),
+            printable_line(&call.arguments)
+        ));
         loop {
             return match ask("Approve? [y]es, [n]o, [r]efuse with a reason, [e]dit, [l]ater: ")?.to_lowercase().as_str()
             {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     app::App,
     driving::Overrides,
-    output::{self, Exit, exact},
+    output::{self, Exit, printable_line},
 };
 
 /// Print all that an agent may do
@@ -36,13 +36,15 @@ impl Arguments {
             described["check"] = resolved.check().into();
             return output::json(&described).map(|()| Exit::Done);
         }
-        let mut lines = vec![format!("name: {}", exact(&spec.name)), format!("mode: {}", spec.mode)];
+        let mut lines = vec![format!("name: {}", printable_line(&spec.name)), format!("mode: {}", spec.mode)];
         lines.extend((!spec.model.is_empty()).then(|| format!("model: {}", spec.model)));
-        lines.extend(resolved.check().map(|words| format!("check: {}, not sandboxed", exact(&words.join(" ")))));
-        lines.extend(spec.persona.iter().map(|persona| format!("persona: {}", exact(persona))));
+        lines.extend(
+            resolved.check().map(|words| format!("check: {}, not sandboxed", printable_line(&words.join(" ")))),
+        );
+        lines.extend(spec.persona.iter().map(|persona| format!("persona: {}", printable_line(persona))));
         lines.push("tools:".into());
         for tool in &spec.tools {
-            let (name, reach) = (exact(&tool.name), exact(resolved.reach(&tool.name)));
+            let (name, reach) = (printable_line(&tool.name), printable_line(resolved.reach(&tool.name)));
             lines.push(format!("  {name} ({}, {}): {reach}", tool.effect, permission(tool, spec)));
         }
         if !spec.planes.is_empty() && spec.persona_in_force().is_none_or(|persona| persona.has_memory()) {

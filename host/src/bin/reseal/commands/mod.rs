@@ -16,6 +16,8 @@ mod init;
 mod log;
 mod manifest;
 mod proxy;
+mod pull;
+mod push;
 mod replay;
 mod resolve;
 mod resume;
@@ -71,6 +73,8 @@ commands! {
     Fork => fork,
     Import => import,
     Export => export,
+    Push => push,
+    Pull => pull,
     Verify => verify,
     Replay => replay,
     Sign => sign,

@@ -51,7 +51,7 @@ enum Action {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let shelf = app.scenarios()?;
+        let shelf = app.scenarios();
         let (name, prints_plan) = match self.action {
             Action::List => return list(app, &shelf),
             Action::Make { references, name } => (make(app, &shelf, references, name)?, true),
@@ -88,8 +88,6 @@ fn make(app: &App, shelf: &Scenarios, references: Vec<String>, name: Option<Stri
     let runs = references.into_iter().map(|reference| app.find(&reference).map(|run| (reference, run)));
     let (scenario, warnings) = Scenario::learn(&runs.collect::<Result<Vec<_>>>()?)?;
     let name = name.unwrap_or_else(|| scenario.tools().pop().unwrap_or_default().into());
-    // Opening the store makes its folder private, and a plan holds text from runs.
-    app.host()?;
     shelf.add(&name, &scenario)?;
     warnings.iter().for_each(|warning| output::hint(format!("warning: {warning}")));
     Ok(name)
@@ -101,7 +99,7 @@ fn list(app: &App, shelf: &Scenarios) -> Result<Exit> {
         match shelf.read(&name) {
             Ok((scenario, enablement)) if app.json => listed.push(described(shelf, &name, &scenario, &enablement)),
             Ok((scenario, enablement)) => {
-                let prompt = output::exact(&output::shortened(&scenario.prompts().join(" | "), 100));
+                let prompt = output::printable_line(&output::shortened(&scenario.prompts().join(" | "), 100));
                 output::line(format!("{name}: {prompt}\n    {}", in_words(&name, &enablement)))?
             }
             Err(error) => {

@@ -3,7 +3,7 @@ use serde_json::Value;
 
 use crate::{
     app::App,
-    output::{self, Exit, exact},
+    output::{self, Exit, printable_line},
     report,
     standing::Standing,
 };
@@ -88,14 +88,17 @@ fn print_context(context: &Context) -> Result<()> {
         |json: &String| serde_json::from_str::<Value>(json).unwrap_or_else(|_| serde_json::json!({"content": json}));
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     for message in context.messages.iter().map(|message| parse(&message.json)) {
-        let mut lines = vec![format!("{}:", exact(&text(&message["role"])))];
+        let mut lines = vec![format!("{}:", printable_line(&text(&message["role"])))];
         lines.extend(
             Some(&message["content"]).filter(|content| !content.is_null()).map(text).filter(|text| !text.is_empty()),
         );
         let calls = message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["function"]);
-        lines.extend(calls.map(|call| exact(&format!("→ {} {}", text(&call["name"]), text(&call["arguments"])))));
+        lines.extend(
+            calls.map(|call| printable_line(&format!("→ {} {}", text(&call["name"]), text(&call["arguments"])))),
+        );
         output::line(lines.join("\n").replace('\n', "\n  "))?;
     }
-    let tools: Vec<String> = context.tools.iter().map(|tool| exact(&text(&parse(tool)["function"]["name"]))).collect();
+    let tools: Vec<String> =
+        context.tools.iter().map(|tool| printable_line(&text(&parse(tool)["function"]["name"]))).collect();
     if tools.is_empty() { Ok(()) } else { output::line(format!("tools: {}", tools.join(", "))) }
 }

@@ -1,0 +1,70 @@
+//! Where a store is: a folder, or a URL.
+
+use std::{
+    ffi::OsStr,
+    fmt,
+    path::{Path, PathBuf},
+    sync::{Arc, LazyLock},
+};
+
+use regex_lite::Regex;
+
+use super::{SqliteStore, Store};
+use crate::{Error, Result};
+
+/// A folder, or a `postgres://` URL. It prints without its password.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Location(PathBuf);
+
+/// `text` with the password of each URL in it starred out.
+pub fn without_passwords(text: &str) -> String {
+    static PASSWORD: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(://[^\s:/@]*:)\S*(@)|([?&]password=)[^\s&]*").ok());
+    PASSWORD.as_ref().map_or_else(String::new, |password| password.replace_all(text, "$1$3***$2").into())
+}
+
+impl Location {
+    /// What was given, else `RESEAL_STORE`, else `.reseal`.
+    pub fn or_default(given: Option<&OsStr>) -> Self {
+        let from_environment = || std::env::var_os("RESEAL_STORE").filter(|value| !value.is_empty());
+        Self(given.map(OsStr::to_owned).or_else(from_environment).unwrap_or(".reseal".into()).into())
+    }
+
+    fn url(&self) -> Option<(&str, &str)> {
+        self.0.to_str().and_then(|url| Some((url.split_once("://")?.0, url)))
+    }
+
+    /// The folder, unless this is a URL.
+    pub fn folder(&self) -> Option<&Path> {
+        self.url().is_none().then_some(&self.0)
+    }
+
+    /// Whether there is a store to open. A URL is taken to have one.
+    pub fn exists(&self) -> bool {
+        self.folder().is_none_or(SqliteStore::exists)
+    }
+
+    /// Opens the store, and makes it if there is none.
+    pub fn open(&self) -> Result<Arc<dyn Store>> {
+        match self.url() {
+            None => Ok(Arc::new(SqliteStore::open(&self.0)?)),
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", url)) => Ok(Arc::new(super::PostgresStore::open(url)?)),
+            #[cfg(not(feature = "postgres"))]
+            Some(("postgres" | "postgresql", _)) => Err(Error::new(
+                "store",
+                "this build has no PostgreSQL store; install Reseal with `--features postgres`",
+            )),
+            Some((scheme, _)) => Err(Error::new(
+                "store",
+                format!("there is no store for {scheme}:// URLs; name a folder, or a postgres:// URL"),
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&without_passwords(&self.0.to_string_lossy()))
+    }
+}

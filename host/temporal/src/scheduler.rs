@@ -1,0 +1,108 @@
+//! The connection to Temporal: a worker, orders and queries. The store blocks, so its callers stay outside the runtime.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use reseal::{AgentFile, Error, Host, Result};
+use temporalio_client::{
+    Client, ClientOptions, Connection, WorkflowQueryOptions, WorkflowStartOptions,
+    envconfig::LoadClientConfigProfileOptions,
+};
+use temporalio_sdk::{
+    Runtime, Worker, WorkerOptions,
+    runtime::worker_tuner::{FixedSizeSlotSupplier, SlotSupplier, TunerHolder, WorkerTuner},
+};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    activity::Steps,
+    log,
+    order::Order,
+    workflow::{RunWorkflow, Schedule, Standing},
+};
+
+/// How long a workflow waits for the worker that had it, which may be dead.
+const STICKY_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a worker that is stopping waits for its calls before it tells them to pause.
+const GRACE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Scheduler {
+    client: Client,
+    queue: String,
+    runtime: tokio::runtime::Runtime,
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::new("temporal", format!("Temporal failed: {cause}; check TEMPORAL_ADDRESS, and that a worker is running"))
+}
+
+impl Scheduler {
+    pub(crate) fn connect(queue: &str) -> Result<Self> {
+        let runtime = tokio::runtime::Runtime::new().map_err(failed)?;
+        let (connection, options) =
+            ClientOptions::load_from_config(LoadClientConfigProfileOptions::default()).map_err(failed)?;
+        let client = runtime.block_on(async {
+            Client::new(Connection::connect(connection).await.map_err(failed)?, options).map_err(failed)
+        })?;
+        Ok(Self { client, queue: queue.into(), runtime })
+    }
+
+    fn workflow_id(&self, run: &str) -> String {
+        format!("{}/{run}", self.queue)
+    }
+
+    /// Signals a run's workflow, and starts one if there is none.
+    pub(crate) fn send(&self, run: &str, order: Order) -> Result<()> {
+        let (schedule, options) = (
+            Schedule { run: run.into(), ..Schedule::default() },
+            WorkflowStartOptions::new(&self.queue, self.workflow_id(run)).build(),
+        );
+        let sent =
+            self.client.signal_with_start_workflow(RunWorkflow::run, schedule, RunWorkflow::order, order, options);
+        self.runtime.block_on(sent).map(drop).map_err(failed)
+    }
+
+    pub(crate) fn standing(&self, run: &str) -> Result<Standing> {
+        let workflow = self.client.get_workflow_handle::<RunWorkflow>(self.workflow_id(run));
+        self.runtime
+            .block_on(workflow.query(RunWorkflow::standing, (), WorkflowQueryOptions::default()))
+            .map_err(failed)
+    }
+
+    /// Works until SIGTERM or Ctrl-C, and then until each run is between calls.
+    pub(crate) fn work(&self, host: &Host, agents: Vec<AgentFile>, runs_at_once: usize) -> Result<()> {
+        let stopping = Arc::new(AtomicBool::new(false));
+        let slots = |count: usize| SlotSupplier::FixedSize(FixedSizeSlotSupplier::new(count));
+        let tuner = TunerHolder::builder()
+            .activity_task_slot_supplier(slots(runs_at_once))
+            .workflow_task_slot_supplier(slots(100));
+        let options = WorkerOptions::new(&self.queue)
+            .tuner(WorkerTuner::from(
+                tuner.local_activity_task_slot_supplier(slots(1)).nexus_task_slot_supplier(slots(1)).build(),
+            ))
+            .sticky_queue_schedule_to_start_timeout(STICKY_TIMEOUT)
+            .graceful_shutdown_period(GRACE)
+            .register_activities(Steps::new(host.clone(), agents, stopping.clone()))
+            .register_workflow::<RunWorkflow>()
+            .map_err(failed)?;
+        self.runtime.block_on(async {
+            let runtime = Runtime::from_current_tokio(Default::default()).map_err(failed)?;
+            let mut worker = Worker::new(&runtime, self.client.clone(), options.build()).map_err(failed)?;
+            let (shut_down, mut terminate) =
+                (worker.shutdown_handle(), signal(SignalKind::terminate()).map_err(failed)?);
+            tokio::spawn(async move {
+                tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} }
+                log("Stopping, once the calls under way have ended.");
+                stopping.store(true, Relaxed);
+                shut_down();
+            });
+            log(format!("Working on the queue {}.", self.queue));
+            worker.run().await.map_err(failed)
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! A run as a workflow. It only decides when to run the activity; the chain decides all else.
+
+use std::{collections::VecDeque, time::Duration};
+
+use reseal::kernel::State;
+use serde::{Deserialize, Serialize};
+use temporalio_common::RetryPolicy;
+use temporalio_macros::{workflow, workflow_methods};
+use temporalio_sdk::{
+    ActivityOptions, ContinueAsNewOptions, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult,
+};
+
+use crate::{
+    activity::{Steps, Task},
+    order::{Order, Report},
+};
+
+/// Each activity adds about six events, so a history stays far below Temporal's caps.
+const ACTIVITIES_PER_HISTORY: usize = 50;
+/// Orders past this many are stale or repeated, since each names its step.
+const ORDERS_MAX: usize = 1000;
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
+/// An activity may wait long for a model or a tool. Its heartbeat tells whether it lives.
+const ACTIVITY_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Schedule {
+    pub(crate) run: String,
+    #[serde(default)]
+    pub(crate) orders: VecDeque<Order>,
+    /// Whether the run was paused in mid-episode.
+    #[serde(default)]
+    pub(crate) goes_on: bool,
+    #[serde(default)]
+    pub(crate) problem: Option<String>,
+}
+
+/// What a workflow is doing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    pub(crate) is_busy: bool,
+    /// The kind of the error that stopped it. The worker's log has the words, which may quote the run.
+    pub(crate) problem: Option<String>,
+}
+
+#[workflow]
+pub(crate) struct RunWorkflow {
+    schedule: Schedule,
+}
+
+impl Schedule {
+    fn has_work(&self) -> bool {
+        self.goes_on || !self.orders.is_empty()
+    }
+}
+
+#[workflow_methods]
+impl RunWorkflow {
+    #[init]
+    fn new(_context: &WorkflowContextView, schedule: Schedule) -> Self {
+        Self { schedule }
+    }
+
+    #[run(name = "reseal-run")]
+    pub(crate) async fn run(context: &mut WorkflowContext<Self>) -> WorkflowResult<Report> {
+        for _ in 0..ACTIVITIES_PER_HISTORY {
+            context.wait_condition(|workflow| workflow.schedule.has_work()).await?;
+            let task =
+                context.state(|it| Task { run: it.schedule.run.clone(), order: it.schedule.orders.front().cloned() });
+            let retries = RetryPolicy::builder().maximum_interval(Duration::from_secs(30)).build();
+            let options =
+                ActivityOptions::with_start_to_close_timeout(ACTIVITY_TIMEOUT).heartbeat_timeout(HEARTBEAT_TIMEOUT);
+            let had_order = task.order.is_some();
+            let outcome = context.execute_activity(Steps::advance, task, options.retry_policy(retries).build()).await?;
+            let has_work = context.state_mut(|Self { schedule }| {
+                schedule.orders.pop_front_if(|_| had_order);
+                schedule.goes_on = outcome.as_ref().is_ok_and(|report| report.state == State::Model);
+                schedule.problem = outcome.as_ref().err().cloned();
+                schedule.has_work()
+            });
+            if let Some(report) =
+                outcome.ok().filter(|it| !has_work && matches!(it.state, State::Finished | State::Idle))
+            {
+                return Ok(report);
+            }
+        }
+        match context.continue_as_new(context.state(|it| it.schedule.clone()), ContinueAsNewOptions::default())? {}
+    }
+
+    #[signal]
+    pub(crate) fn order(&mut self, _context: &mut SyncWorkflowContext<Self>, order: Order) {
+        if self.schedule.orders.len() < ORDERS_MAX {
+            self.schedule.orders.push_back(order);
+        }
+    }
+
+    #[query]
+    pub(crate) fn standing(&self, _context: &WorkflowContextView) -> Standing {
+        Standing { is_busy: self.schedule.has_work(), problem: self.schedule.problem.clone() }
+    }
+}

@@ -1,0 +1,96 @@
+//! The PostgreSQL store, against a real server.
+
+use reseal::{
+    Host, Location, Reply,
+    kernel::{CallState, Effect, Mode, Spec, Tool},
+};
+
+use crate::{
+    postgres_server::{PASSWORD, Postgres},
+    support::Shop,
+};
+
+fn host(server: &Postgres) -> Host {
+    Host::new(Location::or_default(Some(server.url().as_ref())).open().unwrap(), reseal::Engine::wasm())
+}
+
+fn spec(tools: usize) -> Spec {
+    let mut spec = Spec::default();
+    (spec.mode, spec.tools) =
+        (Mode::Auto, (0..tools).map(|at| Tool::new(&format!("pay{at}"), "", "{}", Effect::Write)).collect());
+    spec
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn postgres_conforms() {
+    let server = Postgres::start();
+    let holds =
+        |text: &str| !server.shell(&format!("psql -qc CHECKPOINT && (grep -rl '{text}' data/base || true)")).is_empty();
+    crate::stores::conforms(server.url().as_ref(), &holds);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn a_driver_that_has_lost_its_claim_releases_nothing() {
+    let server = Postgres::start();
+    let mut run = host(&server).start("r", spec(1)).unwrap();
+    run.input("Pay.").unwrap();
+    server.shell("psql -c \"SELECT pg_terminate_backend(pid, 9000) FROM pg_locks WHERE locktype = 'advisory'\"");
+    for _ in 0..2 {
+        assert_eq!(run.reply(&Reply::call("pay0", "{}")).unwrap_err().kind(), "store");
+        assert!(run.status().calls.is_empty());
+    }
+    assert_eq!(
+        host(&server).run("r").unwrap().reply(&Reply::call("pay0", "{}")).unwrap().calls[0].state,
+        CallState::Ready
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn a_restore_takes_a_few_round_trips_whatever_the_tools_and_the_window() {
+    let server = Postgres::start();
+    server.shell("psql -c \"ALTER SYSTEM SET log_statement = 'all'\" && pg_ctl -D data -l log -w restart");
+    let (host, statements) =
+        (host(&server), || server.shell("grep -cE 'LOG:  (execute|statement)' log").parse::<u32>().unwrap());
+    let mut run = host.start("r", spec(50)).unwrap();
+    for at in 0..50 {
+        run.input(&at.to_string()).unwrap();
+        run.reply(&Reply::text(&format!("Yes, {at}."))).unwrap();
+    }
+    drop(run);
+    let before = statements();
+    let mut run = host.watch("r").unwrap();
+    let restored = statements();
+    assert_eq!(run.context().unwrap().messages.len(), 100);
+    let trips = [restored - before, statements() - restored];
+    println!("{trips:?} round trips to restore, and to build the context");
+    assert!(trips[0] <= 4 && trips[1] <= 2, "{trips:?}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn the_command_line_uses_tls_and_never_shows_the_password() {
+    let (server, shop) = (Postgres::start(), Shop::paying(""));
+    shop.edit("agent.toml", "printf paid", "printf paid$RESEAL_STORE");
+    let (url, plain) = (server.url(), server.url().split('?').next().unwrap().to_owned());
+    let run = |line: &str, url: &str| {
+        let output = shop.run_with(line, &[("RESEAL_STORE", url)]);
+        assert!(!format!("{output:?}").contains(PASSWORD), "{output:?}");
+        output
+    };
+    run("run agent.toml Pay --name r", &url).exits(3);
+    run("approve r", &plain).exits(0);
+    run("log r", &url).exits(0).says("paid");
+    assert_eq!(shop.ok(&format!("pull r {url}"))["root"], run("status r --json", &url).json()["root"]);
+    run("runs", &format!("{plain}?sslmode=require")).exits(1).says("sslrootcert");
+    run("runs", &url.replace("reseal:", "nobody:")).exits(1).says("authentication failed");
+    run("runs", &format!("{url}&colour=red")).exits(1).says("unknown option");
+    run("status missing", &url).exits(1).says("no run");
+    server.shell("printf 'hostssl all all all scram-sha-256' > data/pg_hba.conf && pg_ctl -D data -l log -w restart");
+    run("runs", &plain).exits(1).says("no encryption");
+    run("verify r", &url).exits(0);
+    server.shell("psql -c 'UPDATE reseal_schema SET version = 2'");
+    run("runs", &url).exits(1).says("newer");
+}
