@@ -21,6 +21,8 @@ pub struct Transferred {
     pub blocks: u64,
     /// Their size.
     pub bytes: u64,
+    /// Payloads that were left out, since one store or the other has erased them.
+    pub erased: u64,
 }
 
 impl Host {
@@ -30,21 +32,23 @@ impl Host {
         let (from, claim) = (from.clone().with_engine(self.engine.clone()), self.store.claim(name)?);
         let (old, mut held) = (self.store.head(name)?, None);
         if let Some(old) = &old {
-            let head = self.snapshot(name)?.checkpoint()?;
-            // An adoption is this store's own mark on an earlier copy.
-            let base = head.parent.filter(|_| head.event == Event::Adopt).map(|parent| (head.step - 1, parent));
-            let is_ancestor = |(step, root): &(u64, Cid)| from.at(*step).is_ok_and(|there| there.root == *root);
-            held = [(head.step, old.root)].into_iter().chain(base).find(is_ancestor);
-            if held.is_some_and(|(_, root)| root == from.root) {
+            let (shared, (_, unadopted)) = (self.shared_step(&from, old)?, from.before_adoption()?);
+            if shared.is_ok_and(|(_, root)| [from.root, unadopted].contains(&root)) {
                 self.copy_signatures(&from)?;
                 return Ok((Run::restore(self, old.clone(), Some(claim))?, Transferred::default()));
             }
-            if (held.is_none() && !transfer.force) || self.waiting_parent(old)?.is_some() {
-                let next = "copy the other way, choose another --name, or pass --force to drop them";
-                return Err(Error::new(
-                    "conflict",
-                    format!("run {name} there has steps that the source lacks; {next}"),
-                ));
+            let refuse = |why: &str| Err(Error::new("conflict", format!("run {name} at the destination {why}")));
+            // A parent's head stands still while its children work.
+            let children = self.descendants(old, &self.snapshot(name)?.status()?)?;
+            let has_children = children
+                .iter()
+                .try_fold(false, |any, it| self.store.head(&it.run).map(|head| any || head.is_some()))?;
+            match shared {
+                _ if self.waiting_parent(old)?.is_some() => return refuse("is a live child; choose another --name"),
+                Ok(step) if !has_children => held = Some(step),
+                _ if transfer.force => {}
+                Ok(_) => return refuse("has children at work; choose another --name, or pass --force to cut them off"),
+                Err(why) => return refuse(&format!("{why}; choose another --name, or pass --force to replace it")),
             }
         }
         let contents = from.contents(held.map_or(0, |(step, _)| step))?;
@@ -69,11 +73,35 @@ impl Host {
         run.commit_copy(&from, &contents, old).map(|sent| (run, sent))
     }
 
+    /// The step at which `from` passes through `old`, or why it does not. Parents are hashed, and a store's index is not.
+    fn shared_step(&self, from: &Snapshot, old: &Head) -> Result<Result<(u64, Cid), &'static str>> {
+        let (step, base) = self.snapshot(&old.name)?.before_adoption()?;
+        let chain = from.source().chain(from.root, step)?;
+        Ok(match chain.iter().take(2).rposition(|root| [old.root, base].contains(root)) {
+            Some(at) => Ok((from.source().position(chain[at])?.step, chain[at])),
+            None if from.source().position(chain[0])?.step > step => {
+                Err("ends before the history that the source still has")
+            }
+            None => Err("has steps that the source lacks"),
+        })
+    }
+
     fn copy_signatures(&self, from: &Snapshot) -> Result<()> {
         from.source()
             .signatures(from.root)?
             .iter()
             .try_for_each(|signature| self.store.add_signature(from.root, signature))
+    }
+}
+
+impl Snapshot {
+    /// This step, or the one before if this is only an adoption: a store's own mark on a copy.
+    fn before_adoption(&self) -> Result<(u64, Cid)> {
+        let head = self.checkpoint()?;
+        Ok(head
+            .parent
+            .filter(|_| head.event == Event::Adopt)
+            .map_or((head.step, self.root), |parent| (head.step.saturating_sub(1), parent)))
     }
 }
 
@@ -101,6 +129,8 @@ impl Run {
         let mut claims = Claims { erased: contents.erased.clone(), signatures, start, replaces };
         self.head.notes.claims_erasure |= !contents.erased.is_empty();
         let count = missing.len();
+        let own = contents.held.iter().try_fold(0, |sum, cid| host.has_erased(*cid).map(|it| sum + usize::from(it)))?;
+        sent.erased = (contents.erased.len() + own) as u64;
         for is_first in [true, false] {
             let blocks = missing.iter().map(|cid| source.require(*cid));
             let mut blocks =

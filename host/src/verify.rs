@@ -26,7 +26,7 @@ impl Trust {
     pub(crate) fn accept(&self, erased: &[(Cid, Erasure)]) -> Result<()> {
         let claimed = erased.iter().filter(|(_, erasure)| *erasure == Erasure::Claimed).count();
         let why = format!(
-            "{claimed} blocks are absent, and only a bundle says that they were erased; --allow-erased accepts that"
+            "{claimed} blocks are absent, and only their bundle or source says that they were erased; --allow-erased accepts that"
         );
         if claimed == 0 || self.allow_erased { Ok(()) } else { Err(Error::new("missing_block", why)) }
     }

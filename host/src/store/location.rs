@@ -18,9 +18,10 @@ pub struct Location(PathBuf);
 
 /// `text` with the password of each URL in it starred out.
 pub fn without_passwords(text: &str) -> String {
-    static PASSWORD: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(://[^\s:/@]*:)\S*(@)|([?&]password=)[^\s&]*").ok());
-    PASSWORD.as_ref().map_or_else(String::new, |password| password.replace_all(text, "$1$3***$2").into())
+    static PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(postgres(?:ql)?:/+[^:/]*:).*(@)|(://[^\s:/]*:)\S*(@)|(\bpassword=)[^&\n]*").ok()
+    });
+    PASSWORD.as_ref().map_or_else(String::new, |password| password.replace_all(text, "$1$3$5***$2$4").into())
 }
 
 impl Location {
@@ -47,6 +48,12 @@ impl Location {
     /// Opens the store, and makes it if there is none.
     pub fn open(&self) -> Result<Arc<dyn Store>> {
         match self.url() {
+            None if self.0.to_str().is_some_and(|path| path.starts_with("postgres:") || path.contains("password=")) => {
+                Err(Error::new(
+                    "store",
+                    "the store looks like a database; write postgres://USER:PASSWORD@HOST:PORT/DATABASE",
+                ))
+            }
             None => Ok(Arc::new(SqliteStore::open(&self.0)?)),
             #[cfg(feature = "postgres")]
             Some(("postgres" | "postgresql", url)) => Ok(Arc::new(super::PostgresStore::open(url)?)),

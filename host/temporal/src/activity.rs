@@ -19,7 +19,7 @@ use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use crate::{
     log,
-    order::{Order, Report},
+    order::{Ending, Order, Report},
 };
 
 const REPLIES_PER_ACTIVITY: u32 = 20;
@@ -79,37 +79,42 @@ impl Steps {
         Ok(bindings)
     }
 
-    fn drive(&self, task: &Task, cancelled: &AtomicBool) -> Result<Report> {
+    fn drive(&self, task: &Task, cancelled: &AtomicBool, keeps_order: &mut bool) -> Result<Report> {
         let mut run = self.host.run(&task.run)?;
         let (bindings, mut slice) =
             (self.bindings_for(&run)?, Slice { run: &task.run, replies: 0, pauses: [cancelled, &self.stopping] });
         run.bind(&bindings)?;
+        let mut carry_out = |order: &Order, run: &mut Run| {
+            *keeps_order = false;
+            order.carry_out(&self.host, run)
+        };
         match task.order.as_ref().map(|order| (order, order.child.as_ref())) {
-            Some((order, None)) => order.carry_out(&self.host, &mut run)?,
+            Some((order, None)) => carry_out(order, &mut run)?,
             Some((order, Some(child))) if run.descendants()?.iter().any(|live| live.run == *child) => {
                 // Only this copy of the child may start a write that it releases.
                 let mut child = self.host.run(child)?;
-                order.carry_out(&self.host, &mut child)?;
+                carry_out(order, &mut child)?;
                 child.drive(&bindings, &mut slice)?;
             }
-            _ => {}
+            _ => *keeps_order = false,
         }
         let status = run.drive(&bindings, &mut slice)?;
         Ok(Report { step: status.step, root: status.root, state: status.state })
     }
 
     /// An error that passes is tried again. Any other is the answer, and the workflow waits for a person.
-    fn attempt(&self, task: &Task, attempt: u32, cancelled: &AtomicBool) -> Result<Result<Report, String>, String> {
-        let outcome = self.drive(task, cancelled).map_err(|error| {
+    fn attempt(&self, task: &Task, attempt: u32, cancelled: &AtomicBool) -> Result<Ending, String> {
+        let mut keeps_order = task.order.is_some();
+        let outcome = self.drive(task, cancelled, &mut keeps_order).map_err(|error| {
             log(format!("{}: error: {error}", task.run));
             error.kind().to_owned()
         });
         match outcome.as_ref().map_err(String::as_str) {
             Err(kind @ ("store" | "busy" | "conflict")) => return Err(kind.into()),
             Err(kind @ "provider") if attempt < PROVIDER_ATTEMPTS => return Err(kind.into()),
-            _ => task.order.iter().for_each(|order| order.discard_letter(&self.host)),
+            _ => task.order.iter().filter(|_| !keeps_order).for_each(|order| order.discard_letter(&self.host)),
         }
-        Ok(outcome)
+        Ok(Ending { outcome, keeps_order })
     }
 }
 
@@ -120,7 +125,7 @@ impl Steps {
         self: Arc<Self>,
         context: ActivityContext,
         task: Task,
-    ) -> Result<Result<Report, String>, ActivityError> {
+    ) -> Result<Ending, ActivityError> {
         let (cancelled, attempt) = (Arc::new(AtomicBool::new(false)), context.info().attempt);
         let seen = cancelled.clone();
         let mut work = tokio::task::spawn_blocking(move || self.attempt(&task, attempt, &seen));

@@ -4,7 +4,7 @@ use std::{io::Write, time::Duration};
 
 use reseal::{
     Error, Host, Result,
-    kernel::{Call, CallId, CallState, State, Status},
+    kernel::{Call, CallId, CallState, Cid, State, Status},
 };
 use serde_json::{Value, json};
 
@@ -21,12 +21,12 @@ pub(crate) struct Client {
     pub(crate) scheduler: Scheduler,
 }
 
-/// An open call under its full id, with the child that has it and the step that a decision answers.
+/// An open call under its full id, with the child that has it and the head that a decision answers.
 struct Open {
     id: String,
     call: Call,
     child: Option<String>,
-    step: u64,
+    head: (u64, Cid),
 }
 
 impl Client {
@@ -38,12 +38,12 @@ impl Client {
             .into_iter()
             .map(|it| (format!("{}/", it.path), Some(it.run), it.status));
         let open = [(String::new(), None, status.clone())].into_iter().chain(children).flat_map(
-            |(path, child, Status { calls, step, .. })| {
+            |(path, child, Status { calls, step, root, .. })| {
                 calls.into_iter().map(move |call| Open {
                     id: format!("{path}{}", call.id),
                     call,
                     child: child.clone(),
-                    step,
+                    head: (step, root),
                 })
             },
         );
@@ -51,21 +51,36 @@ impl Client {
         Ok((status, open))
     }
 
-    fn send(&self, run: &str, mut order: Order, text: Option<&str>) -> Result<()> {
-        order.letter = text.map(|text| order::post_letter(&self.host, run, text)).transpose()?;
-        self.scheduler.send(run, order)
+    fn send(
+        &self,
+        (run, child): (&str, Option<String>),
+        (step, root): (u64, Cid),
+        action: Action,
+        text: Option<&str>,
+    ) -> Result<()> {
+        let run_id = Some(self.host.head(child.as_deref().unwrap_or(run))?.id);
+        let letter = text.map(|text| order::post_letter(&self.host, run, text)).transpose()?;
+        self.scheduler.send(run, Order { step, root, run_id, action, child, letter })
+    }
+
+    fn expect_rest(&self, run: &str) -> Result<()> {
+        let busy = || Error::new("busy", format!("a worker is moving run {run}; wait with `follow {run}`"));
+        if self.scheduler.standing(run)?.is_busy { Err(busy()) } else { Ok(()) }
     }
 
     /// Gives the run an order for the step at which it stands.
     pub(crate) fn order(&self, run: &str, action: Action, text: Option<&str>) -> Result<()> {
-        let Status { step, state, .. } = self.read(run)?.0;
+        let Status { step, root, state, .. } = self.read(run)?.0;
         if matches!(action, Action::Input) && !matches!(state, State::Idle | State::Finished) {
             return Err(Error::new(
                 "out_of_turn",
                 format!("run {run} has not finished its episode; follow or cancel it"),
             ));
         }
-        self.send(run, Order { step, action, child: None, letter: None }, text)
+        if matches!(action, Action::Cancel) {
+            self.expect_rest(run)?;
+        }
+        self.send((run, None), (step, root), action, text)
     }
 
     /// Decides on the call that is named, or else on the only one in the state `wanted`.
@@ -78,21 +93,18 @@ impl Client {
     ) -> Result<()> {
         let open = self.read(run)?.1;
         // From outside, a write looks unknown while it is still running.
-        if wanted == CallState::Unknown && self.scheduler.standing(run)?.is_busy {
-            return Err(Error::new(
-                "busy",
-                format!("a worker may still be running the call; wait with `follow {run}`"),
-            ));
+        if wanted == CallState::Unknown {
+            self.expect_rest(run)?;
         }
         let fitting: Vec<Open> =
             open.into_iter().filter(|it| it.call.state == wanted && named.is_none_or(|id| id == it.id)).collect();
-        let Ok([Open { call, child, step, .. }]) = <[Open; 1]>::try_from(fitting) else {
+        let Ok([Open { call, child, head, .. }]) = <[Open; 1]>::try_from(fitting) else {
             return Err(Error::new(
                 "out_of_turn",
                 format!("not exactly one such call waits; `follow {run}` lists the calls"),
             ));
         };
-        self.send(run, Order { step, action: action(call.id), child, letter: None }, text)
+        self.send((run, child), head, action(call.id), text)
     }
 
     /// Shows steps as they are sealed, until the run finishes or needs a person. It prints the status, and gives the exit status.

@@ -6,12 +6,15 @@ use reseal::{
 };
 use serde::{Deserialize, Serialize};
 
-/// An input or a decision. It counts only while its run is at `step`, so a redelivery changes nothing.
+/// An input or a decision. It counts only while its run is at that step and root, so a redelivery changes nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) step: u64,
+    pub(crate) root: Cid,
+    /// With this, it does not count for another run that has taken the name.
+    pub(crate) run_id: Option<String>,
     pub(crate) action: Action,
-    /// The child run that it is for, in which case `step` is that run's.
+    /// The child run that it is for, which the fields above then describe.
     pub(crate) child: Option<String>,
     /// The run that holds its text until it is carried out.
     pub(crate) letter: Option<String>,
@@ -39,6 +42,15 @@ pub(crate) struct Report {
     pub(crate) state: State,
 }
 
+/// How an activity ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    /// The error is only its kind. The worker's log has the words, which may quote the run.
+    pub(crate) outcome: Result<Report, String>,
+    /// Whether the order was never judged, and so must be tried again.
+    pub(crate) keeps_order: bool,
+}
+
 /// Keeps `text` in the store, as a run of one message, which no clean-up takes.
 pub(crate) fn post_letter(host: &Host, run: &str, text: &str) -> Result<String> {
     let letter = Conversation::parse(&serde_json::json!([{"role": "user", "content": text}]).to_string())?;
@@ -51,7 +63,8 @@ impl Order {
     }
 
     pub(crate) fn carry_out(&self, host: &Host, run: &mut Run) -> Result<()> {
-        if run.status().step != self.step {
+        let is_other = self.run_id.as_ref().is_some_and(|id| run.snapshot().head().is_none_or(|head| head.id != *id));
+        if is_other || (run.status().step, run.status().root) != (self.step, self.root) {
             return Ok(());
         }
         let text = self.text(host)?;

@@ -12,7 +12,7 @@ use temporalio_sdk::{
 
 use crate::{
     activity::{Steps, Task},
-    order::{Order, Report},
+    order::{Ending, Order, Report},
 };
 
 /// Each activity adds about six events, so a history stays far below Temporal's caps.
@@ -33,13 +33,16 @@ pub(crate) struct Schedule {
     pub(crate) goes_on: bool,
     #[serde(default)]
     pub(crate) problem: Option<String>,
+    /// Whether its first order waits for a person to mend a worker, and to send any other.
+    #[serde(default)]
+    pub(crate) is_stalled: bool,
 }
 
 /// What a workflow is doing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Standing {
     pub(crate) is_busy: bool,
-    /// The kind of the error that stopped it. The worker's log has the words, which may quote the run.
+    /// The kind of the error that stopped it.
     pub(crate) problem: Option<String>,
 }
 
@@ -50,7 +53,7 @@ pub(crate) struct RunWorkflow {
 
 impl Schedule {
     fn has_work(&self) -> bool {
-        self.goes_on || !self.orders.is_empty()
+        !self.is_stalled && (self.goes_on || !self.orders.is_empty())
     }
 }
 
@@ -70,10 +73,12 @@ impl RunWorkflow {
             let retries = RetryPolicy::builder().maximum_interval(Duration::from_secs(30)).build();
             let options =
                 ActivityOptions::with_start_to_close_timeout(ACTIVITY_TIMEOUT).heartbeat_timeout(HEARTBEAT_TIMEOUT);
-            let had_order = task.order.is_some();
-            let outcome = context.execute_activity(Steps::advance, task, options.retry_policy(retries).build()).await?;
+            let (had_order, queued) = (task.order.is_some(), context.state(|it| it.schedule.orders.len()));
+            let Ending { outcome, keeps_order } =
+                context.execute_activity(Steps::advance, task, options.retry_policy(retries).build()).await?;
             let has_work = context.state_mut(|Self { schedule }| {
-                schedule.orders.pop_front_if(|_| had_order);
+                schedule.is_stalled = keeps_order && schedule.orders.len() == queued;
+                schedule.orders.pop_front_if(|_| had_order && !keeps_order);
                 schedule.goes_on = outcome.as_ref().is_ok_and(|report| report.state == State::Model);
                 schedule.problem = outcome.as_ref().err().cloned();
                 schedule.has_work()
@@ -89,6 +94,7 @@ impl RunWorkflow {
 
     #[signal]
     pub(crate) fn order(&mut self, _context: &mut SyncWorkflowContext<Self>, order: Order) {
+        self.schedule.is_stalled = false;
         if self.schedule.orders.len() < ORDERS_MAX {
             self.schedule.orders.push_back(order);
         }

@@ -33,15 +33,19 @@ fn orders_count_once_and_their_text_stays_out_of_the_history() {
     let cluster = Cluster::start("[limits]\nexternal_calls_per_episode = 1", 3);
     let mut worker = cluster.worker();
     cluster.exits(0, "submit agent.toml Quince --name r");
-    assert_eq!(cluster.exits(3, "follow r")["calls"][0]["id"], "2.0");
+    let first = cluster.exits(3, "follow r");
+    assert_eq!(first["calls"][0]["id"], "2.0");
     cluster.exits(1, "send r Early");
     cluster.exits(0, "approve r --arguments {Quince");
     assert!(cluster.run("follow r").2.contains("the kind arguments"));
     cluster.exits(0, r#"approve r 2.0 --arguments {"to":"Quince"}"#);
     assert_eq!(cluster.exits(3, "follow r")["step"], 5);
     // Enough redeliveries for the workflow to continue as new.
-    let again = r#"workflow signal -w reseal/r --name order --input {"step":2,"action":{"approve":"5.0"}}"#;
-    (0..50).for_each(|_| _ = cluster.temporal(again).unwrap());
+    let again = format!(
+        "workflow signal -w reseal/r --name order --input {}",
+        serde_json::json!({"step": 5, "root": first["root"], "action": {"approve": "5.0"}})
+    );
+    (0..50).for_each(|_| _ = cluster.temporal(&again).unwrap());
     assert_eq!((&cluster.exits(3, "follow r")["step"], cluster.ledger().len()), (&5.into(), 1));
     cluster.exits(0, "deny r --reason Quince");
     cluster.exits(3, "follow r");
@@ -49,7 +53,15 @@ fn orders_count_once_and_their_text_stays_out_of_the_history() {
     assert_eq!(cluster.exits(4, "follow r")["reason"], "external_calls_per_episode");
     cluster.exits(0, "resume r --grant external_calls_per_episode=1");
     assert_eq!(cluster.exits(0, "follow r")["text"], "All settled.");
+    // A worker that cannot bind the run must not lose its input.
+    let agent = std::fs::read_to_string(cluster.folder.path().join("agent.toml")).unwrap();
+    cluster.write("agent.toml", &agent.replace("clerk", "porter"));
+    drop(std::mem::replace(&mut worker, cluster.worker()));
     cluster.exits(0, "send r Quince");
+    assert!(cluster.run("follow r").2.contains("the kind binding"));
+    cluster.write("agent.toml", &agent);
+    drop(std::mem::replace(&mut worker, cluster.worker()));
+    cluster.exits(0, "resume r");
     assert_eq!((&cluster.exits(0, "follow r")["step"], cluster.ledger().len()), (&13.into(), 2));
     assert_eq!(cluster.host().store().heads().unwrap().len(), 1, "no letter is left");
 

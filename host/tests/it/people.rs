@@ -141,7 +141,7 @@ fn mistakes_name_a_next_step() {
         ("status r@99", 1, "ends at step 6"),
         ("send r More", 1, "add a line"),
         ("resolve r", 2, "--retry"),
-        ("runs --store postgres://me:secret@db/x", 1, "name a folder"),
+        ("runs --store mysql://me:secret@db/x", 1, "name a folder"),
     ] {
         assert!(!shop.run(line).exits(code).says(words).stderr.contains("secret"));
     }

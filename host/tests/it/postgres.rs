@@ -94,3 +94,23 @@ fn the_command_line_uses_tls_and_never_shows_the_password() {
     server.shell("psql -c 'UPDATE reseal_schema SET version = 2'");
     run("runs", &url).exits(1).says("newer");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn a_false_index_cannot_pass_one_chain_off_as_another() {
+    let (server, shop) = (Postgres::start(), Shop::empty());
+    let (far, near) = (host(&server), Host::open(shop.path("store")).unwrap());
+    let grow = |host: &Host, name: &str, text: &str, turns: usize| {
+        let mut run = host.start(name, spec(0)).unwrap();
+        for _ in 0..turns {
+            run.input(text).unwrap();
+            run.reply(&Reply::text("Yes.")).unwrap();
+        }
+    };
+    grow(&far, "theirs", "other", 13);
+    grow(&far, "ours", "own", 8);
+    grow(&near, "r", "own", 8);
+    server.shell("psql -c \"UPDATE reseal_blocks SET skip = (SELECT root FROM reseal_runs WHERE name = 'ours') WHERE step = 24\"");
+    let refused = near.receive(&far.snapshot("theirs").unwrap(), "r", &Default::default()).err().unwrap();
+    assert_eq!(refused.kind(), "conflict");
+}

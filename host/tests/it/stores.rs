@@ -7,7 +7,9 @@ use reseal::{
     kernel::{CallState, Effect, Spec, State, Tool},
 };
 
-use crate::support::Shop;
+use serde_json::json;
+
+use crate::support::{Shop, calls};
 
 fn spec() -> Spec {
     let mut spec = Spec::new("Mind the shop.");
@@ -173,12 +175,30 @@ fn push_and_pull_refuse_a_forged_chain_and_show_no_password() {
     for other in ["far", "empty"] {
         shop.run(&format!("push r {other}")).exits(5).says("step 7");
     }
-    assert_eq!(
-        (&shop.ok("status r --store far")["step"], shop.ok("runs --store empty")),
-        (&6.into(), serde_json::json!([]))
-    );
-    for line in ["push URL r", "push r far URL", "status URL", "runs --store URL"] {
-        let output = shop.run(&line.replace("URL", "mysql://me:hunter2@db/x?password=hunter2"));
+    assert_eq!((&shop.ok("status r --store far")["step"], shop.ok("runs --store empty")), (&6.into(), json!([])));
+    let urls =
+        ["mysql://me:hunter2@db/x?password=hunter2", "'postgres:/me@db:a hunter2@db/x'", "'host=db password=hunter2'"];
+    for (line, url) in
+        ["push URL r", "push r far URL", "status URL", "push r URL"].iter().flat_map(|line| urls.map(|url| (line, url)))
+    {
+        let output = shop.run(&line.replace("URL", url));
         assert!(output.code != 0 && !output.stderr.contains("hunter2"), "{output:?}");
     }
+}
+
+#[test]
+fn a_copy_cuts_off_no_live_child_and_says_what_it_leaves_out() {
+    let shop = Shop::new("builtins = ['spawn']", &[]);
+    let mut driver = shop.drive();
+    driver.ok(json!({"op": "start", "run": "r", "agent": "agent.toml"}));
+    driver.ok(json!({"op": "input", "run": "r", "text": "Quince"}));
+    let message = calls(&[("spawn", json!({"task": "Pay."})), ("wait", json!({}))]);
+    let before = driver.ok(json!({"op": "reply", "run": "r", "message": message}));
+    shop.ok("push r far");
+    assert_eq!(shop.ok("pull r far")["children"], before["children"]);
+    shop.shell("$RESEAL drive --store far <<'END'\n{\"op\":\"resolve\",\"run\":\"r\",\"result\":\"Done\"}\nEND")
+        .exits(0);
+    shop.run("pull r far").exits(1).says("children at work");
+    shop.ok("erase r --matching Quince --yes --store far");
+    shop.run("pull r far --name other").exits(0).says("1 erased blocks were left out");
 }

@@ -19,9 +19,10 @@ use crate::{Error, Result, model::http};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const IDLE_MAX: usize = 8;
-/// A commit must be on disk, and the claims of a machine that has vanished must end within half a minute.
+/// A commit must be on disk. A claim must outlast a slow tool, and end soon after its machine has vanished.
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';
     SET default_transaction_isolation = 'read committed';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
 

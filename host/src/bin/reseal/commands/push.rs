@@ -40,6 +40,12 @@ impl Copy {
         let (source, mut transfer) = (from.snapshot(&self.run)?, Transfer::default());
         transfer.force = self.force;
         let (run, sent) = to()?.receive(&source, self.name.as_ref().unwrap_or(&self.run), &transfer)?;
+        if sent.erased > 0 {
+            output::hint(format!(
+                "note: {} erased blocks were left out, so verifying the copy may need --allow-erased",
+                sent.erased
+            ));
+        }
         let standing = Standing::of(&run)?;
         if app.json {
             let mut status = standing.json();
