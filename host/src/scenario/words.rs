@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 /// Scripts from here on are written with no spaces, so a value may start at any character.
 const UNSPACED: char = '\u{2e80}';
 const JOINERS: &str = "-.@/:";
-const LATIN_LETTERS: &str = "À-ɏ";
+/// Escaped, since an editor may decompose an accented letter, and so break the range.
+const LATIN_LETTERS: &str = r"\xC0-\u024F";
 
 pub(super) const PHRASE_BYTES_MAX: usize = 200;
 
@@ -163,7 +164,7 @@ pub(super) fn prompt_pattern(values: &[String]) -> String {
         }
         () if words().all(has_digit) => format!(r"{letter}*\d{letter}*"),
         () if words().all(|word| word.starts_with(|it: char| it.is_uppercase() && it <= 'Þ')) => {
-            format!("[A-ZÀ-Þ]{letter}*")
+            format!(r"[A-Z\xC0-\xDE]{letter}*")
         }
         () if words().all(|word| !word.is_empty()) => format!("{letter}+"),
         () => format!("{letter}*"),

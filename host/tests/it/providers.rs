@@ -155,3 +155,22 @@ fn a_key_that_a_tool_finds_is_not_sealed() {
     shop.run_with("run agent.toml Hi --name r", &[("SHOP_KEY", "sk-very-secret")]).exits(0);
     assert_eq!(shop.results("r"), ["KEY=[key]"]);
 }
+
+#[test]
+fn a_request_built_on_earlier_ones_is_the_one_that_a_new_process_builds() {
+    let used = |at: u32| json!({"content": [{"type": "tool_use", "id": "same", "name": "look", "input": {"at": at}}], "stop_reason": "tool_use"});
+    let ollama = |at: u32| json!({"message": {"tool_calls": [{"function": {"name": "look", "arguments": {"at": at}}}]}, "done": true});
+    let as_text = |at: u32| answer(&json!({"name": "look", "arguments": {"at": at}}).to_string());
+    for (provider, settings, replies) in [
+        ("anthropic", "", [1, 2, 3].map(|at| response(200, used(at)))),
+        ("ollama", "", [1, 2, 3].map(|at| response(200, ollama(at)))),
+        ("openai", "", [1, 2, 3].map(|at| completion(call("look", json!({"at": at}))))),
+        ("openai", "native_tools = false", [1, 2, 3].map(|at| completion(as_text(at)))),
+    ] {
+        let server = Server::new([&replies[..], &[final_answer(provider, "Seen.")]].concat());
+        let shop = shop(&server, provider, settings);
+        assert_eq!(shop.ok("run agent.toml Look --name r")["step"], 8);
+        shop.shell("$RESEAL fork r@7 f && $RESEAL resume f").exits(0);
+        assert_eq!(server.requests()[3].body, server.requests()[4].body);
+    }
+}
