@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { awaitingApproval, cidOf, edited, finished, reseal, tailFrom } from "../../../guest-abi/js/test/shop.js";
+import { awaitingApproval, cidOf, edited, finished, tailFrom } from "../../../guest-abi/js/test/shop.js";
 import { open, pageTest, screenshot, steps, verdicts } from "./browser.js";
 
 const run = finished();
