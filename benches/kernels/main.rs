@@ -46,14 +46,8 @@ fn ours() -> Result<Vec<[f64; 3]>> {
     let (_, started) = Agent::start(defined.definition, &blocks, LocalTools::new())?;
     let (root, stored) = (started.root, [defined.blocks, started.blocks].concat());
     blocks.extend(stored.clone());
-    let [patch, answer] = [PATCH, r#"{"role":"assistant","content":"Done."}"#].map(|reply| Event::Reply {
-        message: blocks.put(reply),
-        finish: Finish::Stop,
-        usage: None,
-        original: None,
-        source: None,
-    });
-    let input = Event::Input { text: blocks.put("Go.") };
+    let [patch, answer] = [PATCH, r#"{"role":"assistant","content":"Done."}"#].map(|reply| Event::reply(blocks.put(reply), Finish::Stop, None));
+    let input = Event::input(blocks.put("Go."));
     let round = |_| {
         let mut agent = None;
         let restore = timed(|| {

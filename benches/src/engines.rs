@@ -31,15 +31,12 @@ pub(crate) fn measure(engine: &Engine, steps: u64) -> Result<f64> {
     let (mut instance, mut held, defined) = (engine.instance()?, Blocks::new(), crate::agent::spec().define()?);
     held.extend(defined.blocks);
     ask(&mut instance, &Op::Start(defined.definition), Vec::new(), &held)?;
-    let mut events = vec![(Event::Input { text: held.put("Go.") }, None)];
+    let mut events = vec![(Event::input(held.put("Go.")), None)];
     for step in 0..steps {
         let (message, block) = Payload::new(workload::reply(step).message.as_bytes(), None);
         let (call, content) = (CallId { step: 2 + 2 * step, index: 0 }, held.put(workload::result(step)));
-        events.push((
-            Event::Reply { message, finish: Finish::Stop, usage: None, original: None, source: None },
-            Some(block),
-        ));
-        events.push((Event::Result { call, content, error: false }, None));
+        events.push((Event::reply(message, Finish::Stop, None), Some(block)));
+        events.push((Event::result(call, content, false), None));
     }
     let (count, status) = (events.len(), Op::Status { run_id: "bench".into(), without_answer: false });
     let total = timed(|| {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use reseal::{
-    AgentFile, Choices, Host, Notes, Reply, Run,
+    AgentFile, Choices, Host, Reply, Run, RunNotes,
     kernel::{Limit, State},
 };
 
@@ -107,7 +107,7 @@ pub(crate) fn measure(steps: u64, plot: &Path) -> Result<()> {
     let (floor, host) = (Floor::open(folder.path())?, Host::open(&folder)?);
     let stamp = agent_file(folder.path())?.resolve(&Choices::default(), host.engine())?.stamp;
     let (mut run, mut done, mut points) =
-        (host.start_with("bench", &stamp, Notes::default(), Some("Go."))?, 0, Vec::new());
+        (host.start_with("bench", &stamp, RunNotes::default(), Some("Go."))?, 0, Vec::new());
     // A new log grows with each commit, which is slower than the reuse that follows.
     (0..1000).try_for_each(|_| floor.step([&workload::result(0), ""]).map(drop))?;
     println!(

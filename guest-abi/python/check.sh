@@ -3,7 +3,7 @@
 # It also lints the package, the MCP test server, the fuzzer's seeds and the examples.
 #
 #   RESEAL_BIN=PATH   the CLI, for the tests that hand runs to it and back; without it they are skipped
-#   RESEAL_BLESS=1    write vectors/roots.json anew
+#   RESEAL_BLESS=1    write the roots of each topic of vectors/ that has none
 set -euo pipefail
 if [ -n "${RESEAL_BIN:-}" ] && [ "${RESEAL_BIN#/}" = "$RESEAL_BIN" ]; then
     export RESEAL_BIN=$PWD/$RESEAL_BIN

@@ -28,7 +28,7 @@ pub use manifest::Manifest;
 pub use message::{Answer, Op, Request, Response};
 pub use reseal_kernel as kernel;
 pub use session::Session;
-pub use wire::{Bytes, Format, Structured, WireBlock};
+pub use wire::{Bytes, Format, JsonText, Structured, WireBlock};
 
 /// The version of the ABI, as a guest's `reseal_abi` export returns it.
 pub const ABI_VERSION: u32 = 1;

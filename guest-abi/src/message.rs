@@ -1,11 +1,14 @@
-//! Requests and responses. Postcard numbers variants by position, so new ones go last.
+//! Requests and responses.
+//!
+//! Postcard goes by position. So new variants go last, and only a `Status`, a `Plan` and what is
+//! wrapped as CBOR or JSON can gain a field.
 
 use alloc::{boxed::Box, string::String, vec::Vec};
 
-use reseal_kernel::{Checkpoint, Cid, Event, Payload, Plan, Spec, Status, Tool, codec::Link};
+use reseal_kernel::{Checkpoint, Cid, Event, Link, Payload, Plan, Spec, Status, Tool};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Divergence, Manifest, Structured, WireBlock};
+use crate::{Bytes, Divergence, JsonText, Manifest, Structured, WireBlock};
 
 /// One call into the guest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +38,7 @@ pub enum Op {
     /// Checks a block and lists its links.
     Links(Cid),
     /// Stamps an agent.
-    Define(Box<Spec>),
+    Define(Box<JsonText<Spec>>),
     /// Reads a definition back.
     Spec(Cid),
     /// Checks that the host's tools are exactly the stamped ones.
@@ -43,7 +46,7 @@ pub enum Op {
         /// The definition.
         definition: Cid,
         /// The registered tools, the guest's local ones included.
-        tools: Vec<Tool>,
+        tools: JsonText<Vec<Tool>>,
     },
     /// Seals step 0 of a definition, and makes that the session's agent.
     Start(Cid),
@@ -114,7 +117,7 @@ pub enum Answer {
         /// The newest rules version that the guest knows.
         rules: u32,
         /// Its local tools.
-        tools: Vec<Tool>,
+        tools: JsonText<Vec<Tool>>,
     },
     /// For `put`. The block is the salt and then the content.
     Payload(Payload),
@@ -130,7 +133,7 @@ pub enum Answer {
         unchecked: Vec<String>,
     },
     /// For `spec`.
-    Spec(Box<Spec>),
+    Spec(Box<JsonText<Spec>>),
     /// For `start` and `feed`.
     Sealed {
         /// The new head.

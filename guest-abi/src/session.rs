@@ -11,7 +11,7 @@ use reseal_kernel::{
     Agent, Block, Blocks, Cause, Checkpoint, Cid, Error, LocalTools, Payload, Plan, RULES, Sealed, Spec, memory_text,
 };
 
-use crate::{Answer, Divergence, Format, Op, Request, Response, Structured, WireBlock};
+use crate::{Answer, Divergence, Format, JsonText, Op, Request, Response, Structured, WireBlock};
 
 /// The state of one guest instance: at most one agent, and the blocks of the op under way.
 #[derive(Debug, Default)]
@@ -31,7 +31,7 @@ impl Session {
     pub fn call(&mut self, format: u32, request: &[u8]) -> Vec<u8> {
         let known = [Format::Postcard, Format::Json].into_iter().find(|known| *known as u32 == format);
         let request =
-            known.ok_or_else(|| format!("there is no format {format}")).and_then(|known| known.decode(request));
+            known.ok_or_else(|| format!("there is no format {format}")).and_then(|known| known.decode_request(request));
         let refuse = |why: String| Response::Error {
             kind: "request".into(),
             message: format!("the guest cannot read this request: {why}"),
@@ -60,22 +60,22 @@ impl Session {
         let blocks = &self.blocks;
         let no_agent = || Error::OutOfTurn("the session has no agent; send start or restore first".into());
         Ok(match op {
-            Op::Hello => Answer::Hello { rules: RULES, tools: self.local_tools.tools().cloned().collect() },
+            Op::Hello => Answer::Hello { rules: RULES, tools: JsonText(self.local_tools.tools().cloned().collect()) },
             Op::Put { content, salt } => {
                 let salt = salt.map(|salt| salt.0.try_into().map_err(|_| Error::Event("a salt is 16 bytes".into())));
                 Answer::Payload(Payload::new(&content.0, salt.transpose()?).0)
             }
             Op::Links(cid) => Answer::Links(blocks.get(cid)?.links()?),
             Op::Define(spec) => {
-                let defined = spec.define()?;
+                let defined = spec.0.define()?;
                 Answer::Defined {
                     definition: defined.definition,
                     blocks: wire(defined.blocks),
                     unchecked: defined.unchecked,
                 }
             }
-            Op::Spec(definition) => Answer::Spec(Box::new(Spec::load(definition, blocks)?)),
-            Op::Bind { definition, tools } => Spec::load(definition, blocks)?.bind(&tools).map(|()| Answer::Done)?,
+            Op::Spec(definition) => Answer::Spec(Box::new(JsonText(Spec::load(definition, blocks)?))),
+            Op::Bind { definition, tools } => Spec::load(definition, blocks)?.bind(&tools.0).map(|()| Answer::Done)?,
             Op::Start(definition) => sealed(self.start(definition)?),
             Op::Restore(root) => {
                 self.agent = Some(Agent::restore(root, blocks, self.local_tools.clone())?);

@@ -10,8 +10,11 @@ use data_encoding::BASE64;
 use reseal_kernel::{Block, Cid, Error, codec};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, de::DeserializeOwned, ser};
 
+use crate::{Answer, Request, Response};
+
 /// How a message is encoded. The number is the argument of `reseal_call`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// [Postcard](https://postcard.jamesmunns.com/wire-format).
     Postcard = 0,
@@ -28,11 +31,20 @@ impl Format {
         }
     }
 
-    /// Decodes a message.
-    pub fn decode<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, String> {
+    /// Decodes a request.
+    pub fn decode_request(self, bytes: &[u8]) -> Result<Request, String> {
+        self.decode(bytes, |_| false)
+    }
+
+    /// Decodes a response. Fields that a later guest has added to a status or a plan are passed over.
+    pub fn decode_response(self, bytes: &[u8]) -> Result<Response, String> {
+        self.decode(bytes, |response| matches!(response, Response::Ok(Answer::Status(_) | Answer::Context(_))))
+    }
+
+    fn decode<T: DeserializeOwned>(self, bytes: &[u8], may_go_on: fn(&T) -> bool) -> Result<T, String> {
         match self {
             Self::Postcard => match postcard::take_from_bytes(bytes) {
-                Ok((message, [])) => Ok(message),
+                Ok((message, rest)) if rest.is_empty() || may_go_on(&message) => Ok(message),
                 Ok(_) => Err("trailing bytes".into()),
                 Err(error) => Err(error.to_string()),
             },
@@ -100,6 +112,28 @@ impl<'de, T: Serialize + DeserializeOwned> Deserialize<'de> for Structured<T> {
             return T::deserialize(deserializer).map(Self);
         }
         codec::decode(&Bytes::deserialize(deserializer)?.0).map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// A value that may gain fields, and may be larger than a block: plain in JSON, JSON text in postcard.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JsonText<T>(pub T);
+
+impl<T: Serialize> Serialize for JsonText<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            return self.0.serialize(serializer);
+        }
+        serializer.serialize_bytes(&serde_json::to_vec(&self.0).map_err(ser::Error::custom)?)
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for JsonText<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            return T::deserialize(deserializer).map(Self);
+        }
+        serde_json::from_slice(&Bytes::deserialize(deserializer)?.0).map(Self).map_err(de::Error::custom)
     }
 }
 

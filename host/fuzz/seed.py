@@ -24,7 +24,7 @@ def seeds() -> Iterator[tuple[str, bytes]]:
     for path in (PROJECT / "host/tests/wire-cases").glob("*.json"):
         yield from (("streams", it["body"].encode()) for it in json.loads(path.read_bytes())["responses"])
     for path in (PROJECT / "vectors").glob("*.json"):
-        for case in json.loads(path.read_bytes()) if path.stem != "roots" else []:
+        for case in json.loads(path.read_bytes()):
             if "bytes" in case:
                 yield "blocks", base64.b64decode(case["bytes"])
                 request = {"op": {case["op"]: case["cid"]}, "blocks": [{key: case[key] for key in ("cid", "bytes")}]}

@@ -1,6 +1,11 @@
 //! One error type, with a kind for programs and a message for people.
 
-use std::{borrow::Cow, fmt};
+use std::{
+    borrow::Cow,
+    fmt,
+    io::{self, ErrorKind},
+    path::Path,
+};
 
 use reseal_kernel::Cid;
 
@@ -38,11 +43,23 @@ impl Error {
     }
 
     /// A failure to read or write `path`.
-    pub fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self {
-        Self::new(
-            "io",
-            format!("cannot {action} {}: {cause}; check the path, its permissions and the free space", path.display()),
-        )
+    pub(crate) fn io(action: &str, path: &Path, cause: io::Error) -> Self {
+        let next = match cause.kind() {
+            ErrorKind::NotFound | ErrorKind::IsADirectory | ErrorKind::NotADirectory => "check the path",
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "check its permissions",
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => "free some space",
+            _ => "check the path, its permissions and the free space",
+        };
+        Self::new("io", format!("cannot {action} {}: {cause}; {next}", path.display()))
+    }
+
+    /// Adds what to do next, on a line of its own.
+    pub(crate) fn then(self, next: impl fmt::Display) -> Self {
+        Self { message: format!("{}\n{next}", self.message), ..self }
+    }
+
+    pub(crate) fn unknown_plan() -> Self {
+        Self::new("newer", "the guest planned a message that this host does not know; upgrade Reseal")
     }
 
     pub(crate) fn missing(cid: Cid) -> Self {

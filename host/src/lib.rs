@@ -33,72 +33,56 @@
 
 #![deny(unsafe_code)]
 
-mod agent_file;
-mod atif;
-mod bundle;
-mod children;
-mod context;
-mod conversation;
-mod diff;
-mod driver;
-mod engine;
-mod erase;
+// Each module imports only those that are above it here.
 mod error;
-mod fuzz;
-mod host;
+
+mod atomic_file;
 mod json;
-mod log;
-mod memo;
-mod model;
-mod overlay;
-mod printable;
-mod proxy;
-mod replay;
-mod run;
-mod scenario;
-mod sign;
-mod snapshot;
-mod source;
-mod store;
+mod net;
+mod observer;
+mod secret;
+
 mod text_file;
 mod toml_file;
-mod tools;
-mod transfer;
-mod verify;
-mod view;
 
-pub use agent_file::{AgentFile, Choices, Resolved, parse_amount};
-pub use bundle::{Bundle, Export, write_atomically};
-pub use children::Descendant;
-pub use context::{Context, Message};
-pub use conversation::Conversation;
-pub use diff::{Change, Diff, describe};
-pub use driver::{Bindings, Decision, Observer, Progress};
+mod store;
+
+mod engine;
+mod model;
+mod tools;
+
+mod record;
+mod scenario;
+
+mod runs;
+
+mod agent_file;
+mod fuzz;
+mod proxy;
+
+#[doc(hidden)]
+pub mod cli;
+
+pub use agent_file::{AgentFile, Choices, Resolved};
 pub use engine::{Engine, Instance, Peak};
-pub use erase::{ErasePlan, Found, Target};
 pub use error::{Error, Result};
 pub use fuzz::{FuzzReport, Fuzzer, Violation};
-pub use host::{Fork, Host, Stamp};
-pub use log::{LogCall, LogEntry, LogNote};
-pub use model::{Endpoint, Model, Provider, Reply, Request, Script, Wire};
-pub use printable::{printable, printable_json, printable_line};
-pub use proxy::{Proxy, ProxySettings};
-pub use replay::Replay;
+pub use model::{Context, Endpoint, Message, Model, Provider, Reply, Request, Script, Wire};
+pub use observer::{Decision, Observer, Progress};
+pub use record::{
+    Bundle, Change, Conversation, Diff, Export, LogCall, LogEntry, LogNote, Replay, Signature, Signers, Snapshot,
+    Trust, Verdict,
+};
 pub use reseal_guest_abi as abi;
 pub use reseal_kernel as kernel;
-pub use run::{Resolution, Run};
-pub use scenario::{Enablement, Scenario, Scenarios, Terms};
-pub use sign::{Signature, Signers};
-pub use snapshot::Snapshot;
-pub use source::{Erasure, Source};
+pub use runs::{
+    Bindings, Descendant, EraseMatch, ErasePlan, EraseTarget, Fork, Host, Resolution, Run, Stamp, Transfer, Transferred,
+};
+pub use scenario::Scenarios;
 #[cfg(feature = "postgres")]
 pub use store::PostgresStore;
-pub use store::{Claim, Claims, Freed, Head, Location, Notes, SqliteStore, Store, without_passwords};
-pub use tools::{
-    Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace, end_commands_and_exit,
-};
-pub use transfer::{Transfer, Transferred};
-pub use verify::{Trust, Verdict};
+pub use store::{Erasure, Extras, Freed, Head, Location, Lock, RunNotes, Source, SqliteStore, Store};
+pub use tools::{Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace};
 
 fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];

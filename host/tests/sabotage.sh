@@ -27,7 +27,7 @@ caught() {
     cp "$project/$file" "$file"
 }
 
-caught approval activation/judge.rs 's/if stamped.ask || /if /'
+caught approval activation/judge.rs 's/stamped.effect, stamped.ask/stamped.effect, false/'
 caught budget activation/budget.rs 's/found <= self.allowed(limit)/found <= self.allowed(limit) + 1/'
 caught memory memory.rs 's/for (name, change) in effective {/for (name, change) in effective.into_iter().take(1) {/'
 caught approval status.rs 's/self.released_here.contains(&id)/true/'

@@ -8,8 +8,10 @@ use alloc::{
 
 use crate::{
     Block, Blocks, CallId, Checkpoint, Cid, Error, Event, Fill, LocalTools, Payload, Phase, Place, Spec, Spent,
+    Stamped,
     activation::Activation,
     cache::Cache,
+    check_rules,
     definition::{Definition, descriptor},
     memory::{Loaded, Memory},
 };
@@ -86,7 +88,11 @@ impl Agent {
 
     /// Restores the agent at `root`. This reads the head and what it names, never the history.
     pub fn restore(root: Cid, blocks: &Blocks, local_tools: LocalTools) -> Result<Self, Error> {
-        let checkpoint: Checkpoint = blocks.get(root)?.decode()?;
+        let head = blocks.get(root)?;
+        let checkpoint: Checkpoint = head.decode().or_else(|error| {
+            // Later rules may have changed the checkpoint too, and their version is the better thing to name.
+            head.peek().map_or(Ok(()), |Stamped { definition }| check_rules(blocks.get(definition)?)).and(Err(error))
+        })?;
         blocks.require([checkpoint.definition].into_iter().chain(checkpoint.memory))?;
         let definition = Definition::load(checkpoint.definition, blocks)?;
         let memory = Memory::load(checkpoint.memory, blocks)?;

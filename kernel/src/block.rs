@@ -48,6 +48,7 @@ impl Block {
     }
 
     /// Reads some fields of a structured block, as [`codec::peek`] does.
+    #[doc(hidden)]
     pub fn peek<T: DeserializeOwned>(&self) -> Result<T, Error> {
         self.read(codec::peek)
     }

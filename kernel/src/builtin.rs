@@ -16,7 +16,7 @@ const CHILD: &str = r#""task":{"type":"string","minLength":1,"description":"All 
 
 impl Tool {
     /// The names that [`Tool::builtin`] knows.
-    pub const BUILTIN: [&str; 5] = [SEARCH, TASKS, SPAWN, WAIT, RECALL];
+    pub const BUILTIN: &[&str] = &[SEARCH, TASKS, SPAWN, WAIT, RECALL];
 
     /// A tool that comes with the rules, and needs no binding. `spawn` lists `personas`.
     ///

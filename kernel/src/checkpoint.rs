@@ -80,6 +80,13 @@ pub struct Position {
     pub parent: Option<Cid>,
 }
 
+/// The one field that a checkpoint has under all rules, for [`Block::peek`](crate::Block::peek).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Stamped {
+    /// The definition in force.
+    pub definition: Cid,
+}
+
 /// The part of a checkpoint that the rest follows from, for [`Block::peek`](crate::Block::peek).
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
@@ -336,7 +343,7 @@ pub enum Code {
     /// A local tool's result.
     LocalResult,
     /// An equal call in the same reply stands for this one.
-    Twin,
+    DuplicateCall,
     /// A search revealed these tools.
     ToolsFound,
     /// A `wait` is over.
@@ -357,7 +364,7 @@ pub enum Code {
     ModeRefusal,
     /// A result passed `result_bytes`.
     OversizeResult,
-    /// A module tool ran out of fuel or memory.
+    /// A wasm tool ran out of fuel or memory.
     Exhausted,
     /// The call was closed before it ran.
     NotRun,

@@ -78,7 +78,7 @@ pub(crate) struct StampedTool {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) ask: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) runs_twins: bool,
+    pub(crate) without_deduplication: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) mcp: bool,
 }
@@ -128,7 +128,7 @@ impl Spec {
                 descriptor,
                 place,
                 ask,
-                runs_twins: !tool.deduplicate,
+                without_deduplication: !tool.deduplicate,
                 mcp,
             });
         }
@@ -215,12 +215,25 @@ impl Spec {
     }
 }
 
+/// Refuses a definition whose rules are later than this build's, whatever else they have changed in it.
+pub fn check_rules(definition: &Block) -> Result<(), Error> {
+    #[derive(Deserialize)]
+    struct Version {
+        rules: u64,
+    }
+    match definition.peek() {
+        Ok(Version { rules }) if rules > RULES.into() => {
+            Err(Error::Newer(format!("definition {} has rules version {rules}", definition.cid())))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Definition {
     pub(crate) fn load(cid: Cid, blocks: &Blocks) -> Result<Self, Error> {
-        let definition: Self = blocks.get(cid)?.decode()?;
-        if definition.rules > RULES {
-            return Err(Error::Newer(format!("definition {cid} has rules version {}", definition.rules)));
-        }
+        let block = blocks.get(cid)?;
+        check_rules(block)?;
+        let definition: Self = block.decode()?;
         definition.validate().map_err(|why| Error::damaged(cid, why))?;
         Ok(definition)
     }
@@ -272,7 +285,13 @@ impl StampedTool {
             let [function] = Span::whole(text).ok()?.fields(["function"])?;
             let [description, parameters] = function?.fields(["description", "parameters"])?;
             let tool = Tool::new(&self.name, &description?.string()?, parameters?.text, self.effect);
-            let tool = Tool { place: self.place, ask: self.ask, deduplicate: !self.runs_twins, mcp: self.mcp, ..tool };
+            let tool = Tool {
+                place: self.place,
+                ask: self.ask,
+                deduplicate: !self.without_deduplication,
+                mcp: self.mcp,
+                ..tool
+            };
             (descriptor(&tool).ok()? == text).then_some(tool)
         };
         read()

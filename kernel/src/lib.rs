@@ -47,42 +47,52 @@ mod agent;
 mod block;
 mod builtin;
 mod cache;
+mod call_id;
 mod checkpoint;
 mod cid;
-pub mod codec;
 mod context;
 mod definition;
 mod error;
 mod event;
 mod gather;
-pub mod json;
 mod limits;
 mod local;
 mod memory;
 mod persona;
 mod poll;
 mod reply;
-pub mod schema;
 mod spec;
 mod status;
 mod wording;
 
+// What is hidden serves Reseal's other crates, which pin this one's version. It is no part of the API.
+#[doc(hidden)]
+pub mod codec;
+#[doc(hidden)]
+pub mod json;
+#[doc(hidden)]
+pub mod schema;
+#[doc(hidden)]
+pub use {
+    checkpoint::{Cause, Position, Stamped},
+    reply::{Reply, ReplyCall},
+    wording::RESULT_MARKER,
+};
+
 pub use agent::{Agent, Sealed};
 pub use block::{Block, Blocks, Payload, SALT_BYTES};
-pub use checkpoint::{
-    Cause, Checkpoint, Child, Code, Failures, Fill, Halt, Note, OpenCall, Phase, Position, Spent, Stage, Turn,
-};
+pub use call_id::CallId;
+pub use checkpoint::{Checkpoint, Child, Code, Failures, Fill, Halt, Note, OpenCall, Phase, Spent, Stage, Turn};
 pub use cid::{Cid, Codec, InvalidCid};
+pub use codec::Link;
 pub use context::{Entry, Part, Plan};
-pub use definition::{Defined, RULES};
+pub use definition::{Defined, RULES, check_rules};
 pub use error::Error;
-pub use event::{CallId, Event, Exchange, Finish, Outcome, Role, Usage};
+pub use event::{Event, Exchange, Finish, Resolution, Role, Usage};
 pub use limits::{COUNT_MAX, Limit, Limits};
 pub use local::LocalTools;
 pub use memory::memory_text;
-pub use persona::{Persona, Policy};
+pub use persona::{Persona, Policy, Visibility};
 pub use poll::{Next, WantsInput, WantsReply, WantsResult};
-pub use reply::{Reply, ReplyCall};
-pub use spec::{Effect, Mode, Place, Plane, Price, Spec, Tool};
+pub use spec::{Effect, Mode, Permission, Place, Plane, Price, Spec, Tool};
 pub use status::{Call, CallState, State, Status};
-pub use wording::RESULT_MARKER;

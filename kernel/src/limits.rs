@@ -147,10 +147,9 @@ impl Limits {
         if found > allowed { Err(Error::OverLimit { limit, allowed, found }) } else { Ok(()) }
     }
 
-    /// The same limits with every default written out, but for those of opt-in features.
+    /// The same limits with every default written out.
     pub(crate) fn resolved(&self) -> Self {
-        let is_written = |limit: &&Limit| **limit < Limit::Tasks || self.get(**limit) != limit.default_value();
-        Self(Limit::ALL.iter().filter(is_written).filter_map(|&limit| Some((limit, self.get(limit)?))).gather())
+        Self(Limit::ALL.iter().filter_map(|&limit| Some((limit, self.get(limit)?))).gather())
     }
 
     pub(crate) fn validate(&self) -> Result<(), String> {

@@ -5,7 +5,7 @@ use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Limit, Part, Payload, Place,
+    Blocks, Error, Limit, Part, Payload, Place, Spec,
     builtin::{SEARCH, SPAWN, WAIT},
     codec::is_default,
     definition::{Definition, StampedTool},
@@ -105,6 +105,31 @@ impl StampedPersona {
             (text(self.description)?.unwrap_or_default(), text(self.prompt)?.unwrap_or_default());
         let Self { name, title, tools, without_mcp, without_memory, .. } = self.clone();
         Ok(Persona { name, title, description, prompt, tools, mcp: !without_mcp, memory: !without_memory })
+    }
+}
+
+/// Whether a model is offered a tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Visibility {
+    /// It is, from the start.
+    Visible,
+    /// It is, once a search has found it.
+    Searchable,
+    /// It is not, though a child may be.
+    Hidden,
+}
+
+impl Spec {
+    /// Whether the model is offered each of the tools, in their order.
+    pub fn visibility(&self) -> Result<Vec<Visibility>, Error> {
+        let (defined, mut blocks, none) = (self.define()?, Blocks::new(), BTreeSet::new());
+        blocks.extend(defined.blocks);
+        let definition = Definition::load(defined.definition, &blocks)?;
+        let (offer, mut all) = (definition.offer(&none), alloc::vec![Visibility::Hidden; self.tools.len()]);
+        offer.searchable().for_each(|(at, _)| all[at as usize] = Visibility::Searchable);
+        offer.visible().for_each(|(at, _)| all[at as usize] = Visibility::Visible);
+        Ok(all)
     }
 }
 

@@ -62,7 +62,7 @@ impl WantsReply<'_> {
     /// Takes an assistant message in OpenAI's form, and returns the new root.
     pub fn handle_reply(self, message: &str, finish: Finish, usage: Option<Usage>) -> Result<Cid, Error> {
         let message = self.0.blocks.put(message);
-        self.0.feed(Event::Reply { message, finish, usage, original: None, source: None })
+        self.0.feed(Event::reply(message, finish, usage))
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{Error, Limits, Payload, Persona, Policy, json};
 /// What an agent may do without asking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Mode {
     /// Only reads run.
     Chat,
@@ -18,6 +19,30 @@ pub enum Mode {
     Task,
     /// All calls run.
     Auto,
+}
+
+/// What a mode lets a call do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Permission {
+    /// It runs.
+    Runs,
+    /// It waits for a person.
+    NeedsApproval,
+    /// It never runs.
+    Refused,
+}
+
+impl Mode {
+    /// What becomes of a call to a tool with this effect, which may `ask` in every mode.
+    pub fn permission(self, effect: Effect, ask: bool) -> Permission {
+        match self {
+            Self::Chat if effect != Effect::Read => Permission::Refused,
+            _ if ask => Permission::NeedsApproval,
+            Self::Task if effect != Effect::Read => Permission::NeedsApproval,
+            _ => Permission::Runs,
+        }
+    }
 }
 
 impl fmt::Display for Mode {
@@ -42,6 +67,7 @@ impl FromStr for Mode {
 /// What running a tool does to the world.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Effect {
     /// Nothing.
     Read,
@@ -170,11 +196,19 @@ impl Plane {
 /// The cost of a million tokens, in millionths of a currency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Price {
     /// For tokens that the model reads.
     pub input: u64,
     /// For tokens that it writes.
     pub output: u64,
+}
+
+impl Price {
+    /// So much for a million tokens read, and so much for a million written.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output }
+    }
 }
 
 /// Everything about an agent that is stamped when a run starts. It holds no binding.

@@ -1,12 +1,10 @@
 //! What a run waits for, as a host needs to know it.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Agent, Blocks, CallId, Child, Cid, Effect, Error, Halt, Phase, Stage, builtin::SPAWN};
-
-const KEY_DIGITS: usize = 32;
 
 /// What a run waits for. Where several apply, the first of halted, unknown, tools, approval and children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,13 +92,6 @@ pub struct Status {
     pub wants_summary: bool,
     /// The children to run, each with the root at which its chain starts.
     pub children: Vec<(CallId, Cid)>,
-}
-
-impl CallId {
-    /// The call's idempotency key in the run with this id. A child's is the id of its own run.
-    pub fn key(self, run_id: &str) -> String {
-        blake3::hash(format!("reseal 1 call key {self} {run_id}").as_bytes()).to_hex()[..KEY_DIGITS].into()
-    }
 }
 
 impl Agent {

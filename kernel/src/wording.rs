@@ -55,7 +55,9 @@ pub(crate) fn frame(code: Code) -> [&'static str; 2] {
             ["Nothing ran, since this tool is not visible yet: ", ". Find it with tool_search, then call it."]
         }
         Code::EmptySummary => ["The summary was empty or cut off.", ""],
-        Code::Twin => ["This call repeats call number ", " of the same reply, so it ran only once. Use that result."],
+        Code::DuplicateCall => {
+            ["This call repeats call number ", " of the same reply, so it ran only once. Use that result."]
+        }
         Code::ModeRefusal => [
             "This tool changes things, and chat mode allows only reading, so it did not run. Tell the user what you would do.",
             "",

@@ -1,7 +1,7 @@
 //! Rules that no vector can reach: they need a child's chain, or a tool compiled into the guest.
 
 use reseal_kernel::{
-    Agent, Blocks, CallId, Cid, Code, Effect, Event, Finish, Limit, LocalTools, Mode, Outcome, Persona, Phase, Spec,
+    Agent, Blocks, CallId, Cid, Code, Effect, Event, Finish, Limit, LocalTools, Mode, Persona, Phase, Resolution, Spec,
     Tool, Usage,
 };
 use serde_json::{Value, json};
@@ -21,19 +21,19 @@ impl World {
     fn start(&mut self, spec: &Spec, tools: LocalTools) -> Agent {
         let root = Agent::create(spec, &mut self.0).unwrap().root();
         let (mut agent, text) = (Agent::restore(root, &self.0, tools).unwrap(), self.0.put("Go."));
-        self.feed(&mut agent, Event::Input { text }).unwrap();
+        self.feed(&mut agent, Event::input(text)).unwrap();
         agent
     }
 
     fn reply(&mut self, agent: &mut Agent, message: Value, usage: Option<Usage>) -> Vec<Code> {
         let message = self.0.put(message.to_string());
-        self.feed(agent, Event::Reply { message, finish: Finish::Stop, usage, original: None, source: None }).unwrap()
+        self.feed(agent, Event::reply(message, Finish::Stop, usage)).unwrap()
     }
 
     fn call(&mut self, agent: &mut Agent, calls: &[(&str, Value)]) -> Vec<Code> {
         let calls: Value =
             calls.iter().map(|(name, it)| json!({"function": {"name": name, "arguments": it}})).collect();
-        self.reply(agent, json!({"tool_calls": calls}), Some(Usage { input: 1, output: 1 }))
+        self.reply(agent, json!({"tool_calls": calls}), Some(Usage::new(1, 1)))
     }
 
     /// A parent that waits for three children.
@@ -56,7 +56,7 @@ impl World {
     }
 
     fn end(&mut self, parent: &mut Agent, at: u32, root: Cid) -> Result<Vec<Code>, &'static str> {
-        self.feed(parent, Event::Child { child: CallId { index: FIRST.index + at, ..FIRST }, root })
+        self.feed(parent, Event::child(CallId { index: FIRST.index + at, ..FIRST }, root))
     }
 }
 
@@ -69,7 +69,7 @@ fn a_child_ends_only_on_its_own_chain_and_returns_what_it_did_not_spend() {
     world.reply(&mut finished, json!({"content": "Done."}), None);
     let text = world.0.put("More.");
     assert_eq!(
-        (finished.checkpoint().phase, world.feed(&mut finished, Event::Input { text })),
+        (finished.checkpoint().phase, world.feed(&mut finished, Event::input(text))),
         (Phase::Finished, Err("out_of_turn"))
     );
     assert_eq!(world.end(&mut parent, 1, finished.root()), Err("event"));
@@ -98,7 +98,7 @@ fn an_unknown_child_that_is_tried_again_keeps_its_place() {
     let mut world = World::default();
     let (mut parent, _) = world.family();
     let (before, second) = (parent.checkpoint().children.clone(), CallId { index: 3, ..FIRST });
-    let retry = Event::Resolve { call: second, outcome: Outcome::Retry };
+    let retry = Event::resolve(second, Resolution::Retry);
     assert_eq!(world.feed(&mut parent, retry.clone()), Err("out_of_turn"));
     world.feed(&mut parent, Event::Adopt).unwrap();
     world.feed(&mut parent, retry).unwrap();

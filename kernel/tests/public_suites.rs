@@ -92,10 +92,7 @@ fn every_valid_document_without_duplicate_keys_is_an_argument() {
         let arguments = format!(r#"{{"value": {document}}}"#);
         let message = blocks
             .put(format!(r#"{{"tool_calls":[{{"function":{{"name":"take","arguments":{}}}}}]}}"#, Quoted(&arguments)));
-        for event in [
-            Event::Input { text: blocks.put("") },
-            Event::Reply { message, finish: Finish::Stop, usage: None, original: None, source: None },
-        ] {
+        for event in [Event::input(blocks.put("")), Event::reply(message, Finish::Stop, None)] {
             _ = agent.feed(event, &blocks).unwrap();
         }
         let status = agent.status("", &blocks).unwrap();

@@ -1,4 +1,5 @@
-// A postcard codec that knows only what docs/abi.md says. It turns messages to and from their JSON form.
+// A postcard codec that knows only what docs/abi.md and docs/format.md say.
+// It turns messages to and from their JSON form.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -6,7 +7,8 @@ import { isDeepStrictEqual } from "node:util";
 import * as cbor from "@ipld/dag-cbor";
 import { CID } from "multiformats/cid";
 
-export const PAGE = readFileSync(new URL("../../../docs/abi.md", import.meta.url), "utf8");
+const page = (name) => readFileSync(new URL(`../../../docs/${name}.md`, import.meta.url), "utf8");
+export const [PAGE, FORMAT_PAGE] = [page("abi"), page("format")];
 const CID_PREFIX = [0x01, 0x2a, 0x25, 0x00];
 const TOKEN = /"(?:[^"\\]|\\.)*"|#.*|\w+|\S/g;
 
@@ -42,7 +44,7 @@ function parseDefinition(tokens) {
 }
 
 export const TYPES = Object.fromEntries(
-  [...PAGE.matchAll(/```text\n(.*?)```/gs)]
+  [...(PAGE + FORMAT_PAGE).matchAll(/```text\n(.*?)```/gs)]
     .flatMap(([, block]) => block.split(/^(?=\w)/m))
     .map((definition) => definition.match(TOKEN).filter((token) => !token.startsWith("#")))
     .map(([name, , ...tokens]) => [name, parseDefinition(tokens)]),
@@ -66,6 +68,9 @@ function convert(leaves, name, value) {
     const variant = variantOf(type, value);
     return variant.type ? { [variant.name]: inner(variant.type, variant.inner) } : value;
   }
+  for (const { name, type: inner, fallback } of type.fields ?? []) {
+    assert.ok(name in value || inner.optional || fallback !== undefined, `the page requires the field ${name}`);
+  }
   const entries = Object.entries(value).flatMap(([key, item]) => {
     const field = type.map ? { type: type.map[1] } : type.fields.find((it) => it.name === key);
     assert.ok(field, `the page lacks the field ${key}`);
@@ -75,6 +80,12 @@ function convert(leaves, name, value) {
 }
 const TO_CBOR = { int: BigInt, Cid: (text) => CID.parse(text), CallId: (text) => text.split(".").map(Number) };
 const FROM_CBOR = { Cid: String, CallId: (pair) => pair.join(".") };
+
+/** Reads a block as the page's type `name`, and writes it again. */
+export function rewrite(name, bytes) {
+  const value = convert(FROM_CBOR, name, cbor.decode(bytes));
+  return { value, bytes: cbor.encode(convert(TO_CBOR, name, value)) };
+}
 
 const varint = (value) => (value < 128 ? [value] : [(value % 128) + 128, ...varint(Math.floor(value / 128))]);
 const sized = (bytes) => [...varint(bytes.length), ...bytes];
@@ -94,6 +105,7 @@ export function encode(name, value) {
   if (type.tuple) return type.tuple.flatMap((inner, at) => encode(inner, value[at]));
   if (type.fields) return type.fields.flatMap((field) => encode(field.type, value[field.name] ?? field.fallback));
   if (type.map) return encode({ list: { tuple: type.map } }, Object.entries(value));
+  if (type.json) return WRITE.text(JSON.stringify(value));
   if (type.cbor) return sized(cbor.encode(convert(TO_CBOR, type.cbor[0], value)));
   const variant = variantOf(type, value);
   return [...varint(variant.position), ...(variant.type ? encode(variant.type, variant.inner) : [])];
@@ -119,6 +131,7 @@ export function decode(whole, bytes) {
     if (type.tuple) return type.tuple.map(read);
     if (type.fields) return Object.fromEntries(type.fields.map((field) => [field.name, read(field.type)]));
     if (type.map) return Object.fromEntries(read({ list: { tuple: type.map } }));
+    if (type.json) return JSON.parse(leaves.text());
     if (type.cbor) return convert(FROM_CBOR, type.cbor[0], cbor.decode(take(int())));
     const variant = type.variants[int()];
     return variant.type ? { [variant.name]: read(variant.type) } : variant.name;

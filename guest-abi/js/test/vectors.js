@@ -10,10 +10,11 @@ import { Reader } from "../src/reader.js";
 const folder = new URL("../../../vectors/", import.meta.url);
 export const read = (name) => JSON.parse(readFileSync(new URL(name, folder), "utf8"));
 export const module = await compile(readFileSync(new URL("../guest.wasm", import.meta.url)));
-export const roots = read("roots.json");
-export const cases = readdirSync(folder)
-  .filter((name) => name.endsWith(".json") && !["roots.json", "blocks.json"].includes(name))
-  .flatMap((name) => read(name).map((vector) => [`${name.replace(".json", "")}/${vector.name}`, vector]));
+const topics = readdirSync(folder).filter((name) => name.endsWith(".json") && name !== "blocks.json");
+const byTopic = (entriesOf) =>
+  topics.flatMap((file) => entriesOf(file).map(([name, value]) => [`${file.replace(".json", "")}/${name}`, value]));
+export const roots = Object.fromEntries(byTopic((file) => Object.entries(read(`roots/${file}`))));
+export const cases = byTopic((file) => read(file).map((vector) => [vector.name, vector]));
 
 /** The error kind of an op, or undefined when it works. */
 export function refusal(op) {

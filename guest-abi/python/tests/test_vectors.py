@@ -19,7 +19,7 @@ def load(name: str) -> Any:
     return json.loads((VECTORS / f"{name}.json").read_text(encoding="utf-8"))
 
 
-TOPICS = sorted({path.stem for path in VECTORS.glob("*.json")} - {"roots", "blocks"})
+TOPICS = sorted({path.stem for path in VECTORS.glob("*.json")} - {"blocks"})
 NAMED = [(f"{topic}/{case['name']}", case) for topic in TOPICS for case in load(topic)]
 CASES = dict(NAMED)
 
@@ -112,10 +112,12 @@ class Player:
 
 @pytest.fixture(scope="module")
 def roots() -> dict[str, list[str]]:
-    if os.environ.get("RESEAL_BLESS") == "1":
-        lines = [f"{json.dumps(name)}: {json.dumps(Player().play(case))}" for name, case in CASES.items()]
-        (VECTORS / "roots.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-    return load("roots")
+    for topic in TOPICS:
+        path = VECTORS / "roots" / f"{topic}.json"
+        if os.environ.get("RESEAL_BLESS") == "1" and not path.exists():
+            lines = [f"{json.dumps(case['name'])}: {json.dumps(Player().play(case))}" for case in load(topic)]
+            path.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+    return {f"{topic}/{name}": roots for topic in TOPICS for name, roots in load(f"roots/{topic}").items()}
 
 
 def test_roots_and_cases_have_the_same_names(roots: dict[str, list[str]]) -> None:

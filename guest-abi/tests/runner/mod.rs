@@ -170,21 +170,16 @@ impl Session {
 }
 
 pub(crate) fn check_all(fresh: &dyn Fn() -> Guest) {
-    let mut roots = read("roots.json");
-    for file in Path::new(FOLDER).read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
-        let Some(topic) = file.strip_suffix(".json").filter(|topic| !["roots", "blocks"].contains(topic)) else {
-            continue;
-        };
+    let files = Path::new(FOLDER).read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    for file in files.filter(|file| file.ends_with(".json") && file != "blocks.json") {
+        let mut roots = read(&format!("roots/{file}"));
         for case in items(&read(&file)) {
-            let name = format!("{topic}/{}", text(&case["name"]));
-            assert_eq!(
-                Some(json!(Session::new(fresh()).run(&name, case, fresh))),
-                roots.as_object_mut().unwrap().remove(&name),
-                "{name}"
-            );
+            let (name, place) = (text(&case["name"]), format!("{file}, {}", case["name"]));
+            let found = json!(Session::new(fresh()).run(&place, case, fresh));
+            assert_eq!(Some(found), roots.as_object_mut().unwrap().remove(&name), "{place}");
         }
+        assert_eq!(roots, json!({}), "these roots have no case in {file}");
     }
-    assert_eq!(roots, json!({}), "these roots have no case");
     for case in items(&read("blocks.json")) {
         let mut session = Session::new(fresh());
         session.blocks.insert(text(&case["cid"]), text(&case["bytes"]));

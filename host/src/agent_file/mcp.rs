@@ -12,11 +12,11 @@ use super::{
     unfit,
     written::{Words, WrittenServer},
 };
-use crate::{McpAddress, McpServer, Result, model::http, text_file};
+use crate::{McpAddress, McpServer, Result, net, text_file};
 
 /// The tools that come with the rules, whose names a server cannot have.
 pub(super) fn reserved<'a>() -> impl Iterator<Item = &'a str> {
-    reseal_kernel::Tool::BUILTIN.into_iter().chain(["memory_patch"])
+    reseal_kernel::Tool::BUILTIN.iter().copied().chain(["memory_patch"])
 }
 
 /// Other programs keep keys of their own in these files, so unknown ones are passed over.
@@ -98,7 +98,7 @@ impl AgentFile {
                 Ok((McpAddress::Command(launcher, words, all_expanded(&server.env)?), command_line(&written)))
             }
             (None, Some(url)) => {
-                let shown = http::parse_url(&expanded(url)?)?.origin().ascii_serialization();
+                let shown = net::parse_url(&expanded(url)?)?.origin().ascii_serialization();
                 Ok((McpAddress::Url(expanded(url)?, all_expanded(&server.headers)?), shown))
             }
             _ => Err(unfit("give it either a command or a url")),

@@ -15,7 +15,7 @@ use toml::Value;
 use tools::Bound;
 use written::{ProviderName, Written, WrittenModel, WrittenPlane};
 
-use crate::{Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, toml_file};
+use crate::{Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, net, toml_file};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -47,7 +47,7 @@ pub struct Resolved<'a> {
 }
 
 /// Reads a limit's value as people write it: a whole number, or for a cost an amount of its currency.
-pub fn parse_amount(limit: Limit, text: &str) -> Result<u64> {
+pub(crate) fn parse_amount(limit: Limit, text: &str) -> Result<u64> {
     let (amount, form) = match limit {
         Limit::CostPerEpisode => (text.parse().ok().and_then(millionths), "an amount of money, such as 0.50"),
         _ => (text.parse().ok(), "a whole number, 0 or more"),
@@ -92,8 +92,12 @@ impl AgentFile {
     }
 
     /// Whether it names a model. Without one, only `drive` can move its runs.
-    pub fn has_model(&self) -> bool {
-        self.written.model.is_some()
+    pub(crate) fn has_model(&self) -> bool {
+        self.model().is_some()
+    }
+
+    fn model(&self) -> Option<&WrittenModel> {
+        self.written.model.as_ref().filter(|model| model.provider.is_some())
     }
 
     fn folder(&self) -> &Path {
@@ -135,7 +139,7 @@ impl AgentFile {
     }
 
     /// Whether the file's prompt or model is not what `spec` stamped.
-    pub fn differs_from(&self, spec: &Spec) -> bool {
+    pub(crate) fn differs_from(&self, spec: &Spec) -> bool {
         self.spec(&Choices::default())
             .is_ok_and(|own| own.prompt != spec.prompt || (!spec.model.is_empty() && own.model != spec.model))
     }
@@ -145,7 +149,7 @@ impl AgentFile {
         self.written
             .model
             .as_ref()
-            .is_some_and(|model| model.provider == ProviderName::Ollama && model.context_tokens.is_none())
+            .is_some_and(|model| model.provider == Some(ProviderName::Ollama) && model.context_tokens.is_none())
     }
 
     fn spec(&self, choices: &Choices) -> Result<Spec> {
@@ -171,7 +175,7 @@ impl AgentFile {
             spec.price = model
                 .price
                 .as_ref()
-                .map(|it| Ok::<_, Error>(Price { input: price(it.input)?, output: price(it.output)? }))
+                .map(|it| Ok::<_, Error>(Price::new(price(it.input)?, price(it.output)?)))
                 .transpose()?;
         }
         Ok(spec)
@@ -199,10 +203,12 @@ fn planes(memory: &Value) -> Result<Vec<Plane>> {
 /// `None` for a script, which stamps no model.
 fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
     let wire = match model.provider {
-        ProviderName::OpenAi => Wire::OpenAi,
-        ProviderName::Anthropic => Wire::Anthropic,
-        ProviderName::Ollama => Wire::Ollama,
-        ProviderName::Script => return Ok(None),
+        Some(ProviderName::OpenAi) => Wire::OpenAi,
+        Some(ProviderName::Anthropic) => Wire::Anthropic,
+        Some(ProviderName::Ollama) => Wire::Ollama,
+        Some(ProviderName::Script) => return Ok(None),
+        None if model.name.is_none() && model.base_url.is_none() && model.script.is_none() => return Ok(None),
+        None => return Err(unfit("[model] has no provider; add one of openai, anthropic, ollama and script")),
     };
     let mut endpoint =
         Endpoint::new(wire, model.name.as_ref().ok_or_else(|| unfit("[model] has no name; add the model's name"))?);
@@ -219,11 +225,9 @@ impl Resolved<'_> {
     pub fn bindings(&self) -> Result<Bindings> {
         let (file, unbound) = (self.file, |why: &str| Error::new("binding", why));
         let bind = || {
-            let model = file
-                .written
-                .model
-                .as_ref()
-                .ok_or_else(|| unbound("there is no [model]; add one, or supply replies with `reseal drive`"))?;
+            let model = file.model().ok_or_else(|| {
+                unbound("there is no [model] with a provider; add one, or supply replies with `reseal drive`")
+            })?;
             let mut bindings = match (endpoint(model)?, &model.script) {
                 (Some(endpoint), _) => Bindings::new(Provider::new(endpoint)?),
                 (None, Some(script)) => Bindings::new(Script::read(&file.folder().join(script))?),
@@ -255,12 +259,21 @@ impl Resolved<'_> {
     }
 
     /// What a tool reaches, in words.
-    pub fn reach(&self, tool: &str) -> &str {
+    pub(crate) fn reach(&self, tool: &str) -> &str {
         self.tools.iter().find(|bound| bound.tool.name == tool).map_or("only the run itself", |bound| &bound.reach)
     }
 
+    /// Where the conversation is sent, in words that hold no secret.
+    pub(crate) fn model_reach(&self) -> Result<String> {
+        Ok(match self.file.model().map(endpoint).transpose()? {
+            Some(Some(endpoint)) => net::public_url(&endpoint.base()?),
+            Some(None) => "only its script".into(),
+            None => "whatever the `drive` caller asks".into(),
+        })
+    }
+
     /// The command that judges final answers.
-    pub fn check(&self) -> Option<&[String]> {
+    pub(crate) fn check(&self) -> Option<&[String]> {
         self.file.written.check.as_ref().map(|words| &words.0[..])
     }
 }

@@ -10,8 +10,7 @@ use serde::Deserialize;
 use toml::Value;
 
 use super::{AgentFile, read_toml, unfit};
-use crate::toml_file::nearest;
-use crate::{Error, Result};
+use crate::{Error, Result, toml_file::nearest};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -117,8 +116,12 @@ impl AgentFile {
         let is_on = |name: &&str| {
             if matches!(*name, "spawn" | "wait") { spawns && !is_own(name) } else { is_named(&spec.personas, name) }
         };
-        spec.tools =
-            Tool::BUILTIN.into_iter().filter(is_on).filter_map(|name| Tool::builtin(name, &spec.personas)).collect();
+        spec.tools = Tool::BUILTIN
+            .iter()
+            .copied()
+            .filter(is_on)
+            .filter_map(|name| Tool::builtin(name, &spec.personas))
+            .collect();
         Ok(())
     }
 

@@ -9,8 +9,7 @@ use super::{
     AgentFile, unfit,
     written::{BuiltinName, WrittenTool},
 };
-use crate::toml_file::to_json;
-use crate::{Builtin, Result, Runner, WasmTool, Workspace, engine::MODULE_BYTES_MAX, text_file};
+use crate::{Builtin, Result, Runner, WasmTool, Workspace, engine::MODULE_BYTES_MAX, text_file, toml_file::to_json};
 
 pub(super) struct Bound {
     pub(super) tool: Tool,

@@ -45,7 +45,8 @@ pub(super) enum ProviderName {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WrittenModel {
-    pub(super) provider: ProviderName,
+    /// Left out where a `drive` caller is the model.
+    pub(super) provider: Option<ProviderName>,
     pub(super) name: Option<String>,
     pub(super) base_url: Option<String>,
     pub(super) api_key_env: Option<String>,

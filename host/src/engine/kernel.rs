@@ -2,20 +2,17 @@
 
 use std::collections::HashSet;
 
-use reseal_guest_abi::{Answer, Divergence, Op, Request, Response, Structured, WireBlock};
+use reseal_guest_abi::{Answer, Divergence, JsonText, Op, Request, Response, Structured, WireBlock};
 use reseal_kernel::{Block, Checkpoint, Cid, Event, Phase, Plan, Spec, Status, Tool};
 
 use super::{Engine, Instance};
-use crate::{Error, Result, Source, overlay::Overlay};
+use crate::{Error, Result, Source, store::overlay::Overlay};
 
 /// Enough for most turns: a reply, and its results and decisions.
 const RECENT_STEPS: u64 = 4;
 
 pub(super) fn misbehaved(what: impl std::fmt::Display) -> Error {
-    Error::new(
-        "guest",
-        format!("the guest {what}; nothing was sealed. Rebuild it against this release, or use another"),
-    )
+    super::sandbox::unfit("guest", what)
 }
 
 macro_rules! expect {
@@ -81,21 +78,21 @@ impl Kernel {
     }
 
     pub(crate) fn local_tools(&mut self) -> Result<Vec<Tool>> {
-        expect!(self.call_without_blocks(Op::Hello), Answer::Hello { tools, .. } => tools)
+        expect!(self.call_without_blocks(Op::Hello), Answer::Hello { tools, .. } => tools.0)
     }
 
     /// The definition's CID, its blocks, and the schema keywords that will not be checked.
     pub(crate) fn define(&mut self, spec: &Spec) -> Result<(Cid, Vec<Block>, Vec<String>)> {
-        let answer = self.call_without_blocks(Op::Define(Box::new(spec.clone())));
+        let answer = self.call_without_blocks(Op::Define(Box::new(JsonText(spec.clone()))));
         expect!(answer, Answer::Defined { definition, blocks, unchecked } => (definition, checked(blocks)?, unchecked))
     }
 
     pub(crate) fn spec(&mut self, definition: Cid, source: &dyn Source) -> Result<Spec> {
-        expect!(self.call(Op::Spec(definition), vec![source.require(definition)?], source), Answer::Spec(spec) => *spec)
+        expect!(self.call(Op::Spec(definition), vec![source.require(definition)?], source), Answer::Spec(spec) => spec.0)
     }
 
     pub(crate) fn bind(&mut self, definition: Cid, tools: Vec<Tool>, source: &dyn Source) -> Result<()> {
-        expect!(self.call(Op::Bind { definition, tools }, vec![source.require(definition)?], source), Answer::Done => ())
+        expect!(self.call(Op::Bind { definition, tools: JsonText(tools) }, vec![source.require(definition)?], source), Answer::Done => ())
     }
 
     pub(crate) fn start(&mut self, definition: Cid, source: &dyn Source) -> Result<Step> {
@@ -127,7 +124,7 @@ impl Kernel {
         match read(false) {
             Err(error) if error.kind() == "erased" => {
                 let mut status = expect!(read(true), Answer::Status(status) => *status)?;
-                status.text = Some(crate::source::ERASED.into());
+                status.text = Some(crate::store::source::ERASED.into());
                 Ok(status)
             }
             answer => expect!(answer, Answer::Status(status) => *status),

@@ -159,7 +159,7 @@ impl Instance {
         let answer = sandbox.call_guest(&encoded, load.caps())?;
         load.largest_answer = load.largest_answer.max(answer.len() as u64);
         let response = Format::Postcard
-            .decode(answer)
+            .decode_response(answer)
             .map_err(|why| kernel::misbehaved(format!("gave an answer that cannot be read ({why})")))?;
         if !matches!(response, Response::Need(_)) {
             load.this_op = 0;

@@ -41,7 +41,7 @@ fn engine() -> Result<&'static wasmtime::Engine> {
 /// A compiled module, and what to call it in errors.
 pub(crate) struct Module(wasmtime::Module, &'static str);
 
-fn unfit(role: &str, why: impl std::fmt::Display) -> Error {
+pub(super) fn unfit(role: &str, why: impl std::fmt::Display) -> Error {
     Error::new(
         "guest",
         format!("the {role} {why}; nothing was sealed. Rebuild it against this release, or use another"),

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reseal_kernel::{
-    Call, CallId, CallState, Checkpoint, Code, Effect, Entry, Event, Halt, Limit, Mode, Outcome, Part, Payload, Phase,
-    Plan, Spec, Status,
+    Call, CallId, CallState, Checkpoint, Code, Effect, Entry, Event, Halt, Limit, Mode, Part, Payload, Phase, Plan,
+    Resolution, Spec, Status,
 };
 use serde_json::{Map, Value};
 
@@ -108,7 +108,7 @@ impl<'a> Auditor<'a> {
             Ok(checkpoint) => checkpoint,
             Err(refusal) => {
                 self.note_reached(&refusal.to_string());
-                let fits = matches!(seen.event, Event::Input { text } if self.within(Limit::InputBytes, text.content_bytes()).is_ok());
+                let fits = matches!(seen.event, Event::Input { text, .. } if self.within(Limit::InputBytes, text.content_bytes()).is_ok());
                 expect(
                     !fits || refusal.kind() != "over_limit",
                     "limit",
@@ -149,7 +149,7 @@ impl<'a> Auditor<'a> {
         }
         let was = |id: CallId| seen.before.calls.iter().find(|call| call.id == id);
         match *event {
-            Event::Input { text } => {
+            Event::Input { text, .. } => {
                 (self.used, self.granted) = Default::default();
                 self.within(Limit::InputBytes, text.content_bytes())?;
             }
@@ -182,8 +182,8 @@ impl<'a> Auditor<'a> {
                     .ok_or_else(|| Violation::new("approval", "an approval that nothing waited for was sealed"))?;
                 self.approved.insert(call, arguments.map_or_else(|| written.arguments.clone(), seen.read));
             }
-            Event::Resolve { call, outcome: Outcome::Retry } => _ = self.released.remove(&call),
-            Event::Grant { limit, amount } => *self.granted.entry(limit).or_default() += u128::from(amount),
+            Event::Resolve { call, outcome: Resolution::Retry, .. } => _ = self.released.remove(&call),
+            Event::Grant { limit, amount, .. } => *self.granted.entry(limit).or_default() += u128::from(amount),
             Event::Check { passed: false, .. } => _ = self.add(Limit::FailedChecks, 1),
             // Each child is played as one reply.
             Event::Child { .. } => {

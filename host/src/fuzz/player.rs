@@ -68,10 +68,10 @@ impl<'a> Player<'a> {
             self.rng.choice(&places).copied().unwrap_or(0)
         };
         Some(match (status.state, status.halt.and_then(|halt| halt.limit())) {
-            (_, Some(limit)) => Move::Plain(Event::Grant {
+            (_, Some(limit)) => Move::Plain(Event::grant(
                 limit,
-                amount: if self.aim.is_some_and(|aim| aim != limit) { 1 << 40 } else { self.rng.u64(1..3) },
-            }),
+                if self.aim.is_some_and(|aim| aim != limit) { 1 << 40 } else { self.rng.u64(1..3) },
+            )),
             (State::Halted, _) => Move::Plain(Event::Resume),
             (State::Model, _) => self.reply(),
             (State::Tools, _) => Move::Result {
@@ -104,10 +104,10 @@ impl<'a> Player<'a> {
                 [Event::Cancel, Event::Adopt, Event::Resume, Event::Overflow, Event::Start][self.rng.usize(..5)]
                     .clone(),
             ),
-            6 => Move::Plain(Event::Grant {
-                limit: Limit::ALL[self.rng.usize(..Limit::ALL.len())],
-                amount: [0, 1, COUNT_MAX, u64::MAX][self.rng.usize(..4)],
-            }),
+            6 => Move::Plain(Event::grant(
+                Limit::ALL[self.rng.usize(..Limit::ALL.len())],
+                [0, 1, COUNT_MAX, u64::MAX][self.rng.usize(..4)],
+            )),
             7 if flag => Move::Check { passed: true },
             7 => Move::EndChild,
             8 => Move::Restart,
@@ -225,7 +225,7 @@ impl<'a> Player<'a> {
             _ => self.rng.u64(..100),
         };
         let output = if self.spec.price.is_some_and(|price| price.input == 0) { input } else { 0 };
-        (!self.strays(10)).then_some(Usage { input, output })
+        (!self.strays(10)).then_some(Usage::new(input, output))
     }
 
     fn reply(&mut self) -> Move {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use reseal_kernel::{CallId, Cid, Codec, Event, Finish, Limit, LocalTools, Outcome, Payload, Spec, Status, Usage};
+use reseal_kernel::{CallId, Cid, Codec, Event, Finish, Limit, LocalTools, Payload, Resolution, Spec, Status, Usage};
 use serde::{Deserialize, Serialize};
 
 use super::{
     FuzzReport, Violation,
     audit::{Auditor, Seen},
 };
-use crate::{Engine, Error, Result, Source, engine::Kernel, overlay::Staged};
+use crate::{Engine, Error, Result, Source, engine::Kernel, store::overlay::Staged};
 
 /// One thing that the model, a tool or the person does. A call goes by its place among the open ones,
 /// so a move keeps a meaning when others are dropped. A place past the last names no call.
@@ -125,28 +125,23 @@ impl<'a> Table<'a> {
             table.status.calls.get(at).map_or(CallId { step: step.saturating_sub(1), index: 0 }, |call| call.id)
         };
         let event = match chosen {
-            Move::Input { bytes } => Event::Input { text: sized(bytes)? },
+            Move::Input { bytes } => Event::input(sized(bytes)?),
             Move::Reply { message, bytes, finish, usage } => {
                 let padding =
                     " ".repeat((bytes.min(2 * Limit::ReplyBytes.ceiling()) as usize).saturating_sub(message.len()));
-                Event::Reply { message: self.put(&(message + &padding)), finish, usage, original: None, source: None }
+                Event::reply(self.put(&(message + &padding)), finish, usage)
             }
-            Move::Result { call, bytes, error } => {
-                Event::Result { call: id(self, call), content: sized(bytes)?, error }
+            Move::Result { call, bytes, error } => Event::result(id(self, call), sized(bytes)?, error),
+            Move::Approve { call, arguments } => Event::approve(id(self, call), arguments.map(|text| self.put(&text))),
+            Move::Deny { call } => Event::deny(id(self, call), None),
+            Move::Resolve { call, retry } => {
+                Event::resolve(id(self, call), if retry { Resolution::Retry } else { Resolution::Done(sized(0)?) })
             }
-            Move::Approve { call, arguments } => {
-                Event::Approve { call: id(self, call), arguments: arguments.map(|text| self.put(&text)), source: None }
-            }
-            Move::Deny { call } => Event::Deny { call: id(self, call), reason: None },
-            Move::Resolve { call, retry } => Event::Resolve {
-                call: id(self, call),
-                outcome: if retry { Outcome::Retry } else { Outcome::Done(sized(0)?) },
-            },
-            Move::Check { passed } => Event::Check { passed, output: sized(1)? },
+            Move::Check { passed } => Event::check(passed, sized(1)?),
             Move::Plain(event) => event,
             Move::EndChild => match self.status.children.first().copied() {
-                Some((child, start)) => Event::Child { child, root: self.answer_as_child(start)? },
-                None => Event::Child { child: id(self, 0), root: self.status.root },
+                Some((child, start)) => Event::child(child, self.answer_as_child(start)?),
+                None => Event::child(id(self, 0), self.status.root),
             },
             Move::Again { is_stale } => {
                 return self
@@ -169,13 +164,7 @@ impl<'a> Table<'a> {
     fn answer_as_child(&mut self, start: Cid) -> Result<Cid> {
         let (mut child, message) = (Kernel::new(self.engine), self.put(r#"{"content":"Done."}"#));
         child.restore(start, &self.blocks)?;
-        let reply = Event::Reply {
-            message,
-            finish: Finish::Stop,
-            usage: Some(Usage { input: 0, output: 0 }),
-            original: None,
-            source: None,
-        };
+        let reply = Event::reply(message, Finish::Stop, Some(Usage::new(0, 0)));
         let step = child.feed((start, 1), reply, None, &self.blocks)?;
         self.blocks.add(step.blocks);
         Ok(step.root)

@@ -269,7 +269,7 @@ impl Answer {
     fn usage(&self) -> Option<Usage> {
         let count = |key: &str| self.usage.get(key).count();
         let cached = count("cache_creation_input_tokens").unwrap_or(0) + count("cache_read_input_tokens").unwrap_or(0);
-        Some(Usage { input: count("input_tokens")? + cached, output: count("output_tokens")? })
+        Some(Usage::new(count("input_tokens")? + cached, count("output_tokens")?))
     }
 }
 

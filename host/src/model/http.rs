@@ -2,7 +2,6 @@
 
 use std::{
     io::{BufRead, BufReader, Read},
-    net::IpAddr,
     num::NonZeroUsize,
     time::{Duration, SystemTime},
 };
@@ -11,75 +10,19 @@ use reqwest::{
     Url,
     blocking::{Client, Response},
     header::{CONTENT_TYPE, HeaderMap},
-    redirect::Policy,
 };
 use sse_core::{SseDecoder, SseEvent};
 
 use super::failure::Failure;
 use crate::{
-    Error, Result,
+    Result,
     json::{Raw, Span},
+    net::with_causes,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const ERROR_BYTES_MAX: u64 = 64 << 10;
 /// Framing can be a hundred times the size of what it carries.
 pub(crate) const STREAM_BYTES_MAX: u64 = 1 << 30;
-
-pub(crate) fn parse_url(text: &str) -> Result<Url> {
-    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.has_host());
-    url.ok_or_else(|| Error::new("binding", "it is not an HTTP URL; write one such as http://127.0.0.1:8080/v1"))
-}
-
-/// A URL without the parts that may hold a secret.
-pub(crate) fn public_url(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-}
-
-/// An error with its causes, which hold what a person needs.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    let mut words: Vec<String> =
-        std::iter::successors(Some(error), |error| error.source()).map(|it| it.to_string()).collect();
-    words.dedup();
-    words.join(": ")
-}
-
-/// A program that embeds Reseal may install another provider first, and that one stays.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler")]
-pub(crate) fn install_crypto() {
-    _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-/// Configures either kind of reqwest builder to reach `$url`. A redirect could carry a key away.
-macro_rules! client_for {
-    ($builder:expr, $url:expr) => {{
-        install_crypto();
-        let builder = $builder.redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        let builder = builder.user_agent(concat!("reseal/", env!("CARGO_PKG_VERSION")));
-        let builder = if is_loopback($url) { builder.no_proxy() } else { builder };
-        let builder = if $url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
-        builder.build().map_err(|cause| {
-            Error::new(
-                "binding",
-                format!("HTTP cannot be set up: {}; check the system's certificates", with_causes(&cause)),
-            )
-        })
-    }};
-}
-
-/// A client that gives up once a server has been silent for `patience`.
-pub(crate) fn client(url: &Url, patience: Duration) -> Result<Client> {
-    client_for!(Client::builder().timeout(patience), url)
-}
-
-pub(crate) fn async_client(url: &Url) -> Result<reqwest::Client> {
-    client_for!(reqwest::Client::builder(), url)
-}
 
 pub(super) fn post(client: &Client, url: Url, headers: &HeaderMap, body: String) -> Result<Response, Failure> {
     let sent = client.post(url).headers(headers.clone()).header(CONTENT_TYPE, "application/json").body(body).send();

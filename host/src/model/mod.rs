@@ -1,9 +1,12 @@
 //! Models: what answers a context with a reply.
 
 mod anthropic;
+mod context;
 mod draft;
+mod endpoint;
 mod failure;
 pub(crate) mod http;
+mod memo;
 mod names;
 mod ollama;
 mod openai;
@@ -11,21 +14,17 @@ mod provider;
 mod script;
 mod text_tools;
 
+pub use context::{Context, Message};
+pub use endpoint::{Endpoint, Wire};
 pub(crate) use openai::{Deltas, usage};
-pub use provider::{Endpoint, Provider, Wire};
+pub use provider::Provider;
 use reseal_kernel::{Finish, Spec, Usage};
 pub use script::Script;
 
 use crate::{
-    Context, Error, Observer, Result,
+    Error, Observer, Result,
     json::{self, Raw},
 };
-
-/// What stands in for a secret.
-pub(crate) const REDACTED: &str = "[key]";
-
-/// Shorter keys are placeholders for servers that need none, and would match ordinary text.
-pub(crate) const SECRET_BYTES_MIN: usize = 8;
 
 /// What a model is asked.
 #[derive(Clone, Copy, Debug)]

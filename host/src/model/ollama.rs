@@ -114,7 +114,7 @@ impl Decoder for Chat {
         if line.get("done").json() == Some("true") {
             // A count of zero is left out.
             let (input, output) = (line.get("prompt_eval_count").count(), line.get("eval_count").count());
-            let usage = input.or(output).map(|_| Usage { input: input.unwrap_or(0), output: output.unwrap_or(0) });
+            let usage = input.or(output).map(|_| Usage::new(input.unwrap_or(0), output.unwrap_or(0)));
             self.done = Some((line.get("done_reason").text(), usage));
         }
         Ok(self.done.is_some())

@@ -101,7 +101,7 @@ pub(super) fn finish(reason: &str) -> Result<Finish, Failure> {
 
 pub(crate) fn usage(usage: Raw<'_>) -> Option<Usage> {
     let count = |key: &str, other: &str| usage.get(key).or(usage.get(other)).count();
-    Some(Usage { input: count("prompt_tokens", "input_tokens")?, output: count("completion_tokens", "output_tokens")? })
+    Some(Usage::new(count("prompt_tokens", "input_tokens")?, count("completion_tokens", "output_tokens")?))
 }
 
 /// An object that arrives in pieces, such as audio or a custom tool's call, with one piece more.

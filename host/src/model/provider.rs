@@ -12,11 +12,10 @@ use reqwest::{
     header::{HeaderMap, HeaderValue},
 };
 use reseal_kernel::{Finish, Limit};
-use serde::Deserialize;
 
 use super::{
-    REDACTED, SECRET_BYTES_MIN, anthropic,
-    draft::{Decoder, Draft, Live, split_thinking},
+    anthropic,
+    draft::{Draft, split_thinking},
     failure::Failure,
     http,
     names::{Names, wire_name},
@@ -24,8 +23,10 @@ use super::{
     openai, text_tools,
 };
 use crate::{
-    Error, Message, Model, Observer, Progress, Reply, Request, Result,
+    Endpoint, Error, Message, Model, Observer, Progress, Reply, Request, Result, Wire,
     json::{self, Object, Quoted, Raw},
+    net,
+    secret::{REDACTED, SECRET_BYTES_MIN},
 };
 
 const ATTEMPTS: u32 = 4;
@@ -33,87 +34,6 @@ const SHOW_ATTEMPTS: u32 = 2;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const WAIT_MAX: Duration = Duration::from_secs(120);
 const SHOWN_BYTES_MAX: usize = 16 << 20;
-
-/// The protocol that a server speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Wire {
-    /// OpenAI's Chat Completions.
-    OpenAi,
-    /// Anthropic's Messages.
-    Anthropic,
-    /// Ollama's own API.
-    Ollama,
-}
-
-impl Wire {
-    /// Reads the body of a provider's answer as a reply, streamed or not.
-    pub fn read_reply(self, body: impl std::io::Read) -> Result<Reply> {
-        let (names, bytes_max) = (Names::new(&[]), Limit::ReplyBytes.ceiling());
-        let draft = self.decode(body, &names, bytes_max, &mut ()).map_err(|failure| Error::new("provider", failure))?;
-        Ok(draft.into_reply(&names, None))
-    }
-
-    fn decode(
-        self,
-        response: impl std::io::Read,
-        names: &Names,
-        bytes_max: u64,
-        observer: &mut dyn Observer,
-    ) -> Result<Draft, Failure> {
-        let mut decoder: Box<dyn Decoder> = match self {
-            Wire::OpenAi => Box::new(openai::Completion::new(names)),
-            Wire::Anthropic => Box::<anthropic::Answer>::default(),
-            Wire::Ollama => Box::<ollama::Chat>::default(),
-        };
-        let mut live = Live::new(observer);
-        // Escapes can make a value six times the size of its text.
-        http::read_values(response, bytes_max as usize * 6 + (1 << 20), &mut |value| {
-            let ended = decoder.take(value, &mut live)?;
-            if live.bytes > bytes_max { Err(Failure::Oversize(live.bytes)) } else { Ok(ended) }
-        })?;
-        decoder.end()
-    }
-}
-
-/// How to reach a model.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Endpoint {
-    /// The protocol.
-    pub wire: Wire,
-    /// The model's name, unless the run stamped one.
-    pub name: String,
-    /// A JSON object that is passed through with each request, unless the run stamped a model.
-    pub parameters: String,
-    /// The server, as the provider's own SDK takes it. Left out, it is the provider's own.
-    pub base_url: Option<String>,
-    /// The environment variable that holds the key. The provider's own server has a default.
-    pub api_key_env: Option<String>,
-    /// Whether replies are streamed.
-    pub stream: bool,
-    /// Whether the model has tools of its own. Left out, the server is asked where it can say.
-    pub native_tools: Option<bool>,
-    /// The size of the model's context.
-    pub context_tokens: Option<u64>,
-    /// How long the server may be silent.
-    pub timeout: Duration,
-}
-
-impl Endpoint {
-    /// A model at the provider's own server, streamed.
-    pub fn new(wire: Wire, name: &str) -> Self {
-        let (base_url, api_key_env, native_tools, context_tokens) = Default::default();
-        let (name, parameters, timeout) = (name.into(), "{}".into(), Duration::from_secs(600));
-        Self { wire, name, parameters, base_url, api_key_env, stream: true, native_tools, context_tokens, timeout }
-    }
-
-    /// The name and the parameters, for [`Spec::model`](reseal_kernel::Spec::model).
-    pub fn stamp(&self) -> String {
-        Object::new().with_text("name", &self.name).with("parameters", &self.parameters).to_string()
-    }
-}
 
 /// A request in OpenAI's form, with its tools named as on the wire.
 pub(super) struct Prompt<'a> {
@@ -146,13 +66,7 @@ pub struct Provider {
 impl Provider {
     /// Reads the key from the environment. Nothing is sent yet.
     pub fn new(endpoint: Endpoint) -> Result<Self> {
-        let (own_url, own_key) = match endpoint.wire {
-            Wire::OpenAi => ("https://api.openai.com/v1", Some("OPENAI_API_KEY")),
-            Wire::Anthropic => ("https://api.anthropic.com", Some("ANTHROPIC_API_KEY")),
-            Wire::Ollama => ("http://127.0.0.1:11434", None),
-        };
-        let base = http::parse_url(endpoint.base_url.as_deref().unwrap_or(own_url))
-            .map_err(|error| error.within("base_url"))?;
+        let (base, (own_url, own_key)) = (endpoint.base()?, endpoint.wire.own_server());
         // A provider's key goes to no other server unless it is named.
         let variable =
             endpoint.api_key_env.as_deref().or(own_key.filter(|_| base.as_str().trim_end_matches('/') == own_url));
@@ -168,7 +82,7 @@ impl Provider {
             headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
         }
         Ok(Self {
-            client: http::client(&base, endpoint.timeout)?,
+            client: net::client(&base, endpoint.timeout)?,
             endpoint,
             base,
             headers,
@@ -181,6 +95,17 @@ impl Provider {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
         url
+    }
+
+    /// The setting that is most likely at fault.
+    fn remedy(&self, why: &str) -> &'static str {
+        match (why.get(..8), &self.key, self.endpoint.wire) {
+            (Some("HTTP 401" | "HTTP 403"), None, _) => "\nNo key was sent. Name its variable with api_key_env.",
+            (Some("HTTP 401"), ..) => "\nCheck the key in the variable that api_key_env names.",
+            (Some("HTTP 404"), _, Wire::OpenAi) => "\nCheck the model's name, and base_url, which mostly ends in /v1.",
+            (Some("HTTP 404"), ..) => "\nCheck the model's name, and base_url, which has no /v1.",
+            _ => "",
+        }
     }
 
     /// Servers quote a key that they refuse.
@@ -319,7 +244,7 @@ impl Model for Provider {
         let failed = |kind: &'static str, why: &str| {
             Error::new(
                 kind,
-                self.redacted(&format!("model {:?} at {} gave no reply: {why}", prompt.model, http::public_url(&url))),
+                self.redacted(&format!("model {:?} at {} gave no reply: {why}", prompt.model, net::public_url(&url))),
             )
         };
         let mut draft = match self.send(&url, &body.to_string(), names, bytes_max, observer) {
@@ -330,7 +255,7 @@ impl Model for Provider {
             }
             Err(Failure::Oversize(size)) => return Ok(Reply { oversize: Some(size), ..Reply::default() }),
             Err(Failure::Overflow(why)) => return Err(failed("context_overflow", &why)),
-            Err(failure) => return Err(failed("provider", &failure.to_string())),
+            Err(failure) => return Err(failed("provider", &format!("{failure}{}", self.remedy(&failure.to_string())))),
         };
         if self.endpoint.wire != Wire::Anthropic {
             draft.part_thinking();
@@ -369,7 +294,7 @@ impl Draft {
         }
     }
 
-    fn into_reply(mut self, names: &Names, tokens_max: Option<u64>) -> Reply {
+    pub(super) fn into_reply(mut self, names: &Names, tokens_max: Option<u64>) -> Reply {
         let calls: Vec<Object> = self
             .message
             .get("tool_calls")

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Message,
     json::{self, Object, Raw, Span},
-    memo::Memo,
+    model::memo::Memo,
 };
 
 const CALL_OPEN: &str = "<tool_call>";

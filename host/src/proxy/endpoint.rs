@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Error, Result,
     json::{self, Object},
-    model::http,
+    net,
 };
 
 const COMPLETIONS: &str = "/chat/completions";
@@ -114,8 +114,8 @@ impl Endpoint {
         url.set_query(base.query().or(request.uri.query()));
         let sent = upstream.request(request.method.clone(), url).headers(self.guard.upstream_headers(&request.headers));
         let response = sent.body(body).send().map_err(|cause| {
-            let cause = http::with_causes(&cause.without_url());
-            relay::upstream_error(format!("{} cannot be reached ({cause})", http::public_url(base)))
+            let cause = net::with_causes(&cause.without_url());
+            relay::upstream_error(format!("{} cannot be reached ({cause})", net::public_url(base)))
         })?;
         self.pass_on(asked.filter(|_| response.status().is_success()), response, client)
     }

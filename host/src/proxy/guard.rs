@@ -2,7 +2,7 @@
 
 use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue, ORIGIN};
 
-use crate::{Error, Result, model::http};
+use crate::{Error, Result, net};
 
 pub(super) const RUN_HEADER: &str = "x-reseal-run";
 const TOKEN_HEADER: &str = "x-reseal-token";
@@ -59,8 +59,8 @@ impl Guard {
             return if has_token { Ok(()) } else { Err(Error::new("unauthorized", next)) };
         }
         // A site can point a name of its own at this machine.
-        let host = headers.get(HOST).and_then(|host| http::parse_url(&format!("http://{}", host.to_str().ok()?)).ok());
-        match host.is_some_and(|url| http::is_loopback(&url)) {
+        let host = headers.get(HOST).and_then(|host| net::parse_url(&format!("http://{}", host.to_str().ok()?)).ok());
+        match host.is_some_and(|url| net::is_loopback(&url)) {
             true => Ok(()),
             false => Err(Error::new("forbidden", "the Host header is not loopback; use 127.0.0.1, or set a token")),
         }

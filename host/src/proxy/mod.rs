@@ -27,7 +27,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use recordings::Recordings;
 use reseal_kernel::Limit;
 
-use crate::{Error, Host, Result, model::http};
+use crate::{Error, Host, Result, net};
 
 /// How long the upstream may be silent, and a client may take to send its body.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -35,18 +35,17 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 /// How a [`Proxy`] is set up. By default it replays, on a free port of loopback.
 #[derive(Clone)]
-#[non_exhaustive]
-pub struct ProxySettings {
+pub(crate) struct ProxySettings {
     /// `HOST:PORT`, or a port of loopback.
-    pub listen: String,
+    pub(crate) listen: String,
     /// The base URL to forward to. Without one, only recorded replies are served.
-    pub upstream: Option<String>,
+    pub(crate) upstream: Option<String>,
     /// What clients must show. It is needed to listen beyond loopback.
-    pub token: Option<String>,
+    pub(crate) token: Option<String>,
     /// The upstream's key, in place of the one that a client sends.
-    pub api_key: Option<String>,
+    pub(crate) api_key: Option<String>,
     /// The largest request. It can be at most the default of `input_bytes`.
-    pub body_bytes: u64,
+    pub(crate) body_bytes: u64,
 }
 
 impl Default for ProxySettings {
@@ -56,7 +55,7 @@ impl Default for ProxySettings {
 }
 
 /// A proxy that is listening.
-pub struct Proxy {
+pub(crate) struct Proxy {
     listener: TcpListener,
     address: SocketAddr,
     body_bytes: u64,
@@ -81,14 +80,18 @@ fn listen(settings: &ProxySettings, has_token: bool) -> std::io::Result<Result<T
 
 impl Proxy {
     /// Reads what `host` has recorded, and listens. `report` is told what becomes of each request.
-    pub fn bind(host: Host, settings: &ProxySettings, report: impl Fn(&str) + Send + Sync + 'static) -> Result<Self> {
+    pub(crate) fn bind(
+        host: Host,
+        settings: &ProxySettings,
+        report: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Result<Self> {
         let most = Limit::InputBytes.default_value().unwrap_or(u64::MAX);
         if settings.body_bytes > most {
             return Err(Error::new("usage", format!("a request can have at most {most} bytes; choose a lower limit")));
         }
         let url =
-            settings.upstream.as_deref().map(http::parse_url).transpose().map_err(|it| it.within("the upstream"))?;
-        let upstream = url.map(|url| http::client(&url, PATIENCE).map(|client| (client, url))).transpose()?;
+            settings.upstream.as_deref().map(net::parse_url).transpose().map_err(|it| it.within("the upstream"))?;
+        let upstream = url.map(|url| net::client(&url, PATIENCE).map(|client| (client, url))).transpose()?;
         let token = settings.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
         let guard = Guard::new(token, settings.api_key.as_deref())?;
         let unbound = |cause: std::io::Error| {
@@ -103,17 +106,17 @@ impl Proxy {
     }
 
     /// The base URL to give a client.
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("http://{}/v1", self.address)
     }
 
     /// How many exchanges the store held at the start.
-    pub fn recorded(&self) -> usize {
+    pub(crate) fn recorded(&self) -> usize {
         self.recorded
     }
 
     /// Answers requests until the process ends.
-    pub fn serve(self) -> Result<Infallible> {
+    pub(crate) fn serve(self) -> Result<Infallible> {
         let failed = |cause: std::io::Error| Error::new("proxy", format!("the proxy cannot start: {cause}; try again"));
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
         let (endpoint, body_bytes) = (Arc::new(self.endpoint), self.body_bytes);

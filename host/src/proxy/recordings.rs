@@ -9,9 +9,8 @@ use super::{
     request::{self, Asked, History, NO_MESSAGES},
 };
 use crate::{
-    Error, Head, Host, Notes, Result, Run, Snapshot, Source,
-    conversation::{observed_agent, role_of},
-    json::Raw,
+    Error, Head, Host, Result, Run, RunNotes, Snapshot, Source, json::Raw, record::conversation::role_of,
+    runs::import::observed_agent,
 };
 
 /// How many recorded requests are compared with one that has no answer.
@@ -115,7 +114,7 @@ impl Recordings {
 
     /// Refuses a name that is not the proxy's to use, before the upstream is paid.
     pub(super) fn check_label(&self, label: &str) -> Result<()> {
-        crate::host::check_name(label)?;
+        crate::store::name::check_name(label)?;
         match self.host.store.head(label)? {
             Some(head) if head.notes.conversation.as_deref() != Some(label) => Err(Error::new(
                 "name_taken",
@@ -141,15 +140,15 @@ impl Recordings {
         };
         for text in &asked.messages[held..] {
             let role = role_of(Raw::parse(text));
-            run.stage_with(text.as_bytes(), |message| Event::Observed { role, message, exchange: None })?;
+            run.stage_with(text.as_bytes(), |message| Event::observed(role, message, None))?;
         }
         let parameters = request::parameters_identity(&asked.envelope);
         let answers = self.nodes.get(&asked.history()).into_iter().flat_map(|node| &node.answers);
         let repeat = answers.filter(|it| it.parameters == parameters).map(|it| it.exchange.repeat + 1).max();
         let texts = [&completion.message, &asked.envelope, &completion.rest];
         let [message, request, response] = texts.map(|text| Payload::new(text.as_bytes(), None));
-        let exchange = Some(Exchange { request: request.0, response: response.0, repeat: repeat.unwrap_or(0) });
-        let event = Event::Observed { role: Role::Assistant, message: message.0, exchange };
+        let exchange = Some(Exchange::new(request.0, response.0, repeat.unwrap_or(0)));
+        let event = Event::observed(Role::Assistant, message.0, exchange);
         run.stage(event, vec![message.1, request.1, response.1])?;
         run.commit()?;
         self.learn(run.head.clone())?;
@@ -172,7 +171,7 @@ impl Recordings {
             Some(label) if self.host.store.head(label)?.is_none() => label.clone(),
             label => self.host.fresh_name(label.as_deref().unwrap_or("proxy"))?,
         };
-        let notes = Notes { conversation: Some(asked.label.clone().unwrap_or_default()), ..Notes::default() };
+        let notes = RunNotes { conversation: Some(asked.label.clone().unwrap_or_default()), ..RunNotes::default() };
         let Some((held, root)) = self.prefixes(asked).find_map(|(count, node)| Some((count, node.root?))) else {
             // Parameters are in each exchange, so that conversations which differ in them can share a prefix.
             return Ok((Run::stage_start(&self.host, &name, &observed_agent(r#"{"messages":[]}"#), notes)?, 0));

@@ -8,7 +8,7 @@ use std::{
 use sse_core::{SseDecoder, SseEvent};
 
 use super::completion::{Chunks, Completion};
-use crate::{Error, Result, model::http};
+use crate::{Error, Result, model::http, net};
 
 const ANSWER_BYTES_MAX: usize = 64 << 20;
 
@@ -17,7 +17,7 @@ pub(super) fn upstream_error(what: impl std::fmt::Display) -> Error {
 }
 
 fn broken(cause: std::io::Error) -> Error {
-    upstream_error(format!("broke off ({})", http::with_causes(&cause)))
+    upstream_error(format!("broke off ({})", net::with_causes(&cause)))
 }
 
 fn oversize() -> Error {

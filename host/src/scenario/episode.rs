@@ -2,7 +2,7 @@
 
 use reseal_kernel::{CallId, Code, Event, Role};
 
-use crate::{LogEntry, Result, Snapshot, json::Raw, source::ERASED};
+use crate::{LogEntry, Result, Snapshot, json::Raw, store::source::ERASED};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
@@ -86,7 +86,7 @@ impl Episode {
         for note in entry.notes {
             let Some(call) = self.call(note.call) else { continue };
             call.ending = match note.code {
-                code if code.is_correction() || code == Code::Twin => Ending::Unrun,
+                code if code.is_correction() || code == Code::DuplicateCall => Ending::Unrun,
                 code if code.is_error() => Ending::Failed,
                 _ => Ending::Done(note.text),
             };

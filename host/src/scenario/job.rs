@@ -8,7 +8,7 @@ use super::{
     episode::{Ending, Episode},
     template::MATCHED_BYTES_MAX,
 };
-use crate::{Error, Result, Snapshot, json::Raw, source::ERASED};
+use crate::{Error, Result, Snapshot, json::Raw, store::source::ERASED};
 
 /// One step, with its arguments and its result in each run.
 pub(super) struct JobStep {

@@ -10,5 +10,7 @@ mod shelf;
 mod template;
 mod words;
 
-pub use plan::Scenario;
-pub use shelf::{Enablement, Scenarios, Terms};
+pub(crate) use plan::Scenario;
+pub(crate) use play::Due;
+pub use shelf::Scenarios;
+pub(crate) use shelf::{Enabled, Enablement, Terms};

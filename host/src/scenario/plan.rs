@@ -6,14 +6,18 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::template::{Pattern, Template};
-use crate::{Error, Result, json::Quoted, json::Span, toml_file};
+use crate::{
+    Error, Result,
+    json::{Quoted, Span},
+    toml_file,
+};
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
 /// A job that can be done again with no model. It prints as its file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Scenario {
+pub(crate) struct Scenario {
     pub(super) agent: Option<String>,
     pub(super) prompts: Vec<Template>,
     pub(super) answer: Option<Template>,
@@ -108,7 +112,7 @@ impl Step {
 
 impl Scenario {
     /// Reads and checks a file.
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         let (_, scenario): (_, Self) = toml_file::read(path, FILE_BYTES_MAX, "scenario")?;
         scenario.check().map_err(|error| error.within(path.display()))?;
         Ok(scenario)
@@ -127,12 +131,12 @@ impl Scenario {
     }
 
     /// The prompts that it answers, with `{name}` for each value.
-    pub fn prompts(&self) -> Vec<String> {
+    pub(crate) fn prompts(&self) -> Vec<String> {
         self.prompts.iter().map(Template::to_string).collect()
     }
 
     /// The tool of each step.
-    pub fn tools(&self) -> Vec<&str> {
+    pub(crate) fn tools(&self) -> Vec<&str> {
         self.steps.iter().map(|step| step.tool.as_str()).collect()
     }
 

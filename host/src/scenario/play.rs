@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use reseal_kernel::{CallId, Effect, Event, Mode, Spec, Usage};
+use reseal_kernel::{CallId, Effect, Event, Mode, Spec};
 
 use super::{
     columns::keys_within,
@@ -14,7 +14,7 @@ use super::{
     template::{Matcher, Miss, Values, shown},
 };
 use crate::{
-    Observer, Progress, Reply, Result, Run,
+    Reply, Result, Scenarios, Snapshot,
     json::{self, Object, Quoted, Raw},
     toml_file,
 };
@@ -22,7 +22,7 @@ use crate::{
 const MATCH_TIME: Duration = Duration::from_millis(500);
 
 /// What a scenario does next.
-pub(super) enum Due {
+pub(crate) enum Due {
     Reply(Reply),
     /// Its call has no result yet.
     Waiting(CallId),
@@ -134,22 +134,24 @@ impl Scenario {
     }
 }
 
-impl Run {
+impl Scenarios {
     /// The scenario that is doing this episode, or may start to, and what it does next.
-    fn scenario_step(&self, say: &mut dyn FnMut(String)) -> Result<Option<(Enabled, Due)>> {
-        let is_free = !self.spec().child && !self.status().wants_summary;
-        let Some(shelf) = self.host.scenarios.as_ref().filter(|shelf| is_free && shelf.exists()) else {
-            return Ok(None);
-        };
+    pub(crate) fn due(
+        &self,
+        run: &Snapshot,
+        spec: &Spec,
+        say: &mut dyn FnMut(String),
+    ) -> Result<Option<(Enabled, Due)>> {
+        let Some(head) = run.head().filter(|_| !spec.child && self.exists()) else { return Ok(None) };
         let is_unmarked =
             |event: &Event| event.kind() == "reply" && !matches!(event, Event::Reply { source: Some(_), .. });
         // A fork must not repeat, unasked, what the run that it came from did.
-        let is_own = |episode: &Episode| self.notes().copied_at.is_none_or(|step| episode.step > step);
-        let Some(episode) = Episode::read(&self.snapshot(), |event| !is_unmarked(event))?.filter(is_own) else {
+        let is_own = |episode: &Episode| head.notes.copied_at.is_none_or(|step| episode.step > step);
+        let Some(episode) = Episode::read(run, |event| !is_unmarked(event))?.filter(is_own) else {
             return Ok(None);
         };
         let (mut matched, mut is_doubtful) = (Vec::new(), false);
-        for enabled in shelf.enabled(say).into_iter().filter(|it| it.scenario.suits(self.spec())) {
+        for enabled in self.enabled(say).into_iter().filter(|it| it.scenario.suits(spec)) {
             let (name, scenario) = (&enabled.name, &enabled.scenario);
             if episode.sources.iter().any(|source| *source != Some(enabled.mark())) {
                 continue;
@@ -157,7 +159,7 @@ impl Run {
             match scenario.matcher().read(&scenario.prompts, &episode.prompt, &Values::new()) {
                 Ok(_) if enabled.terms.observe => {
                     say(format!("scenario {name} would have matched, and only observes"));
-                    shelf.note_match(name, self.name(), episode.step).unwrap_or_else(|error| say(error.to_string()));
+                    self.note_match(name, &head.name, episode.step).unwrap_or_else(|error| say(error.to_string()));
                 }
                 Ok(values) => matched.push((enabled, values)),
                 Err(Miss::Doubtful) => {
@@ -176,25 +178,5 @@ impl Run {
         let due = enabled.scenario.follow(&episode, values);
         let due = due.map_err(|why| say(format!("scenario {} hands over to the model: {why}", enabled.name)));
         Ok(due.ok().map(|due| (enabled, due)))
-    }
-
-    /// Gives the next reply from a scenario, and says whether there was one.
-    pub(crate) fn reply_from_scenario(&mut self, observer: &mut dyn Observer) -> Result<bool> {
-        let step = self.scenario_step(&mut |notice| observer.progress(Progress::Notice(&notice)))?;
-        let Some((enabled, Due::Reply(reply))) = step else { return Ok(false) };
-        let reply = Reply { source: Some(enabled.mark()), usage: Some(Usage { input: 0, output: 0 }), ..reply };
-        observer.progress(Progress::Sealed(self.reply(&reply)?));
-        Ok(true)
-    }
-
-    /// Approves the waiting call if it is the one that the plan gives, and its tool was allowed.
-    pub(crate) fn approve_for_scenario(&mut self, observer: &mut dyn Observer) -> Result<bool> {
-        let Some((enabled, Due::Waiting(call))) = self.scenario_step(&mut drop)? else { return Ok(false) };
-        if !self.status().calls.iter().any(|open| open.id == call && enabled.terms.approve.contains(&open.name)) {
-            return Ok(false);
-        }
-        let decision = |mark| Event::Approve { call, arguments: None, source: Some(mark) };
-        observer.progress(Progress::Sealed(self.feed_content(enabled.mark().as_bytes(), decision)?));
-        Ok(true)
     }
 }

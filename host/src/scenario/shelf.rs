@@ -1,34 +1,27 @@
 //! A folder of scenarios, and what a person has allowed each to do.
 
-use std::{
-    fs,
-    io::Write,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::PathBuf};
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::Scenario;
-use crate::{Error, Location, Result, host::check_name, write_atomically};
+use crate::{Error, Location, Result, atomic_file, store::name::check_name};
 
 /// The terms on which a scenario is enabled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Terms {
+pub(crate) struct Terms {
     /// The tools whose calls the host may approve for it.
-    pub approve: Vec<String>,
+    pub(crate) approve: Vec<String>,
     /// Whether it only notes the prompts that it would have answered.
-    pub observe: bool,
+    pub(crate) observe: bool,
     /// The terms lapse when the plan changes, since an agent may be able to write files.
     plan: String,
 }
 
 /// Whether a scenario is in use.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Enablement {
+pub(crate) enum Enablement {
     /// It was never enabled, or was disabled.
     Off,
     /// It is enabled.
@@ -37,15 +30,15 @@ pub enum Enablement {
     Changed,
 }
 
-pub(super) struct Enabled {
+pub(crate) struct Enabled {
     pub(super) name: String,
     pub(super) scenario: Scenario,
-    pub(super) terms: Terms,
+    pub(crate) terms: Terms,
 }
 
 impl Enabled {
     /// What its replies and decisions carry as their source.
-    pub(super) fn mark(&self) -> String {
+    pub(crate) fn mark(&self) -> String {
         format!("scenario {} (plan {:.12})", self.name, self.terms.plan)
     }
 }
@@ -53,10 +46,6 @@ impl Enabled {
 /// A folder that holds `NAME.toml` for each scenario.
 #[derive(Clone, Debug)]
 pub struct Scenarios(PathBuf);
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    write_atomically(path, |out| out.write_all(text.as_bytes()).map_err(|cause| Error::io("write", path, cause)))
-}
 
 impl Scenarios {
     /// The scenarios in `folder`, which need not exist yet.
@@ -78,12 +67,12 @@ impl Scenarios {
     }
 
     /// Where a scenario's file is.
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.file(name, "toml")
     }
 
     /// Their names, in order.
-    pub fn names(&self) -> Vec<String> {
+    pub(crate) fn names(&self) -> Vec<String> {
         let files = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.file_name());
         let names = files.filter_map(|file| Some(file.to_str()?.strip_suffix(".toml")?.to_owned()));
         let mut names: Vec<String> = names.filter(|name| check_name(name).is_ok()).collect();
@@ -92,7 +81,7 @@ impl Scenarios {
     }
 
     /// Saves a new scenario. It is off until it is enabled.
-    pub fn add(&self, name: &str, scenario: &Scenario) -> Result<()> {
+    pub(crate) fn add(&self, name: &str, scenario: &Scenario) -> Result<()> {
         check_name(name)?;
         let path = self.path(name);
         if path.exists() {
@@ -108,7 +97,7 @@ impl Scenarios {
             .create(&self.0)
             .map_err(|cause| Error::io("make", &self.0, cause))?;
         ["enabled", "matches"].iter().try_for_each(|ending| self.delete(name, ending))?;
-        write(&path, &scenario.to_string())?;
+        atomic_file::write_text(&path, &scenario.to_string())?;
         self.read(name).map(drop).inspect_err(|_| _ = fs::remove_file(&path))
     }
 
@@ -119,7 +108,7 @@ impl Scenarios {
     }
 
     /// Reads a scenario.
-    pub fn read(&self, name: &str) -> Result<(Scenario, Enablement)> {
+    pub(crate) fn read(&self, name: &str) -> Result<(Scenario, Enablement)> {
         self.expect(name)?;
         let scenario = Scenario::read(&self.path(name))?;
         let enablement = match fs::read(self.file(name, "enabled")).map(|it| serde_json::from_slice::<Terms>(&it)) {
@@ -131,18 +120,21 @@ impl Scenarios {
     }
 
     /// Enables a scenario as it is now, in place of any earlier terms.
-    pub fn enable(&self, name: &str, terms: Terms) -> Result<()> {
+    pub(crate) fn enable(&self, name: &str, terms: Terms) -> Result<()> {
         let (scenario, _) = self.read(name)?;
         let tools = scenario.tools();
         if let Some(tool) = terms.approve.iter().find(|tool| !tools.contains(&tool.as_str())) {
             let why = format!("scenario {name} never calls {tool:?}; choose from {}", tools.join(", "));
             return Err(Error::new("scenario", why));
         }
-        write(&self.file(name, "enabled"), &serde_json::json!(Terms { plan: scenario.digest(), ..terms }).to_string())
+        atomic_file::write_text(
+            &self.file(name, "enabled"),
+            &serde_json::json!(Terms { plan: scenario.digest(), ..terms }).to_string(),
+        )
     }
 
     /// Turns a scenario off, also in the middle of an episode.
-    pub fn disable(&self, name: &str) -> Result<()> {
+    pub(crate) fn disable(&self, name: &str) -> Result<()> {
         self.expect(name)?;
         self.delete(name, "enabled")
     }
@@ -156,7 +148,7 @@ impl Scenarios {
     }
 
     /// The REF of each input that it would have answered while it only observed.
-    pub fn matches(&self, name: &str) -> Vec<String> {
+    pub(crate) fn matches(&self, name: &str) -> Vec<String> {
         let text = fs::read_to_string(self.file(name, "matches")).unwrap_or_default();
         text.lines().collect::<IndexSet<_>>().into_iter().map(String::from).collect()
     }

@@ -4,25 +4,15 @@ use std::{
     ffi::OsStr,
     fmt,
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
+    sync::Arc,
 };
 
-use regex_lite::Regex;
-
 use super::{SqliteStore, Store};
-use crate::{Error, Result};
+use crate::{Error, Result, secret::without_passwords};
 
 /// A folder, or a `postgres://` URL. It prints without its password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Location(PathBuf);
-
-/// `text` with the password of each URL in it starred out.
-pub fn without_passwords(text: &str) -> String {
-    static PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"(postgres(?:ql)?:/+[^:/]*:).*(@)|(://[^\s:/]*:)\S*(@)|(\bpassword=)[^&\n]*").ok()
-    });
-    PASSWORD.as_ref().map_or_else(String::new, |password| password.replace_all(text, "$1$3$5***$2$4").into())
-}
 
 impl Location {
     /// What was given, else `RESEAL_STORE`, else `.reseal`.

@@ -1,23 +1,25 @@
 //! Where runs are kept: blocks by CID, and one head for each run.
 
 mod location;
+pub(crate) mod name;
+pub(crate) mod overlay;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod reclaim;
+pub(crate) mod source;
 mod sqlite;
-mod tables;
 mod upkeep;
 
 use std::path::PathBuf;
 
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresStore;
-pub use location::{Location, without_passwords};
+pub use location::Location;
 use reseal_kernel::{Block, Cid};
 use serde::{Deserialize, Serialize};
+pub use source::{Erasure, Source};
 pub use sqlite::SqliteStore;
 
-use crate::{Error, Result, Source};
+use crate::{Error, Result};
 
 /// A run's place in its chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,13 +35,13 @@ pub struct Head {
     /// tell which of them won.
     pub generation: u64,
     /// What is known about it outside the chain.
-    pub notes: Notes,
+    pub notes: RunNotes,
 }
 
 impl Head {
     /// A head with no notes, for a store written outside this crate to fill in.
     pub fn new(name: String, id: String, root: Cid, generation: u64) -> Self {
-        Self { name, id, root, generation, notes: Notes::default() }
+        Self { name, id, root, generation, notes: RunNotes::default() }
     }
 
     /// Why a commit of this head changed no row.
@@ -56,7 +58,7 @@ impl Head {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Notes {
+pub struct RunNotes {
     /// The agent file that supplies its bindings.
     pub agent: Option<PathBuf>,
     /// Whether another program calls its model and runs its tools.
@@ -77,7 +79,7 @@ pub struct Notes {
     pub updated: u64,
 }
 
-impl Notes {
+impl RunNotes {
     fn to_json(&self) -> Result<String> {
         serde_json::to_string(self).map_err(|cause| Error::new("store", format!("{cause}; use a path that is UTF-8")))
     }
@@ -97,7 +99,7 @@ fn newer(place: &str, version: i64) -> Error {
 /// What a copy of a run brings with it besides blocks.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Claims {
+pub struct Extras {
     /// Blocks that are said to have been erased.
     pub erased: Vec<Cid>,
     /// Signatures of the head.
@@ -109,7 +111,7 @@ pub struct Claims {
 }
 
 /// The sole right to drive a run, until it is dropped or its process ends.
-pub type Claim = Box<dyn Send + Sync>;
+pub type Lock = Box<dyn Send + Sync>;
 
 /// What a clean-up freed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -138,10 +140,15 @@ pub trait Store: Source {
     ///
     /// Generation 0 makes a run, and fails with the kind `name_taken` if there is one. Any other
     /// must be one more than the stored generation under the same id, or fails with `conflict`.
-    fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, claims: &Claims) -> Result<()>;
+    fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, extras: &Extras) -> Result<()>;
 
     /// Takes the right to drive a run, or fails with the kind `busy`.
-    fn claim(&self, name: &str) -> Result<Claim>;
+    fn lock(&self, name: &str) -> Result<Lock>;
+
+    /// Whether someone holds that right now. Asking must not get in their way.
+    fn is_locked(&self, _name: &str) -> Result<bool> {
+        Ok(false)
+    }
 
     /// At most two roots whose text starts with `prefix`.
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>>;

@@ -2,8 +2,11 @@
 
 use reseal_kernel::{Block, Checkpoint, Cid, Codec, Position};
 
-use super::{Claims, Head};
-use crate::{Error, Result, source::CidSet};
+use super::{Extras, Head};
+use crate::{
+    Error, Result,
+    store::source::{CidSet, expect_known_rules},
+};
 
 /// One checkpoint in this many has a skip. From any other, that is a short walk.
 const SKIP_STRIDE: u64 = 8;
@@ -32,8 +35,8 @@ pub(super) fn skip_for(held: &impl Held, block: &Block) -> Option<Cid> {
 }
 
 /// A new run may name a parent that a clean-up took since it was read.
-pub(super) fn expect_parent(held: &impl Held, head: &Head, block: &Block, claims: &Claims) -> Result<()> {
-    let is_new = head.generation == 0 && claims.start != Some(block.cid()) && block.cid().codec() == Codec::DagCbor;
+pub(super) fn expect_parent(held: &impl Held, head: &Head, block: &Block, extras: &Extras) -> Result<()> {
+    let is_new = head.generation == 0 && extras.start != Some(block.cid()) && block.cid().codec() == Codec::DagCbor;
     is_new
         .then(|| block.peek::<Position>().ok()?.parent)
         .flatten()
@@ -67,7 +70,9 @@ fn mark_chain(
     is_new: &mut dyn FnMut(Cid) -> bool,
 ) -> Result<Option<Cid>> {
     let load = |cid: Cid| require(held, cid);
-    let head: Checkpoint = load(root)?.decode()?;
+    let head = load(root)?;
+    expect_known_rules(&head, |cid| held.block(cid))?;
+    let head: Checkpoint = head.decode()?;
     // A parent links the whole chain of its child.
     let oldest = keep
         .filter(|_| head.origin.is_none())

@@ -79,7 +79,7 @@ impl Launcher {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         self.hidden.iter().for_each(|name| _ = command.env_remove(name));
-        if std::env::var("RESEAL_STORE").is_ok_and(|store| crate::without_passwords(&store) != store) {
+        if std::env::var("RESEAL_STORE").is_ok_and(|store| crate::secret::without_passwords(&store) != store) {
             command.env_remove("RESEAL_STORE");
         }
         command

@@ -17,7 +17,7 @@ fn groups() -> MutexGuard<'static, Vec<Pid>> {
 /// Ends every running command and MCP server, and exits. For a handler of Ctrl-C.
 ///
 /// The deaths are not sealed as results, so a write that was under way becomes unknown.
-pub fn end_commands_and_exit(code: i32) -> ! {
+pub(crate) fn end_commands_and_exit(code: i32) -> ! {
     let groups = groups();
     groups.iter().for_each(|group| _ = kill_process_group(*group, Signal::KILL));
     std::process::exit(code)

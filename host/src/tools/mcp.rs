@@ -24,8 +24,8 @@ use tokio::runtime::Runtime;
 
 use super::{Launcher, Outcome, Runner, groups::Group};
 use crate::{
-    Error, Result,
-    model::{REDACTED, SECRET_BYTES_MIN, http},
+    Error, Result, net,
+    secret::{REDACTED, SECRET_BYTES_MIN},
 };
 
 /// Enough for a server that is downloaded as it starts, and for the probe of an older one.
@@ -90,7 +90,7 @@ impl Connection {
                 Self::spawn(launcher.command(words).envs(variables), lifecycle)
             }
             McpAddress::Url(url, headers) => {
-                let parsed = http::parse_url(url).map_err(|error| error.to_string())?;
+                let parsed = net::parse_url(url).map_err(|error| error.to_string())?;
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 for (name, value) in headers {
                     let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
@@ -98,7 +98,7 @@ impl Connection {
                         .custom_headers
                         .extend([header.ok_or_else(|| format!("its header {name:?} cannot be sent"))?]);
                 }
-                let client = http::async_client(&parsed).map_err(|error| error.to_string())?;
+                let client = net::async_client(&parsed).map_err(|error| error.to_string())?;
                 // The default sends a call again after a 404, which a gateway can give once the call has run.
                 config.reinit_on_expired_session = false;
                 Ok(Self {
@@ -167,7 +167,7 @@ impl McpServer {
             McpAddress::Command(_, _, variables) => secrets.extend(variables.values().cloned()),
             McpAddress::Url(url, headers) => {
                 secrets.extend(headers.values().flat_map(|value| value.split(' ').next_back().map(String::from)));
-                if let Ok(url) = http::parse_url(url) {
+                if let Ok(url) = net::parse_url(url) {
                     why = why.replace(url.as_str(), &url.origin().ascii_serialization());
                     secrets.extend(
                         url.query_pairs()

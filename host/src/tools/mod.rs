@@ -5,14 +5,12 @@ mod command;
 mod files;
 mod groups;
 mod mcp;
-mod recall;
 mod wasm;
 
 pub use builtin::{Builtin, Workspace};
 pub use command::{Launcher, Program};
-pub use groups::end_commands_and_exit;
+pub(crate) use groups::end_commands_and_exit;
 pub use mcp::{McpAddress, McpServer};
-pub(crate) use recall::Recall;
 use reseal_kernel::Call;
 pub use wasm::WasmTool;
 
@@ -36,7 +34,7 @@ impl Outcome {
     pub(crate) fn without(mut self, secret: Option<&str>) -> Self {
         if let (Self::Done(content) | Self::Failed(content), Some(secret)) = (&mut self, secret) {
             let blanked = |chunk: std::str::Utf8Chunk<'_>| {
-                [chunk.valid().replace(secret, crate::model::REDACTED).as_bytes(), chunk.invalid()].concat()
+                [chunk.valid().replace(secret, crate::secret::REDACTED).as_bytes(), chunk.invalid()].concat()
             };
             *content = content.utf8_chunks().map(blanked).collect::<Vec<_>>().concat();
         }

@@ -12,13 +12,12 @@ use std::{
     time::Duration,
 };
 
-use reseal::{AgentFile, Bindings, Error, Host, Observer, Progress, Result, Run, kernel::Cid};
+use reseal::{cli::complain, AgentFile, Bindings, Error, Host, Observer, Progress, Result, Run, kernel::Cid};
 use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use crate::{
-    log,
     order::{Ending, Order, Report},
 };
 
@@ -49,7 +48,7 @@ struct Slice<'a> {
 impl Observer for Slice<'_> {
     fn progress(&mut self, progress: Progress<'_>) {
         if let Progress::Notice(notice) = progress {
-            log(format!("{}: {notice}", self.run));
+            complain(format!("{}: {notice}", self.run));
         }
     }
 
@@ -106,7 +105,7 @@ impl Steps {
     fn attempt(&self, task: &Task, attempt: u32, cancelled: &AtomicBool) -> Result<Ending, String> {
         let mut keeps_order = task.order.is_some();
         let outcome = self.drive(task, cancelled, &mut keeps_order).map_err(|error| {
-            log(format!("{}: error: {error}", task.run));
+            complain(format!("{}: error: {error}", task.run));
             error.kind().to_owned()
         });
         match outcome.as_ref().map_err(String::as_str) {

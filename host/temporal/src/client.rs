@@ -1,15 +1,10 @@
 //! What a person does with a scheduled run: give it an order, and follow it.
 
-use std::{io::Write, time::Duration};
+use std::time::Duration;
 
-use reseal::{
-    Error, Host, Result,
-    kernel::{Call, CallId, CallState, Cid, State, Status},
-};
-use serde_json::{Value, json};
+use reseal::{Error, Host, Result, cli::{self, Exit, Picked, Standing}, kernel::{CallId, CallState, Cid, State, Status}};
 
 use crate::{
-    log,
     order::{self, Action, Order},
     scheduler::Scheduler,
 };
@@ -21,34 +16,9 @@ pub(crate) struct Client {
     pub(crate) scheduler: Scheduler,
 }
 
-/// An open call under its full id, with the child that has it and the head that a decision answers.
-struct Open {
-    id: String,
-    call: Call,
-    child: Option<String>,
-    head: (u64, Cid),
-}
-
 impl Client {
-    fn read(&self, run: &str) -> Result<(Status, Vec<Open>)> {
-        let (head, status) = (self.host.head(run)?, self.host.snapshot(run)?.status()?);
-        let children = self
-            .host
-            .descendants(&head, &status)?
-            .into_iter()
-            .map(|it| (format!("{}/", it.path), Some(it.run), it.status));
-        let open = [(String::new(), None, status.clone())].into_iter().chain(children).flat_map(
-            |(path, child, Status { calls, step, root, .. })| {
-                calls.into_iter().map(move |call| Open {
-                    id: format!("{path}{}", call.id),
-                    call,
-                    child: child.clone(),
-                    head: (step, root),
-                })
-            },
-        );
-        let open = open.collect();
-        Ok((status, open))
+    fn read(&self, run: &str) -> Result<Standing> {
+        Standing::at(Some(&self.host), &self.host.snapshot(run)?)
     }
 
     fn send(
@@ -65,12 +35,12 @@ impl Client {
 
     fn expect_rest(&self, run: &str) -> Result<()> {
         let busy = || Error::new("busy", format!("a worker is moving run {run}; wait with `follow {run}`"));
-        if self.scheduler.standing(run)?.is_busy { Err(busy()) } else { Ok(()) }
+        if self.scheduler.workload(run)?.is_busy { Err(busy()) } else { Ok(()) }
     }
 
     /// Gives the run an order for the step at which it stands.
     pub(crate) fn order(&self, run: &str, action: Action, text: Option<&str>) -> Result<()> {
-        let Status { step, root, state, .. } = self.read(run)?.0;
+        let Status { step, root, state, .. } = self.read(run)?.status;
         if matches!(action, Action::Input) && !matches!(state, State::Idle | State::Finished) {
             return Err(Error::new(
                 "out_of_turn",
@@ -91,52 +61,35 @@ impl Client {
         action: fn(CallId) -> Action,
         text: Option<&str>,
     ) -> Result<()> {
-        let open = self.read(run)?.1;
+        let standing = self.read(run)?;
         // From outside, a write looks unknown while it is still running.
         if wanted == CallState::Unknown {
             self.expect_rest(run)?;
         }
-        let fitting: Vec<Open> =
-            open.into_iter().filter(|it| it.call.state == wanted && named.is_none_or(|id| id == it.id)).collect();
-        let Ok([Open { call, child, head, .. }]) = <[Open; 1]>::try_from(fitting) else {
-            return Err(Error::new(
-                "out_of_turn",
-                format!("not exactly one such call waits; `follow {run}` lists the calls"),
-            ));
-        };
-        self.send((run, child), head, action(call.id), text)
+        let Picked { child, call, waits_at } = standing.pick(named, wanted)?;
+        let idle = || Error::new("out_of_turn", format!("call {call} does not wait for that; `follow {run}` lists the calls"));
+        self.send((run, child), waits_at.ok_or_else(idle)?, action(call), text)
     }
 
     /// Shows steps as they are sealed, until the run finishes or needs a person. It prints the status, and gives the exit status.
-    pub(crate) fn follow(&self, run: &str) -> Result<u8> {
+    pub(crate) fn follow(&self, run: &str) -> Result<Exit> {
         let mut next = self.host.snapshot(run)?.checkpoint()?.step + 1;
-        let standing = loop {
-            let (standing, snapshot) = (self.scheduler.standing(run)?, self.host.snapshot(run)?);
+        let workload = loop {
+            let (workload, snapshot) = (self.scheduler.workload(run)?, self.host.snapshot(run)?);
             let head = snapshot.checkpoint()?.step;
             if next <= head {
-                snapshot.log(next)?.try_for_each(|entry| entry.map(|it| log(format!("{:>4} {}", it.step, it.kind))))?;
+                snapshot.log(next)?.try_for_each(|entry| entry.map(|it| cli::complain(format!("{:>4} {}", it.step, it.kind))))?;
             }
             next = head + 1;
-            if !standing.is_busy {
-                break standing;
+            if !workload.is_busy {
+                break workload;
             }
             std::thread::sleep(POLL);
         };
-        let (status, open) = self.read(run)?;
-        let call = |Open { id, call, .. }: &Open| json!({"id": id, "name": call.name, "arguments": call.arguments, "key": call.key, "state": call.state});
-        let (reason, calls) = (status.halt.map(|halt| halt.reason()), open.iter().map(call).collect::<Value>());
-        let shown = json!({"run": run, "step": status.step, "root": status.root, "state": status.state, "text": status.text, "reason": reason, "calls": calls});
-        _ = writeln!(std::io::stdout(), "{}", reseal::printable_json(&shown.to_string()));
-        match (standing.problem, status.state) {
-            (Some(kind), _) => Err(Error::new(
-                "worker",
-                format!(
-                    "a worker stopped with an error of the kind {kind}; read its log, mend that, and `resume {run}`"
-                ),
-            )),
-            (_, State::Finished | State::Idle) => Ok(0),
-            (_, State::Halted) => Ok(4),
-            _ => Ok(3),
-        }
+        let standing = self.read(run)?;
+        cli::json(&standing.json())?;
+        workload.problem.map_or(Ok(standing.exit()), |kind| {
+            Err(Error::new("worker", format!("a worker stopped with an error of the kind {kind}; read its log, mend that, and `resume {run}`")))
+        })
     }
 }

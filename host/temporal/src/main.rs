@@ -8,12 +8,12 @@ mod workflow;
 
 use std::{ffi::OsString, io::Write, num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use client::Client;
 use order::Action;
 use reseal::{
-    AgentFile, Choices, Engine, Error, Host, Location, Notes, Result, Scenarios,
-    kernel::{CallState, Limit},
+    AgentFile, Choices, Engine, Host, Location, RunNotes, Result, Scenarios,
+    cli::{self, Exit}, kernel::CallState,
 };
 use scheduler::Scheduler;
 
@@ -104,10 +104,6 @@ enum Command {
     Cancel { run: String },
 }
 
-fn log(text: impl std::fmt::Display) {
-    _ = writeln!(std::io::stderr(), "{}", reseal::printable(&reseal::without_passwords(&text.to_string())));
-}
-
 fn submit(client: &Client, agent: &std::path::Path, message: &str, name: Option<String>) -> Result<()> {
     let file = AgentFile::read(agent)?;
     let mut resolved = file.resolve(&Choices::default(), client.host.engine())?;
@@ -115,20 +111,14 @@ fn submit(client: &Client, agent: &std::path::Path, message: &str, name: Option<
         resolved.bindings_to_start()?;
     }
     let name = name.map_or_else(|| client.host.fresh_name(file.name()), Ok)?;
-    drop(client.host.start_with(&name, &resolved.stamp, Notes::default(), Some(message))?);
+    drop(client.host.start_with(&name, &resolved.stamp, RunNotes::default(), Some(message))?);
     _ = writeln!(std::io::stdout(), "{name}");
     client
         .order(&name, Action::Resume, None)
         .map_err(|error| error.within(format!("run {name} is stored, and needs `resume`")))
 }
 
-fn grant(text: &str) -> Result<Action> {
-    let (limit, amount) = text.split_once('=').ok_or_else(|| Error::new("usage", "a grant has no =; write LIMIT=N"))?;
-    let limit: Limit = limit.parse()?;
-    Ok(Action::Grant(limit, reseal::parse_amount(limit, amount)?))
-}
-
-fn run(arguments: Arguments) -> Result<u8> {
+fn run(arguments: Arguments) -> Result<Exit> {
     let store = Location::or_default(arguments.store.as_deref());
     let host = Host::new(store.open()?, Engine::wasm()).with_scenarios(Scenarios::of(&store));
     let client = Client { host, scheduler: Scheduler::connect(&arguments.queue)? };
@@ -158,24 +148,17 @@ fn run(arguments: Arguments) -> Result<u8> {
             client.decide(&run, (call.as_deref(), unknown), action, result.or(failed).as_deref())
         }
         Command::Resume { run, grant: amount } => {
-            client.order(&run, amount.as_deref().map_or(Ok(Action::Resume), grant)?, None)
+            client.order(&run, amount.as_deref().map(cli::parse_grant).transpose()?.map_or(Action::Resume, |(limit, amount)| Action::Grant(limit, amount)), None)
         }
         Command::Cancel { run } => client.order(&run, Action::Cancel, None),
     }
-    .map(|()| 0)
+    .map(|()| Exit::Done)
 }
 
 fn main() -> ExitCode {
-    let arguments = match Arguments::try_parse() {
-        Ok(arguments) => arguments,
-        Err(error) if error.use_stderr() => {
-            log(error);
-            return ExitCode::from(2);
-        }
-        Err(help) => help.exit(),
-    };
-    ExitCode::from(run(arguments).unwrap_or_else(|error| {
-        log(format!("error: {error}"));
-        1
-    }))
+    let exit = run(cli::parse(Arguments::command())).unwrap_or_else(|error| {
+        cli::complain(format!("error: {error}"));
+        Exit::of(&error)
+    });
+    ExitCode::from(exit as u8)
 }

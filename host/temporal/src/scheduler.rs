@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use reseal::{AgentFile, Error, Host, Result};
+use reseal::{cli::complain, AgentFile, Error, Host, Result};
 use temporalio_client::{
     Client, ClientOptions, Connection, WorkflowQueryOptions, WorkflowStartOptions,
     envconfig::LoadClientConfigProfileOptions,
@@ -21,9 +21,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     activity::Steps,
-    log,
     order::Order,
-    workflow::{RunWorkflow, Schedule, Standing},
+    workflow::{RunWorkflow, Schedule, Workload},
 };
 
 /// How long a workflow waits for the worker that had it, which may be dead.
@@ -67,10 +66,10 @@ impl Scheduler {
         self.runtime.block_on(sent).map(drop).map_err(failed)
     }
 
-    pub(crate) fn standing(&self, run: &str) -> Result<Standing> {
+    pub(crate) fn workload(&self, run: &str) -> Result<Workload> {
         let workflow = self.client.get_workflow_handle::<RunWorkflow>(self.workflow_id(run));
         self.runtime
-            .block_on(workflow.query(RunWorkflow::standing, (), WorkflowQueryOptions::default()))
+            .block_on(workflow.query(RunWorkflow::workload, (), WorkflowQueryOptions::default()))
             .map_err(failed)
     }
 
@@ -97,11 +96,11 @@ impl Scheduler {
                 (worker.shutdown_handle(), signal(SignalKind::terminate()).map_err(failed)?);
             tokio::spawn(async move {
                 tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} }
-                log("Stopping, once the calls under way have ended.");
+                complain("Stopping, once the calls under way have ended.");
                 stopping.store(true, Relaxed);
                 shut_down();
             });
-            log(format!("Working on the queue {}.", self.queue));
+            complain(format!("Working on the queue {}.", self.queue));
             worker.run().await.map_err(failed)
         })
     }

@@ -40,7 +40,7 @@ pub(crate) struct Schedule {
 
 /// What a workflow is doing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct Workload {
     pub(crate) is_busy: bool,
     /// The kind of the error that stopped it.
     pub(crate) problem: Option<String>,
@@ -101,7 +101,7 @@ impl RunWorkflow {
     }
 
     #[query]
-    pub(crate) fn standing(&self, _context: &WorkflowContextView) -> Standing {
-        Standing { is_busy: self.schedule.has_work(), problem: self.schedule.problem.clone() }
+    pub(crate) fn workload(&self, _context: &WorkflowContextView) -> Workload {
+        Workload { is_busy: self.schedule.has_work(), problem: self.schedule.problem.clone() }
     }
 }

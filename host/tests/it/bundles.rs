@@ -153,7 +153,7 @@ fn a_forgery_with_sound_hashes_is_caught_at_its_step_and_field() {
     });
     diverges("memory", "bafy");
     forge(&shop, 1, |head, _| {
-        head.event = Event::Input { text: (Payload::new(b"Pay", None).0.cid(), 2, 0).try_into().unwrap() }
+        head.event = Event::input((Payload::new(b"Pay", None).0.cid(), 2, 0).try_into().unwrap())
     });
     shop.run("verify forged.car").exits(5).says("3 bytes, not the declared 2");
 }

@@ -74,7 +74,7 @@ fn a_forged_step_inside_a_child_fails_its_parent() {
     });
     child.replies += 1;
     let child = reseal::kernel::Block::encode(&child).unwrap();
-    parent.event = reseal::kernel::Event::Child { child: "2.2".parse().unwrap(), root: child.cid() };
+    parent.event = reseal::kernel::Event::child("2.2".parse().unwrap(), child.cid());
     parts.blocks.extend([child, reseal::kernel::Block::encode(&parent).unwrap()]);
     parts.roots.0 = parts.blocks.last().unwrap().cid();
     parts.write(&shop, "r.car");

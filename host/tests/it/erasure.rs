@@ -30,7 +30,7 @@ fn erased_text_is_in_no_file_and_the_run_verifies_and_goes_on() {
     let (shop, erase) = (remembering("erasable = true"), format!("erase r --matching '{ADDRESS}'"));
     shop.run(&format!("{erase} --yes")).exits(1).says("it is in memory, so first");
     let root = shop.ok("send r Forget")["root"].clone();
-    assert_eq!(shop.ok(&erase)["blocks"].as_array().unwrap().len(), 6);
+    assert_eq!(shop.ok(&erase)["matches"].as_array().unwrap().len(), 6);
     assert!(shop.stores(ADDRESS));
 
     shop.ok(&format!("{erase} --yes"));

@@ -32,7 +32,7 @@ fn postgres_conforms() {
 
 #[test]
 #[ignore = "needs PostgreSQL and openssl"]
-fn a_driver_that_has_lost_its_claim_releases_nothing() {
+fn a_driver_that_has_lost_its_lock_releases_nothing() {
     let server = Postgres::start();
     let mut run = host(&server).start("r", spec(1)).unwrap();
     run.input("Pay.").unwrap();

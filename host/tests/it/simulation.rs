@@ -6,7 +6,7 @@ use std::{
 };
 
 use reseal::{
-    Bindings, Claim, Claims, Engine, Error, Freed, Head, Host, Observer, Outcome, Progress, Reply, Request, Resolution,
+    Bindings, Engine, Error, Extras, Freed, Head, Host, Lock, Observer, Outcome, Progress, Reply, Request, Resolution,
     Result, Run, Runner, Source, Store, Trust,
     kernel::{Block, Call, CallState, Cid, Effect, LocalTools, Spec, State, Tool},
 };
@@ -49,7 +49,7 @@ impl Store for Shared {
         self.survive(20).map(|()| self.world().head.clone())
     }
 
-    fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, _: &Claims) -> Result<()> {
+    fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, _: &Extras) -> Result<()> {
         self.survive(8)?;
         let mut world = self.world();
         if world.head.as_ref().map_or(0, |stored| stored.generation + 1) != head.generation {
@@ -63,8 +63,8 @@ impl Store for Shared {
     }
 
     /// Even the lock fails: everybody gets it.
-    fn claim(&self, _: &str) -> Result<Claim> {
-        self.survive(20).map(|()| Box::new(()) as Claim)
+    fn lock(&self, _: &str) -> Result<Lock> {
+        self.survive(20).map(|()| Box::new(()) as Lock)
     }
 
     fn heads(&self) -> Result<Vec<Head>> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reseal::{
-    Claims, Engine, Fork, Head, Host, Location, Reply, Run, Store, Target, Transfer, Trust,
+    Engine, EraseTarget, Extras, Fork, Head, Host, Location, Reply, Run, Store, Transfer, Trust,
     kernel::{CallState, Effect, Spec, State, Tool},
 };
 
@@ -47,7 +47,7 @@ fn heads_move_only_by_compare_and_swap(host: &Host, other: &Host) {
         kind(store.commit(
             &Head::new("a".into(), id.into(), head.root, generation),
             &mut blocks.into_iter(),
-            &Claims::default(),
+            &Extras::default(),
         ))
     };
     let stray = reseal::kernel::Payload::new(b"stray", None).1;
@@ -102,7 +102,7 @@ fn erasure_leaves_the_root(host: &Host, other: &Host, holds: &dyn Fn(&str) -> bo
     talk(&mut host.start("private", spec()).unwrap(), ["I live at 12 Quince Lane", "Thanks."]);
     assert!(holds("Quince"));
     let root = host.head("private").unwrap().root;
-    other.erase("private", &Target::Text("Quince".into())).unwrap();
+    other.erase("private", &EraseTarget::Text("Quince".into())).unwrap();
     let verdict = verifies(host, "private");
     assert_eq!((verdict.root, verdict.erased.len(), holds("Quince")), (Some(root), 1, false));
 }
@@ -162,7 +162,7 @@ fn sqlite_conforms() {
 #[test]
 fn push_and_pull_refuse_a_forged_chain_and_show_no_password() {
     let shop = Shop::paid();
-    assert!(shop.ok("push r far")["sent"]["blocks"].as_u64().unwrap() > 6);
+    assert!(shop.ok("push r far")["copied"]["blocks"].as_u64().unwrap() > 6);
     assert_eq!(shop.ok("pull r far --store third")["root"], shop.ok("status r")["root"]);
     shop.run("send r More --store third").exits(1).says("--agent");
     let store = Location::or_default(Some(shop.path(".reseal").as_os_str())).open().unwrap();
@@ -171,7 +171,7 @@ fn push_and_pull_refuse_a_forged_chain_and_show_no_password() {
     (forged.step, forged.parent) = (7, Some(head.root));
     let block = reseal::kernel::Block::encode(&forged).unwrap();
     (head.root, head.generation) = (block.cid(), head.generation + 1);
-    store.commit(&head, &mut [Ok(block)].into_iter(), &Claims::default()).unwrap();
+    store.commit(&head, &mut [Ok(block)].into_iter(), &Extras::default()).unwrap();
     for other in ["far", "empty"] {
         shop.run(&format!("push r {other}")).exits(5).says("step 7");
     }
@@ -200,5 +200,5 @@ fn a_copy_cuts_off_no_live_child_and_says_what_it_leaves_out() {
         .exits(0);
     shop.run("pull r far").exits(1).says("children at work");
     shop.ok("erase r --matching Quince --yes --store far");
-    shop.run("pull r far --name other").exits(0).says("1 erased blocks were left out");
+    shop.run("pull r far --name other").exits(0).says("the copy lacks 1 erased payload");
 }

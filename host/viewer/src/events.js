@@ -120,7 +120,7 @@ const FAULTS = new Set(
 
 const ANSWERS = new Map([
   ["local_result", "Result"],
-  ["twin", "Not run, since it repeats call number"],
+  ["duplicate_call", "Not run, since it repeats call number"],
   ["tools_found", "Tools found"],
   ["waited", "Every child has ended"],
   ["child_finished", "Its answer"],

@@ -4,7 +4,7 @@ use alloc::{format, string::String, sync::Arc, vec::Vec};
 
 use super::{Activation, Answered};
 use crate::{
-    CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Outcome, Payload, Phase, Place, ReplyCall,
+    CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Payload, Phase, Place, ReplyCall, Resolution,
     Stage, Turn, block::Salt, builtin, cache::ReadReply, definition::Definition, limits::add, wording,
 };
 
@@ -133,14 +133,14 @@ impl Activation<'_> {
         self.close(id.index, false)
     }
 
-    pub(super) fn resolve(&mut self, id: CallId, outcome: Outcome) -> Result<(), Error> {
+    pub(super) fn resolve(&mut self, id: CallId, outcome: Resolution) -> Result<(), Error> {
         let call = self.answered(id, OpenCall::is_in_doubt)?;
-        let (Outcome::Done(content) | Outcome::Failed(content)) = outcome else {
+        let (Resolution::Done(content) | Resolution::Failed(content)) = outcome else {
             call.stage = Stage::Queued;
             return Ok(());
         };
         self.definition.limits.admit(Limit::ResultBytes, content.content_bytes())?;
-        self.close(id.index, matches!(outcome, Outcome::Failed(_)))
+        self.close(id.index, matches!(outcome, Resolution::Failed(_)))
     }
 
     pub(super) fn adopt(&mut self) -> Result<(), Error> {

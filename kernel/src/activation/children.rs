@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
 use super::{Activation, Answered};
 use crate::{
-    Agent, Block, CallId, Checkpoint, Child, Cid, Code, Error, Event, Limit, Mode, Note, OpenCall, Outcome, Phase,
+    Agent, Block, CallId, Checkpoint, Child, Cid, Code, Error, Event, Limit, Mode, Note, OpenCall, Phase, Resolution,
     Spent, Stage, block::Salt, builtin::SPAWN, definition::Definition, gather::Gather, json::Json, limits::add,
     wording,
 };
@@ -153,12 +153,12 @@ impl Activation<'_> {
         Ok(())
     }
 
-    pub(super) fn resolve_child(&mut self, id: CallId, outcome: Outcome) -> Result<(), Error> {
+    pub(super) fn resolve_child(&mut self, id: CallId, outcome: Resolution) -> Result<(), Error> {
         let child = self.take_child(id, true)?;
         let (code, body) = match outcome {
-            Outcome::Done(answer) => (Code::ChildFinished, answer),
-            Outcome::Failed(why) => (Code::ChildFailed, why),
-            Outcome::Retry => {
+            Resolution::Done(answer) => (Code::ChildFinished, answer),
+            Resolution::Failed(why) => (Code::ChildFailed, why),
+            Resolution::Retry => {
                 let at = self.next.children.partition_point(|other| other.id < id);
                 self.next.children.insert(at, Child { unknown: false, ..child });
                 return Ok(());

@@ -2,7 +2,7 @@
 
 use super::{Activation, tasks::Task};
 use crate::{
-    Code, Error, Event, Fill, Finish, Outcome, Part, Payload, Phase,
+    Code, Error, Event, Fill, Finish, Part, Payload, Phase, Resolution,
     cache::ReadReply,
     context::{BYTES_PER_TOKEN, FRAME_BYTES, Room},
     limits::add,
@@ -22,7 +22,7 @@ impl Activation<'_> {
             Event::Deny { reason, .. } => reason.map_or(0, |reason| reason.content_bytes()),
             Event::Result { content, .. }
             | Event::Check { output: content, .. }
-            | Event::Resolve { outcome: Outcome::Done(content) | Outcome::Failed(content), .. } => shown(content),
+            | Event::Resolve { outcome: Resolution::Done(content) | Resolution::Failed(content), .. } => shown(content),
             _ => 0,
         };
         let notes =

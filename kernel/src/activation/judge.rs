@@ -9,7 +9,7 @@ use alloc::{
 
 use super::Activation;
 use crate::{
-    COUNT_MAX, Code, Effect, Error, Event, Finish, Limit, Mode, OpenCall, Payload, Phase, RESULT_MARKER, ReplyCall,
+    COUNT_MAX, Code, Error, Event, Finish, Limit, OpenCall, Payload, Permission, Phase, RESULT_MARKER, ReplyCall,
     Stage, Turn, Usage,
     block::Salt,
     cache::{ReadReply, call_identity},
@@ -147,20 +147,20 @@ impl Activation<'_> {
             };
             let mut stage = Stage::Queued;
             if let Some(stamped) = tool.map(|tool| &definition.tools[tool]) {
-                let changes_things = stamped.effect != Effect::Read;
-                if changes_things && definition.mode == Mode::Chat {
+                let permission = definition.mode.permission(stamped.effect, stamped.ask);
+                if permission == Permission::Refused {
                     self.note(Some(index), Code::ModeRefusal, None);
                     self.count_failure(index)?;
                     continue;
                 }
-                if !stamped.runs_twins && read.reply.calls.len() > 1 {
+                if !stamped.without_deduplication && read.reply.calls.len() > 1 {
                     let first: u32 = *firsts.entry(*call_identity(&call.name, &arguments).as_bytes()).or_insert(index);
                     if first != index {
-                        self.note(Some(index), Code::Twin, Some((&(first + 1).to_string(), Salt::default())));
+                        self.note(Some(index), Code::DuplicateCall, Some((&(first + 1).to_string(), Salt::default())));
                         continue;
                     }
                 }
-                if stamped.ask || (changes_things && definition.mode == Mode::Task) {
+                if permission == Permission::NeedsApproval {
                     stage = Stage::Approval;
                 }
             }

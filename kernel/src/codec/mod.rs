@@ -43,11 +43,18 @@ pub enum Defect {
 
 /// A link found in a structured block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Link {
     /// The block linked to.
     pub cid: Cid,
     /// Its declared size, where the link is a payload reference.
     pub size: Option<u64>,
+}
+
+impl From<Cid> for Link {
+    fn from(cid: Cid) -> Self {
+        Self { cid, size: None }
+    }
 }
 
 /// Encodes `value`, refusing what lies outside the data model.

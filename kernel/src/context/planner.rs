@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, vec, vec::Vec};
 
 use super::{Entry, Part, Plan, Room};
 use crate::{
-    Blocks, CallId, Checkpoint, Code, Error, Event, Note, Outcome, Payload, Phase, Role,
+    Blocks, CallId, Checkpoint, Code, Error, Event, Note, Payload, Phase, Resolution, Role,
     activation::tasks,
     builtin,
     definition::{Definition, descriptor},
@@ -94,10 +94,10 @@ impl<'a> Planner<'a> {
                 self.turn = Some(OpenTurn { step, reply, edits: BTreeMap::new(), results: BTreeMap::new() });
             }
             Event::Result { call, content, error } => self.answer(call.index, self.bounded(content), error),
-            Event::Resolve { call, outcome: Outcome::Done(content) } => {
+            Event::Resolve { call, outcome: Resolution::Done(content) } => {
                 self.answer(call.index, self.bounded(content), false)
             }
-            Event::Resolve { call, outcome: Outcome::Failed(content) } => {
+            Event::Resolve { call, outcome: Resolution::Failed(content) } => {
                 self.answer(call.index, self.bounded(content), true)
             }
             Event::Approve { call, arguments: Some(edited), .. } => {

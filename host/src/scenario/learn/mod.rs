@@ -39,7 +39,7 @@ struct Learner<'a> {
 
 impl Scenario {
     /// Works out a plan from the latest episode of each run, and says what a person should look at.
-    pub fn learn(runs: &[(String, Snapshot)]) -> Result<(Self, Vec<String>)> {
+    pub(crate) fn learn(runs: &[(String, Snapshot)]) -> Result<(Self, Vec<String>)> {
         let job = Job::read(runs)?;
         let scenario = Self { agent: job.agent.clone(), ..Self::default() };
         let mut learner = Learner { job: &job, scenario, variables: vec![], columns: vec![], warnings: vec![] };

@@ -15,11 +15,11 @@ use rustls::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{Error, Result, model::http};
+use crate::{Error, Result, net};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const IDLE_MAX: usize = 8;
-/// A commit must be on disk. A claim must outlast a slow tool, and end soon after its machine has vanished.
+/// A commit must be on disk. A lock must outlast a slow tool, and end soon after its machine has vanished.
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
     SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';
@@ -29,7 +29,7 @@ const SESSION: &str = "
 impl From<postgres::Error> for Error {
     fn from(cause: postgres::Error) -> Self {
         // The server's detail can quote a row.
-        let why = cause.as_db_error().map_or_else(|| http::with_causes(&cause), |refusal| refusal.message().into());
+        let why = cause.as_db_error().map_or_else(|| net::with_causes(&cause), |refusal| refusal.message().into());
         let next = match why.contains("certificate") {
             true => "name its authority's file with ?sslrootcert=FILE",
             false => "check the server and the store's URL, then resume",
@@ -38,7 +38,7 @@ impl From<postgres::Error> for Error {
     }
 }
 
-pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn guard<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -52,14 +52,14 @@ fn tls(authority: Option<&str>, mode: SslMode) -> Result<MakeRustlsConnect> {
     let mut roots = RootCertStore::empty();
     match authority.filter(|file| *file != "system") {
         Some(file) => {
-            let certificates =
-                CertificateDer::pem_file_iter(file).map_err(|cause| Error::io("read", file.as_ref(), cause))?;
+            let certificates = CertificateDer::pem_file_iter(file)
+                .map_err(|cause| Error::io("read", file.as_ref(), std::io::Error::other(cause)))?;
             roots.add_parsable_certificates(certificates.flatten());
         }
         None if mode == SslMode::Disable => {}
         None => _ = roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
     }
-    http::install_crypto();
+    net::install_crypto();
     let provider = rustls::crypto::CryptoProvider::get_default().cloned();
     let builder =
         provider.and_then(|it| ClientConfig::builder_with_provider(it).with_safe_default_protocol_versions().ok());
@@ -107,12 +107,12 @@ impl Pool {
 
     /// Does `work` on a connection, and hands that over. If an idle one has died, a new one is tried.
     pub(super) fn take<T>(&self, mut work: impl FnMut(&mut Client) -> Result<T>) -> Result<(Client, T)> {
-        let idle = lock(&self.idle).pop();
+        let idle = guard(&self.idle).pop();
         if let Some(mut client) = idle {
             match work(&mut client) {
                 Ok(done) => return Ok((client, done)),
                 Err(error) if client.is_valid(CONNECT_TIMEOUT).is_ok() => return Err(error),
-                Err(_) => lock(&self.idle).clear(),
+                Err(_) => guard(&self.idle).clear(),
             }
         }
         let mut client = self.config.connect(self.tls.clone())?;
@@ -121,7 +121,7 @@ impl Pool {
     }
 
     pub(super) fn give_back(&self, client: Client) {
-        let mut idle = lock(&self.idle);
+        let mut idle = guard(&self.idle);
         if idle.len() < IDLE_MAX {
             idle.push(client);
         }

@@ -1,7 +1,7 @@
 //! A store that many machines share.
 //!
-//! A claim is a lock that one connection holds, and a claimed run commits only on that connection.
-//! So a driver that has lost its claim can seal nothing, and release no call.
+//! One connection holds a run's lock, and a locked run commits only on that connection.
+//! So a driver that has lost its lock can seal nothing, and release no call.
 
 mod connect;
 mod tables;
@@ -11,13 +11,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use connect::{Pool, lock};
+use connect::{Pool, guard};
 use postgres::{Client, Row, Transaction, types::Type};
 use reseal_kernel::{Block, Cid};
 use tables::{SCHEMA, Tables, cid_at};
 
 use super::{
-    Claim, Claims, Freed, Head, Store,
+    Extras, Freed, Head, Lock, Store,
     upkeep::{self, Held},
 };
 use crate::{Erasure, Result, Source};
@@ -33,7 +33,7 @@ struct Shared {
     pool: Pool,
     /// Locks belong to the database, which may hold a store in each schema.
     lock_base: i64,
-    claimed: Mutex<HashMap<String, Arc<Mutex<Client>>>>,
+    locked: Mutex<HashMap<String, Arc<Mutex<Client>>>>,
 }
 
 impl Shared {
@@ -42,12 +42,12 @@ impl Shared {
     }
 }
 
-struct Lock(Arc<Shared>, String);
+struct Session(Arc<Shared>, String);
 
-impl Drop for Lock {
+impl Drop for Session {
     fn drop(&mut self) {
         let client =
-            lock(&self.0.claimed).remove(&self.1).and_then(Arc::into_inner).and_then(|it| it.into_inner().ok());
+            guard(&self.0.locked).remove(&self.1).and_then(Arc::into_inner).and_then(|it| it.into_inner().ok());
         if let Some(mut client) = client
             && client.batch_execute("SELECT pg_advisory_unlock_all()").is_ok()
         {
@@ -79,7 +79,7 @@ impl PostgresStore {
     pub fn open(url: &str) -> Result<Self> {
         let pool = Pool::new(url)?;
         match pool.with(set_up)? {
-            (SCHEMA_VERSION, lock_base) => Ok(Self(Arc::new(Shared { pool, lock_base, claimed: Mutex::default() }))),
+            (SCHEMA_VERSION, lock_base) => Ok(Self(Arc::new(Shared { pool, lock_base, locked: Mutex::default() }))),
             (other, _) => Err(super::newer("in PostgreSQL", other)),
         }
     }
@@ -173,12 +173,12 @@ impl Store for PostgresStore {
         Ok(cids.iter().copied().filter(|cid| !held.contains(cid)).collect())
     }
 
-    fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, claims: &Claims) -> Result<()> {
+    fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, extras: &Extras) -> Result<()> {
         let commit = |tables: &mut Tables<'_, Transaction<'_>>| {
-            tables.move_head(head, claims.replaces.as_ref())?;
+            tables.move_head(head, extras.replaces.as_ref())?;
             for block in blocks {
                 let block = block?;
-                upkeep::expect_parent(tables, head, &block, claims)?;
+                upkeep::expect_parent(tables, head, &block, extras)?;
                 tables.insert(block)?;
             }
             if head.generation == 0 {
@@ -187,27 +187,34 @@ impl Store for PostgresStore {
             tables.flush()?;
             let claim = "INSERT INTO reseal_erased SELECT gone, true FROM unnest($1) gone
                 WHERE NOT EXISTS (SELECT FROM reseal_blocks WHERE cid = gone) ON CONFLICT DO NOTHING";
-            tables.rows_of_all(claim, &claims.erased)?;
-            tables.add_starts(claims.start.as_slice())?;
-            claims.signatures.iter().try_for_each(|signature| tables.add_signature(head.root, signature))
+            tables.rows_of_all(claim, &extras.erased)?;
+            tables.add_starts(extras.start.as_slice())?;
+            extras.signatures.iter().try_for_each(|signature| tables.add_signature(head.root, signature))
         };
-        let claimed = lock(&self.0.claimed).get(&head.name).cloned();
-        if let Some(client) = claimed {
-            return self.write(&mut lock(&client), false, commit);
+        let locked = guard(&self.0.locked).get(&head.name).cloned();
+        if let Some(client) = locked {
+            return self.write(&mut guard(&client), false, commit);
         }
         let (mut client, ()) = self.0.pool.take(|client| Ok(client.batch_execute("")?))?;
         self.write(&mut client, false, commit).map(|()| self.0.pool.give_back(client))
     }
 
-    fn claim(&self, name: &str) -> Result<Claim> {
+    fn lock(&self, name: &str) -> Result<Lock> {
         let query = format!("SELECT pg_try_advisory_lock({})", self.0.lock_of(name));
         let (client, is_free) = self.0.pool.take(|client| Ok(client.query_typed(&query, &[])?[0].try_get(0)?))?;
-        // A claim here that has lost its connection must not get to commit on this one.
-        match lock(&self.0.claimed).entry(name.into()) {
+        // A lock here that has lost its connection must not get to commit on this one.
+        match guard(&self.0.locked).entry(name.into()) {
             std::collections::hash_map::Entry::Vacant(slot) if is_free => _ = slot.insert(Arc::new(Mutex::new(client))),
             _ => return Err(super::busy(name)),
         }
-        Ok(Box::new(Lock(self.0.clone(), name.into())))
+        Ok(Box::new(Session(self.0.clone(), name.into())))
+    }
+
+    fn is_locked(&self, name: &str) -> Result<bool> {
+        let query =
+            "SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
+            WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1";
+        self.read(|tables| Ok(!tables.rows(query, &[(&self.0.lock_of(name), Type::INT8)])?.is_empty()))
     }
 
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>> {

@@ -1,0 +1,27 @@
+use reseal_kernel::CallState;
+
+use crate::{
+    Result,
+    cli::{app::App, driving::Target, output::Exit},
+};
+
+/// Let a call run, then go on
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal approve monday 2.0 --arguments '{\"cents\": 450}'")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    /// The call, such as 2.0, or 2.1/4.0 in a child. It may be left out when only one waits
+    call: Option<String>,
+    /// Run it with these arguments in place of the model's
+    #[arg(long, value_name = "JSON")]
+    arguments: Option<String>,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+        self.target.decide(app, (self.call.as_deref(), CallState::Approval), |run, call| {
+            run.approve(call, self.arguments.as_deref())
+        })
+    }
+}

@@ -1,0 +1,27 @@
+use reseal_kernel::CallState;
+
+use crate::{
+    Result,
+    cli::{app::App, driving::Target, output::Exit},
+};
+
+/// Refuse a call, then go on
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal deny monday --reason \"Paid already.\"")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    /// The call, such as 2.0, or 2.1/4.0 in a child. It may be left out when only one waits
+    call: Option<String>,
+    /// What the model is told
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reason: Option<String>,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+        self.target.decide(app, (self.call.as_deref(), CallState::Approval), |run, call| {
+            run.deny(call, self.reason.as_deref())
+        })
+    }
+}

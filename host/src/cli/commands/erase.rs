@@ -1,0 +1,61 @@
+use reseal_kernel::Cid;
+
+use crate::{
+    EraseTarget, Host, Result,
+    cli::{
+        app::App,
+        output::{self, Exit},
+    },
+};
+
+/// List the payloads that hold some text, and remove their bytes for good
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal erase monday --matching \"12 Mill Lane\" --yes")]
+#[command(group = clap::ArgGroup::new("target").required(true))]
+pub(crate) struct Arguments {
+    /// The run's name
+    run: String,
+    /// Erase each payload that holds this text, or that has this CID
+    #[arg(long, value_name = "TEXT", group = "target", allow_hyphen_values = true)]
+    matching: Option<String>,
+    /// One payload to erase
+    #[arg(group = "target")]
+    cid: Option<Cid>,
+    /// Erase them. Without this, nothing changes
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+        let text = self.matching.unwrap_or_default();
+        let target = self.cid.or(text.parse().ok()).map_or(EraseTarget::Text(text), EraseTarget::Block);
+        let host = app.host_of(&self.run)?;
+        let work = if self.yes { Host::erase } else { Host::plan_erasure };
+        let plan = output::slow("searching", || work(&host, &self.run, &target))?;
+        if app.json {
+            let mut shown = serde_json::json!(plan);
+            shown["erased"] =
+                serde_json::json!(Vec::from_iter(plan.matches.iter().filter(|_| self.yes).map(|it| it.cid)));
+            output::json(&shown)?;
+        } else {
+            plan.matches.iter().try_for_each(|it| {
+                output::line(format!("{}  step {}, {}, {} bytes", it.cid, it.step, it.kind, it.bytes))
+            })?;
+        }
+        let (count, runs) = (output::counted(plan.matches.len(), "payload"), plan.runs.join(", "));
+        output::hint(match self.yes {
+            _ if plan.matches.is_empty() => format!("No payload of run {} matches.", self.run),
+            true => format!("Erased {count}, from {runs}. Bundles and backups that were made earlier still hold them."),
+            false => format!("Nothing has changed. --yes erases {count}, from {runs}."),
+        });
+        plan.obstacles.iter().for_each(|obstacle| output::hint(format!("warning: {obstacle}")));
+        if !plan.also_in.is_empty() {
+            output::hint(format!(
+                "warning: other payloads hold the text too; erase it from {} as well",
+                plan.also_in.join(", ")
+            ));
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,72 @@
+use serde::Serialize;
+
+use crate::{
+    Change, LogEntry, Result, Snapshot,
+    cli::{
+        app::App,
+        output::{self, Exit},
+        report,
+    },
+};
+
+/// Show the steps of a run as a conversation
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal log monday --memory /intents/goal")]
+pub(crate) struct Arguments {
+    /// A run, a bundle file or a root, with an optional @STEP
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// Show only the steps that changed the value at this JSON Pointer into memory
+    #[arg(long, value_name = "POINTER")]
+    memory: Option<String>,
+    /// Start at this step
+    #[arg(long, value_name = "STEP", default_value_t = 0, conflicts_with = "memory")]
+    from: u64,
+    /// Do not shorten long texts
+    #[arg(long)]
+    full: bool,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+        let snapshot = app.find(&self.reference)?;
+        if let Some(pointer) = &self.memory {
+            print_changes(app, &snapshot, pointer)?;
+        } else if app.json {
+            // A failure must not leave half a list, so this form alone waits for the whole.
+            output::json(&snapshot.log(self.from)?.collect::<Result<Vec<_>>>()?)?;
+        } else {
+            let mut saved = 0;
+            for entry in snapshot.log(self.from)?.take_while(|_| !output::is_closed()) {
+                let entry = entry?;
+                saved += u64::from(entry.kind == "reply" && entry.source.is_some());
+                output::line(report::entry_text(&entry, self.full))?;
+            }
+            if saved > 0 {
+                output::line(format!("{} saved by scenarios", output::counted(saved, "model call")))?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(Serialize)]
+struct Changed {
+    #[serde(flatten)]
+    entry: LogEntry,
+    change: Change,
+}
+
+fn print_changes(app: &App, snapshot: &Snapshot, pointer: &str) -> Result<()> {
+    let changes: Vec<Changed> =
+        snapshot.memory_changes(pointer)?.into_iter().map(|(entry, change)| Changed { entry, change }).collect();
+    if app.json {
+        return output::json(&changes);
+    }
+    if changes.is_empty() {
+        output::hint(format!("No step changed {pointer}. `reseal show REF --memory` prints the whole of memory."));
+    }
+    changes.iter().try_for_each(|Changed { entry, change }| {
+        output::line(format!("{:>4} {} {change}", entry.step, report::short(entry.root)))
+    })
+}

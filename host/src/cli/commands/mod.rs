@@ -1,0 +1,91 @@
+//! One module for each command.
+
+mod approve;
+mod cancel;
+mod chat;
+mod completions;
+mod deny;
+mod diff;
+mod drive;
+mod erase;
+mod export;
+mod fork;
+mod fuzz;
+mod gc;
+mod import;
+mod init;
+mod log;
+mod manifest;
+mod proxy;
+mod pull;
+mod push;
+mod replay;
+mod resolve;
+mod resume;
+mod rm;
+mod run;
+mod runs;
+mod scenario;
+mod send;
+mod show;
+mod sign;
+mod status;
+mod verify;
+mod view;
+
+use crate::{
+    Result,
+    cli::{app::App, output::Exit},
+};
+
+macro_rules! commands {
+    ($($variant:ident => $module:ident,)+) => {
+        #[derive(clap::Subcommand)]
+        pub(crate) enum Command {
+            $($variant($module::Arguments),)+
+        }
+
+        impl Command {
+            pub(crate) fn run(self, app: &App) -> Result<Exit> {
+                match self {
+                    $(Self::$variant(arguments) => arguments.run(app),)+
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Init => init,
+    Manifest => manifest,
+    Run => run,
+    Send => send,
+    Resume => resume,
+    Approve => approve,
+    Deny => deny,
+    Resolve => resolve,
+    Cancel => cancel,
+    Chat => chat,
+    Drive => drive,
+    Runs => runs,
+    Status => status,
+    Log => log,
+    Show => show,
+    Diff => diff,
+    Fork => fork,
+    Import => import,
+    Export => export,
+    Push => push,
+    Pull => pull,
+    Verify => verify,
+    Replay => replay,
+    Sign => sign,
+    View => view,
+    Erase => erase,
+    Rm => rm,
+    Gc => gc,
+    Proxy => proxy,
+    Scenario => scenario,
+    Fuzz => fuzz,
+    Completions => completions,
+}

@@ -1,0 +1,60 @@
+use crate::{
+    Error, Result,
+    cli::{
+        app::App,
+        output::{self, Exit},
+    },
+    proxy::{Proxy, ProxySettings},
+};
+
+/// Record an agent that was written elsewhere, or answer it from the record
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal proxy --upstream https://api.openai.com/v1\n  \
+                        OPENAI_BASE_URL=http://127.0.0.1:8787/v1 python agent.py")]
+#[command(group = clap::ArgGroup::new("source").required(true))]
+pub(crate) struct Arguments {
+    /// HOST:PORT, or a port of loopback. Port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787")]
+    listen: String,
+    /// The base URL of the OpenAI-compatible server to forward to
+    #[arg(long, value_name = "URL", group = "source")]
+    upstream: Option<String>,
+    /// Serve recorded replies, and call no model
+    #[arg(long, group = "source")]
+    replay: bool,
+    /// What clients must give as their API key, or in X-Reseal-Token. It is needed beyond loopback
+    #[arg(long, env = "RESEAL_PROXY_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The variable that holds the upstream's key [default: each client's own key is passed on]
+    #[arg(long, value_name = "NAME", conflicts_with = "replay")]
+    api_key_env: Option<String>,
+    /// The largest request
+    #[arg(long, value_name = "N", default_value_t = ProxySettings::default().body_bytes)]
+    body_bytes: u64,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+        let key = |name: &String| {
+            let unset = || Error::new("binding", "the variable that --api-key-env names is not set; put the key in it");
+            std::env::var(name).ok().filter(|key| !key.is_empty()).ok_or_else(unset)
+        };
+        let mut settings = ProxySettings::default();
+        settings.api_key = self.api_key_env.as_ref().map(key).transpose()?;
+        (settings.listen, settings.upstream) = (self.listen, self.upstream);
+        (settings.token, settings.body_bytes) = (self.token, self.body_bytes);
+        let proxy = Proxy::bind(app.host()?, &settings, |line| output::hint(line))?;
+        match app.json {
+            true => output::json(&serde_json::json!({"url": proxy.url()}))?,
+            false => output::line(proxy.url())?,
+        }
+        output::hint(match (self.replay, proxy.recorded()) {
+            (true, 0) => "This store has no recorded exchange, so every request will fail; check --store.".into(),
+            (true, count) => {
+                format!("Replaying {}. No model is called. Ctrl-C stops.", output::counted(count, "exchange"))
+            }
+            (false, _) => "Recording. Give your agent the URL above as its base URL. Ctrl-C stops.".into(),
+        });
+        match proxy.serve()? {}
+    }
+}

@@ -1,0 +1,34 @@
+use reseal_kernel::CallState;
+
+use crate::{
+    Resolution, Result,
+    cli::{app::App, driving::Target, output::Exit},
+};
+
+/// Say what became of an unknown call, then go on
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal resolve monday --result \"receipt 17\"")]
+#[command(group = clap::ArgGroup::new("outcome").required(true))]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    /// The call, such as 2.0, or 2.1/4.0 in a child. It may be left out when only one waits
+    call: Option<String>,
+    /// It ran, with this result
+    #[arg(long, value_name = "TEXT", group = "outcome", allow_hyphen_values = true)]
+    result: Option<String>,
+    /// It failed, for this reason
+    #[arg(long, value_name = "TEXT", group = "outcome", allow_hyphen_values = true)]
+    failed: Option<String>,
+    /// Run it again, under the same key
+    #[arg(long, group = "outcome")]
+    retry: bool,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+        let resolution =
+            self.result.map(Resolution::Done).or(self.failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
+        self.target.decide(app, (self.call.as_deref(), CallState::Unknown), |run, call| run.resolve(call, &resolution))
+    }
+}

@@ -1,0 +1,105 @@
+use std::{io::IsTerminal, path::PathBuf};
+
+use reseal_kernel::Cid;
+
+use crate::{
+    Result, Signers, Trust, Verdict,
+    cli::{
+        app::App,
+        output::{self, Exit},
+    },
+};
+
+const LISTED_MAX: usize = 20;
+
+/// Check a run offline: intact, replayed, expected and signed
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  reseal verify monday.car --signers allowed_signers")]
+pub(crate) struct Arguments {
+    /// A run, a bundle file or a root, with an optional @STEP
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// The head that you expect, as you learnt it from elsewhere
+    #[arg(long, value_name = "CID", value_parser = whole_root)]
+    root: Option<Cid>,
+    /// An allowed-signers file, as git uses
+    #[arg(long, value_name = "FILE")]
+    signers: Option<PathBuf>,
+    /// Accept a bundle's claim that blocks were erased
+    #[arg(long)]
+    allow_erased: bool,
+}
+
+impl Arguments {
+    pub(super) fn run(self, app: &App) -> Result<Exit> {
+        let mut trust = Trust::default();
+        (trust.root, trust.allow_erased) = (self.root, self.allow_erased);
+        trust.signers = self.signers.as_deref().map(Signers::read).transpose()?;
+        let verdict = match app.find(&self.reference) {
+            Err(error) if error.is_bad_record() => Verdict::unreadable(&error, &trust),
+            found => found?.verify(&trust, &mut output::progress("steps replayed"))?,
+        };
+        if app.json {
+            output::json(&verdict)?
+        } else {
+            output::line(in_words(&verdict))?
+        }
+        // In words, the first problem is the last line of stdout.
+        let is_said = !app.json && std::io::stdout().is_terminal();
+        verdict.problems.iter().skip(is_said.into()).for_each(|problem| output::hint(format!("error: {problem}")));
+        Ok(if verdict.ok { Exit::Done } else { Exit::BadRecord })
+    }
+}
+
+fn whole_root(text: &str) -> Result<Cid, &'static str> {
+    text.trim().parse().map_err(|_| "give the whole root, all 59 characters, as `reseal status` prints it")
+}
+
+fn listed(items: &[impl ToString]) -> String {
+    let shown: Vec<String> = items.iter().take(LISTED_MAX).map(ToString::to_string).collect();
+    shown.join(", ")
+        + &if items.len() > LISTED_MAX { format!(" and {} more", items.len() - LISTED_MAX) } else { String::new() }
+}
+
+fn in_words(verdict: &Verdict) -> String {
+    let say = |name: &str, holds: Option<bool>, yes: &str, flag: &str| match holds {
+        Some(true) => format!("{name:9} yes: {yes}"),
+        Some(false) => format!("{name:9} NO"),
+        None => format!("{name:9} not asked ({flag})"),
+    };
+    let mut lines =
+        Vec::from_iter(verdict.root.zip(verdict.steps).map(|(root, step)| format!("root      {root} (step {step})")));
+    let replayed = if verdict.unchecked.is_empty() {
+        "every step follows from its event"
+    } else {
+        "every step that can be run again follows"
+    };
+    lines.extend([
+        say("intact", Some(verdict.intact), "every block matches its CID and size", ""),
+        say("replayed", Some(verdict.replayed), replayed, ""),
+        say("expected", verdict.expected, "the head is the root that you gave", "--root"),
+        say("signed", verdict.signed, &format!("by {}", listed(&verdict.signers)), "--signers"),
+    ]);
+    lines.extend(verdict.mode.map(|mode| format!("mode      {mode}")));
+    let remarks = [
+        (
+            verdict.first > 0,
+            format!("partial   the chain is held from step {}, whose state is taken as given", verdict.first),
+        ),
+        (!verdict.amendments.is_empty(), format!("amended   at steps {}", listed(&verdict.amendments))),
+        (verdict.children > 0, format!("children  {}, each verified with its whole chain", verdict.children)),
+        (verdict.observed > 0, format!("observed  {} steps, to which no rule was applied", verdict.observed)),
+        (!verdict.erased.is_empty(), format!("erased    {}", listed(&verdict.erased))),
+        (
+            !verdict.unchecked.is_empty(),
+            format!("unchecked steps {} could only be hash-checked", listed(&verdict.unchecked)),
+        ),
+        (
+            verdict.ok && verdict.expected.or(verdict.signed).is_none(),
+            "Invented events and a cut tail are caught only by --root or --signers.".into(),
+        ),
+    ];
+    lines.extend(remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark));
+    lines.push(verdict.problems.first().map_or("ok".into(), |problem| format!("FAILED: {problem}")));
+    lines.join("\n")
+}

@@ -1,0 +1,169 @@
+//! What is printed, and exit statuses.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    path::Path,
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use reseal_kernel::Cid;
+use serde::Serialize;
+
+use super::printable::printable_json;
+pub(crate) use super::printable::{printable, printable_line};
+use crate::{Error, Result, atomic_file, secret::without_passwords};
+
+static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// An exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// 0.
+    Done,
+    /// 1.
+    Error,
+    /// 2: wrong usage.
+    Usage,
+    /// 3: the run waits for a person.
+    Waits,
+    /// 4: it has halted.
+    Halted,
+    /// 5: a record failed its checks.
+    BadRecord,
+}
+
+impl Exit {
+    /// The status for an error.
+    pub fn of(error: &Error) -> Self {
+        match error.kind() {
+            "usage" => Self::Usage,
+            _ if error.is_bad_record() => Self::BadRecord,
+            _ => Self::Error,
+        }
+    }
+}
+
+/// The start of a text, and how much is left out.
+pub(crate) fn shortened(text: &str, bytes_max: usize) -> String {
+    let end = text.floor_char_boundary(bytes_max);
+    if end == text.len() { text.into() } else { format!("{}… ({} more bytes)", &text[..end], text.len() - end) }
+}
+
+/// A number with its noun, such as `1 block` or `2 blocks`.
+pub(crate) fn counted(count: impl Display, noun: &str) -> String {
+    format!("{count} {noun}{}", if count.to_string() == "1" { "" } else { "s" })
+}
+
+/// Standard output, which notes when its reader has gone away.
+struct Stdout(io::StdoutLock<'static>);
+
+fn note_closing(cause: &io::Error) {
+    STDOUT_CLOSED.fetch_or(cause.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect_err(note_closing)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().inspect_err(note_closing)
+    }
+}
+
+fn unwritable(cause: io::Error) -> Error {
+    Error::io("write", "stdout".as_ref(), cause)
+}
+
+/// Lets `write` print to stdout. A reader that has gone away is no error.
+fn print_with(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut stdout = Stdout(io::stdout().lock());
+    let written = write(&mut stdout).and_then(|()| stdout.flush().map_err(unwritable));
+    if is_closed() { Ok(()) } else { written }
+}
+
+pub(crate) fn raw(text: &str) -> Result<()> {
+    print_with(|out| out.write_all(text.as_bytes()).map_err(unwritable))
+}
+
+pub(crate) fn is_closed() -> bool {
+    STDOUT_CLOSED.load(Ordering::Relaxed)
+}
+
+pub(crate) fn line(text: impl Display) -> Result<()> {
+    raw(&(printable(&text.to_string()) + "\n"))
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map(|text| printable_json(&text)).map_err(|cause| Error::new("io", cause))
+}
+
+/// Prints a value on one line of stdout.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    raw(&(to_json(value)? + "\n"))
+}
+
+pub(crate) fn json_text(text: &str) -> Result<()> {
+    raw(&(printable_json(text) + "\n"))
+}
+
+/// Lets `write` make the file that `-o` names, and says so. `-` is stdout.
+pub(crate) fn to_file(
+    as_json: bool,
+    file: &Path,
+    root: Cid,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<Exit> {
+    if file == "-" || file == "/dev/stdout" {
+        if io::stdout().is_terminal() {
+            return Err(Error::new("usage", "a run's own bytes are not safe for a terminal; name a file, or a pipe"));
+        }
+        return print_with(write).map(|()| Exit::Done);
+    }
+    slow("writing", || atomic_file::write(file, write))?;
+    match as_json {
+        true => json(&serde_json::json!({"file": file.to_string_lossy(), "root": root}))?,
+        false => hint(format!("Wrote {}, root {root}", file.display())),
+    }
+    Ok(Exit::Done)
+}
+
+/// Prints an error or a line of a log to stderr. A store's URL can be given where a name belongs.
+pub fn complain(text: impl Display) {
+    hint(without_passwords(text.to_string().trim_end()));
+}
+
+/// Does work that cannot tell how far it has come, and says now and then that it goes on.
+pub(crate) fn slow<T>(doing: &str, work: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let ((_busy, ended), start) = (mpsc::channel::<()>(), Instant::now());
+        scope.spawn(move || {
+            while ended.recv_timeout(Duration::from_secs(3)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                hint(format!("Still {doing}, after {} s", start.elapsed().as_secs()));
+            }
+        });
+        work()
+    })
+}
+
+/// Prints a line to stderr.
+pub(crate) fn hint(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// Says each second how far long work has come.
+pub(crate) fn progress(what: &'static str) -> impl FnMut(u64, u64) {
+    let mut last = Instant::now();
+    move |done, all| {
+        if last.elapsed() > Duration::from_secs(1) {
+            last = Instant::now();
+            hint(format!("{done} of {all} {what}"));
+        }
+    }
+}

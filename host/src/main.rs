@@ -1,0 +1,5 @@
+//! The `reseal` command.
+
+fn main() -> std::process::ExitCode {
+    reseal::cli::main()
+}

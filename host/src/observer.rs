@@ -1,0 +1,49 @@
+//! What a program hears, and may decide, while a run is driven.
+
+use reseal_kernel::{Call, Status};
+
+/// Something that happened while a run was driven.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// The model is about to be asked.
+    Asking,
+    /// More of a reply's text. It counts for nothing until the reply is sealed.
+    Text(&'a str),
+    /// More of a reply's thinking.
+    Thinking(&'a str),
+    /// An attempt failed, or something else that a person may want to know.
+    Notice(&'a str),
+    /// A call is about to start.
+    Calling(&'a Call),
+    /// A step is durable.
+    Sealed(&'a Status),
+}
+
+/// A person's answer to a call that needs approval.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decision {
+    /// Run it, with these arguments if any are given.
+    Approve(Option<String>),
+    /// Do not run it, and tell the model this.
+    Deny(Option<String>),
+}
+
+/// Watches a run being driven. `()` watches nothing, and decides nothing.
+pub trait Observer {
+    /// Hears of progress.
+    fn progress(&mut self, _progress: Progress<'_>) {}
+
+    /// Decides on a call. With `None`, the run is left waiting.
+    fn decide(&mut self, _call: &Call) -> Option<Decision> {
+        None
+    }
+
+    /// Whether to stop before the next reply, where no call is under way.
+    fn wants_pause(&mut self) -> bool {
+        false
+    }
+}
+
+impl Observer for () {}

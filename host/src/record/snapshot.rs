@@ -1,0 +1,167 @@
+//! A checkpoint that is open for reading, in a store or a bundle. Reading calls no model or tool.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use reseal_kernel::{Checkpoint, Cid, Codec, Payload, Spec, Status};
+
+use crate::{
+    Bundle, Context, Engine, Head, Result, Source,
+    engine::Kernel,
+    json::{Object, Quoted},
+    store::source::{CidSet, ERASED, expect_known_rules},
+};
+
+/// One checkpoint, and the chain behind it.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) engine: Engine,
+    pub(crate) root: Cid,
+    pub(crate) head: Option<Head>,
+    pub(crate) bundle: Option<Arc<Bundle>>,
+}
+
+/// The blocks under a chain, in the order of a bundle.
+pub(crate) struct Contents {
+    pub(crate) chain: Vec<Cid>,
+    /// The oldest step.
+    pub(crate) first: u64,
+    pub(crate) held: Vec<Cid>,
+    pub(crate) erased: Vec<Cid>,
+}
+
+impl Snapshot {
+    /// The checkpoint `root` in `source`.
+    pub fn new(source: Arc<dyn Source>, engine: Engine, root: Cid) -> Self {
+        Self { source, engine, root, head: None, bundle: None }
+    }
+
+    pub(crate) fn of_run(self, head: Head) -> Self {
+        Self { head: Some(head), ..self }
+    }
+
+    pub(crate) fn at_root(&self, root: Cid) -> Self {
+        Self { root, ..self.clone() }
+    }
+
+    pub(crate) fn source(&self) -> &dyn Source {
+        &*self.source
+    }
+
+    pub(crate) fn kernel(&self) -> Kernel {
+        Kernel::new(&self.engine)
+    }
+
+    /// The same checkpoint, read with another engine.
+    #[must_use]
+    pub fn with_engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// The engine that reads it.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// The checkpoint's CID.
+    pub fn root(&self) -> Cid {
+        self.root
+    }
+
+    /// The run through which it was found.
+    pub fn head(&self) -> Option<&Head> {
+        self.head.as_ref()
+    }
+
+    /// The bundle that holds it.
+    pub fn bundle(&self) -> Option<&Arc<Bundle>> {
+        self.bundle.as_ref()
+    }
+
+    /// An earlier step of the same chain.
+    pub fn at(&self, step: u64) -> Result<Self> {
+        Ok(self.at_root(self.source().seek(self.root, step)?))
+    }
+
+    /// The checkpoint itself.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.source().checkpoint(self.root)
+    }
+
+    /// What the run waited for here. A released write shows as unknown.
+    ///
+    /// Keys come from a run, so those of a bundle or a bare root are empty.
+    pub fn status(&self) -> Result<Status> {
+        let mut kernel = self.kernel();
+        kernel.restore(self.root, self.source())?;
+        let mut status = kernel.status(self.head.as_ref().map_or("", |head| &head.id), self.source())?;
+        status.calls.iter_mut().filter(|_| self.head.is_none()).for_each(|call| call.key.clear());
+        Ok(status)
+    }
+
+    /// The agent in force.
+    pub fn spec(&self) -> Result<Spec> {
+        self.kernel().spec(self.checkpoint()?.definition, self.source())
+    }
+
+    /// The memory object, as canonical JSON. A plane that was erased is a marker.
+    pub fn memory(&self) -> Result<String> {
+        match (self.kernel().memory(self.root, self.source()), self.checkpoint()?.memory) {
+            (Err(error), Some(link)) if error.kind() == "erased" => {
+                let planes: BTreeMap<String, Payload> = self.source().require(link)?.decode()?;
+                let add = |memory: Object, (name, plane): (&String, &Payload)| {
+                    Ok::<_, crate::Error>(
+                        memory.with(name, self.source().text(*plane)?.unwrap_or_else(|| Quoted(ERASED).to_string())),
+                    )
+                };
+                Ok(planes.iter().try_fold(Object::new(), add)?.to_string())
+            }
+            (memory, _) => memory,
+        }
+    }
+
+    /// What the model is shown after this step. For what led to a reply, ask the step before it.
+    pub fn context(&self) -> Result<Context> {
+        Context::splice(
+            None,
+            &self.kernel().plan(self.root, None, self.source())?,
+            &self.spec_with_request()?,
+            self.source(),
+        )
+    }
+
+    /// Every message of the chain, with a reply whose calls are still open.
+    pub fn transcript(&self) -> Result<Context> {
+        let plan = self.kernel().transcript(self.root, self.source())?;
+        let mut context = Context::splice(None, &plan, &self.spec_with_request()?, self.source())?;
+        context.extend(&plan.pending, self.source())?;
+        Ok(context)
+    }
+
+    /// One self-contained HTML page that shows the chain, and verifies it again in the browser.
+    pub fn to_html(&self, title: &str) -> Result<String> {
+        // Writing a bundle anew would mend some damage, and hide it from the page.
+        self.check_blocks(&self.source().chain(self.root, 0)?)?;
+        let (mut bundle, stock) = (Vec::new(), Engine::wasm());
+        self.export(&mut bundle, &crate::Export::default())?;
+        Ok(crate::record::view::page(title, &bundle, self.engine.guest().or(stock.guest()).unwrap_or_default()))
+    }
+
+    /// Lists the blocks from step `from` on. A missing payload is listed as held.
+    pub(crate) fn contents(&self, from: u64) -> Result<Contents> {
+        let source = self.source();
+        expect_known_rules(&source.require(self.root)?, |cid| source.block(cid))?;
+        let chain = source.chain(self.root, from)?;
+        let (mut held, mut erased) = (Vec::new(), Vec::new());
+        source.walk(&chain, &mut CidSet::default(), &mut |link, is_new| {
+            if is_new {
+                let is_erased = link.cid.codec() == Codec::Raw
+                    && source.erasure(link.cid)?.is_some()
+                    && source.intact_size(link.cid)?.is_none();
+                if is_erased { &mut erased } else { &mut held }.push(link.cid);
+            }
+            Ok(())
+        })?;
+        Ok(Contents { first: source.checkpoint(chain[0])?.step, chain, held, erased })
+    }
+}

@@ -1,0 +1,144 @@
+//! A store and an engine: the place where runs are started and found.
+
+use std::{path::Path, sync::Arc};
+
+use reseal_kernel::{Block, Cid, Event, Spec};
+
+use crate::{
+    Engine, Error, Head, Result, Run, RunNotes, Scenarios, Snapshot, SqliteStore, Store, engine::Kernel, store::name,
+};
+
+/// An agent that is ready to be stamped: its spec, and the wasm tools that the spec names.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Stamp {
+    /// The agent.
+    pub spec: Spec,
+    /// The blocks of its wasm tools.
+    pub modules: Vec<Block>,
+}
+
+impl From<Spec> for Stamp {
+    fn from(spec: Spec) -> Self {
+        Self { spec, modules: Vec::new() }
+    }
+}
+
+impl Stamp {
+    /// Checks the agent, and lists the schema keywords that will not be checked.
+    pub fn unchecked(&self, engine: &Engine) -> Result<Vec<String>> {
+        Ok(Kernel::new(engine).define(&self.spec)?.2)
+    }
+}
+
+/// Runs agents in a store.
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) engine: Engine,
+    pub(crate) scenarios: Option<Scenarios>,
+}
+
+impl Host {
+    /// The SQLite store in `folder`, which is made if need be, with the stock guest in wasmtime.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self::new(Arc::new(SqliteStore::open(folder)?), Engine::wasm()))
+    }
+
+    /// Any store with any engine.
+    pub fn new(store: Arc<dyn Store>, engine: Engine) -> Self {
+        Self { store, engine, scenarios: None }
+    }
+
+    /// Lets those of `scenarios` that are enabled answer in place of the model when a run is driven.
+    #[must_use]
+    pub fn with_scenarios(self, scenarios: Scenarios) -> Self {
+        Self { scenarios: Some(scenarios), ..self }
+    }
+
+    /// The store.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
+    /// The engine.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Stamps an agent and seals step 0 of a new run.
+    pub fn start(&self, name: &str, agent: impl Into<Stamp>) -> Result<Run> {
+        self.start_with(name, &agent.into(), RunNotes::default(), None)
+    }
+
+    /// Starts a run with notes beside it. With an `input`, both steps are stored or neither is.
+    pub fn start_with(&self, name: &str, agent: &Stamp, notes: RunNotes, input: Option<&str>) -> Result<Run> {
+        let mut run = Run::stage_start(self, name, agent, notes)?;
+        if let Some(text) = input {
+            run.stage_with(text.as_bytes(), Event::input)?;
+        }
+        run.commit()?;
+        Ok(run)
+    }
+
+    /// The head of a run.
+    pub fn head(&self, name: &str) -> Result<Head> {
+        self.store
+            .head(name)?
+            .ok_or_else(|| Error::new("not_found", format!("there is no run named {name:?}; `reseal runs` lists them")))
+    }
+
+    /// Opens a run to move it. No other process can until the run is dropped.
+    pub fn run(&self, name: &str) -> Result<Run> {
+        self.head(name)?;
+        let lock = self.store.lock(name)?;
+        Run::restore(self, self.head(name)?, Some(lock))
+    }
+
+    /// Opens a run without the right to move it, as after [`Run::unlock`].
+    pub fn watch(&self, name: &str) -> Result<Run> {
+        Run::restore(self, self.head(name)?, None)
+    }
+
+    /// Opens a run to read it, even while another process drives it.
+    pub fn snapshot(&self, name: &str) -> Result<Snapshot> {
+        let head = self.head(name)?;
+        Ok(Snapshot::new(self.store.clone(), self.engine.clone(), head.root).of_run(head))
+    }
+
+    /// Finds a checkpoint by its root, or by a unique prefix of that.
+    pub fn find_root(&self, prefix: &str) -> Result<Option<Snapshot>> {
+        let roots = match prefix.parse::<Cid>() {
+            Ok(root) => Vec::from_iter(
+                self.store
+                    .block(root)?
+                    .and_then(|block| block.decode::<reseal_kernel::Checkpoint>().ok())
+                    .map(|_| root),
+            ),
+            Err(_) => self.store.roots_starting_with(prefix)?,
+        };
+        if roots.len() > 1 {
+            return Err(Error::new("ambiguous", format!("more than one root starts with {prefix}; give more of it")));
+        }
+        Ok(roots.first().map(|root| Snapshot::new(self.store.clone(), self.engine.clone(), *root)))
+    }
+
+    /// Makes a name that is valid and free, from `wanted`.
+    pub(crate) fn free_name(&self, wanted: &str) -> Result<String> {
+        let stem = name::cleaned(wanted);
+        let mut name = stem.clone();
+        for suffix in 2.. {
+            if self.store.head(&name)?.is_none() {
+                break;
+            }
+            name = format!("{stem}-{suffix}");
+        }
+        Ok(name)
+    }
+
+    /// Makes a name from `stem` that no process starting at the same time will make.
+    pub fn fresh_name(&self, stem: &str) -> Result<String> {
+        let stem = if stem.is_empty() { "run" } else { stem };
+        self.free_name(&format!("{stem:.40}-{}", data_encoding::HEXLOWER.encode(&crate::random::<3>()?)))
+    }
+}

@@ -1,0 +1,94 @@
+//! Makes events, so that a field can be added without breaking a caller.
+
+use super::{Event, Exchange, Finish, Resolution, Role, Usage};
+use crate::{CallId, Cid, Limit, Payload};
+
+impl Event {
+    /// Makes an [`Event::Input`].
+    pub fn input(text: Payload) -> Self {
+        Self::Input { text }
+    }
+
+    /// Makes an [`Event::Reply`].
+    pub fn reply(message: Payload, finish: Finish, usage: Option<Usage>) -> Self {
+        Self::Reply { message, finish, usage, original: None, source: None }
+    }
+
+    /// Makes an [`Event::OversizeReply`].
+    pub fn oversize_reply(size: u64, usage: Option<Usage>) -> Self {
+        Self::OversizeReply { size, usage }
+    }
+
+    /// Makes an [`Event::Result`].
+    pub fn result(call: CallId, content: Payload, error: bool) -> Self {
+        Self::Result { call, content, error }
+    }
+
+    /// Makes an [`Event::OversizeResult`].
+    pub fn oversize_result(call: CallId, size: u64) -> Self {
+        Self::OversizeResult { call, size }
+    }
+
+    /// Makes an [`Event::Exhausted`].
+    pub fn exhausted(call: CallId) -> Self {
+        Self::Exhausted { call }
+    }
+
+    /// Makes an [`Event::Approve`].
+    pub fn approve(call: CallId, arguments: Option<Payload>) -> Self {
+        Self::Approve { call, arguments, source: None }
+    }
+
+    /// Makes an [`Event::Deny`].
+    pub fn deny(call: CallId, reason: Option<Payload>) -> Self {
+        Self::Deny { call, reason }
+    }
+
+    /// Makes an [`Event::Resolve`].
+    pub fn resolve(call: CallId, outcome: Resolution) -> Self {
+        Self::Resolve { call, outcome }
+    }
+
+    /// Makes an [`Event::Grant`].
+    pub fn grant(limit: Limit, amount: u64) -> Self {
+        Self::Grant { limit, amount }
+    }
+
+    /// Makes an [`Event::Amend`].
+    pub fn amend(definition: Cid) -> Self {
+        Self::Amend { definition }
+    }
+
+    /// Makes an [`Event::Check`].
+    pub fn check(passed: bool, output: Payload) -> Self {
+        Self::Check { passed, output }
+    }
+
+    /// Makes an [`Event::Observed`].
+    pub fn observed(role: Role, message: Payload, exchange: Option<Exchange>) -> Self {
+        Self::Observed { role, message, exchange }
+    }
+
+    /// Makes an [`Event::Child`].
+    pub fn child(child: CallId, root: Cid) -> Self {
+        Self::Child { child, root }
+    }
+
+    /// Keeps the provider's own form beside a reply. Any other event is left as it is.
+    #[must_use]
+    pub fn with_original(mut self, payload: Option<Payload>) -> Self {
+        if let Self::Reply { original, .. } = &mut self {
+            *original = payload;
+        }
+        self
+    }
+
+    /// Marks a reply or an approval with what stood in for the model or the person. Any other event is left as it is.
+    #[must_use]
+    pub fn with_source(mut self, payload: Option<Payload>) -> Self {
+        if let Self::Reply { source, .. } | Self::Approve { source, .. } = &mut self {
+            *source = payload;
+        }
+        self
+    }
+}

@@ -1,0 +1,286 @@
+//! Events: the things from outside that move a run.
+
+mod make;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CallId, Cid, Limit, Payload, codec::is_default};
+
+/// Why a model stopped writing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finish {
+    /// It was done.
+    #[default]
+    Stop,
+    /// It reached its token limit.
+    Length,
+    /// The provider paused the turn, and wants it sent back.
+    Pause,
+    /// The provider could not read the call that the model wrote.
+    Malformed,
+}
+
+/// Tokens as the provider reported them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens read, cached ones included.
+    pub input: u64,
+    /// Tokens written, thinking included.
+    pub output: u64,
+}
+
+impl Usage {
+    /// So many tokens read, and so many written.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output }
+    }
+}
+
+/// Who wrote an observed message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The system or the developer.
+    System,
+    /// A person.
+    User,
+    /// The model.
+    Assistant,
+    /// A tool.
+    Tool,
+    /// Anyone else.
+    Other,
+}
+
+/// A request to a model and its response, without the messages that the chain holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Exchange {
+    /// The request in OpenAI's form, with no messages.
+    pub request: Payload,
+    /// The completion, without its first choice's message.
+    pub response: Payload,
+    /// How many equal requests were recorded before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeat: u64,
+}
+
+impl Exchange {
+    /// An exchange that `repeat` equal requests came before.
+    pub fn new(request: Payload, response: Payload, repeat: u64) -> Self {
+        Self { request, response, repeat }
+    }
+}
+
+/// What a person says became of an unknown call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Resolution {
+    /// It ran, with this result.
+    Done(Payload),
+    /// It failed, for this reason.
+    Failed(Payload),
+    /// It should run again, under the same key.
+    Retry,
+}
+
+/// One thing from outside. Each that is accepted makes one checkpoint.
+///
+/// Events may gain fields, so each has a function that makes it, such as [`Event::input`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Event {
+    /// Step 0: the definition alone.
+    Start,
+    /// A message that starts an episode.
+    #[non_exhaustive]
+    Input {
+        /// Its text.
+        text: Payload,
+    },
+    /// A model's reply.
+    #[non_exhaustive]
+    Reply {
+        /// An assistant message in OpenAI's form.
+        message: Payload,
+        /// Why the model stopped.
+        #[serde(default, skip_serializing_if = "is_default")]
+        finish: Finish,
+        /// What it used. `None` is unknown, not zero.
+        #[serde(default, skip_serializing_if = "is_default")]
+        usage: Option<Usage>,
+        /// The provider's own form, where the message alone would lose something.
+        #[serde(default, skip_serializing_if = "is_default")]
+        original: Option<Payload>,
+        /// What wrote it, if the model did not. No rule reads this.
+        #[serde(default, skip_serializing_if = "is_default")]
+        source: Option<Payload>,
+    },
+    /// The fact of a reply past `reply_bytes`. The kernel seals this in place of such a reply.
+    #[non_exhaustive]
+    OversizeReply {
+        /// Its size, or as much as was read.
+        size: u64,
+        /// What it used.
+        #[serde(default, skip_serializing_if = "is_default")]
+        usage: Option<Usage>,
+    },
+    /// An external tool's result.
+    #[non_exhaustive]
+    Result {
+        /// The call that it answers.
+        call: CallId,
+        /// What the tool gave.
+        content: Payload,
+        /// Whether the tool failed.
+        #[serde(default, skip_serializing_if = "is_default")]
+        error: bool,
+    },
+    /// The fact of a result past `result_bytes`. The kernel seals this in place of such a result.
+    #[non_exhaustive]
+    OversizeResult {
+        /// The call that it answers.
+        call: CallId,
+        /// Its size, or as much as was read.
+        size: u64,
+    },
+    /// The fact that a wasm tool ran out of fuel or memory, which no replay can confirm.
+    #[non_exhaustive]
+    Exhausted {
+        /// The call that it answers.
+        call: CallId,
+    },
+    /// A person lets one call run.
+    #[non_exhaustive]
+    Approve {
+        /// The call.
+        call: CallId,
+        /// Arguments to run it with in place of the model's.
+        #[serde(default, skip_serializing_if = "is_default")]
+        arguments: Option<Payload>,
+        /// What the person allowed beforehand, if the host decided for them. No rule reads this.
+        #[serde(default, skip_serializing_if = "is_default")]
+        source: Option<Payload>,
+    },
+    /// A person refuses one call.
+    #[non_exhaustive]
+    Deny {
+        /// The call.
+        call: CallId,
+        /// What the model is told.
+        #[serde(default, skip_serializing_if = "is_default")]
+        reason: Option<Payload>,
+    },
+    /// A person settles an unknown call.
+    #[non_exhaustive]
+    Resolve {
+        /// The call.
+        call: CallId,
+        /// What became of it.
+        outcome: Resolution,
+    },
+    /// A copy of a run gives up its claim to calls that the original may run.
+    Adopt,
+    /// A person raises a budget for the rest of the episode.
+    #[non_exhaustive]
+    Grant {
+        /// The budget.
+        limit: Limit,
+        /// What is added to it.
+        amount: u64,
+    },
+    /// A person lets a run go on after a repeated failure.
+    Resume,
+    /// A person ends the episode.
+    Cancel,
+    /// The run goes on under another definition.
+    #[non_exhaustive]
+    Amend {
+        /// The new definition.
+        definition: Cid,
+    },
+    /// A check's verdict on the final answer.
+    #[non_exhaustive]
+    Check {
+        /// Whether the answer stands.
+        passed: bool,
+        /// What the check said.
+        output: Payload,
+    },
+    /// A message of someone else's conversation.
+    #[non_exhaustive]
+    Observed {
+        /// Who wrote it.
+        role: Role,
+        /// The message in OpenAI's form.
+        message: Payload,
+        /// For a reply that a proxy passed on, the rest of what it saw.
+        #[serde(default, skip_serializing_if = "is_default")]
+        exchange: Option<Exchange>,
+    },
+    /// The provider found the request too long for the model's context.
+    Overflow,
+    /// A child has finished, halted or been cancelled.
+    #[non_exhaustive]
+    Child {
+        /// The child.
+        child: CallId,
+        /// The last checkpoint of its chain.
+        root: Cid,
+    },
+}
+
+impl Event {
+    /// The name of this kind of event.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Input { .. } => "input",
+            Self::Reply { .. } | Self::OversizeReply { .. } => "reply",
+            Self::Result { .. } | Self::OversizeResult { .. } | Self::Exhausted { .. } => "result",
+            Self::Approve { .. } => "approve",
+            Self::Deny { .. } => "deny",
+            Self::Resolve { .. } => "resolve",
+            Self::Adopt => "adopt",
+            Self::Grant { .. } => "grant",
+            Self::Resume => "resume",
+            Self::Cancel => "cancel",
+            Self::Amend { .. } => "amend",
+            Self::Check { .. } => "check",
+            Self::Observed { .. } => "observed",
+            Self::Overflow => "overflow",
+            Self::Child { .. } => "child",
+        }
+    }
+
+    /// The call or the child that this event answers.
+    pub fn call(&self) -> Option<CallId> {
+        match *self {
+            Self::Result { call, .. }
+            | Self::OversizeResult { call, .. }
+            | Self::Exhausted { call }
+            | Self::Approve { call, .. }
+            | Self::Deny { call, .. }
+            | Self::Child { child: call, .. }
+            | Self::Resolve { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The payload that the kernel reads to judge this event. Of the others it needs only the size.
+    pub fn reads(&self) -> Option<Payload> {
+        match *self {
+            Self::Reply { message, .. } => Some(message),
+            Self::Approve { arguments, .. } => arguments,
+            _ => None,
+        }
+    }
+}
