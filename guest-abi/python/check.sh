@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and installs the wheel, checks its types, and tests what was installed. Arguments go to pytest.
-# It also lints the package, the MCP test server, the fuzzer's seeds and the examples.
+# It also lints the package, the MCP test server, the fuzzer's seeds, the writer of releases and the examples.
 #
 #   RESEAL_BIN=PATH   the CLI, for the tests that hand runs to it and back; without it they are skipped
 #   RESEAL_BLESS=1    write the roots of each topic of vectors/ that has none
@@ -24,10 +24,10 @@ python=$venv/bin/python
 "$python" -m pip wheel -q --no-deps -w "$wheels" ./$package
 "$python" -m pip install -q --no-deps --force-reinstall "$wheels"/reseal-*.whl
 
-linted=(--no-cache --config "$package/pyproject.toml" "$package" host/tests/python host/fuzz examples/ollama examples/proxy)
+linted=(--no-cache --config "$package/pyproject.toml" "$package" host/tests/python host/fuzz vectors examples/ollama examples/proxy)
 "$python" -m ruff check "${linted[@]}"
 "$python" -m ruff format --check "${linted[@]}"
-"$python" -m mypy --strict --cache-dir "$venv/mypy-cache" $package/src/reseal host/fuzz/seed.py
+"$python" -m mypy --strict --cache-dir "$venv/mypy-cache" $package/src/reseal host/fuzz/seed.py vectors/write_release.py
 if [ -n "${RESEAL_AGENTS_PYTHON:-}" ]; then
     "$python" -m mypy --strict --cache-dir "$venv/mypy-cache" --python-executable "$RESEAL_AGENTS_PYTHON" examples/proxy
 fi

@@ -8,7 +8,7 @@ import * as cbor from "@ipld/dag-cbor";
 import { CID } from "multiformats/cid";
 
 const page = (name) => readFileSync(new URL(`../../../docs/${name}.md`, import.meta.url), "utf8");
-export const [PAGE, FORMAT_PAGE] = [page("abi"), page("format")];
+export const PAGE = page("abi");
 const CID_PREFIX = [0x01, 0x2a, 0x25, 0x00];
 const TOKEN = /"(?:[^"\\]|\\.)*"|#.*|\w+|\S/g;
 
@@ -44,7 +44,7 @@ function parseDefinition(tokens) {
 }
 
 export const TYPES = Object.fromEntries(
-  [...(PAGE + FORMAT_PAGE).matchAll(/```text\n(.*?)```/gs)]
+  [...(PAGE + page("format")).matchAll(/```text\n(.*?)```/gs)]
     .flatMap(([, block]) => block.split(/^(?=\w)/m))
     .map((definition) => definition.match(TOKEN).filter((token) => !token.startsWith("#")))
     .map(([name, , ...tokens]) => [name, parseDefinition(tokens)]),

@@ -39,8 +39,7 @@ impl Overrides {
 
     /// Resolves an agent file for stamping, and reports what will not be checked.
     pub(crate) fn resolve<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Resolved<'a>> {
-        let mut choices = Choices::default();
-        (choices.mode, choices.persona) = (self.mode(), self.persona.clone());
+        let choices = Choices { mode: self.mode(), persona: self.persona.clone() };
         let resolved = file.resolve(&choices, engine)?;
         for keyword in resolved.stamp.unchecked(engine).map_err(|error| error.within(file.path().display()))? {
             output::hint(format!("warning: not checked: {keyword}"));
@@ -59,8 +58,7 @@ fn mode_of_environment() -> Option<Mode> {
 
 /// The notes of a run that takes its bindings from `file`.
 pub(crate) fn notes_for(app: &App, file: &AgentFile) -> RunNotes {
-    let mut notes = RunNotes::default();
-    notes.agent = Some(file.path().into());
+    let mut notes = RunNotes { agent: Some(file.path().into()), ..RunNotes::default() };
     app.note_guest(&mut notes);
     notes
 }

@@ -33,8 +33,7 @@ use crate::{Error, Host, Result, net};
 const PATIENCE: Duration = Duration::from_secs(600);
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
-/// How a [`Proxy`] is set up. By default it replays, on a free port of loopback.
-#[derive(Clone)]
+/// How a [`Proxy`] is set up.
 pub(crate) struct ProxySettings {
     /// `HOST:PORT`, or a port of loopback.
     pub(crate) listen: String,
@@ -46,12 +45,6 @@ pub(crate) struct ProxySettings {
     pub(crate) api_key: Option<String>,
     /// The largest request. It can be at most the default of `input_bytes`.
     pub(crate) body_bytes: u64,
-}
-
-impl Default for ProxySettings {
-    fn default() -> Self {
-        Self { listen: "0".into(), upstream: None, token: None, api_key: None, body_bytes: 32 << 20 }
-    }
 }
 
 /// A proxy that is listening.

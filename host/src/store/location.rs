@@ -15,6 +15,11 @@ use crate::{Error, Result, secret::without_passwords};
 pub struct Location(PathBuf);
 
 impl Location {
+    /// A folder's path, or a URL.
+    pub fn new(place: impl Into<PathBuf>) -> Self {
+        Self(place.into())
+    }
+
     /// What was given, else `RESEAL_STORE`, else `.reseal`.
     pub fn or_default(given: Option<&OsStr>) -> Self {
         let from_environment = || std::env::var_os("RESEAL_STORE").filter(|value| !value.is_empty());

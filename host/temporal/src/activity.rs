@@ -12,14 +12,12 @@ use std::{
     time::Duration,
 };
 
-use reseal::{cli::complain, AgentFile, Bindings, Error, Host, Observer, Progress, Result, Run, kernel::Cid};
+use reseal::{AgentFile, Bindings, Error, Host, Observer, Progress, Result, Run, cli::complain, kernel::Cid};
 use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
-use crate::{
-    order::{Ending, Order, Report},
-};
+use crate::order::{Ending, Order, Report};
 
 const REPLIES_PER_ACTIVITY: u32 = 20;
 /// With the waits between them, these span about three minutes of a provider's outage.

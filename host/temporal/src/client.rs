@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use reseal::{Error, Host, Result, cli::{self, Exit, Picked, Standing}, kernel::{CallId, CallState, Cid, State, Status}};
+use reseal::{
+    Error, Host, Result,
+    cli::{self, Exit, Picked, Standing},
+    kernel::{CallId, CallState, Cid, State, Status},
+};
 
 use crate::{
     order::{self, Action, Order},
@@ -67,7 +71,8 @@ impl Client {
             self.expect_rest(run)?;
         }
         let Picked { child, call, waits_at } = standing.pick(named, wanted)?;
-        let idle = || Error::new("out_of_turn", format!("call {call} does not wait for that; `follow {run}` lists the calls"));
+        let idle =
+            || Error::new("out_of_turn", format!("call {call} does not wait for that; `follow {run}` lists the calls"));
         self.send((run, child), waits_at.ok_or_else(idle)?, action(call), text)
     }
 
@@ -78,7 +83,9 @@ impl Client {
             let (workload, snapshot) = (self.scheduler.workload(run)?, self.host.snapshot(run)?);
             let head = snapshot.checkpoint()?.step;
             if next <= head {
-                snapshot.log(next)?.try_for_each(|entry| entry.map(|it| cli::complain(format!("{:>4} {}", it.step, it.kind))))?;
+                snapshot
+                    .log(next)?
+                    .try_for_each(|entry| entry.map(|it| cli::complain(format!("{:>4} {}", it.step, it.kind))))?;
             }
             next = head + 1;
             if !workload.is_busy {
@@ -89,7 +96,12 @@ impl Client {
         let standing = self.read(run)?;
         cli::json(&standing.json())?;
         workload.problem.map_or(Ok(standing.exit()), |kind| {
-            Err(Error::new("worker", format!("a worker stopped with an error of the kind {kind}; read its log, mend that, and `resume {run}`")))
+            Err(Error::new(
+                "worker",
+                format!(
+                    "a worker stopped with an error of the kind {kind}; read its log, mend that, and `resume {run}`"
+                ),
+            ))
         })
     }
 }

@@ -12,8 +12,9 @@ use clap::{CommandFactory, Parser};
 use client::Client;
 use order::Action;
 use reseal::{
-    AgentFile, Choices, Engine, Host, Location, RunNotes, Result, Scenarios,
-    cli::{self, Exit}, kernel::CallState,
+    AgentFile, Choices, Engine, Host, Location, Result, RunNotes, Scenarios,
+    cli::{self, Exit},
+    kernel::CallState,
 };
 use scheduler::Scheduler;
 
@@ -147,9 +148,15 @@ fn run(arguments: Arguments) -> Result<Exit> {
             };
             client.decide(&run, (call.as_deref(), unknown), action, result.or(failed).as_deref())
         }
-        Command::Resume { run, grant: amount } => {
-            client.order(&run, amount.as_deref().map(cli::parse_grant).transpose()?.map_or(Action::Resume, |(limit, amount)| Action::Grant(limit, amount)), None)
-        }
+        Command::Resume { run, grant: amount } => client.order(
+            &run,
+            amount
+                .as_deref()
+                .map(cli::parse_grant)
+                .transpose()?
+                .map_or(Action::Resume, |(limit, amount)| Action::Grant(limit, amount)),
+            None,
+        ),
         Command::Cancel { run } => client.order(&run, Action::Cancel, None),
     }
     .map(|()| Exit::Done)

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use reseal::{cli::complain, AgentFile, Error, Host, Result};
+use reseal::{AgentFile, Error, Host, Result, cli::complain};
 use temporalio_client::{
     Client, ClientOptions, Connection, WorkflowQueryOptions, WorkflowStartOptions,
     envconfig::LoadClientConfigProfileOptions,

@@ -1,6 +1,8 @@
 //! Runs on real workers. host/temporal/check.sh installs the servers.
 
 mod cluster;
+#[path = "../../tests/it/transcript.rs"]
+mod transcript;
 
 use std::{
     collections::HashSet,
@@ -130,4 +132,14 @@ fn two_hundred_runs_outlive_their_workers_and_a_restart_of_the_store() {
     }
     println!("{} runs had an unknown call", resolved.len());
     assert!(!resolved.is_empty(), "no fault landed in a write");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, openssl and temporal"]
+fn the_page_submits_approves_and_follows() {
+    let (cluster, program) = (Cluster::start("", 1), std::path::Path::new(env!("CARGO_BIN_EXE_reseal-temporal")));
+    let path = format!("{}:{}", program.parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let page = include_str!("../../../docs/many-machines.md");
+    transcript::run(page, "temporal", cluster.command("bash", "").env("PATH", path));
+    assert_eq!(cluster.ledger().len(), 1);
 }

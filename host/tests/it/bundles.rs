@@ -219,7 +219,7 @@ fn a_run_of_a_gigabyte_is_exported_and_verified_in_under_100_megabytes() {
 
 #[test]
 #[ignore = "needs ../shared/data"]
-fn other_car_files_are_refused() {
+fn public_data_other_car_files_are_refused() {
     for (file, why) in [("car/carv1-basic.car", "a head and a manifest"), ("car/carv2-basic.car", "CARv2")] {
         Shop::empty().run(&format!("verify {:?}", data(file))).exits(5).says(why);
     }

@@ -93,7 +93,7 @@ fn holds(copy: &Value, original: &Value) -> bool {
 
 #[test]
 #[ignore = "needs ../shared/data"]
-fn real_atif_trajectories_come_back_whole() {
+fn public_data_atif_trajectories_come_back_whole() {
     let shop = Shop::empty();
     for file in data("atif")
         .read_dir()
@@ -112,7 +112,7 @@ fn real_atif_trajectories_come_back_whole() {
 
 #[test]
 #[ignore = "needs ../shared/data"]
-fn real_conversations_come_back_equal_and_replay_in_both_engines() {
+fn public_data_conversations_come_back_equal_and_replay_in_both_engines() {
     let (shop, engines, mut count) = (Shop::empty(), [Engine::wasm(), Engine::native(LocalTools::new())], 0);
     let host = Host::new(Arc::new(SqliteStore::open(shop.path(".reseal")).unwrap()), engines[0].clone());
     for file in data("conversations")

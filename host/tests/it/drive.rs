@@ -71,7 +71,7 @@ fn a_bad_line_is_answered_and_changes_nothing() {
 
 #[test]
 #[ignore = "needs ../shared/data"]
-fn recorded_airline_conversations_run_through_real_activations() {
+fn public_data_recorded_airline_conversations_run_through_real_activations() {
     let (shop, recorded) =
         (Shop::empty(), std::fs::read_to_string(data("conversations/tau-bench-airline.jsonl")).unwrap());
     let mut driver = shop.drive();

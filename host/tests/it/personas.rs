@@ -116,7 +116,7 @@ fn a_search_reveals_a_tool_with_its_policy_and_a_closed_set_stays_closed() {
 
 #[test]
 #[ignore = "needs ../shared/data"]
-fn real_tools_are_found_by_the_words_of_their_names() {
+fn public_data_tools_are_found_by_the_words_of_their_names() {
     let lines = std::fs::read_to_string(data("mcp-tools/tools.jsonl")).unwrap();
     let describe = |tool: Value| json!({"name": tool["name"], "description": tool["description"].as_str().unwrap_or_default(), "parameters": tool["inputSchema"].to_string()});
     let tools: indexmap::IndexMap<String, Value> = lines

@@ -6,12 +6,15 @@ use reseal::{
 };
 
 use crate::{
+    docs,
     postgres_server::{PASSWORD, Postgres},
+    released,
     support::Shop,
+    transcript,
 };
 
 fn host(server: &Postgres) -> Host {
-    Host::new(Location::or_default(Some(server.url().as_ref())).open().unwrap(), reseal::Engine::wasm())
+    Host::new(Location::new(server.url()).open().unwrap(), reseal::Engine::wasm())
 }
 
 fn spec(tools: usize) -> Spec {
@@ -113,4 +116,21 @@ fn a_false_index_cannot_pass_one_chain_off_as_another() {
     server.shell("psql -c \"UPDATE reseal_blocks SET skip = (SELECT root FROM reseal_runs WHERE name = 'ours') WHERE step = 24\"");
     let refused = near.receive(&far.snapshot("theirs").unwrap(), "r", &Default::default()).err().unwrap();
     assert_eq!(refused.kind(), "conflict");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn the_released_database_opens_verifies_and_goes_on() {
+    let server = Postgres::start();
+    std::fs::write(server.folder.path().join("dump.sql"), docs::page("vectors/format-1/postgres.sql")).unwrap();
+    server.shell("psql -q -v ON_ERROR_STOP=1 -f dump.sql");
+    released::does_as_released(&released::released(true), "postgres", &[("RESEAL_STORE", &server.url())]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn the_page_copies_a_run_through_a_database() {
+    let (server, shop) = (Postgres::start(), Shop::empty());
+    let page = docs::page("docs/many-machines.md");
+    transcript::run(&page, "postgres", docs::shell_in(&shop).env("RESEAL_STORE", server.url()));
 }

@@ -264,7 +264,7 @@ fn a_reply_that_cannot_be_stored_never_ends() {
         events(chunk(json!({"content": "Hi"}), Value::Null) + &chunk(json!({}), json!("stop")) + "data: [DONE]\n\n");
     let (shop, server) = (Shop::empty(), Server::new(vec![stream, completion(answer("Hi"))]));
     let proxy = Proxy::to(&shop, &server);
-    shop.shell("rm -rf .reseal/locks").exits(0);
+    shop.shell("touch .reseal/locks").exits(0);
     let body = proxy.send("", streamed(&[user("hi")])).2;
     assert!(body.contains("could not be recorded") && !body.contains("\"stop\"") && !body.contains("[DONE]"), "{body}");
     proxy.refuses("", request(&[user("hi")]), 500, "could not be recorded");

@@ -349,3 +349,11 @@ fn a_result_leads_to_a_write_only_if_it_is_like_those_that_did() {
         assert!(shop.payments() == seen.len() + 1 && shop.read("ledger").ends_with("{\"cents\":33}\n"));
     }
 }
+
+#[test]
+fn the_page_makes_and_runs_a_scenario() {
+    let (shop, server) = recorded();
+    shop.shell("$RESEAL fork a monday && $RESEAL fork b tuesday && rm -r .reseal/scenarios").exits(0);
+    crate::transcript::run(&crate::docs::page("docs/scenarios.md"), "refunds", &mut crate::docs::shell_in(&shop));
+    assert_eq!(server.requests().len(), 6);
+}

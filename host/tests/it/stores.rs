@@ -40,6 +40,7 @@ fn heads_move_only_by_compare_and_swap(host: &Host, other: &Host) {
         [kind(other.run("a")), kind(host.run("a")), kind(other.start("z", spec()))],
         ["busy", "busy", "name_taken"]
     );
+    assert_eq!(["a", "z"].map(|name| other.store().is_locked(name).unwrap()), [true, false]);
     drop(run);
     drop(other.run("a").unwrap());
     let (store, head) = (other.store(), host.head("a").unwrap());

@@ -132,6 +132,19 @@ impl Shop {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// Copies what a folder of the project holds, but for hidden files.
+    pub(crate) fn copy(&self, from: &str, to: &str) {
+        for entry in fs::read_dir(project(from)).unwrap().map(Result::unwrap) {
+            let name = entry.file_name().into_string().unwrap();
+            let target = Path::new(to).join(&name).display().to_string();
+            match entry.path().is_dir() {
+                _ if name.starts_with('.') => {}
+                true => self.copy(&format!("{from}/{name}"), &target),
+                false => self.write(&target, fs::read(entry.path()).unwrap()),
+            }
+        }
+    }
+
     /// A file's text, or nothing if there is none.
     pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()

@@ -21,7 +21,7 @@ fn in_wasmtime() {
 
 #[test]
 #[ignore = "needs ../shared/data"]
-fn the_guest_hashes_the_blake3_vectors() {
+fn public_data_the_guest_hashes_the_blake3_vectors() {
     let (mut instance, vectors) = (Engine::wasm().instance().unwrap(), read_json(data("blake3/test_vectors.json")));
     assert_eq!(vectors["cases"].as_array().unwrap().len(), 35);
     for case in vectors["cases"].as_array().unwrap() {

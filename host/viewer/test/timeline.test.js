@@ -114,6 +114,8 @@ for (const colorScheme of ["light", "dark"]) {
       const page = await open(t, bundle, { name: "morning.car", colorScheme, viewport: { width, height: 900 } });
       await verdicts(page);
       await screenshot(page, `${colorScheme}-${width}`);
+      // The README's picture is the light and wide one of these.
+      await screenshot(page, `${colorScheme}-${width}-top`, false);
       assert.equal(await overflowsSideways(page), false);
       const red = await page.evaluate(() => getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]);
       assert.equal(red < 128, colorScheme === "dark");

@@ -50,10 +50,13 @@ impl Arguments {
         if self.format == Format::Car && self.output.extension().is_some_and(|it| it == "json" || it == "jsonl") {
             output::hint("warning: a bundle is not JSON; --format openai and --format atif are");
         }
-        let (snapshot, mut options) = (app.find(&self.reference)?, Export::default());
-        (options.compressed, options.head_only) =
-            (self.output.extension().is_some_and(|it| it == "zst"), self.head_only);
-        options.guest = self.with_guest.then(|| sealing_guest(&snapshot)).transpose()?;
+        let snapshot = app.find(&self.reference)?;
+        let options = Export {
+            compressed: self.output.extension().is_some_and(|it| it == "zst"),
+            head_only: self.head_only,
+            guest: self.with_guest.then(|| sealing_guest(&snapshot)).transpose()?,
+            ..Export::default()
+        };
         let write = |out: &mut dyn Write| {
             let text = match self.format {
                 Format::Car => return snapshot.export(out, &options),

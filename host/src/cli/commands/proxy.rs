@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "NAME", conflicts_with = "replay")]
     api_key_env: Option<String>,
     /// The largest request
-    #[arg(long, value_name = "N", default_value_t = ProxySettings::default().body_bytes)]
+    #[arg(long, value_name = "N", default_value_t = 32 << 20)]
     body_bytes: u64,
 }
 
@@ -39,10 +39,9 @@ impl Arguments {
             let unset = || Error::new("binding", "the variable that --api-key-env names is not set; put the key in it");
             std::env::var(name).ok().filter(|key| !key.is_empty()).ok_or_else(unset)
         };
-        let mut settings = ProxySettings::default();
-        settings.api_key = self.api_key_env.as_ref().map(key).transpose()?;
-        (settings.listen, settings.upstream) = (self.listen, self.upstream);
-        (settings.token, settings.body_bytes) = (self.token, self.body_bytes);
+        let api_key = self.api_key_env.as_ref().map(key).transpose()?;
+        let Self { listen, upstream, token, body_bytes, .. } = self;
+        let settings = ProxySettings { listen, upstream, token, api_key, body_bytes };
         let proxy = Proxy::bind(app.host()?, &settings, |line| output::hint(line))?;
         match app.json {
             true => output::json(&serde_json::json!({"url": proxy.url()}))?,

@@ -34,12 +34,11 @@ pub(super) struct Copy {
 
 impl Copy {
     fn location(&self) -> Location {
-        Location::or_default(Some(&self.other))
+        Location::new(&self.other)
     }
 
     fn between(&self, app: &App, from: &Host, to: impl FnOnce() -> Result<Host>) -> Result<Exit> {
-        let (source, mut transfer) = (from.snapshot(&self.run)?, Transfer::default());
-        transfer.force = self.force;
+        let (source, transfer) = (from.snapshot(&self.run)?, Transfer { force: self.force });
         let (run, sent) =
             output::slow("copying", || to()?.receive(&source, self.name.as_ref().unwrap_or(&self.run), &transfer))?;
         if sent.left_out > 0 {

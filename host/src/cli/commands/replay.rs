@@ -50,8 +50,7 @@ impl Arguments {
         if self.engine == EngineName::Native {
             snapshot = snapshot.with_engine(Engine::native(LocalTools::new()));
         }
-        let mut trust = Trust::default();
-        trust.allow_erased = self.allow_erased;
+        let trust = Trust { allow_erased: self.allow_erased, ..Trust::default() };
         let replay = snapshot.replay(&trust, &mut output::progress("steps replayed"))?;
         let mut divergence = replay.divergence.clone();
         if let (None, Some(path)) = (&divergence, &self.agent) {

@@ -32,9 +32,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let mut trust = Trust::default();
-        (trust.root, trust.allow_erased) = (self.root, self.allow_erased);
-        trust.signers = self.signers.as_deref().map(Signers::read).transpose()?;
+        let signers = self.signers.as_deref().map(Signers::read).transpose()?;
+        let trust = Trust { root: self.root, signers, allow_erased: self.allow_erased };
         let verdict = match app.find(&self.reference) {
             Err(error) if error.is_bad_record() => Verdict::unreadable(&error, &trust),
             found => found?.verify(&trust, &mut output::progress("steps replayed"))?,

@@ -72,12 +72,12 @@ impl Cluster {
     }
 
     pub(crate) fn host(&self) -> Host {
-        Host::new(Location::or_default(Some(self.postgres.url().as_ref())).open().unwrap(), Engine::wasm())
+        Host::new(Location::new(self.postgres.url()).open().unwrap(), Engine::wasm())
     }
 
-    fn command(&self, program: &str, line: &str) -> Command {
+    pub(crate) fn command(&self, program: &str, line: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(line.split(' ')).current_dir(&self.folder).stdin(Stdio::null());
+        command.args(line.split_terminator(' ')).current_dir(&self.folder).stdin(Stdio::null());
         command.env("TEMPORAL_ADDRESS", &self.address).env("RESEAL_STORE", self.postgres.url());
         command
     }
