@@ -179,6 +179,8 @@ def make_runs(upstream: str) -> None:
     ops += [{"op": "reply", "message": {"content": "Yes."}}, {"op": "input", "text": "Two."}, {"op": "overflow"}]
     ops += [{"op": "reply", "message": {"content": text}} for text in ("We counted to one.", "Yes, again.")]
     for run, count in (("long", len(ops)), ("full", 5)):
+        # Each has a history of its own, so that `gc` drops the first one's.
+        ops[1]["text"] = f"One, says {run}."
         reseal("drive", lines="".join(json.dumps({**op, "run": run}) + "\n" for op in ops[:count]))
     with subprocess.Popen(
         [RESEAL, "proxy", "--listen", "0", "--upstream", upstream], cwd=WORK, stdout=subprocess.PIPE
@@ -223,7 +225,7 @@ def write_expected(name: str, commands: list[str], *attempts: list[tuple[int, Js
 def flags(words: list[str]) -> dict[str, list[str]]:
     text = subprocess.check_output([RESEAL, *words, "-h"], text=True)
     listed = re.search(r"Commands:\n(.*?)\n\n", text, re.DOTALL)
-    found = {" ".join(words): re.findall(r"^ +(?:-\w, )?(--[\w-]+)", text, re.MULTILINE)}
+    found = {" ".join(words): re.findall(r"^ {2,6}((?:-\w, )?--[\w-]+)", text, re.MULTILINE)}
     for command in re.findall(r"^  (\w+)", listed[1] if listed else "", re.MULTILINE):
         found |= flags([*words, command]) if command != "help" else {}
     return found
@@ -272,7 +274,9 @@ def main() -> None:
     going_on = [line for line in GOING_ON.splitlines() if line.split()[1] not in ("day", "family")]
     opening += [*going_on, "resolve family --result Paid. --agent family.toml"]
     write_expected("bundles", opening, answers(opening, False), answers(opening, False))
-    (OUT / "flags.txt").write_text("".join(f"{command}: {' '.join(named)}\n" for command, named in flags([]).items()))
+    (OUT / "flags.txt").write_text(
+        "".join(f"{command}: {' '.join(named).replace(',', '')}\n" for command, named in flags([]).items())
+    )
     shutil.rmtree(WORK)
 
 

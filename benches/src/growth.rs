@@ -105,7 +105,7 @@ fn commands(folder: &Path, at: u64) -> Result<[f64; 4]> {
 pub(crate) fn measure(steps: u64, plot: &Path) -> Result<()> {
     let folder = scratch()?;
     let (floor, host) = (Floor::open(folder.path())?, Host::open(&folder)?);
-    let stamp = agent_file(folder.path())?.resolve(&Choices::default(), host.engine())?.stamp;
+    let stamp = agent_file(folder.path())?.prepare(&Choices::default(), host.engine())?.stamp;
     let (mut run, mut done, mut points) =
         (host.start_with("bench", &stamp, RunNotes::default(), Some("Go."))?, 0, Vec::new());
     // A new log grows with each commit, which is slower than the reuse that follows.

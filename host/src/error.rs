@@ -14,16 +14,18 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, and what to do next.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[error("{message}{next}")]
 pub struct Error {
     kind: Cow<'static, str>,
     message: String,
+    /// Lines that follow it.
+    next: String,
 }
 
 impl Error {
     /// An error of one's own, for a model or a store written outside this crate.
     pub fn new(kind: impl Into<Cow<'static, str>>, message: impl fmt::Display) -> Self {
-        Self { kind: kind.into(), message: message.to_string() }
+        Self { kind: kind.into(), message: message.to_string(), next: String::new() }
     }
 
     /// A stable name, such as `busy`, `stale` or `damaged`.
@@ -55,7 +57,12 @@ impl Error {
 
     /// Adds what to do next, on a line of its own.
     pub(crate) fn then(self, next: impl fmt::Display) -> Self {
-        Self { message: format!("{}\n{next}", self.message), ..self }
+        Self { next: format!("{}\n{next}", self.next), ..self }
+    }
+
+    /// The error with its cause reworded, and what follows that as it is.
+    pub(crate) fn reworded(&self, reword: impl FnOnce(&str) -> String) -> Self {
+        Self { message: reword(&self.message), ..self.clone() }
     }
 
     pub(crate) fn unknown_plan() -> Self {

@@ -63,7 +63,7 @@ mod proxy;
 #[doc(hidden)]
 pub mod cli;
 
-pub use agent_file::{AgentFile, Choices, Resolved};
+pub use agent_file::{AgentFile, Choices, Prepared};
 pub use engine::{Engine, Instance, Peak};
 pub use error::{Error, Result};
 pub use fuzz::{FuzzReport, Fuzzer, Violation};

@@ -1,6 +1,6 @@
 //! What a program hears, and may decide, while a run is driven.
 
-use reseal_kernel::{Call, Status};
+use reseal_kernel::{Call, CallId, Status};
 
 /// Something that happened while a run was driven.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,8 @@ pub enum Progress<'a> {
     Notice(&'a str),
     /// A call is about to start.
     Calling(&'a Call),
+    /// A call has failed, or with no call the whole reply, and the model is told this.
+    Failed(Option<CallId>, &'a str),
     /// A step is durable.
     Sealed(&'a Status),
 }

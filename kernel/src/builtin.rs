@@ -1,6 +1,6 @@
 //! The opt-in tools that come with the rules. Their words are part of rules version 1.
 
-use alloc::{format, string::String, vec::Vec};
+use alloc::{format, string::String};
 
 use crate::{Effect, Persona, Place, Tool};
 
@@ -9,6 +9,15 @@ pub(crate) const TASKS: &str = "tasks";
 pub(crate) const SPAWN: &str = "spawn";
 pub(crate) const WAIT: &str = "wait";
 pub(crate) const RECALL: &str = "recall";
+
+const ABOUT_SEARCH: &str = "Find more tools by keyword. Those that it finds can be called from then on.";
+const ABOUT_RECALL: &str = "Search the whole of this conversation by keyword, the parts that were summarised too.";
+const ABOUT_TASKS: &str = "Keep a list of your tasks. New ones are numbered and start as pending. \
+    Mark one needs_user when only the user can move it.";
+const ABOUT_WAIT: &str = "Wait until all your children have ended, and get their answers.";
+const ABOUT_SPAWN: &str = "Start a child agent with `task`, or several with `children`. \
+    They work side by side, on a share of your budget.";
+const ABOUT_PERSONAS: &str = " A child takes the persona that you name, or else the default one. The personas:";
 
 const QUERY: &str = r#"{"type":"object","properties":{"query":{"type":"string","minLength":1,"maxLength":1000},"limit":{"type":"integer","minimum":1,"maximum":20}},"required":["query"]}"#;
 const TASK_CHANGES: &str = r#"{"type":"object","properties":{"add":{"type":"array","items":{"type":"string","minLength":1,"maxLength":500},"description":"The titles of new tasks."},"update":{"type":"array","items":{"type":"object","properties":{"id":{"type":"integer"},"status":{"enum":["pending","in_progress","done","needs_user"]},"note":{"type":"string","maxLength":500}},"required":["id"],"additionalProperties":false}}},"additionalProperties":false}"#;
@@ -23,23 +32,28 @@ impl Tool {
     /// The kernel runs each but `recall`, which the host answers from the run's chain.
     pub fn builtin(name: &str, personas: &[Persona]) -> Option<Self> {
         let (description, parameters): (String, String) = match name {
-            SEARCH => ("Find more tools by keyword. Those that it finds can be called from then on.".into(), QUERY.into()),
-            RECALL => ("Search the whole of this conversation by keyword, the parts that were summarised too.".into(), QUERY.into()),
-            TASKS => (
-                "Keep a list of your tasks. New ones are numbered and start as pending. Mark one needs_user when only the user can move it.".into(),
-                TASK_CHANGES.into(),
-            ),
-            WAIT => ("Wait until all your children have ended, and get their answers.".into(), r#"{"type":"object","properties":{}}"#.into()),
-            SPAWN => {
-                let listed = |it: &Persona| format!("\n- {}{}{}", it.name, if it.description.is_empty() { "" } else { ": " }, it.description);
-                let listed: Vec<String> = personas.iter().map(listed).collect();
-                let heading = if listed.is_empty() { "" } else { " A child takes the persona that you name, or else the default one. The personas:" };
-                let about = "Start a child agent with `task`, or several with `children`. They work side by side, on a share of your budget.";
-                let batch = format!(r#""children":{{"type":"array","items":{{"type":"object","properties":{{{CHILD}}},"required":["task"],"additionalProperties":false}}}}"#);
-                (format!("{about}{heading}{}", listed.concat()), format!(r#"{{"type":"object","properties":{{{CHILD},{batch}}},"additionalProperties":false}}"#))
-            }
+            SEARCH => (ABOUT_SEARCH.into(), QUERY.into()),
+            RECALL => (ABOUT_RECALL.into(), QUERY.into()),
+            TASKS => (ABOUT_TASKS.into(), TASK_CHANGES.into()),
+            WAIT => (ABOUT_WAIT.into(), r#"{"type":"object","properties":{}}"#.into()),
+            SPAWN => (about_spawn(personas), spawn_parameters()),
             _ => return None,
         };
         Some(Self { place: Place::Builtin, ..Self::new(name, &description, &parameters, Effect::Read) })
     }
+}
+
+fn about_spawn(personas: &[Persona]) -> String {
+    let listed = |it: &Persona| {
+        format!("\n- {}{}{}", it.name, if it.description.is_empty() { "" } else { ": " }, it.description)
+    };
+    let heading = if personas.is_empty() { "" } else { ABOUT_PERSONAS };
+    format!("{ABOUT_SPAWN}{heading}{}", personas.iter().map(listed).collect::<String>())
+}
+
+fn spawn_parameters() -> String {
+    let child =
+        format!(r#"{{"type":"object","properties":{{{CHILD}}},"required":["task"],"additionalProperties":false}}"#);
+    let batch = format!(r#""children":{{"type":"array","items":{child}}}"#);
+    format!(r#"{{"type":"object","properties":{{{CHILD},{batch}}},"additionalProperties":false}}"#)
 }

@@ -75,6 +75,7 @@ pub mod schema;
 #[doc(hidden)]
 pub use {
     checkpoint::{Cause, Position, Stamped},
+    definition::check_rules,
     reply::{Reply, ReplyCall},
     wording::RESULT_MARKER,
 };
@@ -86,7 +87,7 @@ pub use checkpoint::{Checkpoint, Child, Code, Failures, Fill, Halt, Note, OpenCa
 pub use cid::{Cid, Codec, InvalidCid};
 pub use codec::Link;
 pub use context::{Entry, Part, Plan};
-pub use definition::{Defined, RULES, check_rules};
+pub use definition::{Defined, RULES};
 pub use error::Error;
 pub use event::{Event, Exchange, Finish, Resolution, Role, Usage};
 pub use limits::{COUNT_MAX, Limit, Limits};

@@ -114,8 +114,14 @@ export class Reader {
     const steps = new Map();
     /** @type {Cid | undefined} */
     let root = head;
+    /** @type {number | undefined} */
+    let later;
     do {
       const checkpoint = this.checkpoint(root);
+      if (later !== undefined && later !== checkpoint.step + 1) {
+        throw new ResealError("damaged", `block ${root} is step ${checkpoint.step}, and the parent of step ${later}`);
+      }
+      later = checkpoint.step;
       steps.set(root, { root, checkpoint });
       root = first > 0 && checkpoint.step <= first ? undefined : checkpoint.parent;
     } while (root && root !== since && !steps.has(root) && this.#blocks.get(root));

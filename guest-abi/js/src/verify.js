@@ -45,7 +45,11 @@ function* replayChain(session, bundle, steps) {
     const { step, parent } = checkpoint;
     const { reply, child } = eventOf(checkpoint);
     if (child) found.ended.push({ step, root: child.root });
-    if (at === 0 && parent) continue;
+    if (at === 0 && parent) {
+      // Its state is taken as given, but only under rules that are known.
+      session.ask("restore", root, blocks, [root]);
+      continue;
+    }
     const ahead = reply && blocks.has(reply.message[0]) ? [root, reply.message[0]] : [root];
     try {
       found.divergence = session.ask("replay", root, blocks, ahead);
@@ -144,8 +148,8 @@ export async function verifyBundle(session, source, { root, allowErased = false,
     );
     Object.assign(verdict, replay, { replayed: !replay.divergence });
   } catch (error) {
-    // A broken guest, or a block too large for this package, says nothing about the bundle.
-    if (!(error instanceof ResealError) || ["guest", "over_limit"].includes(error.kind)) throw error;
+    // A broken guest, a later release, or a block too large for this package says nothing about the bundle.
+    if (!(error instanceof ResealError) || ["guest", "newer", "over_limit"].includes(error.kind)) throw error;
     verdict.problems.push(error.message);
   }
   if (verdict.divergence) {

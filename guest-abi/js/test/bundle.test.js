@@ -135,3 +135,8 @@ test("signatures are kept until the head moves", async () => {
   opened.input("Thanks.");
   assert.deepEqual(reseal.read(opened.export()).manifest, { first: 0 });
 });
+
+test("a bundle of a later release gets no verdict", async () => {
+  const later = edited(bundle, (car) => car.forge((head) => (head.future = 1)));
+  await assert.rejects(reseal.verify(later), { kind: "newer" });
+});

@@ -21,5 +21,6 @@ export const DAMAGE = {
   "a dropped checkpoint": [edited(bundle, (car) => car.drop(car.holding("start").cid)), /missing block/],
   "a structured block claimed as erased": [edited(bundle, (car) => car.erase("rules")), /missing block/],
   "a false first step": [edited(bundle, (car) => (car.manifest.first = 2)), /starts at step 2/],
+  "a skipped step": [edited(bundle, (car) => car.forge((head) => head.step++)), /parent of step 6/],
   "a false size": [edited(bundle, (car) => car.forge((head) => head.turn.reply[1]++)), /not the declared/],
 };

@@ -26,7 +26,15 @@ test("the packed tarball installs, runs the README's example and has types", (t)
   const folder = tempFolder(t);
   const source = join(folder, "guest-abi/js");
   const guest = "../../host/guest/guest.wasm";
-  for (const path of ["package.json", "tsconfig.json", "README.md", "src", guest]) {
+  for (const path of [
+    "package.json",
+    "tsconfig.json",
+    "README.md",
+    "src",
+    guest,
+    "../../LICENSE-MIT",
+    "../../LICENSE-APACHE",
+  ]) {
     cpSync(here(path), join(source, path), { recursive: true });
   }
   symlinkSync(here("node_modules"), join(source, "node_modules"));

@@ -124,7 +124,6 @@ DAMAGE: dict[str, tuple[Callable[[reseal.Bundle], bytes], str]] = {
         lambda it: replace(without(it, list(it.chain)[2]), erased=[list(it.chain)[2]]).to_bytes(),
         "missing",
     ),
-    "unknown field": (lambda it: with_forged_head(it, lambda head: head.update(mood=1)).to_bytes(), "newer"),
     "false size": (
         lambda it: with_forged_head(it, lambda head: head["turn"]["reply"].__setitem__(1, 3)).to_bytes(),
         "declared 3",
@@ -209,3 +208,17 @@ def test_the_kept_run_of_a_real_model_verifies() -> None:
     verdict = reseal.verify(data)
     assert (verdict.problems, verdict.unchecked) == ([], [])
     assert "tool" in [message["role"] for message in reseal.Run.from_bundle(data).context()["messages"]]
+
+
+def test_a_skipped_step_is_damage_and_a_later_release_gets_no_verdict() -> None:
+    bundle = reseal.Bundle.read((REPOSITORY / "vectors/format-1/bundles/thinker.car").read_bytes())
+    (problem,) = reseal.verify(with_forged_head(bundle, lambda head: head.update(step=9)).to_bytes()).problems
+    assert "the parent of step 9" in problem
+    with refused("newer"):
+        reseal.verify(with_forged_head(bundle, lambda head: head.update(future=1)).to_bytes())
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (REPOSITORY / "vectors/format-1/bundles").iterdir()))
+def test_a_released_bundle_verifies(name: str) -> None:
+    data = (REPOSITORY / "vectors/format-1/bundles" / name).read_bytes()
+    assert reseal.verify(data, allow_erased=True).problems == []

@@ -142,6 +142,6 @@ def test_an_imported_conversation_reads_the_same(cli: Cli) -> None:
         {"role": "tool", "tool_call_id": "z", "content": "stray"},
     ]
     (imported,) = cli("import", cli.write("chat.jsonl", json.dumps({"messages": messages}).encode()))
-    assert reseal.verify(cli.export(imported["run"]), root=imported["root"]).observed == [1, 2, 3, 4, 5]
+    assert reseal.verify(cli.export(imported["run"]), root=imported["root"]).observed == 5
     cli("fork", imported["run"], "forked", "--agent", "agent.toml")
     assert reseal.Run.from_bundle(cli.export("forked")).context() == cli("show", "forked", "--context")

@@ -39,7 +39,7 @@ pub struct Choices {
 }
 
 /// An agent file whose tools are all known: its MCP servers have been asked.
-pub struct Resolved<'a> {
+pub struct Prepared<'a> {
     /// What a run stamps.
     pub stamp: Stamp,
     file: &'a AgentFile,
@@ -118,16 +118,16 @@ impl AgentFile {
     }
 
     /// Works out the agent, with the tools of its MCP servers and those that `engine` has compiled in.
-    pub fn resolve(&self, choices: &Choices, engine: &Engine) -> Result<Resolved<'_>> {
-        let resolve = || {
+    pub fn prepare(&self, choices: &Choices, engine: &Engine) -> Result<Prepared<'_>> {
+        let prepare = || {
             let mut stamp = Stamp::from(self.spec(choices)?);
             self.stamp_personas(choices.persona.as_deref(), &mut stamp.spec)?;
             let tools = self.tools(personas::needs_mcp(&stamp.spec), &mut stamp.modules)?;
             stamp.spec.tools.splice(..0, tools.iter().map(|bound| bound.tool.clone()).chain(engine.local_tools()?));
             self.check_tool_names(&stamp.spec)?;
-            Ok(Resolved { stamp, file: self, tools })
+            Ok(Prepared { stamp, file: self, tools })
         };
-        resolve().map_err(|error: Error| error.within(self.path.display()))
+        prepare().map_err(|error: Error| error.within(self.path.display()))
     }
 
     /// The bindings for a run that stamped `spec`. No persona file is read.
@@ -135,7 +135,7 @@ impl AgentFile {
         let tools = self
             .tools(personas::needs_mcp(spec), &mut Vec::new())
             .map_err(|error| error.within(self.path.display()))?;
-        Resolved { stamp: Stamp::default(), file: self, tools }.bindings()
+        Prepared { stamp: Stamp::default(), file: self, tools }.bindings()
     }
 
     /// Whether the file's prompt or model is not what `spec` stamped.
@@ -145,6 +145,7 @@ impl AgentFile {
     }
 
     /// Whether the size of the context is left for the model's server to say.
+    #[doc(hidden)]
     pub fn asks_for_context(&self) -> bool {
         self.written
             .model
@@ -220,7 +221,7 @@ fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
     Ok(Some(endpoint))
 }
 
-impl Resolved<'_> {
+impl Prepared<'_> {
     /// The model, the tools and the check, ready to drive a run.
     pub fn bindings(&self) -> Result<Bindings> {
         let (file, unbound) = (self.file, |why: &str| Error::new("binding", why));

@@ -158,7 +158,7 @@ impl App {
         found.ok_or_else(|| {
             Error::new(
                 "not_found",
-                format!("no run, bundle file or root matches {name:?}; `reseal runs` lists the runs"),
+                format!("no run, bundle file or root matches {name:?}; `{} runs` lists the runs", self.invocation()),
             )
         })
     }

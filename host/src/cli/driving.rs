@@ -6,7 +6,7 @@ use clap::Args;
 use reseal_kernel::{CallId, CallState, Halt, Limit, Mode, State, Status};
 
 use crate::{
-    AgentFile, Bindings, Choices, Engine, Error, Resolved, Result, Run, RunNotes,
+    AgentFile, Bindings, Choices, Engine, Error, Prepared, Result, Run, RunNotes,
     agent_file::parse_amount,
     cli::{
         app::App,
@@ -37,14 +37,14 @@ impl Overrides {
         self.mode.or_else(mode_of_environment)
     }
 
-    /// Resolves an agent file for stamping, and reports what will not be checked.
-    pub(crate) fn resolve<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Resolved<'a>> {
+    /// Prepares an agent file for stamping, and reports what will not be checked.
+    pub(crate) fn prepare<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Prepared<'a>> {
         let choices = Choices { mode: self.mode(), persona: self.persona.clone() };
-        let resolved = file.resolve(&choices, engine)?;
-        for keyword in resolved.stamp.unchecked(engine).map_err(|error| error.within(file.path().display()))? {
+        let prepared = file.prepare(&choices, engine)?;
+        for keyword in prepared.stamp.unchecked(engine).map_err(|error| error.within(file.path().display()))? {
             output::hint(format!("warning: not checked: {keyword}"));
         }
-        Ok(resolved)
+        Ok(prepared)
     }
 }
 
@@ -151,20 +151,26 @@ pub(crate) fn bind(run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
     Ok(bindings)
 }
 
+/// Adds how to go on to an error that stopped a run.
+fn with_way_back(app: &App, run: &Run, error: Error) -> Error {
+    let (name, step, reseal) = (run.name(), run.status().step, app.invocation());
+    let (resume, fork) = (format!("`{reseal} resume {name}`"), format!("`{reseal} fork {name} NEW --agent FILE`"));
+    let next = match Standing::of(run).ok().filter(|standing| standing.state() == State::Unknown) {
+        Some(standing) => standing.next_step(app).unwrap_or_default(),
+        None if error.kind() == "token_limit" => {
+            format!("They are stamped, so then go on with {fork}, or try again with {resume}.")
+        }
+        None => format!("Run {name} is safe at step {step}. Go on with {resume}."),
+    };
+    error.then(next)
+}
+
 /// Drives a run and prints its answer. Its status is left to the caller.
 pub(crate) fn answer(app: &App, run: &mut Run, bindings: &Bindings) -> Result<()> {
     let mut terminal = Terminal::default();
     let driven = run.drive(bindings, &mut terminal).cloned();
     terminal.end_line();
-    let status = driven.map_err(|error| {
-let (name, step, reseal) = (run.name(), run.status().step, app.invocation());
-let next = match Standing::of(run).ok().filter(|standing| standing.state() == State::Unknown) {
-Some(standing) => standing.next_step(app).unwrap_or_default(),
-None if error.kind() == "token_limit" => format!("They are stamped, so then go on with `{reseal} fork {name} NEW --agent FILE`, or try again with `{reseal} resume {name}`."),
-None => format!("Run {name} is safe at step {step}. Go on with `{reseal} resume {name}`."),
-};
-error.then(next)
-    })?;
+    let status = driven.map_err(|error| with_way_back(app, run, error))?;
     let is_new = |text: &&str| !app.json && status.state == State::Finished && !terminal.has_shown(text);
     status.text.as_deref().filter(is_new).map_or(Ok(()), output::line)
 }

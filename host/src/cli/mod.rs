@@ -17,7 +17,7 @@ use signal_hook::{consts::signal, iterator::Signals};
 use self::{app::App, commands::Command};
 pub use self::{
     driving::parse_grant,
-    output::{Exit, complain, json},
+    output::{Exit, complain, json, print_error},
     standing::{Picked, Standing},
 };
 use crate::{Engine, Error, tools::end_commands_and_exit};
@@ -79,7 +79,7 @@ pub fn main() -> ExitCode {
     let Arguments { app, command } = parse(definition);
     watch_signals();
     let exit = command.run(&app).unwrap_or_else(|error: Error| {
-        complain(format!("error: {error}"));
+        print_error(&error);
         if app.json {
             _ = json(&report::error(&error));
         }

@@ -120,7 +120,7 @@ pub(crate) fn to_file(
     root: Cid,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<Exit> {
-    if file == "-" || file == "/dev/stdout" {
+    if ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|stdout| file == *stdout) {
         if io::stdout().is_terminal() {
             return Err(Error::new("usage", "a run's own bytes are not safe for a terminal; name a file, or a pipe"));
         }
@@ -134,7 +134,17 @@ pub(crate) fn to_file(
     Ok(Exit::Done)
 }
 
-/// Prints an error or a line of a log to stderr. A store's URL can be given where a name belongs.
+/// An error in words. A store's URL can be given where a name belongs, but a result that is quoted after it must stay whole.
+pub(crate) fn in_words(error: &Error) -> String {
+    error.reworded(without_passwords).to_string()
+}
+
+/// Prints an error to stderr.
+pub fn print_error(error: &Error) {
+    hint(format!("error: {}", in_words(error)));
+}
+
+/// Prints a line to stderr that may quote a URL.
 pub fn complain(text: impl Display) {
     hint(without_passwords(text.to_string().trim_end()));
 }

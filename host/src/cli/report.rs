@@ -8,10 +8,9 @@ use crate::{
     Error, LogEntry, Result, Run,
     cli::{
         app::App,
-        output::{printable_line, shortened},
+        output::{in_words, printable_line, shortened},
         standing::Standing,
     },
-    secret::without_passwords,
 };
 
 /// Every root starts with the same seven characters.
@@ -19,7 +18,7 @@ const SHORT_ROOT_CHARACTERS: usize = 16;
 const LOGGED_BYTES_MAX: usize = 2000;
 
 pub(crate) fn error(error: &Error) -> Value {
-    json!({"error": {"kind": error.kind(), "message": without_passwords(&error.to_string())}})
+    json!({"error": {"kind": error.kind(), "message": in_words(error)}})
 }
 
 /// The name under which an enum is written in JSON.

@@ -36,21 +36,33 @@ pub struct Picked {
 /// An open call under its full id, with the child that has it.
 type Open<'a> = (String, &'a Call, Option<&'a Descendant>);
 
+/// Whether a run is being driven, or was when `root` was read: its driver may have moved it and gone since.
+fn is_busy(host: &Host, run: &str, root: Cid) -> Result<bool> {
+    Ok(host.store().is_locked(run)? || host.store().head(run)?.is_some_and(|head| head.root != root))
+}
+
+fn has_busy_child(host: &Host, descendants: &[Descendant]) -> Result<bool> {
+    descendants.iter().try_fold(false, |any, child| Ok(any || is_busy(host, &child.run, child.status.root)?))
+}
+
 impl Standing {
     pub(crate) fn of(run: &Run) -> Result<Self> {
-        let (status, notes) = (run.status().clone(), run.notes().clone());
-        Ok(Self { run: Some(run.name().into()), status, descendants: run.descendants()?, notes, is_busy: false })
+        let (status, descendants) = (run.status().clone(), run.descendants()?);
+        let is_busy = (run.lock.is_none() && is_busy(&run.host, run.name(), status.root)?)
+            || has_busy_child(&run.host, &descendants)?;
+        Ok(Self { run: Some(run.name().into()), status, descendants, notes: run.notes().clone(), is_busy })
     }
 
     /// Reads a snapshot from outside. `host` has its run, unless it is a bundle or a bare root.
     pub fn at(host: Option<&Host>, snapshot: &Snapshot) -> Result<Self> {
         let (status, head) = (snapshot.status()?, snapshot.head());
-        let (descendants, is_busy) = match host.zip(head.filter(|head| head.root == status.root)) {
-            Some((host, head)) => (host.descendants(head, &status)?, host.store().is_locked(&head.name)?),
-            None => (Vec::new(), false),
-        };
+        let (mut descendants, mut busy) = (Vec::new(), false);
+        if let Some((host, head)) = host.zip(head.filter(|head| head.root == status.root)) {
+            descendants = host.descendants(head, &status)?;
+            busy = is_busy(host, &head.name, head.root)? || has_busy_child(host, &descendants)?;
+        }
         let (run, notes) = head.map(|head| (head.name.clone(), head.notes.clone())).unzip();
-        Ok(Self { run, status, descendants, notes: notes.unwrap_or_default(), is_busy })
+        Ok(Self { run, status, descendants, notes: notes.unwrap_or_default(), is_busy: busy })
     }
 
     fn calls(&self) -> impl Iterator<Item = Open<'_>> {

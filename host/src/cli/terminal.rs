@@ -10,6 +10,7 @@ use crate::{
 };
 
 const SHOWN_ARGUMENT_BYTES_MAX: usize = 200;
+const SHOWN_FAULT_BYTES_MAX: usize = 300;
 const WAITING: &str = "(waiting for the model)";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +81,10 @@ impl Observer for Terminal {
         self.streamed = std::mem::take(&mut self.streaming);
         match progress {
             Progress::Notice(notice) => output::hint(notice),
+            Progress::Failed(call, why) => {
+                let what = call.map_or("the reply".into(), |call| call.to_string());
+                output::complain(format!("← {what} failed: {:?}", shortened(why.trim_end(), SHOWN_FAULT_BYTES_MAX)));
+            }
             Progress::Calling(call) => {
                 output::hint(format!(
                     "→ {} {} {}",

@@ -92,7 +92,8 @@ impl Kernel {
     }
 
     pub(crate) fn bind(&mut self, definition: Cid, tools: Vec<Tool>, source: &dyn Source) -> Result<()> {
-        expect!(self.call(Op::Bind { definition, tools: JsonText(tools) }, vec![source.require(definition)?], source), Answer::Done => ())
+        let op = Op::Bind { definition, tools: JsonText(tools) };
+        expect!(self.call(op, vec![source.require(definition)?], source), Answer::Done => ())
     }
 
     pub(crate) fn start(&mut self, definition: Cid, source: &dyn Source) -> Result<Step> {

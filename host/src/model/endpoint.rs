@@ -28,7 +28,8 @@ pub enum Wire {
 }
 
 impl Wire {
-    /// Reads the body of a provider's answer as a reply, streamed or not.
+    /// Reads the body of a provider's answer as a reply, streamed or not. It is here for the fuzz target.
+    #[doc(hidden)]
     pub fn read_reply(self, body: impl std::io::Read) -> Result<Reply> {
         let (names, bytes_max) = (Names::new(&[]), Limit::ReplyBytes.ceiling());
         let draft = self.decode(body, &names, bytes_max, &mut ()).map_err(|failure| Error::new("provider", failure))?;

@@ -133,18 +133,6 @@ impl Provider {
         known.get(model).copied().unwrap_or_default()
     }
 
-    fn attempt(
-        &self,
-        url: &Url,
-        body: &str,
-        names: &Names,
-        bytes_max: u64,
-        observer: &mut dyn Observer,
-    ) -> Result<Draft, Failure> {
-        let response = http::post(&self.client, url.clone(), &self.headers, body.into())?;
-        self.endpoint.wire.decode(response, names, bytes_max, observer)
-    }
-
     fn send(
         &self,
         url: &Url,
@@ -155,7 +143,8 @@ impl Provider {
     ) -> Result<Draft, Failure> {
         let mut attempts = 1;
         loop {
-            let (why, wait) = match self.attempt(url, body, names, bytes_max, observer) {
+            let response = http::post(&self.client, url.clone(), &self.headers, body.into());
+            let (why, wait) = match response.and_then(|it| self.endpoint.wire.decode(it, names, bytes_max, observer)) {
                 Err(Failure::Transient(why, wait)) => (why, wait.unwrap_or(FIRST_WAIT * (1 << (attempts - 1)))),
                 outcome => return outcome,
             };

@@ -1,15 +1,16 @@
 //! Runs a chain's events again, and compares each root. No model and no external tool is called.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, hash_map::Entry},
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     thread,
 };
 
 use reseal_guest_abi::Divergence;
-use reseal_kernel::{Block, Cause, Cid, Event, Limit, Place, Spec};
+use reseal_kernel::{Block, Cause, Cid, Event, Limit, Limits, Place};
+use serde::Deserialize;
 
-use crate::{Outcome, Result, Snapshot, Trust, engine::Kernel, tools::WasmTool};
+use crate::{Outcome, Result, Runner, Snapshot, Trust, engine::Kernel, tools::WasmTool};
 
 const STRETCH_STEPS: usize = 256;
 const THREADS_MAX: usize = 8;
@@ -39,8 +40,22 @@ pub struct Replay {
 struct Replayer<'a> {
     snapshot: &'a Snapshot,
     kernel: Kernel,
-    spec: Option<(Cid, Spec)>,
-    modules: HashMap<Cid, WasmTool>,
+    stamped: Option<(Cid, Stamped)>,
+    modules: HashMap<Cid, Result<WasmTool>>,
+}
+
+/// What a wasm tool's rerun needs of a definition. None of it is in a payload, which could have been erased.
+#[derive(Deserialize)]
+struct Stamped {
+    limits: Limits,
+    #[serde(default)]
+    tools: Vec<StampedTool>,
+}
+
+#[derive(Deserialize)]
+struct StampedTool {
+    #[serde(default)]
+    place: Place,
 }
 
 /// What some steps in a row showed.
@@ -82,7 +97,7 @@ impl Snapshot {
     }
 
     fn replayer(&self) -> Replayer<'_> {
-        Replayer { snapshot: self, kernel: self.kernel(), spec: None, modules: HashMap::new() }
+        Replayer { snapshot: self, kernel: self.kernel(), stamped: None, modules: HashMap::new() }
     }
 
     /// Runs `check` and, unless that fails, replays a chain and the chain of every child whose end it seals.
@@ -172,6 +187,8 @@ impl Replayer<'_> {
             replay.observed += u64::from(matches!(checkpoint.event, Event::Observed { .. }));
             replay.amendments.extend(matches!(checkpoint.event, Event::Amend { .. }).then_some(checkpoint.step));
             if starts_chain && done == 0 && checkpoint.parent.is_some() {
+                // Its state is taken as given, but only under rules that are known.
+                self.kernel.restore(*root, self.snapshot.source())?;
                 replay.first = checkpoint.step;
                 continue;
             }
@@ -203,26 +220,33 @@ impl Replayer<'_> {
     /// If a result came from a wasm tool, runs that again and compares.
     fn rerun_module(&mut self, checkpoint: &Cause) -> Result<Finding> {
         let source = self.snapshot.source();
-        let (_, spec) = match &mut self.spec {
+        let (_, stamped) = match &mut self.stamped {
             Some(known) if known.0 == checkpoint.definition => known,
-            other => other.insert((checkpoint.definition, self.kernel.spec(checkpoint.definition, source)?)),
+            other => other.insert((checkpoint.definition, source.require(checkpoint.definition)?.peek()?)),
         };
-        let (true, Some(parent)) =
-            (spec.tools.iter().any(|tool| matches!(tool.place, Place::Module(_))), checkpoint.parent)
+        let module_of = |tool: &StampedTool| if let Place::Module(module) = tool.place { Some(module) } else { None };
+        let Some(parent) = checkpoint.parent.filter(|_| stamped.tools.iter().any(|tool| module_of(tool).is_some()))
         else {
             return Ok(Finding::Follows);
         };
+        let (id, mut open) =
+            (checkpoint.event.call(), source.checkpoint(parent)?.turn.into_iter().flat_map(|turn| turn.open));
+        let tool = open
+            .find(|call| Some(call.index) == id.map(|id| id.index))
+            .and_then(|call| stamped.tools.get(call.tool? as usize));
+        let Some(module) = tool.and_then(module_of) else { return Ok(Finding::Follows) };
         let calls = self.snapshot.at_root(parent).status()?.calls;
-        let call = calls.iter().find(|call| Some(call.id) == checkpoint.event.call());
-        let place = call.and_then(|call| spec.tools.iter().find(|tool| tool.name == call.name)).map(|tool| tool.place);
-        let (Some(call), Some(Place::Module(module))) = (call, place) else { return Ok(Finding::Follows) };
+        let Some(call) = calls.iter().find(|call| Some(call.id) == id) else { return Ok(Finding::Follows) };
         let tool = match self.modules.entry(module.cid()) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(slot) => {
-                slot.insert(WasmTool::new(module.content(&source.require(module.cid())?)?)?)
-            }
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => slot.insert(WasmTool::new(module.content(&source.require(module.cid())?)?)),
         };
-        let replayed = crate::Runner::run(tool, call, spec.limits.allowed(Limit::ResultBytes));
+        let replayed = match tool {
+            Ok(tool) => tool.run(call, stamped.limits.allowed(Limit::ResultBytes)),
+            Err(error) if error.kind() == "exhausted" => Outcome::Exhausted,
+            Err(error) if error.kind() == "guest" => Outcome::Lost("the module is no wasm tool".into()),
+            Err(error) => return Err(error.clone()),
+        };
         let recorded = match checkpoint.event {
             Event::Result { content, error, .. } => {
                 let bytes = content.content(&source.require(content.cid())?)?.to_vec();
@@ -249,6 +273,7 @@ fn describe(outcome: &Outcome) -> String {
     match outcome {
         Outcome::Done(bytes) => format!("{:?}", start(bytes)),
         Outcome::Failed(bytes) => format!("the error {:?}", start(bytes)),
+        Outcome::Lost(why) => format!("nothing, since {why}"),
         other => format!("{other:?}"),
     }
 }

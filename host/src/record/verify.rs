@@ -83,7 +83,7 @@ impl Verdict {
         if self.ok { Ok(self) } else { Err(Error::new(kind, self.problems.join("; "))) }
     }
 
-    /// RunNotes a fault of the record. Any other error says nothing about the record, and is passed on.
+    /// Notes a fault of the record. Any other error says nothing about the record, and is passed on.
     fn attempt<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Err(error) if error.is_bad_record() => self.problems.push(error.to_string()),
@@ -96,6 +96,23 @@ impl Verdict {
 impl Snapshot {
     /// Verifies the chain. `progress` hears the steps replayed and the steps in all.
     pub fn verify(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
+        match (self.judge(trust, progress), self.unexpected(trust)) {
+            // Anyone can make a record look newer, and a wrong head is wrong under any rules.
+            (Err(error), Some(why)) if error.kind() == "newer" => {
+                Ok(Verdict { root: Some(self.root), ..Verdict::unreadable(&error.within(why), trust) })
+            }
+            (verdict, _) => verdict,
+        }
+    }
+
+    fn unexpected(&self, trust: &Trust) -> Option<String> {
+        trust
+            .root
+            .filter(|root| *root != self.root)
+            .map(|root| format!("the head is {}, not the expected {root}", self.root))
+    }
+
+    fn judge(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
         let mut verdict = Verdict { root: Some(self.root), ..Verdict::default() };
         verdict.steps = self.checkpoint().ok().map(|head| head.step);
         let checked = self
@@ -115,9 +132,7 @@ impl Snapshot {
             verdict.mode = self.spec().ok().filter(|spec| spec.observed.is_none()).map(|spec| spec.mode);
         }
         verdict.expected = trust.root.map(|root| root == self.root);
-        if let Some(root) = trust.root.filter(|root| *root != self.root) {
-            verdict.problems.push(format!("the head is {}, not the expected {root}", self.root));
-        }
+        verdict.problems.extend(self.unexpected(trust));
         if let Some(signers) = &trust.signers {
             let signatures = self.source.signatures(self.root)?;
             verdict.signers = signers.who_signed(self.root, &signatures);

@@ -94,6 +94,7 @@ impl Observer for Relay {
         _ = match progress {
             Progress::Notice(notice) => self.1.send(format!("child {}: {notice}", self.0)),
             Progress::Calling(call) => self.1.send(format!("child {}: → {} {}", self.0, call.id, call.name)),
+            Progress::Failed(Some(call), _) => self.1.send(format!("child {}: ← {call} failed", self.0)),
             _ => Ok(()),
         };
     }

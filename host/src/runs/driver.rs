@@ -10,7 +10,6 @@ use crate::{
 };
 
 const READS_AT_ONCE: usize = 16;
-const FAULT_BYTES_SHOWN: usize = 300;
 const UNSTORED_BYTES_SHOWN: usize = 4096;
 
 type Check = dyn Fn(&str) -> Result<(bool, Vec<u8>)> + Send + Sync;
@@ -161,11 +160,7 @@ impl Run {
         if matches!(event, Event::Result { error: true, .. }) || emitted.iter().any(|note| note.code.is_error()) {
             // Only words are at stake, so a store that cannot be read must not stop a released call.
             for (call, why) in self.snapshot().entry().iter().flat_map(LogEntry::faults) {
-                let what = call.map_or("the reply".into(), |call| call.to_string());
-                observer.progress(Progress::Notice(&format!(
-                    "← {what} failed: {}",
-                    start_of(why.as_bytes(), FAULT_BYTES_SHOWN)
-                )));
+                observer.progress(Progress::Failed(call, why));
             }
         }
         observer.progress(Progress::Sealed(self.status()));
@@ -222,11 +217,7 @@ impl Run {
 
     fn settle(&mut self, call: &Call, outcome: Outcome, observer: &mut dyn Observer) -> Result<()> {
         let unstored = |error: Error, content: &[u8]| match call.effect {
-            Effect::Write => error.then(format!(
-                "Call {} ran, and its result is not stored. You will need it for `reseal resolve`: {}",
-                call.id,
-                start_of(content, UNSTORED_BYTES_SHOWN)
-            )),
+            Effect::Write => error.then(unstored_result(call, content)),
             _ => error,
         };
         let status = match outcome {
@@ -245,9 +236,10 @@ impl Run {
     }
 }
 
-/// The start of a tool's output, quoted on one line.
-fn start_of(content: &[u8], bytes_max: usize) -> String {
-    let (start, rest) = content.split_at(content.len().min(bytes_max));
+/// What a person will need, to resolve a write whose result could not be stored.
+fn unstored_result(call: &Call, content: &[u8]) -> String {
+    let (start, rest) = content.split_at(content.len().min(UNSTORED_BYTES_SHOWN));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more bytes", rest.len()) };
-    format!("{:?}{more}", String::from_utf8_lossy(start).trim_end())
+    let (id, start) = (call.id, String::from_utf8_lossy(start));
+    format!("Call {id} ran, and its result is not stored. You will need it for `reseal resolve`: {start:?}{more}")
 }

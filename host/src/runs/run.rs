@@ -153,7 +153,7 @@ impl Run {
     }
 
     /// The notes beside the run. Changes are stored with its next step.
-    pub fn notes_mut(&mut self) -> &mut RunNotes {
+    pub(crate) fn notes_mut(&mut self) -> &mut RunNotes {
         &mut self.head.notes
     }
 

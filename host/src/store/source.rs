@@ -176,9 +176,19 @@ impl dyn Source + '_ {
 
     /// The roots that are held from step `from` to `root`, oldest first.
     pub(crate) fn chain(&self, root: Cid, from: u64) -> Result<Vec<Cid>> {
-        let (mut roots, mut next) = (Vec::new(), Some(root));
+        let (mut roots, mut next, mut later) = (Vec::new(), Some(root), None);
         while let Some(root) = next {
             let checkpoint = self.position(root)?;
+            // A replay would notice too, unless the later step's reply was erased.
+            if let Some(later) =
+                later.replace(checkpoint.step).filter(|later: &u64| later.checked_sub(1) != Some(checkpoint.step))
+            {
+                let why = format!(
+                    "block {root} is step {}, and the parent of step {later}; get a sound copy",
+                    checkpoint.step
+                );
+                return Err(Error::new("damaged", why));
+            }
             roots.push(root);
             next = if from > 0 && checkpoint.step <= from { None } else { self.held_parent(root, &checkpoint)? };
         }

@@ -16,8 +16,8 @@ const STEPS: usize = RUNS * (2 * PAYMENTS + 1);
 fn main() {
     let cluster = Cluster::start("mode = 'auto'", PAYMENTS);
     let (host, file) = (cluster.host(), AgentFile::read(&cluster.folder.path().join("agent.toml")).unwrap());
-    let resolved = file.resolve(&Choices::default(), host.engine()).unwrap();
-    let (stamp, bindings, start) = (&resolved.stamp, resolved.bindings().unwrap(), Instant::now());
+    let prepared = file.prepare(&Choices::default(), host.engine()).unwrap();
+    let (stamp, bindings, start) = (&prepared.stamp, prepared.bindings().unwrap(), Instant::now());
     let drive = |at: usize| {
         _ = host
             .start_with(&format!("direct-{at}"), stamp, Default::default(), Some(&at.to_string()))

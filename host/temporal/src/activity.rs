@@ -12,7 +12,11 @@ use std::{
     time::Duration,
 };
 
-use reseal::{AgentFile, Bindings, Error, Host, Observer, Progress, Result, Run, cli::complain, kernel::Cid};
+use reseal::{
+    AgentFile, Bindings, Error, Host, Observer, Progress, Result, Run,
+    cli::{complain, print_error},
+    kernel::Cid,
+};
 use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
@@ -103,7 +107,7 @@ impl Steps {
     fn attempt(&self, task: &Task, attempt: u32, cancelled: &AtomicBool) -> Result<Ending, String> {
         let mut keeps_order = task.order.is_some();
         let outcome = self.drive(task, cancelled, &mut keeps_order).map_err(|error| {
-            complain(format!("{}: error: {error}", task.run));
+            print_error(&error.clone().within(&task.run));
             error.kind().to_owned()
         });
         match outcome.as_ref().map_err(String::as_str) {

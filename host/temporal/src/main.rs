@@ -107,12 +107,12 @@ enum Command {
 
 fn submit(client: &Client, agent: &std::path::Path, message: &str, name: Option<String>) -> Result<()> {
     let file = AgentFile::read(agent)?;
-    let mut resolved = file.resolve(&Choices::default(), client.host.engine())?;
+    let mut prepared = file.prepare(&Choices::default(), client.host.engine())?;
     if file.asks_for_context() {
-        resolved.bindings_to_start()?;
+        prepared.bindings_to_start()?;
     }
     let name = name.map_or_else(|| client.host.fresh_name(file.name()), Ok)?;
-    drop(client.host.start_with(&name, &resolved.stamp, RunNotes::default(), Some(message))?);
+    drop(client.host.start_with(&name, &prepared.stamp, RunNotes::default(), Some(message))?);
     _ = writeln!(std::io::stdout(), "{name}");
     client
         .order(&name, Action::Resume, None)
@@ -164,7 +164,7 @@ fn run(arguments: Arguments) -> Result<Exit> {
 
 fn main() -> ExitCode {
     let exit = run(cli::parse(Arguments::command())).unwrap_or_else(|error| {
-        cli::complain(format!("error: {error}"));
+        cli::print_error(&error);
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)

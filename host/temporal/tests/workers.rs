@@ -21,9 +21,9 @@ fn undisturbed_root(cluster: &Cluster) -> Cid {
         Host::open(cluster.folder.path().join("local")).unwrap(),
         AgentFile::read(&cluster.folder.path().join("agent.toml")).unwrap(),
     );
-    let resolved = file.resolve(&Choices::default(), host.engine()).unwrap();
-    let mut run = host.start_with("r", &resolved.stamp, Default::default(), Some("Settle")).unwrap();
-    let status = run.drive(&resolved.bindings().unwrap(), &mut ()).unwrap();
+    let prepared = file.prepare(&Choices::default(), host.engine()).unwrap();
+    let mut run = host.start_with("r", &prepared.stamp, Default::default(), Some("Settle")).unwrap();
+    let status = run.drive(&prepared.bindings().unwrap(), &mut ()).unwrap();
     assert_eq!(status.state, State::Finished);
     cluster.write("ledger", "");
     status.root
@@ -108,14 +108,14 @@ fn two_hundred_runs_outlive_their_workers_and_a_restart_of_the_store() {
             kills += 1;
         }
     }
-    let (mut pending, mut resolved) = (std::collections::VecDeque::from_iter(&names), HashSet::new());
+    let (mut pending, mut prepared) = (std::collections::VecDeque::from_iter(&names), HashSet::new());
     while let Some(name) = pending.pop_front() {
         let (code, status, complaint) = cluster.run(&format!("follow {name}"));
         if code == 3 {
             assert_eq!(status["state"], "unknown");
             let is_paid = cluster.ledger().iter().any(|key| status["calls"][0]["key"] == **key);
             cluster.exits(0, &format!("resolve {name} {}", if is_paid { "--result receipt" } else { "--retry" }));
-            resolved.insert(name);
+            prepared.insert(name);
             pending.push_back(name);
         }
         assert!([0, 3].contains(&code), "{name}: {complaint}");
@@ -128,10 +128,10 @@ fn two_hundred_runs_outlive_their_workers_and_a_restart_of_the_store() {
             snapshot.verify(&Trust::default(), &mut |_, _| {}).unwrap().ok
                 && snapshot.status().unwrap().state == State::Finished
         );
-        assert_eq!(snapshot.root() == expected, !resolved.contains(name), "{name}");
+        assert_eq!(snapshot.root() == expected, !prepared.contains(name), "{name}");
     }
-    println!("{} runs had an unknown call", resolved.len());
-    assert!(!resolved.is_empty(), "no fault landed in a write");
+    println!("{} runs had an unknown call", prepared.len());
+    assert!(!prepared.is_empty(), "no fault landed in a write");
 }
 
 #[test]

@@ -4,12 +4,15 @@ use std::fs;
 
 use reseal::{
     Bundle, Engine, Trust,
-    kernel::{Block, Checkpoint, Cid, Event, LocalTools, Payload, Stage, codec},
+    kernel::{Block, Checkpoint, Cid, Effect, Event, LocalTools, Payload, Place, Stage, Tool, codec},
 };
 use serde::Serialize;
 use serde_json::json;
 
-use crate::support::{Shop, answer, call, data};
+use crate::{
+    released::{released, under_rules_2},
+    support::{Shop, answer, call, data},
+};
 
 /// A bundle, taken apart.
 #[derive(Clone)]
@@ -271,4 +274,66 @@ fn a_long_chain_is_logged_sought_and_judged_as_a_short_one_is() {
     parts.roots.0 = parent.unwrap();
     parts.write(&shop, "r.car");
     shop.run("verify r.car").exits(5).says("step 512 differs in replies");
+}
+
+/// A released bundle, with its last checkpoint changed.
+fn with_head(shop: &Shop, file: &str, change: impl FnOnce(&mut Parts, &mut Checkpoint)) {
+    let mut parts = Parts::read(shop, file);
+    let mut head = parts.blocks.pop().unwrap().decode().unwrap();
+    change(&mut parts, &mut head);
+    parts.blocks.push(Block::encode(&head).unwrap());
+    parts.roots.0 = parts.blocks.last().unwrap().cid();
+    parts.write(shop, file);
+}
+
+fn erase(parts: &mut Parts, cid: Cid) {
+    parts.blocks.retain(|block| block.cid() != cid);
+    parts.change_manifest(|manifest| manifest.erased.push(cid));
+}
+
+#[test]
+fn an_erasure_hides_no_fault_that_can_be_seen_without_it() {
+    let shop = released(true);
+    with_head(&shop, "thinker.car", |parts, head| {
+        erase(parts, head.event.reads().unwrap().cid());
+        head.step = 9;
+    });
+    shop.run("verify thinker.car --allow-erased").exits(5).says("is step 1, and the parent of step 9");
+
+    shop.shell("$RESEAL fork day@8 forged --result 7.0=wheat && $RESEAL export forged -o forged.car").exits(0);
+    with_head(&shop, "forged.car", |parts, _| erase(parts, Payload::new(b"clerk", None).0.cid()));
+    shop.run("verify forged.car --allow-erased").exits(5).says("step 8 differs in event.result.content");
+
+    with_head(&shop, "waiting.car", |parts, _| {
+        let (guest, _) = Payload::new(b"a guest", None);
+        parts.change_manifest(|manifest| (manifest.guest, manifest.erased) = (Some(guest), vec![guest.cid()]));
+    });
+    shop.run("verify waiting.car --allow-erased").exits(5).says("is missing");
+}
+
+#[test]
+fn a_step_that_is_taken_as_given_must_have_known_rules() {
+    let shop = released(true);
+    shop.ok("export long@5 -o lone.car");
+    with_head(&shop, "lone.car", |parts, head| head.definition = under_rules_2(parts, head.definition, <[u8]>::to_vec));
+    shop.run("verify lone.car").exits(1).says("rules version 2");
+}
+
+#[test]
+fn text_where_a_link_belongs_is_damage_and_no_later_release() {
+    let manifest = Block::encode(&json!({"first": 0, "erased": ["x"]})).unwrap();
+    assert_eq!(manifest.decode::<reseal::abi::Manifest>().unwrap_err().kind(), "damaged");
+}
+
+#[test]
+fn a_result_from_a_module_that_is_no_tool_fails_verification() {
+    let (shop, (module, block)) = (Shop::empty(), Payload::new(b"not wasm", None));
+    let mut agent = reseal::Stamp::default();
+    agent.spec.tools.push(Tool::new("echo", "", "{}", Effect::Read));
+    (agent.spec.tools[0].place, agent.modules) = (Place::Module(module), vec![block]);
+    let mut run = reseal::Host::open(shop.path(".reseal")).unwrap().start("r", agent).unwrap();
+    run.input("Go").unwrap();
+    let call = run.reply(&reseal::Reply::call("echo", "{}")).unwrap().calls[0].id;
+    run.result(call, "made up", false).unwrap();
+    shop.run("verify r").exits(5).says("the module is no wasm tool");
 }

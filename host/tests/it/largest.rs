@@ -90,6 +90,6 @@ fn a_chain_that_claims_billions_of_steps_is_refused_at_once() {
     parts.blocks.push(reseal::kernel::Block::encode(&head).unwrap());
     parts.roots.0 = parts.blocks.last().unwrap().cid();
     parts.write(&shop, "r.car");
-    shop.shell("ulimit -t 20; $RESEAL verify r.car").exits(5).says("differs in step");
+    shop.shell("ulimit -t 20; $RESEAL verify r.car").exits(5).says("and the parent of step");
     shop.shell("ulimit -t 20; $RESEAL status r.car@8000000000").exits(1).says("there is no step");
 }

@@ -32,7 +32,11 @@ fn each_module_of_the_host_imports_only_those_above_it() {
             let first_level: String = list.lines().filter(|line| !line.starts_with("     ")).collect();
             let outer = Regex::new(r"::(\{[^}]*\}|\w+)").unwrap().replace_all(&first_level, "");
             for name in names(r"(\w+)", &outer) {
-                assert!(home(&name) <= Some(own), "{} imports {name}", path.display());
+                assert!(
+                    name == "random" || home(&name).is_some_and(|at| at <= own),
+                    "{} imports {name}",
+                    path.display()
+                );
                 imports += 1;
             }
         }

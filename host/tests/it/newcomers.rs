@@ -67,11 +67,26 @@ fn a_write_under_way_is_told_from_one_that_was_lost() {
     wait_until("the payment starts", || shop.path("started").exists());
     assert_eq!((&shop.ok("status r")["busy"], &shop.ok("runs")[0]["state"]), (&json!(true), &json!("unknown")));
     assert!(!shop.run("status r").says("Another process is driving it").stdout.contains("resolve"));
+    assert_eq!(shop.drive().ok(json!({"op": "status", "run": "r"}))["busy"], true);
     driver.kill().unwrap();
     driver.wait().unwrap();
     shop.write("done", "");
     assert_eq!(shop.ok("status r")["busy"], Value::Null);
     shop.run("status r").says("reseal resolve r 2.0");
+}
+
+#[test]
+fn a_write_that_ended_while_its_status_was_read_was_not_lost() {
+    let shop = Shop::paying("");
+    shop.run("run agent.toml Pay --name r").exits(3);
+    let host = reseal::Host::open(shop.path(".reseal")).unwrap();
+    let (mut run, call) = (host.run("r").unwrap(), "3.0".parse().unwrap());
+    run.approve(call, None).unwrap();
+    let read = host.snapshot("r").unwrap();
+    run.result(call, "paid", false).unwrap();
+    drop(run);
+    let status = reseal::cli::Standing::at(Some(&host), &read).unwrap().json();
+    assert_eq!((&status["state"], &status["busy"]), (&json!("unknown"), &json!(true)));
 }
 
 #[test]
@@ -96,11 +111,11 @@ fn a_bundle_shows_no_key_since_it_has_none() {
 
 #[test]
 fn a_result_that_cannot_be_stored_is_shown_after_its_cause() {
-    let large = "[[tools]]\nname = 'pay'\ncommand = ['head', '-c', '4000000', '/dev/urandom']";
+    let large = "[[tools]]\nname = 'pay'\ncommand = ['sh', '-c', '(echo https://bank/?password=x REF-7; cat /dev/urandom) | head -c 4000000']";
     let shop = Shop::new(large, &[call("pay", json!({}))]);
     shop.run("run agent.toml Pay --name r").exits(3);
     let output = shop.shell("ulimit -f 1000; $RESEAL approve r").exits(1);
-    output.says("error: the store failed").says("and 3995904 more bytes").says("`reseal resolve r 2.0`");
+    output.says("error: the store failed").says("REF-7").says("and 3995904 more bytes").says("`reseal resolve r 2.0`");
 }
 
 #[test]
@@ -117,7 +132,7 @@ fn a_driven_run_can_compact_with_no_provider() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     let shop = Shop::paid();
-    let writing = ["export r -o -", "export r -o /dev/stdout", "export r --format openai -o -", "view r -o -"];
+    let writing = ["export r -o -", "export r -o /dev/fd/1", "export r --format openai -o -", "view r -o -"];
     for line in ["--help", "completions bash", "log r", "log r --json", "verify r", "runs", "manifest agent.toml"]
         .iter()
         .chain(&writing)

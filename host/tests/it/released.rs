@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Of `vectors/format-1.sha256` itself. If this has to change, a promise to users has been broken.
-const SUM_OF_SUMS: &str = "c7ae3cd097ea6328451fcbf4c759148742dc5c966d6521252fa2e5443e6f7a37";
+const SUM_OF_SUMS: &str = "8d39ef7dcb7e346b529112a98ff726aa67cc0140ec8c50d39dba9ea46a9f8650";
 
 fn sum(path: &str) -> String {
     data_encoding::HEXLOWER.encode(&Sha256::digest(fs::read(project("vectors").join(path)).unwrap()))
@@ -104,7 +104,10 @@ fn every_released_command_and_flag_is_still_there() {
     let helps = helps(&Shop::empty(), "");
     for (command, flags) in page("vectors/format-1/flags.txt").lines().map(|line| line.split_once(':').unwrap()) {
         let (_, help) = helps.iter().find(|(known, _)| known == command).expect(command);
-        assert!(flags.split_whitespace().all(|flag| help.contains(&format!("{flag} "))), "{command}: {flags}");
+        let options =
+            help.split("Example:").next().unwrap().lines().map(str::trim_start).filter(|line| line.starts_with('-'));
+        let listed: Vec<&str> = options.flat_map(|line| line.split([' ', ',']).take(3)).collect();
+        assert!(flags.split_whitespace().all(|flag| listed.contains(&flag)), "{command}: {flags}");
     }
 }
 
@@ -154,6 +157,16 @@ fn with_new_field(block: &[u8]) -> Vec<u8> {
     [&[block[0] + 1], &block[1..], b"\x74field_of_the_future_\x01"].concat()
 }
 
+/// Replaces a definition with one of later rules, and gives its CID.
+pub(crate) fn under_rules_2(parts: &mut Parts, definition: Cid, change: fn(&[u8]) -> Vec<u8>) -> Cid {
+    let block = parts.blocks.iter_mut().find(|block| block.cid() == definition).unwrap();
+    let mut bytes = change(block.bytes());
+    let version = bytes.windows(6).position(|key| key == b"\x65rules").unwrap() + 6;
+    bytes[version] = 2;
+    *block = Block::new(Codec::DagCbor, bytes);
+    block.cid()
+}
+
 #[test]
 fn newer_rules_are_refused_by_name_whatever_else_they_change() {
     for has_new_fields in [false, true] {
@@ -162,12 +175,7 @@ fn newer_rules_are_refused_by_name_whatever_else_they_change() {
         let (mut parts, change) =
             (Parts::read(&shop, "new.car"), if has_new_fields { with_new_field } else { <[u8]>::to_vec });
         let mut start: Checkpoint = parts.blocks.pop().unwrap().decode().unwrap();
-        let at = parts.blocks.iter().position(|block| block.cid() == start.definition).unwrap();
-        let mut definition = change(parts.blocks[at].bytes());
-        let version = definition.windows(6).position(|key| key == b"\x65rules").unwrap() + 6;
-        definition[version] = 2;
-        parts.blocks[at] = Block::new(Codec::DagCbor, definition);
-        start.definition = parts.blocks[at].cid();
+        start.definition = under_rules_2(&mut parts, start.definition, change);
         parts.blocks.push(Block::new(Codec::DagCbor, change(Block::encode(&start).unwrap().bytes())));
         let root: Cid = parts.blocks.last().unwrap().cid();
         parts.roots.0 = root;
@@ -184,15 +192,20 @@ fn newer_rules_are_refused_by_name_whatever_else_they_change() {
             reading.chain(MOVING.map(String::from)).chain(["import new.car".into()]),
             "rules version 2",
         );
+        let other = Cid::of(Codec::DagCbor, b"another head");
+        shop.run(&format!("verify new.car --root {other}")).exits(5).says("not the expected");
     }
 }
 
 #[test]
-fn a_later_guest_may_add_to_the_end_of_a_plan_and_of_nothing_else() {
+fn a_later_guest_may_add_to_the_end_of_a_status_or_a_plan_only() {
     let extended = |response: &Response| {
         Format::Postcard.decode_response(&[Format::Postcard.encode(response).unwrap(), vec![1, 2]].concat())
     };
-    let plan = Response::Ok(Answer::Context(Plan::default()));
-    assert_eq!(extended(&plan), Ok(plan));
+    let status =
+        Bundle::open(project("vectors/format-1/bundles/waiting.car")).unwrap().snapshot(&Engine::wasm()).status();
+    for response in [Answer::Context(Plan::default()), Answer::Status(Box::new(status.unwrap()))].map(Response::Ok) {
+        assert_eq!(extended(&response), Ok(response));
+    }
     assert!(extended(&Response::Ok(Answer::Done)).is_err());
 }

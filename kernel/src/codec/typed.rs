@@ -48,11 +48,11 @@ impl<'de> Reader<'de> {
     }
 
     #[inline(never)]
-    fn variant(&mut self) -> Result<Variant<'_, 'de>, Fault> {
+    fn variant(&mut self, is_link: bool) -> Result<Variant<'_, 'de>, Fault> {
         let (name, tag, has_fields) = match self.header()? {
-            (TEXT, length) => (self.text(length)?, None, false),
-            (MAP, 1) => (self.string()?, None, true),
-            (TAG, tag) => (TAGGED, Some(tag), true),
+            (TEXT, length) if !is_link => (self.text(length)?, None, false),
+            (MAP, 1) if !is_link => (self.string()?, None, true),
+            (TAG, tag) if is_link => (TAGGED, Some(tag), true),
             _ => return Err(de::Error::custom("something else where a kind or a link belongs")),
         };
         Ok(Variant { reader: self, name, tag, has_fields })
@@ -81,8 +81,11 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
         deserialize_seq() | deserialize_tuple(usize) => |it, visitor| visitor.visit_seq(Items { left: it.expect(ARRAY)?, reader: it });
         deserialize_map() | deserialize_struct(&str, &[&str]) => |it, visitor| visitor.visit_map(Items { left: it.expect(MAP)?, reader: it });
         deserialize_newtype_struct(&str) => |it, visitor| visitor.visit_newtype_struct(it);
-        deserialize_enum(&str, &[&str]) => |it, visitor| visitor.visit_enum(it.variant()?);
         deserialize_ignored_any() => |it, visitor| it.skip().and_then(|()| visitor.visit_unit());
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_enum(self.variant(variants.contains(&TAGGED))?)
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {

@@ -17,7 +17,10 @@ def read_chain(session: Session, head: Cid, since: Cid | None = None) -> Chain:
     chain: Chain = {}
     root: Cid | None = head
     while root is not None and root != since and (root == head or root in session.blocks):
+        later = next(reversed(chain.values()), None)
         chain[root] = session.call("checkpoint", root, supply=[root])
+        if later is not None and later["step"] != chain[root]["step"] + 1:
+            raise BundleError(f"block {root} is step {chain[root]['step']}, and the parent of step {later['step']}")
         root = chain[root].get("parent")
     return dict(reversed(chain.items()))
 

@@ -69,6 +69,8 @@ class _Replayer:
         unchecked: list[int] = []
         for root, checkpoint in chain.items():
             if "parent" in checkpoint and checkpoint["parent"] not in chain:
+                # Its state is taken as given, but only under rules that are known.
+                self._session.call("restore", root, supply=[root])
                 continue
             try:
                 if divergence := self._step(root, checkpoint):

@@ -9,37 +9,41 @@ from ._replay import read_spec, replay
 from ._types import Cid
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """What `verify` found. A verdict is `None` where it was not asked for or not reached."""
+    """What `verify` found. A verdict that was not asked for is `None`."""
 
     ok: bool
     intact: bool
     problems: list[str]
     root: Cid | None = None
     steps: int | None = None
-    replayed: bool | None = None
+    replayed: bool = False
     expected: bool | None = None
     signed: None = None
     erased: list[Cid] = field(default_factory=list)
-    first: int | None = None
+    first: int = 0
     mode: str | None = None
     unchecked: list[int] = field(default_factory=list)
     amendments: list[int] = field(default_factory=list)
-    observed: list[int] = field(default_factory=list)
+    observed: int = 0
     children: int = 0
+
+
+def _pass_on_unless_the_bundle_is_at_fault(error: ResealError) -> None:
+    if isinstance(error, GuestError) or error.kind == "newer":
+        raise error
 
 
 def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, guest: Guest | None = None) -> Verdict:
     """Judges a bundle's bytes. `root` is the head that the caller expects. Signatures are not checked.
 
-    A bad bundle gives a verdict; only a `GuestError` is raised.
+    A bad bundle gives a verdict; only a `GuestError`, or an error of the kind `newer`, is raised.
     """
     try:
         bundle = Bundle.read(data)
-    except GuestError:
-        raise
     except ResealError as error:
+        _pass_on_unless_the_bundle_is_at_fault(error)
         return Verdict(ok=False, intact=False, problems=[str(error)])
 
     head, problems, unchecked, children, spec = bundle.chain[bundle.root], [], [], 0, None
@@ -49,9 +53,8 @@ def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, 
         unchecked, children = outcome.unchecked, outcome.children
         if outcome.divergence is not None:
             problems.append(str(outcome.divergence))
-    except GuestError:
-        raise
     except ResealError as error:
+        _pass_on_unless_the_bundle_is_at_fault(error)
         problems.append(f"replay stopped: {error}")
     replayed = not problems
 
@@ -73,6 +76,6 @@ def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, 
         mode=None if spec is None else spec["mode"],
         unchecked=unchecked,
         amendments=list(events_of(bundle.chain, "amend")),
-        observed=list(events_of(bundle.chain, "observed")),
+        observed=len(events_of(bundle.chain, "observed")),
         children=children,
     )

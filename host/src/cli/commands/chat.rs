@@ -93,10 +93,10 @@ impl Chat<'_> {
             }
             _ => {
                 let notes = driving::notes_for(app, &file);
-                let mut resolved = overrides.resolve(&file, &app.engine_for(&notes)?)?;
+                let mut prepared = overrides.prepare(&file, &app.engine_for(&notes)?)?;
                 let (bindings, name) =
-                    (resolved.bindings_to_start()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
-                (app.host_for(&notes)?.start_with(&name, &resolved.stamp, notes, None)?, bindings)
+                    (prepared.bindings_to_start()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
+                (app.host_for(&notes)?.start_with(&name, &prepared.stamp, notes, None)?, bindings)
             }
         });
         self.open.iter().try_for_each(|(run, _)| Standing::of(run).map(|standing| output::hint(standing.text(app))))

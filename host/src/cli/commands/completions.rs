@@ -12,7 +12,7 @@ use crate::{
 
 /// Print a script that completes commands and flags in your shell
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reseal completions bash > ~/.local/share/bash-completion/completions/reseal")]
+#[command(after_help = "Example:\n  eval \"$(reseal completions bash)\"")]
 pub(crate) struct Arguments {
     /// The shell
     shell: Shell,

@@ -92,7 +92,7 @@ impl Line<'_> {
         let mut notes = driving::notes_for(app, &file);
         notes.driven = true;
         let stamp = Overrides { mode: self.mode, persona: self.persona.clone() }
-            .resolve(&file, &app.engine_for(&notes)?)?
+            .prepare(&file, &app.engine_for(&notes)?)?
             .stamp;
         let host = app.host_for(&notes)?;
         host.start_with(&self.run.clone().map_or_else(|| host.fresh_name(&stamp.spec.name), Ok)?, &stamp, notes, None)

@@ -42,11 +42,11 @@ impl Arguments {
         app.note_guest(&mut fork.notes);
         if let Some(path) = &self.agent {
             let file = AgentFile::read(path)?;
-            let mut resolved = self.overrides.resolve(&file, &app.engine_for(&fork.notes)?)?;
+            let mut prepared = self.overrides.prepare(&file, &app.engine_for(&fork.notes)?)?;
             if file.asks_for_context() {
-                resolved.bindings_to_start()?;
+                prepared.bindings_to_start()?;
             }
-            fork.agent = Some(resolved.stamp);
+            fork.agent = Some(prepared.stamp);
             (fork.notes.agent, fork.notes.driven) = (Some(file.path().into()), !file.has_model());
         } else if self.overrides.is_set() {
             return Err(Error::new("usage", "a fork keeps its definition unless --agent is given; add --agent FILE"));

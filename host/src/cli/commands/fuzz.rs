@@ -31,7 +31,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let (file, engine) = (AgentFile::read(&self.agent)?, app.engine_for(&RunNotes::default())?);
-        let spec = self.overrides.resolve(&file, &engine)?.stamp.spec;
+        let spec = self.overrides.prepare(&file, &engine)?.stamp.spec;
         let fuzzer = Fuzzer::new(&spec, &engine);
         let report = match &self.reproduce {
             Some(path) => fuzzer.reproduce(&read_saved(path)?)?,

@@ -25,29 +25,29 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let file = AgentFile::read(&self.agent)?;
-        let resolved = self.overrides.resolve(&file, &app.engine_for(&RunNotes::default())?)?;
-        let spec = &resolved.stamp.spec;
+        let prepared = self.overrides.prepare(&file, &app.engine_for(&RunNotes::default())?)?;
+        let spec = &prepared.stamp.spec;
         let tools = spec.tools.iter().zip(permissions(spec)?);
         if app.json {
             let mut described: Value = serde_json::from_str(&crate::record::diff::describe(spec)).unwrap_or_default();
             for (described, (tool, permission)) in described["tools"].as_array_mut().into_iter().flatten().zip(tools) {
                 described["permission"] = permission.into();
-                described["reaches"] = resolved.reach(&tool.name).into();
+                described["reaches"] = prepared.reach(&tool.name).into();
             }
-            described["model_reaches"] = resolved.model_reach()?.into();
-            described["check"] = resolved.check().into();
+            described["model_reaches"] = prepared.model_reach()?.into();
+            described["check"] = prepared.check().into();
             return output::json(&described).map(|()| Exit::Done);
         }
         let mut lines = vec![format!("name: {}", printable_line(&spec.name)), format!("mode: {}", spec.mode)];
         lines.extend((!spec.model.is_empty()).then(|| format!("model: {}", spec.model)));
-        lines.push(format!("the model reaches: {}", resolved.model_reach()?));
+        lines.push(format!("the model reaches: {}", prepared.model_reach()?));
         lines.extend(
-            resolved.check().map(|words| format!("check: {}, not sandboxed", printable_line(&words.join(" ")))),
+            prepared.check().map(|words| format!("check: {}, not sandboxed", printable_line(&words.join(" ")))),
         );
         lines.extend(spec.persona.iter().map(|persona| format!("persona: {}", printable_line(persona))));
         lines.push("tools:".into());
         for (tool, permission) in tools {
-            let (name, reach) = (printable_line(&tool.name), printable_line(resolved.reach(&tool.name)));
+            let (name, reach) = (printable_line(&tool.name), printable_line(prepared.reach(&tool.name)));
             lines.push(format!("  {name} ({}, {permission}): {reach}", tool.effect));
         }
         if !spec.planes.is_empty() && spec.persona_in_force().is_none_or(|persona| persona.has_memory()) {

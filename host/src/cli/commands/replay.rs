@@ -83,7 +83,7 @@ impl Arguments {
     /// Shows how the agent file differs from the definition that was stamped at `step`.
     fn compare(&self, snapshot: &Snapshot, path: &Path, step: u64) -> Result<Option<Divergence>> {
         let file = AgentFile::read(path)?;
-        let (recorded, mut written) = (snapshot.spec()?, self.overrides.resolve(&file, snapshot.engine())?.stamp.spec);
+        let (recorded, mut written) = (snapshot.spec()?, self.overrides.prepare(&file, snapshot.engine())?.stamp.spec);
         if file.asks_for_context() {
             written.context_tokens = recorded.context_tokens;
         }

@@ -21,7 +21,9 @@ impl Arguments {
         hosts.iter().zip(&self.runs).try_for_each(|(host, run)| host.remove(run))?;
         match app.json {
             true => output::json(&serde_json::json!({"removed": self.runs}))?,
-            false => output::line(format!("Removed {}. `reseal gc` frees the space.", self.runs.join(", ")))?,
+            false => {
+                output::line(format!("Removed {}. `{} gc` frees the space.", self.runs.join(", "), app.invocation()))?
+            }
         }
         Ok(Exit::Done)
     }

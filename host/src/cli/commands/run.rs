@@ -29,17 +29,17 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let file = AgentFile::read(&self.agent)?;
         let notes = driving::notes_for(app, &file);
-        let mut resolved = self.overrides.resolve(&file, &app.engine_for(&notes)?)?;
-        let bindings = resolved.bindings_to_start()?;
-        if file.asks_for_context() && resolved.stamp.spec.context_tokens.is_none() {
+        let mut prepared = self.overrides.prepare(&file, &app.engine_for(&notes)?)?;
+        let bindings = prepared.bindings_to_start()?;
+        if file.asks_for_context() && prepared.stamp.spec.context_tokens.is_none() {
             output::hint(
                 "note: Ollama did not say how large the context is, so compaction is off; context_tokens turns it on",
             );
         }
         let host = app.host_for(&notes)?;
         let is_named = self.name.is_some();
-        let name = self.name.map_or_else(|| host.fresh_name(&resolved.stamp.spec.name), Ok)?;
-        let mut run = host.start_with(&name, &resolved.stamp, notes, Some(&self.message))?;
+        let name = self.name.map_or_else(|| host.fresh_name(&prepared.stamp.spec.name), Ok)?;
+        let mut run = host.start_with(&name, &prepared.stamp, notes, Some(&self.message))?;
         // After a crash it would be too late to say.
         if !is_named {
             output::hint(format!("Started run {name}."));

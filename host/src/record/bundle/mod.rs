@@ -110,7 +110,10 @@ impl Bundle {
         };
         let source: &dyn Source = &bundle;
         let manifest: Manifest = source.require(manifest_cid)?.decode()?;
-        source.checkpoint(head)?;
+        // A head of a later release is refused where it is read, since even so it may not be the expected one.
+        if let Some(error) = source.checkpoint(head).err().filter(|error| error.kind() != "newer") {
+            return Err(error);
+        }
         bundle.erased = manifest.erased.iter().copied().filter(|cid| cid.codec() == Codec::Raw).collect();
         bundle.manifest = manifest;
         Ok(Arc::new(bundle))
@@ -139,7 +142,8 @@ impl Bundle {
                 format!("the bundle's guest, block {}, is larger than 32 MiB", guest.cid()),
             ));
         }
-        Ok(Some(guest.content(&<dyn Source>::require(self, guest.cid())?)?.into()))
+        let block = self.block(guest.cid())?.ok_or_else(|| Error::missing(guest.cid()))?;
+        Ok(Some(guest.content(&block)?.into()))
     }
 
     /// Rewrites the file with one more signature.

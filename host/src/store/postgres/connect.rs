@@ -26,6 +26,8 @@ const SESSION: &str = "
     SET default_transaction_isolation = 'read committed';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
 
+// Hidden, or that crate's version would be part of the API.
+#[doc(hidden)]
 impl From<postgres::Error> for Error {
     fn from(cause: postgres::Error) -> Self {
         // The server's detail can quote a row.

@@ -35,6 +35,8 @@ pub struct SqliteStore {
     folder: PathBuf,
 }
 
+// Hidden, or that crate's version would be part of the API.
+#[doc(hidden)]
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
         let next = match cause.sqlite_error_code() {
