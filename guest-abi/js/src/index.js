@@ -103,7 +103,7 @@ export class Reseal {
   }
 
   /**
-   * Gives the verdicts on a bundle. A bad one is a verdict, not an exception.
+   * Gives the verdicts on a bundle. A bad one is a verdict, not an exception. One of a later release throws `newer`.
    * @param {Uint8Array | Bundle} bundle
    * @param {VerifyOptions} [options]
    * @returns {Promise<Verdict>}

@@ -9,6 +9,18 @@ import { Reader } from "./reader.js";
 
 /** @typedef {string | Uint8Array} Content */
 
+/** @type {Map<string, "stop" | "length" | "pause">} Any other reason, such as a filter's, leaves no reply to seal. */
+const FINISHES = new Map([
+  ["stop", "stop"],
+  ["tool_calls", "stop"],
+  ["function_call", "stop"],
+  ["end_turn", "stop"],
+  ["tool_use", "stop"],
+  ["length", "length"],
+  ["max_tokens", "length"],
+  ["pause_turn", "pause"],
+]);
+
 /**
  * JSON with no space between its tokens. Text keeps its key order and its digits.
  * @param {string | object} value
@@ -214,10 +226,14 @@ export class Run {
    * @param {{finish_reason?: string | null, usage?: {prompt_tokens: number, completion_tokens: number} | null}} [details]
    */
   reply(message, { finish_reason: reason, usage } = {}) {
+    const finish = FINISHES.get(reason?.toLowerCase() || "stop");
+    if (!finish) {
+      throw new ResealError("provider", `the reply was stopped with the reason "${reason}", so none of it counts`);
+    }
     return this.feed({
       reply: {
         message: this.#put(minify(message)),
-        finish: reason === "length" ? "length" : "stop",
+        finish,
         usage: usage ? { input: usage.prompt_tokens, output: usage.completion_tokens } : undefined,
       },
     });

@@ -182,3 +182,11 @@ test("define reports what it will not check, and refuses a bad agent", () => {
   assert.throws(() => reseal.start({ tools: [...tools, ...tools] }), { kind: "definition" });
   assert.deepEqual(reseal.hello(), { rules: 1, tools: [] });
 });
+
+test("a reply that was cut off or filtered runs nothing", () => {
+  const run = reseal.start({ mode: "auto", tools: [{ name: "pay" }] });
+  run.input("Pay.");
+  assert.throws(() => run.reply(calling(["pay"]), { finish_reason: "content_filter" }), { kind: "provider" });
+  assert.deepEqual(run.reply(calling(["pay"]), { finish_reason: "MAX_TOKENS" }).calls, []);
+  assert.equal(run.reply(calling(["pay"]), { finish_reason: "tool_calls" }).calls[0].state, "ready");
+});

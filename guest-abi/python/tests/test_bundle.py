@@ -165,7 +165,7 @@ def test_a_forged_step_of_a_child_does_not_replay() -> None:
     child = run.start_child("2.2")
     child.reply(answer("Paid."))
     forged = with_forged_head(child.bundle(), lambda head: head.update(replies=7))
-    run.end_child("2.2", reseal.Run.from_bundle(forged.to_bytes()))
+    run.end_child("2.2", reseal.Run.restore(forged.root, forged.blocks))
     assert reseal.replay(run.bundle()).divergence == reseal.Divergence(3, "child.2.replies", "7", "1")
 
 
@@ -222,3 +222,9 @@ def test_a_skipped_step_is_damage_and_a_later_release_gets_no_verdict() -> None:
 def test_a_released_bundle_verifies(name: str) -> None:
     data = (REPOSITORY / "vectors/format-1/bundles" / name).read_bytes()
     assert reseal.verify(data, allow_erased=True).problems == []
+
+
+def test_a_forged_bundle_is_not_forked() -> None:
+    forged = with_forged_head(finished().bundle(), lambda head: head.update(replies=9))
+    with refused("unverified", "differs in replies"):
+        reseal.Run.from_bundle(forged.to_bytes())

@@ -153,3 +153,13 @@ def test_a_descriptor_holds_one_mebibyte() -> None:
     assert reseal.define({"tools": [{"name": "t", "description": description}]}).cid
     with refused("definition", "1048577 bytes"):
         reseal.define({"tools": [{"name": "t", "description": description + "x"}]})
+
+
+def test_a_reply_that_was_cut_off_or_filtered_runs_nothing() -> None:
+    run = reseal.Run.start({"mode": "auto", "tools": [{"name": "pay"}]})
+    run.input("Pay.")
+    paying = {"tool_calls": [{"function": {"name": "pay", "arguments": "{}"}}]}
+    with refused("provider", "content_filter"):
+        run.reply(paying, finish_reason="content_filter")
+    assert run.reply(paying, finish_reason="MAX_TOKENS").calls == []
+    assert run.reply(paying, finish_reason="tool_calls").calls[0].state == "ready"

@@ -21,10 +21,10 @@ pub(crate) fn page(path: &str) -> String {
     fs::read_to_string(project(path)).unwrap()
 }
 
-/// A shell in what looks like a clone, with `reseal` on its path. `cargo run -q --` is that too.
+/// A shell in what looks like a clone, with `reseal` on its path. `cargo run --` is that too.
 pub(crate) fn shell_in(shop: &Shop) -> Command {
     shop.copy("examples/shop", "examples/shop");
-    shop.write("bin/cargo", "#!/bin/sh\nshift 3; exec reseal \"$@\"\n");
+    shop.write("bin/cargo", "#!/bin/sh\necho Running; shift 2; exec reseal \"$@\"\n");
     shop.shell("chmod +x bin/cargo").exits(0);
     symlink(env!("CARGO_BIN_EXE_reseal"), shop.path("bin/reseal")).unwrap();
     let mut bash = shop.program("bash");

@@ -9,10 +9,16 @@ from ._context import Splicer
 from ._definition import Definition, define, minify, tool_in_abi_form
 from ._errors import GuestError, MissingBlocks, ResealError
 from ._guest import Guest, Session, from_wire, reading_answer
+from ._replay import replay
 from ._types import Blocks, Cid, Context, Payload, Spec, Status, Tool
 
 _SALT_BYTES = 16
-_FINISHES = {"length": "length", "pause": "pause", "malformed": "malformed"}
+# Any other reason, such as a filter's, leaves no reply to seal.
+_FINISHES = {
+    **dict.fromkeys(["stop", "tool_calls", "function_call", "end_turn", "tool_use"], "stop"),
+    **dict.fromkeys(["length", "max_tokens"], "length"),
+    "pause_turn": "pause",
+}
 
 
 class Run:
@@ -63,10 +69,12 @@ class Run:
 
     @classmethod
     def from_bundle(cls, bundle: Bundle | bytes, *, allow_erased: bool = False, guest: Guest | None = None) -> Self:
-        """Forks a bundle's run at its head."""
+        """Verifies a bundle, and forks its run at its head."""
         bundle = bundle if isinstance(bundle, Bundle) else Bundle.read(bundle)
         if bundle.erased and not allow_erased:
             raise ResealError("erased", "the bundle claims erased payloads; pass allow_erased=True to accept that")
+        if divergence := replay(bundle, guest=guest).divergence:
+            raise ResealError("unverified", f"the bundle does not verify: {divergence}")
         return cls.restore(bundle.root, bundle.blocks, erased=bundle.erased, guest=guest)
 
     def bundle(self) -> Bundle:
@@ -141,7 +149,10 @@ class Run:
         step: int | None = None,
     ) -> Status:
         """Takes the model's reply. All three values are in OpenAI's form; usage that is left out is unknown."""
-        event = {"message": self.put(minify(dict(message))), "finish": _FINISHES.get(finish_reason or "", "stop")}
+        if (finish := _FINISHES.get((finish_reason or "stop").lower())) is None:
+            why = f"the reply was stopped with the reason {finish_reason!r}, so none of it counts"
+            raise ResealError("provider", why)
+        event = {"message": self.put(minify(dict(message))), "finish": finish}
         tokens = {"input": (usage or {}).get("prompt_tokens"), "output": (usage or {}).get("completion_tokens")}
         return self.feed({"reply": {**event, "usage": None if None in tokens.values() else tokens}}, step=step)
 
