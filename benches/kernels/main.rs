@@ -46,7 +46,8 @@ fn ours() -> Result<Vec<[f64; 3]>> {
     let (_, started) = Agent::start(defined.definition, &blocks, LocalTools::new())?;
     let (root, stored) = (started.root, [defined.blocks, started.blocks].concat());
     blocks.extend(stored.clone());
-    let [patch, answer] = [PATCH, r#"{"role":"assistant","content":"Done."}"#].map(|reply| Event::reply(blocks.put(reply), Finish::Stop, None));
+    let [patch, answer] = [PATCH, r#"{"role":"assistant","content":"Done."}"#]
+        .map(|reply| Event::reply(blocks.put(reply), Finish::Stop, None));
     let input = Event::input(blocks.put("Go."));
     let round = |_| {
         let mut agent = None;
