@@ -1,19 +1,21 @@
 //! SSH signatures (SSHSIG) of a head, and allowed-signers files as git uses them.
 
-use std::{path::Path, time::SystemTime};
+use std::{ops::RangeInclusive, path::Path, time::SystemTime};
 
 use reseal_kernel::Cid;
-use rsa::{
-    pkcs1v15::SigningKey,
-    sha2::Sha512,
-    signature::{SignatureEncoding, Signer},
+use rsa::{BoxedUint, Pkcs1v15Sign};
+use ssh_key::{
+    Algorithm, HashAlg, LineEnding, PrivateKey, PublicKey, SshSig,
+    public::RsaPublicKey,
+    sha2::{Digest, Sha256, Sha512},
 };
-use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
 
 use crate::{Error, Result, text_file};
 
 const NAMESPACE: &str = "reseal";
 const FILE_BYTES_MAX: u64 = 16 << 20;
+/// A shorter key is too weak to trust, and OpenSSH makes no longer one.
+const RSA_BITS: RangeInclusive<usize> = 2048..=16_384;
 
 /// What is signed: the root and a newline, as `echo ROOT` prints it.
 fn statement(root: Cid) -> String {
@@ -39,10 +41,13 @@ impl Signature {
         if key.is_encrypted() {
             key = key.decrypt(passphrase()?).map_err(|cause| unusable("did not open; check the passphrase", cause))?;
         }
-        let signed = sign(&key, statement(root).as_bytes()).and_then(|signature| signature.to_pem(LineEnding::LF));
-        signed
-            .map(|armoured| Self { root, armoured })
-            .map_err(|cause| unusable("cannot sign here; sign with `ssh-keygen -Y sign` and pass --attach", cause))
+        let cannot_sign = |cause| unusable("cannot sign here; sign with `ssh-keygen -Y sign` and pass --attach", cause);
+        let signature = key.sign(NAMESPACE, HashAlg::Sha512, statement(root).as_bytes()).map_err(cannot_sign)?;
+        // A signature that `verify` would refuse must not be reported as made.
+        if !signs(&signature, root) {
+            return Err(Error::new("key", format!("the key in {} {}", key_file.display(), unfit_key())));
+        }
+        Ok(Self { root, armoured: signature.to_pem(LineEnding::LF).map_err(cannot_sign)? })
     }
 
     /// Reads what `ssh-keygen -Y sign -n reseal` wrote for `root`.
@@ -55,7 +60,8 @@ impl Signature {
             .map(|armoured| Self { root, armoured })
             .ok_or_else(|| {
                 let how = format!("make one with `echo {root} | ssh-keygen -Y sign -n {NAMESPACE} -f KEY`");
-                Error::new("key", format!("{} is not a signature of this head; {how}", path.display()))
+                let why = format!("{} is not a signature of this head; {how}. Or else its key", path.display());
+                Error::new("key", format!("{why} {}", unfit_key()))
             })
     }
 
@@ -70,20 +76,39 @@ impl Signature {
     }
 }
 
-fn sign(key: &PrivateKey, message: &[u8]) -> ssh_key::Result<SshSig> {
-    let Some(pair) = key.key_data().rsa() else { return key.sign(NAMESPACE, HashAlg::Sha512, message) };
-    // ssh-key 0.6 builds its RSA key from one prime twice, and so cannot sign with it.
-    let [n, e, d, p, q] =
-        [&pair.public.n, &pair.public.e, &pair.private.d, &pair.private.p, &pair.private.q].map(rsa::BigUint::try_from);
-    let private = rsa::RsaPrivateKey::from_components(n?, e?, d?, vec![p?, q?])?;
-    let signed =
-        SigningKey::<Sha512>::new(private).try_sign(&SshSig::signed_data(NAMESPACE, HashAlg::Sha512, message)?)?;
-    let signature = ssh_key::Signature::new(Algorithm::Rsa { hash: Some(HashAlg::Sha512) }, signed.to_vec())?;
-    SshSig::new(key.public_key().key_data().clone(), NAMESPACE, HashAlg::Sha512, signature)
+fn unfit_key() -> String {
+    let (least, most) = RSA_BITS.into_inner();
+    format!("is of a kind that cannot be verified; use Ed25519, ECDSA, or RSA of {least} to {most} bits")
 }
 
 fn signs(signature: &SshSig, root: Cid) -> bool {
-    PublicKey::from(signature.public_key().clone()).verify(NAMESPACE, statement(root).as_bytes(), signature).is_ok()
+    let statement = statement(root);
+    let key = signature.public_key();
+    match key.rsa() {
+        Some(key) => verify_rsa(key, signature, statement.as_bytes()).is_some(),
+        None => PublicKey::from(key.clone()).verify(NAMESPACE, statement.as_bytes(), signature).is_ok(),
+    }
+}
+
+/// ssh-key would do this, but it takes no key of more than 8,192 bits.
+fn verify_rsa(key: &RsaPublicKey, signature: &SshSig, statement: &[u8]) -> Option<()> {
+    let modulus = BoxedUint::from(key.n());
+    let exponent = BoxedUint::from(key.e());
+    let key = rsa::PublicKey::new_with_size_limits(modulus, exponent, RSA_BITS).ok()?;
+    if signature.namespace() != NAMESPACE {
+        return None;
+    }
+    let signed = SshSig::signed_data(NAMESPACE, signature.hash_alg(), statement).ok()?;
+    let bytes = signature.signature_bytes();
+    match signature.algorithm() {
+        Algorithm::Rsa { hash: Some(HashAlg::Sha256) } => {
+            key.verify(Pkcs1v15Sign::new::<Sha256>(), &Sha256::digest(signed), bytes).ok()
+        }
+        Algorithm::Rsa { hash: Some(HashAlg::Sha512) } => {
+            key.verify(Pkcs1v15Sign::new::<Sha512>(), &Sha512::digest(signed), bytes).ok()
+        }
+        _ => None,
+    }
 }
 
 /// The keys that a verifier trusts, each with its principals.
