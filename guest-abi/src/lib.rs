@@ -18,6 +18,8 @@ mod divergence;
 mod export;
 mod manifest;
 mod message;
+#[doc(hidden)]
+pub mod openai;
 mod session;
 mod wire;
 

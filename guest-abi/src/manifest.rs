@@ -2,7 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 
-use reseal_kernel::{Cid, Payload};
+use reseal_kernel::{Block, Cid, Error, Payload};
 use serde::{Deserialize, Serialize};
 
 /// What a bundle says about itself. None of it is trusted unasked.
@@ -21,4 +21,18 @@ pub struct Manifest {
     /// The guest that sealed the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guest: Option<Payload>,
+}
+
+impl Manifest {
+    /// Decodes a manifest.
+    #[doc(hidden)]
+    pub fn read(block: &Block) -> Result<Self, Error> {
+        /// The field that the manifest of every release has.
+        #[derive(Deserialize)]
+        struct AnyManifest {
+            #[serde(rename = "first")]
+            _first: u64,
+        }
+        block.decode_if::<Self, AnyManifest>()
+    }
 }

@@ -5,7 +5,7 @@
 
 use alloc::{boxed::Box, string::String, vec::Vec};
 
-use reseal_kernel::{Checkpoint, Cid, Event, Link, Payload, Plan, Spec, Status, Tool};
+use reseal_kernel::{Checkpoint, Cid, Event, Finish, Link, Payload, Plan, Spec, Status, Tool, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, Divergence, JsonText, Manifest, Structured, WireBlock};
@@ -86,6 +86,15 @@ pub enum Op {
     PutManifest(Structured<Manifest>),
     /// Plans every message from step 0 to a root, whatever has been summarised since.
     Transcript(Cid),
+    /// Reads a reply in OpenAI's form, for the `finish` and the `usage` of its event.
+    ReadReply {
+        /// The JSON text of the assistant message.
+        message: String,
+        /// Why the provider says that the model stopped.
+        finish_reason: Option<String>,
+        /// The JSON text of the provider's `usage`.
+        usage: Option<String>,
+    },
 }
 
 /// What a call gives back.
@@ -155,4 +164,11 @@ pub enum Answer {
     Manifest(Structured<Manifest>),
     /// For `put_manifest`.
     Block(WireBlock),
+    /// For `read_reply`.
+    Reply {
+        /// Why the model stopped.
+        finish: Finish,
+        /// What it used, if that is known.
+        usage: Option<Usage>,
+    },
 }

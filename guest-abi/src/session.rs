@@ -8,10 +8,10 @@ use alloc::{
 };
 
 use reseal_kernel::{
-    Agent, Block, Blocks, Cause, Checkpoint, Cid, Error, LocalTools, Payload, Plan, RULES, Sealed, Spec, memory_text,
+    Agent, Block, Blocks, Cause, Cid, Error, LocalTools, Payload, Plan, RULES, Sealed, Spec, memory_text,
 };
 
-use crate::{Answer, Divergence, Format, JsonText, Op, Request, Response, Structured, WireBlock};
+use crate::{Answer, Divergence, Format, JsonText, Manifest, Op, Request, Response, Structured, WireBlock, openai};
 
 /// The state of one guest instance: at most one agent, and the blocks of the op under way.
 #[derive(Debug, Default)]
@@ -50,16 +50,16 @@ impl Session {
         let response = match supplied.and_then(|()| self.answer(request.op)) {
             Err(Error::Missing(cids)) => return Response::Need(cids),
             Err(error) => Response::Error { kind: error.kind().into(), message: error.to_string() },
-            Ok(answer) => Response::Ok(answer),
+            Ok(response) => response,
         };
         self.blocks = Blocks::new();
         response
     }
 
-    fn answer(&mut self, op: Op) -> Result<Answer, Error> {
+    fn answer(&mut self, op: Op) -> Result<Response, Error> {
         let blocks = &self.blocks;
         let no_agent = || Error::OutOfTurn("the session has no agent; send start or restore first".into());
-        Ok(match op {
+        let answer = match op {
             Op::Hello => Answer::Hello { rules: RULES, tools: JsonText(self.local_tools.tools().cloned().collect()) },
             Op::Put { content, salt } => {
                 let salt = salt.map(|salt| salt.0.try_into().map_err(|_| Error::Event("a salt is 16 bytes".into())));
@@ -91,11 +91,17 @@ impl Session {
             Op::Context { root, since } => Answer::Context(Plan::at(root, since, blocks)?),
             Op::Transcript(root) => Answer::Context(Plan::transcript(root, blocks)?),
             Op::Memory(root) => Answer::Memory(memory_text(root, blocks)?),
-            Op::Checkpoint(root) => Answer::Checkpoint(Box::new(Structured(blocks.get(root)?.decode()?))),
+            Op::Checkpoint(root) => Answer::Checkpoint(Box::new(Structured(blocks.get(root)?.checkpoint()?))),
             Op::Replay(root) => Answer::Replayed(self.replay(root)?),
-            Op::Manifest(cid) => Answer::Manifest(Structured(blocks.get(cid)?.decode()?)),
+            Op::Manifest(cid) => Answer::Manifest(Structured(Manifest::read(blocks.get(cid)?)?)),
             Op::PutManifest(manifest) => Answer::Block(Block::encode(&manifest.0)?.into()),
-        })
+            Op::ReadReply { message, finish_reason, usage } => {
+                let read = read_reply(&message, &finish_reason.unwrap_or_default(), &usage.unwrap_or_default());
+                let refuse = |openai::Refusal { kind, message }| Response::Error { kind: kind.into(), message };
+                return Ok(read.map_or_else(refuse, Response::Ok));
+            }
+        };
+        Ok(Response::Ok(answer))
     }
 
     fn start(&mut self, definition: Cid) -> Result<Sealed, Error> {
@@ -120,7 +126,7 @@ impl Session {
         if outcome.as_ref().is_ok_and(|sealed| sealed.root == root) {
             return Ok(None);
         }
-        let recorded: Checkpoint = self.blocks.get(root)?.decode()?;
+        let recorded = self.blocks.get(root)?.checkpoint()?;
         match outcome {
             Ok(_) => Ok(self.agent.as_ref().map(|agent| Divergence::between(&recorded, agent.checkpoint()))),
             // These say that the step cannot be judged here, not that it is wrong.
@@ -130,6 +136,13 @@ impl Session {
             Err(refusal) => Ok(Some(Divergence::refused(step, &recorded, refusal))),
         }
     }
+}
+
+fn read_reply(message: &str, finish_reason: &str, usage: &str) -> Result<Answer, openai::Refusal> {
+    let finish = openai::finish(finish_reason)?;
+    let usage = openai::usage(usage)?;
+    openai::expect_calls_in_tool_calls(message)?;
+    Ok(Answer::Reply { finish, usage })
 }
 
 fn wire(blocks: Vec<Block>) -> Vec<WireBlock> {

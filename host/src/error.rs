@@ -79,3 +79,10 @@ impl From<reseal_kernel::Error> for Error {
         Self::new(error.kind(), error)
     }
 }
+
+#[doc(hidden)]
+impl From<reseal_guest_abi::openai::Refusal> for Error {
+    fn from(refusal: reseal_guest_abi::openai::Refusal) -> Self {
+        Self::new(refusal.kind, refusal.message)
+    }
+}

@@ -89,7 +89,7 @@ impl Agent {
     /// Restores the agent at `root`. This reads the head and what it names, never the history.
     pub fn restore(root: Cid, blocks: &Blocks, local_tools: LocalTools) -> Result<Self, Error> {
         let head = blocks.get(root)?;
-        let checkpoint: Checkpoint = head.decode().or_else(|error| {
+        let checkpoint = head.checkpoint().or_else(|error| {
             // Later rules may have changed the checkpoint too, and their version is the better thing to name.
             head.peek().map_or(Ok(()), |Stamped { definition }| check_rules(blocks.get(definition)?)).and(Err(error))
         })?;

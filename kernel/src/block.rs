@@ -47,6 +47,14 @@ impl Block {
         self.read(codec::decode)
     }
 
+    /// Decodes a structured block whose kind has the fields of `Mark` in every release.
+    ///
+    /// An unknown field shows a later release only in a block of the right kind. A link to any other is damage.
+    #[doc(hidden)]
+    pub fn decode_if<T: Serialize + DeserializeOwned, Mark: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.decode().or_else(|error| self.peek::<Mark>().and(Err(error)))
+    }
+
     /// Reads some fields of a structured block, as [`codec::peek`] does.
     #[doc(hidden)]
     pub fn peek<T: DeserializeOwned>(&self) -> Result<T, Error> {

@@ -8,7 +8,7 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Cid, Event, Limit, Payload, codec::is_default};
+use crate::{Block, CallId, Cid, Error, Event, Limit, Payload, codec::is_default};
 
 /// One link of a run's chain. Its CID is a root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +85,14 @@ pub struct Position {
 pub struct Stamped {
     /// The definition in force.
     pub definition: Cid,
+}
+
+impl Block {
+    /// Decodes a checkpoint.
+    #[doc(hidden)]
+    pub fn checkpoint(&self) -> Result<Checkpoint, Error> {
+        self.decode_if::<Checkpoint, Stamped>()
+    }
 }
 
 /// The part of a checkpoint that the rest follows from, for [`Block::peek`](crate::Block::peek).

@@ -215,12 +215,14 @@ impl Spec {
     }
 }
 
+/// The one field that a definition has under all rules.
+#[derive(Deserialize)]
+struct Version {
+    rules: u64,
+}
+
 /// Refuses a definition whose rules are later than this build's, whatever else they have changed in it.
 pub fn check_rules(definition: &Block) -> Result<(), Error> {
-    #[derive(Deserialize)]
-    struct Version {
-        rules: u64,
-    }
     match definition.peek() {
         Ok(Version { rules }) if rules > RULES.into() => {
             Err(Error::Newer(format!("definition {} has rules version {rules}", definition.cid())))
@@ -233,7 +235,7 @@ impl Definition {
     pub(crate) fn load(cid: Cid, blocks: &Blocks) -> Result<Self, Error> {
         let block = blocks.get(cid)?;
         check_rules(block)?;
-        let definition: Self = block.decode()?;
+        let definition = block.decode_if::<Self, Version>()?;
         definition.validate().map_err(|why| Error::damaged(cid, why))?;
         Ok(definition)
     }

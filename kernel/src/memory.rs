@@ -247,7 +247,7 @@ fn changed_keys<'a>(old: &'a Json, patch: &'a Json) -> impl Iterator<Item = &'a 
 
 /// The memory object at the checkpoint `root`, as canonical JSON.
 pub fn memory_text(root: Cid, blocks: &Blocks) -> Result<String, Error> {
-    let memory = Memory::load(blocks.get(root)?.decode::<crate::Checkpoint>()?.memory, blocks)?;
+    let memory = Memory::load(blocks.get(root)?.checkpoint()?.memory, blocks)?;
     blocks.require(memory.0.values().map(Payload::cid))?;
     let text = |part: Part| match part {
         Part::Literal(text) => Ok(text),

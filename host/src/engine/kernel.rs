@@ -141,7 +141,7 @@ impl Kernel {
         let mut stop = since.filter(|_| head.phase != Phase::Summary);
         while let Some(cid) = next.filter(|cid| Some(*cid) != stop) {
             let block = source.require(cid)?;
-            let checkpoint: Checkpoint = block.decode()?;
+            let checkpoint = block.checkpoint()?;
             stop.take_if(|_| checkpoint.restarts_context());
             next = checkpoint.parent.filter(|_| checkpoint.step > head.window);
             blocks.push(block);

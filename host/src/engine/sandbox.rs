@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use reseal_guest_abi::{ABI_VERSION, Format};
 use reseal_kernel::Cid;
+use rustix::process::{Resource, getrlimit};
 use wasmtime::{
     Config, Instance, Memory, Store, StoreLimits, StoreLimitsBuilder, Trap, TypedFunc, WasmParams, WasmResults,
 };
@@ -13,6 +14,10 @@ use crate::{Error, Result};
 
 const STACK_BYTES: usize = 1 << 20;
 const TABLE_ELEMENTS_MAX: usize = 1 << 16;
+/// Under a limit on address space, a memory reserves this much beyond its size. Growing past that moves it.
+const LIMITED_HEADROOM_BYTES: u64 = 16 << 20;
+/// One page of wasm.
+const LIMITED_GUARD_BYTES: u64 = 64 << 10;
 
 /// Backstops. Passing one seals nothing, since fuel differs between platforms and releases.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +37,11 @@ fn engine() -> Result<&'static wasmtime::Engine> {
         config.memory_init_cow(false);
         // A wasm tool must give the same bytes on every machine.
         config.cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
+        // By default each memory reserves over 4 GiB of addresses, which saves bounds checks. `ulimit -v` counts those.
+        if getrlimit(Resource::As).current.is_some() {
+            config.memory_reservation(0).memory_reservation_for_growth(LIMITED_HEADROOM_BYTES);
+            config.memory_guard_size(LIMITED_GUARD_BYTES);
+        }
         wasmtime::Engine::new(&config)
             .map_err(|cause| Error::new("engine", format!("wasmtime cannot start here: {cause:#}")))
     });
@@ -50,8 +60,9 @@ pub(super) fn unfit(role: &str, why: impl std::fmt::Display) -> Error {
 
 impl Module {
     pub(crate) fn compile(wasm: &[u8], cid: Cid, role: &'static str) -> Result<Self> {
-        let module = cache::load_or_compile(engine()?, wasm, cid)
-            .map_err(|cause| unfit(role, format!("is not valid WebAssembly ({cause:#})")))?;
+        let module = cache::load_or_compile(engine()?, wasm, cid).map_err(|cause| {
+            system_refusal(&cause).unwrap_or_else(|| unfit(role, format!("is not valid WebAssembly ({cause:#})")))
+        })?;
         if let Some(import) = module.imports().next() {
             return Err(unfit(
                 role,
@@ -91,13 +102,24 @@ fn apply(store: &mut Store<StoreLimits>, caps: Caps) -> Result<()> {
     store.set_fuel(caps.fuel).map_err(|cause| Error::new("engine", cause))
 }
 
+/// The error to give if it was the operating system that refused, which says nothing about the module.
+fn system_refusal(cause: &wasmtime::Error) -> Option<Error> {
+    let is_from_system = cause.chain().any(|link| link.is::<rustix::io::Errno>() || link.is::<std::io::Error>())
+        || cause.is::<wasmtime::OutOfMemory>();
+    let why = format!("the system gave wasmtime no memory ({cause:#}); free some, or raise the limit of `ulimit -v`");
+    is_from_system.then(|| Error::new("engine", why))
+}
+
 fn trapped(role: &str, cause: &wasmtime::Error) -> Error {
+    if let Some(error) = system_refusal(cause) {
+        return error;
+    }
     let spent = |what: &str| Error::new("exhausted", unfit(role, what));
     match cause.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) => spent("ran out of fuel"),
         Some(Trap::StackOverflow) => spent("overflowed its stack"),
         Some(trap) => unfit(role, format!("trapped ({trap})")),
-        // With no imports, only the limiter can stop a module without a trap.
+        // With no imports, only the limiter is left to stop a module without a trap.
         None => spent(&format!("passed its memory cap ({})", cause.root_cause())),
     }
 }

@@ -21,10 +21,7 @@ pub use provider::Provider;
 use reseal_kernel::{Finish, Spec, Usage};
 pub use script::Script;
 
-use crate::{
-    Error, Observer, Result,
-    json::{self, Raw},
-};
+use crate::{Observer, Result, json};
 
 /// What a model is asked.
 #[derive(Clone, Copy, Debug)]
@@ -77,13 +74,8 @@ impl Reply {
 
     /// A message with its `finish_reason` and the JSON text of its `usage`, all in OpenAI's form.
     pub fn from_openai(message: &str, finish_reason: Option<&str>, usage: Option<&str>) -> Result<Self> {
-        let finish =
-            openai::finish(finish_reason.unwrap_or_default()).map_err(|failure| Error::new("provider", failure))?;
-        let given = usage.map(Raw::parse).unwrap_or_default();
-        let usage = openai::usage(given);
-        if given.exists() && !given.is_object() {
-            return Err(Error::new("event", "usage must be an object with prompt_tokens and completion_tokens"));
-        }
+        let finish = reseal_guest_abi::openai::finish(finish_reason.unwrap_or_default())?;
+        let usage = reseal_guest_abi::openai::usage(usage.unwrap_or_default())?;
         Ok(Self { finish, usage, ..Self::new(message) })
     }
 }

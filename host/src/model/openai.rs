@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use reseal_guest_abi::openai;
 use reseal_kernel::{Finish, Usage};
 
 use super::{
@@ -84,24 +85,19 @@ fn encode(message: &Message, model: &str) -> Object {
     sent
 }
 
-/// Whether there are calls decides between an answer and calls. A reason can only veto.
+/// Reads a finish reason, and tells a server's passing fault from a lasting refusal.
 pub(super) fn finish(reason: &str) -> Result<Finish, Failure> {
     match reason.to_lowercase().as_str() {
-        "" | "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence"
-        | "tool_use" => Ok(Finish::Stop),
-        "length" | "max_tokens" | "model_length" => Ok(Finish::Length),
-        "pause_turn" => Ok(Finish::Pause),
-        other if other.contains("malformed_function_call") => Ok(Finish::Malformed),
         "error" | "insufficient_system_resource" => {
             Err(Failure::transient(format!("the reply ended with the reason {reason:?}")))
         }
-        _ => Err(Failure::Lasting(format!("the reply was stopped with the reason {reason:?}, so none of it counts"))),
+        _ => openai::finish(reason).map_err(|refusal| Failure::Lasting(refusal.message)),
     }
 }
 
+/// Usage that cannot be read is unknown.
 pub(crate) fn usage(usage: Raw<'_>) -> Option<Usage> {
-    let count = |key: &str, other: &str| usage.get(key).or(usage.get(other)).count();
-    Some(Usage::new(count("prompt_tokens", "input_tokens")?, count("completion_tokens", "output_tokens")?))
+    openai::usage(usage.json()?).ok()?
 }
 
 /// An object that arrives in pieces, such as audio or a custom tool's call, with one piece more.

@@ -32,6 +32,8 @@ impl Script {
             for message in if value.is_list() { value.items().collect() } else { vec![value] } {
                 reseal_kernel::Reply::parse(&message.to_string())
                     .map_err(|why| unfit(&format!("is refused: {why}")))?;
+                reseal_guest_abi::openai::expect_calls_in_tool_calls(&message.to_string())
+                    .map_err(|refusal| unfit(&format!("is refused: {}", refusal.message)))?;
                 replies.push((line, message.to_string()));
             }
         }

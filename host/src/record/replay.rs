@@ -42,6 +42,7 @@ struct Replayer<'a> {
     kernel: Kernel,
     stamped: Option<(Cid, Stamped)>,
     modules: HashMap<Cid, Result<WasmTool>>,
+    sound_definitions: HashSet<Cid>,
 }
 
 /// What a wasm tool's rerun needs of a definition. None of it is in a payload, which could have been erased.
@@ -97,7 +98,8 @@ impl Snapshot {
     }
 
     fn replayer(&self) -> Replayer<'_> {
-        Replayer { snapshot: self, kernel: self.kernel(), stamped: None, modules: HashMap::new() }
+        let (modules, sound_definitions) = Default::default();
+        Replayer { snapshot: self, kernel: self.kernel(), stamped: None, modules, sound_definitions }
     }
 
     /// Runs `check` and, unless that fails, replays a chain and the chain of every child whose end it seals.
@@ -189,6 +191,7 @@ impl Replayer<'_> {
             if starts_chain && done == 0 && checkpoint.parent.is_some() {
                 // Its state is taken as given, but only under rules that are known.
                 self.kernel.restore(*root, self.snapshot.source())?;
+                self.check_definition(checkpoint.definition)?;
                 replay.first = checkpoint.step;
                 continue;
             }
@@ -210,11 +213,24 @@ impl Replayer<'_> {
         if let Some(divergence) = self.kernel.replay(block, &checkpoint.event, self.snapshot.source())? {
             return Ok(Finding::Diverges(divergence));
         }
+        self.check_definition(checkpoint.definition)?;
         match checkpoint.event {
             Event::Exhausted { .. } => Ok(Finding::Unchecked),
             Event::Result { .. } | Event::OversizeResult { .. } => self.rerun_module(checkpoint),
             _ => Ok(Finding::Follows),
         }
+    }
+
+    /// Reads a definition's texts, such as its prompt. No step needs them, so no replay would notice an unreadable one.
+    fn check_definition(&mut self, definition: Cid) -> Result<()> {
+        if !self.sound_definitions.contains(&definition)
+            && let Err(error) = self.kernel.spec(definition, self.snapshot.source())
+            && error.kind() != "erased"
+        {
+            return Err(error);
+        }
+        self.sound_definitions.insert(definition);
+        Ok(())
     }
 
     /// If a result came from a wasm tool, runs that again and compares.

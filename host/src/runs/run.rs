@@ -292,6 +292,7 @@ impl Run {
         }
         let message = crate::json::minify(&reply.message)
             .map_err(|fault| Error::new("event", format!("the reply is {fault}")))?;
+        reseal_guest_abi::openai::expect_calls_in_tool_calls(&message)?;
         let (message, block) = self.payload(message.as_bytes())?;
         let mut blocks = vec![block];
         let mut put = |text: &String| {

@@ -109,7 +109,7 @@ impl dyn Source + '_ {
     pub(crate) fn checkpoint(&self, root: Cid) -> Result<Checkpoint> {
         let block = self.require(root)?;
         // Later rules may have changed the checkpoint too, and their version is the better thing to name.
-        block.decode().or_else(|error| expect_known_rules(&block, |cid| self.block(cid)).and(Err(error.into())))
+        block.checkpoint().or_else(|error| expect_known_rules(&block, |cid| self.block(cid)).and(Err(error.into())))
     }
 
     pub(crate) fn position(&self, root: Cid) -> Result<Position> {

@@ -34,8 +34,10 @@ impl Runner for WasmTool {
             })
         });
         // A replay compares these words, so they cannot be the engine's own.
-        outcome.unwrap_or_else(|error| {
-            if error.kind() == "exhausted" { Outcome::Exhausted } else { Outcome::Failed("the tool trapped".into()) }
+        outcome.unwrap_or_else(|error| match error.kind() {
+            // Another machine may have the memory that this one lacked, so that is no trap.
+            "exhausted" | "engine" => Outcome::Exhausted,
+            _ => Outcome::Failed("the tool trapped".into()),
         })
     }
 }

@@ -4,9 +4,8 @@ use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
 use super::{Activation, Answered};
 use crate::{
-    Agent, Block, CallId, Checkpoint, Child, Cid, Code, Error, Event, Limit, Mode, Note, OpenCall, Phase, Resolution,
-    Spent, Stage, block::Salt, builtin::SPAWN, definition::Definition, gather::Gather, json::Json, limits::add,
-    wording,
+    Agent, Block, CallId, Child, Cid, Code, Error, Event, Limit, Mode, Note, OpenCall, Phase, Resolution, Spent, Stage,
+    block::Salt, builtin::SPAWN, definition::Definition, gather::Gather, json::Json, limits::add, wording,
 };
 
 /// The budgets that a parent shares.
@@ -126,7 +125,7 @@ impl Activation<'_> {
     /// Seals a child's last root, and takes back what it did not spend.
     pub(super) fn end_child(&mut self, id: CallId, root: Cid) -> Result<(), Error> {
         let child = self.take_child(id, false)?;
-        let mut last: Checkpoint = self.blocks.get(root)?.decode()?;
+        let mut last = self.blocks.get(root)?.checkpoint()?;
         if last.origin.unwrap_or(root) != child.start {
             return Err(Error::Event(format!("{root} is not in the chain of child {id}")));
         }

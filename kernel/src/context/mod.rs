@@ -160,7 +160,7 @@ impl Plan {
     /// `since` may name an earlier root with nothing pending. Then only the checkpoints after it
     /// are read, unless one of them changed what came before.
     pub fn at(root: Cid, since: Option<Cid>, blocks: &Blocks) -> Result<Self, Error> {
-        let head: Checkpoint = blocks.get(root)?.decode()?;
+        let head = blocks.get(root)?.checkpoint()?;
         let definition = Definition::load(head.definition, blocks)?;
         let since = since.filter(|_| head.phase != Phase::Summary);
         let mut plan = Self::from_step(head.window, (root, &head), since, &definition, blocks)?;
@@ -173,7 +173,7 @@ impl Plan {
 
     /// Every message from step 0 to `root`, whatever has been summarised since.
     pub fn transcript(root: Cid, blocks: &Blocks) -> Result<Self, Error> {
-        let head: Checkpoint = blocks.get(root)?.decode()?;
+        let head = blocks.get(root)?.checkpoint()?;
         Self::from_step(0, (root, &head), None, &Definition::load(head.definition, blocks)?, blocks)
     }
 
@@ -186,7 +186,7 @@ impl Plan {
     ) -> Result<Self, Error> {
         let (mut chain, mut next) = (Vec::<Checkpoint>::new(), Some(root));
         while let Some(cid) = next.filter(|cid| Some(*cid) != since) {
-            let checkpoint: Checkpoint = blocks.get(cid)?.decode()?;
+            let checkpoint = blocks.get(cid)?.checkpoint()?;
             since.take_if(|_| checkpoint.restarts_context());
             next = checkpoint.parent.filter(|_| checkpoint.step > first);
             chain.push(checkpoint);

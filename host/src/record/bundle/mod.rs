@@ -109,7 +109,7 @@ impl Bundle {
             erased: HashSet::new(),
         };
         let source: &dyn Source = &bundle;
-        let manifest: Manifest = source.require(manifest_cid)?.decode()?;
+        let manifest = Manifest::read(&source.require(manifest_cid)?)?;
         // A head of a later release is refused where it is read, since even so it may not be the expected one.
         if let Some(error) = source.checkpoint(head).err().filter(|error| error.kind() != "newer") {
             return Err(error);

@@ -1,0 +1,96 @@
+//! Reads what comes with a reply in OpenAI's form: its finish reason, its usage, and where its calls are.
+//!
+//! The answers go into an event, so they decide a root. They are worked out here so that every host gives the same
+//! ones. A Rust host calls these functions, and any other sends the op `read_reply`.
+
+use alloc::{format, string::String};
+
+use reseal_kernel::{COUNT_MAX, Finish, Usage, json::Span};
+
+/// The `type` of a part that is a call, as Anthropic, OpenAI's Responses, Vercel's SDK and LangChain write it.
+const FOREIGN_CALL_TYPES: [&str; 5] = ["tool_use", "function_call", "custom_tool_call", "tool-call", "tool_call"];
+
+/// Why a reply cannot be sealed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// A stable name.
+    pub kind: &'static str,
+    /// The cause, for people.
+    pub message: String,
+}
+
+/// Reads a finish reason, in any letter case. A reason that is not listed, such as a filter's, leaves no reply to seal.
+///
+/// The reason can only veto: whether a reply is an answer depends on whether it has calls.
+pub fn finish(reason: &str) -> Result<Finish, Refusal> {
+    match reason.to_ascii_lowercase().as_str() {
+        "" | "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence"
+        | "tool_use" => Ok(Finish::Stop),
+        "length" | "max_tokens" | "model_length" => Ok(Finish::Length),
+        "pause_turn" => Ok(Finish::Pause),
+        other if other.contains("malformed_function_call") => Ok(Finish::Malformed),
+        _ => Err(Refusal {
+            kind: "provider",
+            message: format!("the reply was stopped with the reason {reason:?}, so none of it counts"),
+        }),
+    }
+}
+
+/// Reads the JSON text of a `usage` object. Usage that lacks a count is unknown, not zero.
+pub fn usage(json: &str) -> Result<Option<Usage>, Refusal> {
+    let whole = Span::whole(json).ok().filter(|whole| whole.text() != "null");
+    let Some(whole) = whole else { return Ok(None) };
+    if !whole.text().starts_with('{') {
+        let message = "usage must be an object with prompt_tokens and completion_tokens".into();
+        return Err(Refusal { kind: "event", message });
+    }
+    let tokens = |key: &str| field(whole, key).and_then(count);
+
+    // Anthropic's `input_tokens` leaves out what was cached.
+    let cached = tokens("cache_creation_input_tokens").unwrap_or(0) + tokens("cache_read_input_tokens").unwrap_or(0);
+    let uncached = tokens("input_tokens");
+    let Some(input) = tokens("prompt_tokens").or(uncached.map(|uncached| (uncached + cached).min(COUNT_MAX))) else {
+        return Ok(None);
+    };
+
+    // Gemini and xAI leave thinking out of `completion_tokens`, and show it only in the total.
+    let written = tokens("completion_tokens").or(tokens("output_tokens"));
+    let rest_of_total = tokens("total_tokens").and_then(|total| total.checked_sub(input));
+    Ok(written.max(rest_of_total).map(|output| Usage::new(input, output)))
+}
+
+/// Refuses a message that has calls outside `tool_calls`. The rules would take it for a final answer, and drop them.
+pub fn expect_calls_in_tool_calls(message: &str) -> Result<(), Refusal> {
+    let Ok(message) = Span::whole(message) else { return Ok(()) };
+    let items = |key: &str| field(message, key).and_then(Span::items).into_iter().flatten();
+    let parts = items("content").chain(items("parts")).chain(items("output"));
+    let in_parts = parts.chain([message]).filter(|part| is_foreign_call(*part)).count();
+    // LangChain lists each call in both places.
+    if in_parts <= items("tool_calls").count() {
+        return Ok(());
+    }
+    let form = r#"{"tool_calls": [{"id": …, "type": "function", "function": {"name": …, "arguments": …}}]}"#;
+    let message = format!(
+        "the reply has a call in another form, such as a tool_use block, which would be dropped; write it as {form}"
+    );
+    Err(Refusal { kind: "event", message })
+}
+
+/// Whether a part of a message is a call in a form that the rules do not read.
+pub fn is_foreign_call(part: Span<'_>) -> bool {
+    let kind = field(part, "type").and_then(Span::string).unwrap_or_default();
+    // These keys are Gemini's, Bedrock's, and OpenAI's from before `tool_calls`.
+    let has_call_key = ["functionCall", "toolUse", "function_call"].iter().any(|key| field(part, key).is_some());
+    has_call_key || FOREIGN_CALL_TYPES.contains(&&*kind)
+}
+
+fn field<'a>(object: Span<'a>, key: &str) -> Option<Span<'a>> {
+    object.fields([key])?[0]
+}
+
+/// A count, also where a server wrote it as a string or a float.
+fn count(value: Span<'_>) -> Option<u64> {
+    let text = value.string().unwrap_or(value.text().into());
+    let number: f64 = text.trim().parse().ok()?;
+    (number >= 0.0).then(|| (number as u64).min(COUNT_MAX))
+}
