@@ -35,6 +35,10 @@ impl<'a> Raw<'a> {
         self.0.map(Span::text)
     }
 
+    pub(crate) fn span(self) -> Option<Span<'a>> {
+        self.0
+    }
+
     pub(crate) fn exists(self) -> bool {
         self.0.is_some()
     }

@@ -82,6 +82,8 @@ pub use scenario::Scenarios;
 #[cfg(feature = "postgres")]
 pub use store::PostgresStore;
 pub use store::{Erasure, Extras, Freed, Head, Location, Lock, RunNotes, Source, SqliteStore, Store};
+#[doc(hidden)]
+pub use tools::Site;
 pub use tools::{Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace};
 
 fn random<const N: usize>() -> Result<[u8; N]> {

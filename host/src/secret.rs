@@ -1,6 +1,9 @@
 //! Keeps keys and passwords out of what is shown or stored.
 
-use std::sync::LazyLock;
+use std::{
+    borrow::Cow,
+    sync::{Arc, LazyLock},
+};
 
 use regex_lite::Regex;
 
@@ -9,6 +12,55 @@ pub(crate) const REDACTED: &str = "[key]";
 
 /// Shorter keys are placeholders for servers that need none, and would match ordinary text.
 pub(crate) const SECRET_BYTES_MIN: usize = 8;
+
+/// No provider's key is this short, if it has only letters or only digits.
+const PLAIN_WORD_BYTES_MAX: usize = 19;
+
+/// Who wrote a text that is to be sealed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Author {
+    /// A tool or a check, which can read the key from this machine.
+    Program,
+    /// A person or the model.
+    Speaker,
+    /// A wasm tool. A replay runs it again without the key, and must get the same bytes. It reads only what is
+    /// already sealed, so it has no key to give away.
+    WasmTool,
+}
+
+/// The model's key, where there is one.
+#[derive(Clone, Default)]
+pub(crate) struct ModelKey(Option<Arc<str>>);
+
+impl ModelKey {
+    pub(crate) fn new(key: Option<&str>) -> Self {
+        Self(key.filter(|key| !key.is_empty()).map(Arc::from))
+    }
+
+    /// `content` with the key blanked out. It need not be UTF-8.
+    pub(crate) fn blanked_from<'a>(&self, content: &'a [u8], author: Author) -> Cow<'a, [u8]> {
+        let key = self.0.as_deref().filter(|key| match author {
+            Author::Program => true,
+            // A placeholder such as "anything" is a word that people and models use.
+            Author::Speaker => !is_plain_word(key),
+            Author::WasmTool => false,
+        });
+        let Some(key) = key.filter(|key| content.utf8_chunks().any(|chunk| chunk.valid().contains(key))) else {
+            return content.into();
+        };
+        let mut blanked = Vec::with_capacity(content.len());
+        for chunk in content.utf8_chunks() {
+            blanked.extend(chunk.valid().replace(key, REDACTED).as_bytes());
+            blanked.extend(chunk.invalid());
+        }
+        blanked.into()
+    }
+}
+
+fn is_plain_word(key: &str) -> bool {
+    let is_all = |class: fn(&u8) -> bool| key.as_bytes().iter().all(class);
+    key.len() <= PLAIN_WORD_BYTES_MAX && (is_all(u8::is_ascii_alphabetic) || is_all(u8::is_ascii_digit))
+}
 
 /// `text` with the password of each URL in it starred out.
 pub(crate) fn without_passwords(text: &str) -> String {

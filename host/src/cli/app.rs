@@ -85,6 +85,16 @@ impl App {
         self.host_for(&self.existing_host()?.ok_or_else(no_store)?.head(run)?.notes)
     }
 
+    pub(crate) fn warn_of_pending_erasure(&self, host: &Host) -> Result<()> {
+        if host.store().has_pending_erasure()? {
+            output::hint(format!(
+                "warning: an erasure is pending, so its text may still be in the store's files; `{} gc` finishes it",
+                self.invocation()
+            ));
+        }
+        Ok(())
+    }
+
     pub(crate) fn open_run(&self, name: &str) -> Result<Run> {
         let mut run = self.host_of(name)?.run(name)?;
         self.note_guest(run.notes_mut());

@@ -19,7 +19,7 @@ use crate::{
 
 /// What beats the agent file when it is stamped.
 #[derive(Args, Default)]
-pub(crate) struct Overrides {
+pub struct Overrides {
     /// chat: only reads run. task: others need approval. auto: all run [default: $RESEAL_MODE, else the file's]
     #[arg(long)]
     pub(crate) mode: Option<Mode>,
@@ -38,7 +38,7 @@ impl Overrides {
     }
 
     /// Prepares an agent file for stamping, and reports what will not be checked.
-    pub(crate) fn prepare<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Prepared<'a>> {
+    pub fn prepare<'a>(&self, file: &'a AgentFile, engine: &Engine) -> Result<Prepared<'a>> {
         let choices = Choices { mode: self.mode(), persona: self.persona.clone() };
         let prepared = file.prepare(&choices, engine)?;
         for keyword in prepared.stamp.unchecked(engine).map_err(|error| error.within(file.path().display()))? {
@@ -117,6 +117,7 @@ pub(crate) fn decide(
         Standing::of(run)?.pick(named, wanted).map_err(|error| with_next_step(app, run, error))?;
     let Some(child) = child else { return decision(run, call).map(drop) };
     let mut child = app.open_run(&child)?;
+    bindings.map(|bindings| child.bind(bindings)).transpose()?;
     decision(&mut child, call)?;
     // Only this copy of the child may start a write that it has just released.
     bindings.map_or(Ok(()), |bindings| child.drive(bindings, &mut Terminal::default()).map(drop))

@@ -3,6 +3,7 @@
 mod app;
 mod commands;
 mod driving;
+mod history;
 mod output;
 mod printable;
 mod report;
@@ -16,7 +17,7 @@ use signal_hook::{consts::signal, iterator::Signals};
 
 use self::{app::App, commands::Command};
 pub use self::{
-    driving::parse_grant,
+    driving::{Overrides, parse_grant},
     output::{Exit, complain, json, print_error},
     standing::{Picked, Standing},
 };

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     path::Path,
     sync::{
         atomic::{AtomicBool, Ordering},
@@ -15,8 +15,7 @@ use std::{
 use reseal_kernel::Cid;
 use serde::Serialize;
 
-use super::printable::printable_json;
-pub(crate) use super::printable::{printable, printable_line};
+pub(crate) use super::printable::{printable, printable_json, printable_line};
 use crate::{Error, Result, atomic_file, secret::without_passwords};
 
 static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
@@ -109,6 +108,22 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     raw(&(to_json(value)? + "\n"))
 }
 
+/// Prints a list on one line of stdout, and holds one item at a time.
+///
+/// A failure must not leave half a list, so `items` is read twice: first to see that every item can be.
+pub(crate) fn json_list<T: Serialize, I: Iterator<Item = Result<T>>>(items: impl Fn() -> Result<I>) -> Result<()> {
+    items()?.try_for_each(|item| item.map(drop))?;
+    print_with(|out| {
+        let mut out = io::BufWriter::new(out);
+        out.write_all(b"[").map_err(unwritable)?;
+        for (at, item) in items()?.enumerate() {
+            let separator = if at > 0 { "," } else { "" };
+            write!(out, "{separator}{}", to_json(&item?)?).map_err(unwritable)?;
+        }
+        out.write_all(b"]\n").and_then(|()| out.flush()).map_err(unwritable)
+    })
+}
+
 pub(crate) fn json_text(text: &str) -> Result<()> {
     raw(&(printable_json(text) + "\n"))
 }
@@ -121,9 +136,7 @@ pub(crate) fn to_file(
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<Exit> {
     if ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|stdout| file == *stdout) {
-        if io::stdout().is_terminal() {
-            return Err(Error::new("usage", "a run's own bytes are not safe for a terminal; name a file, or a pipe"));
-        }
+        atomic_file::expect_no_terminal(&io::stdout())?;
         return print_with(write).map(|()| Exit::Done);
     }
     slow("writing", || atomic_file::write(file, write))?;

@@ -33,5 +33,6 @@ pub(crate) fn printable_line(text: &str) -> String {
 
 /// JSON text that means the same, and is safe to print.
 pub(crate) fn printable_json(text: &str) -> String {
-    escaped(text, |character| character > '~' && is_unsafe(character))
+    let is_direction_mark = |character| matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}');
+    escaped(text, |character| character > '~' && (is_unsafe(character) || is_direction_mark(character)))
 }

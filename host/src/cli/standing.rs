@@ -10,6 +10,7 @@ use crate::{
         output::{self, Exit, printable_line},
         report::word,
     },
+    tools::RunningAttempt,
 };
 
 /// A run's status, with those of its live children.
@@ -21,6 +22,8 @@ pub struct Standing {
     notes: RunNotes,
     /// Whether another process is driving it.
     pub(crate) is_busy: bool,
+    /// The unknown calls whose first attempt is alive on this machine, by their full ids.
+    running: Vec<(String, RunningAttempt)>,
 }
 
 /// The call that a decision is for.
@@ -50,7 +53,8 @@ impl Standing {
         let (status, descendants) = (run.status().clone(), run.descendants()?);
         let is_busy = (run.lock.is_none() && is_busy(&run.host, run.name(), status.root)?)
             || has_busy_child(&run.host, &descendants)?;
-        Ok(Self { run: Some(run.name().into()), status, descendants, notes: run.notes().clone(), is_busy })
+        let (name, notes) = (Some(run.name().into()), run.notes().clone());
+        Ok(Self { run: name, status, descendants, notes, is_busy, running: Vec::new() }.with_running(Some(&run.host)))
     }
 
     /// Reads a snapshot from outside. `host` has its run, unless it is a bundle or a bare root.
@@ -62,7 +66,15 @@ impl Standing {
             busy = is_busy(host, &head.name, head.root)? || has_busy_child(host, &descendants)?;
         }
         let (run, notes) = head.map(|head| (head.name.clone(), head.notes.clone())).unzip();
-        Ok(Self { run, status, descendants, notes: notes.unwrap_or_default(), is_busy: busy })
+        let notes = notes.unwrap_or_default();
+        Ok(Self { run, status, descendants, notes, is_busy: busy, running: Vec::new() }.with_running(host))
+    }
+
+    fn with_running(mut self, host: Option<&Host>) -> Self {
+        let unknown = self.calls().filter(|(_, call, _)| call.state == CallState::Unknown);
+        let running = unknown.filter_map(|(id, call, _)| Some((id, host?.site().markers().running(&call.key)?)));
+        self.running = running.collect();
+        self
     }
 
     fn calls(&self) -> impl Iterator<Item = Open<'_>> {
@@ -130,6 +142,9 @@ impl Standing {
             let mut shown =
                 json!({"id": id, "name": call.name, "arguments": call.arguments, "key": key, "state": call.state});
             child.into_iter().for_each(|child| shown["run"] = child.run.as_str().into());
+            if self.running.iter().any(|(running, _)| *running == id) {
+                shown["running"] = true.into();
+            }
             shown
         };
         let status = &self.status;
@@ -142,7 +157,7 @@ impl Standing {
             "reason": status.halt.as_ref().map(Halt::reason),
             "calls": self.calls().map(call).collect::<Vec<_>>(),
         });
-        if self.is_busy {
+        if self.is_busy || !self.running.is_empty() {
             shown["busy"] = true.into();
         }
         if status.wants_summary {
@@ -167,6 +182,10 @@ impl Standing {
         let agent = if self.notes.agent.is_none() { " --agent FILE" } else { "" };
         Some(match (self.state(), self.status.halt) {
             _ if self.is_busy => "Another process is driving it. A write that is under way shows as unknown until it ends.".into(),
+            _ if let Some((id, attempt)) = self.running.first() => format!(
+                "Call {id} is still running, although its driver has gone. It cannot be retried yet: {}.",
+                attempt.next_step()
+            ),
             (_, Some(halt)) => {
                 let grant = halt.limit().map_or(String::new(), |limit| format!(" --grant {limit}=N"));
                 format!("It halted: {halt}. Go on with `{reseal} resume {run}{grant}{agent}`, or `{reseal} cancel {run}`.")

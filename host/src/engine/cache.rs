@@ -64,10 +64,15 @@ impl Entry {
     }
 }
 
-/// A relative path would name a place inside whatever repository the user stands in.
-fn folder() -> Option<PathBuf> {
+/// Where the cache is. A relative path would name a place inside whatever repository the user stands in.
+pub(crate) fn cache_folder() -> Option<PathBuf> {
     let absolute = |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("reseal/modules");
+    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("reseal/modules"))
+}
+
+/// The same folder, made if need be, unless others can reach it.
+fn folder() -> Option<PathBuf> {
+    let folder = cache_folder()?;
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
     is_private(&fs::metadata(&folder).ok()?).then_some(folder)
 }

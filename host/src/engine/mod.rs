@@ -10,6 +10,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+pub(crate) use cache::cache_folder;
 pub(crate) use kernel::Kernel;
 use reseal_guest_abi::{Format, Request, Response, Session};
 use reseal_kernel::{Cid, Codec, Limit, LocalTools, Tool};

@@ -352,6 +352,6 @@ impl Decoder for Answer {
         let blocks = json::list(blocks);
         let loses = !thinking.is_empty() || json::list(reply_blocks(Raw::parse(&message.to_string()))) != blocks;
         let original = loses.then(|| Object::new().with("anthropic", blocks));
-        Ok(Draft { message, finish: self.finish(&text)?, usage: self.usage(), original })
+        Ok(Draft { message, finish: self.finish(&text)?, usage: self.usage(), completion_tokens: None, original })
     }
 }

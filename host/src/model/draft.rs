@@ -25,6 +25,8 @@ pub(super) struct Draft {
     pub(super) message: Object,
     pub(super) finish: Finish,
     pub(super) usage: Option<Usage>,
+    /// The output as the server counts it without thinking, where it gives that apart.
+    pub(super) completion_tokens: Option<u64>,
     /// An object with one key, which names the form.
     pub(super) original: Option<Object>,
 }
@@ -51,6 +53,11 @@ impl Pieces {
         self.0.len() <= 6 * text.len() && self.text() == text
     }
 
+    /// Whether the text is whole JSON. Most pieces end where no value can, which saves reading it all each time.
+    pub(super) fn is_json(&self) -> bool {
+        !self.0.trim_end().ends_with([',', ':', '[', '{']) && Raw::parse(&self.text()).exists()
+    }
+
     pub(super) fn text(&self) -> String {
         Raw::parse(&self.escaped()).text()
     }
@@ -67,6 +74,8 @@ pub(super) struct Live<'a> {
     held: String,
     stage: Stage,
     pub(super) bytes: u64,
+    /// How many deltas have had content. Some of that, such as audio, does not count in `bytes`.
+    pub(super) deltas: u64,
 }
 
 #[derive(PartialEq)]
@@ -78,7 +87,7 @@ enum Stage {
 
 impl<'a> Live<'a> {
     pub(super) fn new(observer: &'a mut dyn Observer) -> Self {
-        Self { observer, held: String::new(), stage: Stage::Start, bytes: 0 }
+        Self { observer, held: String::new(), stage: Stage::Start, bytes: 0, deltas: 0 }
     }
 
     pub(super) fn count(&mut self, piece: Raw<'_>) {

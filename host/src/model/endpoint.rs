@@ -12,6 +12,7 @@ use super::{
     http,
     names::Names,
     ollama, openai,
+    stall::StallTimer,
 };
 use crate::{Error, Observer, Reply, Result, json::Object, net};
 
@@ -32,7 +33,9 @@ impl Wire {
     #[doc(hidden)]
     pub fn read_reply(self, body: impl std::io::Read) -> Result<Reply> {
         let (names, bytes_max) = (Names::new(&[]), Limit::ReplyBytes.ceiling());
-        let draft = self.decode(body, &names, bytes_max, &mut ()).map_err(|failure| Error::new("provider", failure))?;
+        let draft = self
+            .decode(body, &names, (bytes_max, Duration::MAX), &mut ())
+            .map_err(|failure| Error::new("provider", failure))?;
         Ok(draft.into_reply(&names, None))
     }
 
@@ -49,7 +52,7 @@ impl Wire {
         self,
         response: impl std::io::Read,
         names: &Names,
-        bytes_max: u64,
+        (bytes_max, timeout): (u64, Duration),
         observer: &mut dyn Observer,
     ) -> Result<Draft, Failure> {
         let mut decoder: Box<dyn Decoder> = match self {
@@ -58,9 +61,14 @@ impl Wire {
             Wire::Ollama => Box::<ollama::Chat>::default(),
         };
         let mut live = Live::new(observer);
+        let timer = StallTimer::start(timeout);
         // Escapes can make a value six times the size of its text.
-        http::read_values(response, bytes_max as usize * 6 + (1 << 20), &mut |value| {
+        http::read_values(timer.watch(response), bytes_max as usize * 6 + (1 << 20), &mut |value| {
+            let before = (live.bytes, live.deltas);
             let ended = decoder.take(value, &mut live)?;
+            if (live.bytes, live.deltas) != before {
+                timer.reset();
+            }
             if live.bytes > bytes_max { Err(Failure::Oversize(live.bytes)) } else { Ok(ended) }
         })?;
         decoder.end()
@@ -87,7 +95,7 @@ pub struct Endpoint {
     pub native_tools: Option<bool>,
     /// The size of the model's context.
     pub context_tokens: Option<u64>,
-    /// How long the server may be silent.
+    /// How long the server may send no more of the reply.
     pub timeout: Duration,
 }
 

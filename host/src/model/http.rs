@@ -13,7 +13,10 @@ use reqwest::{
 };
 use sse_core::{SseDecoder, SseEvent};
 
-use super::failure::Failure;
+use super::{
+    failure::Failure,
+    stall::{StallTimer, Stalled},
+};
 use crate::{
     Result,
     json::{Raw, Span},
@@ -21,6 +24,8 @@ use crate::{
 };
 
 const ERROR_BYTES_MAX: u64 = 64 << 10;
+/// An error's status says most of it, so its body is not worth a long wait.
+const ERROR_PATIENCE: Duration = Duration::from_secs(5);
 /// Framing can be a hundred times the size of what it carries.
 pub(crate) const STREAM_BYTES_MAX: u64 = 1 << 30;
 
@@ -31,7 +36,7 @@ pub(super) fn post(client: &Client, url: Url, headers: &HeaderMap, body: String)
         return Ok(response);
     }
     let mut body = Vec::new();
-    _ = (&mut response).take(ERROR_BYTES_MAX).read_to_end(&mut body);
+    _ = StallTimer::start(ERROR_PATIENCE).watch(&mut response).take(ERROR_BYTES_MAX).read_to_end(&mut body);
     let header = |name: &str| response.headers().get(name)?.to_str().ok();
     let seconds =
         |name: &str, unit: f64| Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok();
@@ -48,6 +53,10 @@ pub(super) fn post(client: &Client, url: Url, headers: &HeaderMap, body: String)
 }
 
 fn broken(cause: std::io::Error) -> Failure {
+    // Each further attempt would wait as long again, and might be billed.
+    if Stalled::is_cause_of(&cause) {
+        return Failure::Lasting(format!("{cause}; if the model needs longer, raise timeout_seconds in [model]"));
+    }
     Failure::transient(format!("the connection broke before the reply ended: {}", with_causes(&cause)))
 }
 

@@ -10,13 +10,15 @@ mod memo;
 mod names;
 mod ollama;
 mod openai;
+mod partial_calls;
 mod provider;
 mod script;
+pub(crate) mod stall;
 mod text_tools;
 
 pub use context::{Context, Message};
 pub use endpoint::{Endpoint, Wire};
-pub(crate) use openai::{Deltas, usage};
+pub(crate) use openai::{Deltas, has_content, usage};
 pub use provider::Provider;
 use reseal_kernel::{Finish, Spec, Usage};
 pub use script::Script;
@@ -87,7 +89,7 @@ pub trait Model: Send + Sync {
     /// An error of the kind `context_overflow` leads to compaction, where that is on.
     fn reply(&self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply>;
 
-    /// A key that is to be blanked out of tools' results before they are sealed.
+    /// A key that is to be blanked out of all that is sealed.
     fn secret(&self) -> Option<&str> {
         None
     }

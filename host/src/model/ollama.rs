@@ -130,6 +130,6 @@ impl Decoder for Chat {
             message.set("tool_calls", json::list(&self.calls));
         }
         let finish: Finish = super::openai::finish(&reason)?;
-        Ok(Draft { message, finish, usage, original: None })
+        Ok(Draft { message, finish, usage, completion_tokens: None, original: None })
     }
 }

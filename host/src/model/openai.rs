@@ -11,6 +11,7 @@ use super::{
     failure::Failure,
     http::parse_value,
     names::{Names, wire_name},
+    partial_calls::{PartialCalls, PartialObject},
     provider::Prompt,
 };
 use crate::{
@@ -100,59 +101,41 @@ pub(crate) fn usage(usage: Raw<'_>) -> Option<Usage> {
     openai::usage(usage.json()?).ok()?
 }
 
-/// An object that arrives in pieces, such as audio or a custom tool's call, with one piece more.
-fn grown(earlier: Raw<'_>, piece: Raw<'_>) -> String {
-    if !earlier.is_object() || !piece.is_object() {
-        return piece.to_string();
-    }
-    let mut whole = Object::from(earlier);
-    for (key, value) in piece.members().filter(|(_, value)| value.exists()) {
-        if ["input", "transcript", "data"].contains(&key.as_str()) && value.string().is_some() {
-            let mut text = Pieces::default();
-            [earlier.get(&key), value].into_iter().for_each(|part| text.push(part));
-            whole.set(&key, text.escaped());
-        } else {
-            whole.set(&key, value);
-        }
-    }
-    whole.to_string()
-}
-
-#[derive(Default)]
-struct PartialCall {
-    index: Option<u64>,
-    id: String,
-    name: String,
-    arguments: Pieces,
-    /// Such as Gemini's signature.
-    other: Object,
-}
-
-impl PartialCall {
-    /// Some servers open a call with `{}`, and some end it by sending it whole once more.
-    fn is_replaced_by(&self, arguments: &str) -> bool {
-        arguments.starts_with('{')
-            && (self.arguments.is("{}") || (Raw::parse(arguments).exists() && self.arguments.is(arguments)))
-    }
+/// Whether a delta adds to its message. Some servers keep a connection open with empty ones.
+pub(crate) fn has_content(delta: Raw<'_>) -> bool {
+    let is_empty = |value: Raw<'_>| matches!(value.json(), None | Some("\"\"" | "[]" | "{}"));
+    delta.members().any(|(key, value)| key != "role" && !is_empty(value))
 }
 
 pub(super) struct Completion<'a> {
-    names: &'a Names,
     texts: IndexMap<String, Pieces>,
-    calls: Vec<PartialCall>,
+    calls: PartialCalls<'a>,
     /// OpenRouter's blocks of reasoning, each with its text so far.
     details: Vec<(Object, Pieces)>,
-    other: Object,
+    other: PartialObject,
     reason: String,
     usage: Option<Usage>,
+    completion_tokens: Option<u64>,
+    /// Whether the content has a part that is a call in another provider's form.
+    has_foreign_call: bool,
     began: bool,
     ended: bool,
 }
 
 impl<'a> Completion<'a> {
     pub(super) fn new(names: &'a Names) -> Self {
-        let (texts, calls, details, other, reason) = Default::default();
-        Self { names, texts, calls, details, other, reason, usage: None, began: false, ended: false }
+        Self {
+            texts: IndexMap::new(),
+            calls: PartialCalls::new(names),
+            details: Vec::new(),
+            other: PartialObject::default(),
+            reason: String::new(),
+            usage: None,
+            completion_tokens: None,
+            has_foreign_call: false,
+            began: false,
+            ended: false,
+        }
     }
 
     fn message(self) -> Object {
@@ -167,25 +150,17 @@ impl<'a> Completion<'a> {
         if !self.details.is_empty() {
             message.set("reasoning_details", json::list(self.details.into_iter().map(whole)));
         }
-        let whole = |call: &PartialCall| {
-            let mut whole = json::tool_call(&call.id, &call.name, &call.arguments.text());
-            whole.extend(Raw::parse(&call.other.to_string()));
-            if call.name.is_empty() && whole.get("custom").exists() {
-                whole.set("type", r#""custom""#);
-                whole.remove("function");
-            }
-            whole
-        };
         if !self.calls.is_empty() {
-            message.set("tool_calls", json::list(self.calls.iter().map(whole)));
+            message.set("tool_calls", self.calls.to_json());
         }
-        message.extend(Raw::parse(&self.other.to_string()));
+        self.other.write_to(&mut message);
         message
     }
 
     fn take_delta(&mut self, delta: Raw<'_>, is_whole: bool, live: &mut Live<'_>) {
         let thinking = delta.get("reasoning_content").or(delta.get("reasoning"));
         live.thinking(&thinking.text());
+        live.deltas += u64::from(has_content(delta));
         for (key, value) in delta.members().filter(|(_, value)| value.exists()) {
             match key.as_str() {
                 "role" => {}
@@ -196,19 +171,20 @@ impl<'a> Completion<'a> {
                     self.texts.entry(key).or_default().push(value);
                 }
                 "tool_calls" => {
-                    value.items().for_each(|call| self.take_call(call, call.get("function"), is_whole, live))
+                    value.items().for_each(|call| self.calls.take(call, call.get("function"), is_whole, live))
                 }
                 "function_call" if !delta.get("tool_calls").exists() => {
-                    self.take_call(Raw::default(), value, is_whole, live)
+                    self.calls.take(Raw::default(), value, is_whole, live)
                 }
                 "function_call" => {}
                 "reasoning_details" => value.items().for_each(|detail| self.take_detail(detail, is_whole)),
-                _ => self.other.set(&key, grown(self.other.get(&key), value)),
+                _ => self.other.take(key, value),
             }
         }
     }
 
     fn take_part(&mut self, part: Raw<'_>, live: &mut Live<'_>) {
+        self.has_foreign_call |= part.is_object() && part.span().is_some_and(openai::is_foreign_call);
         let thinking = part.get("thinking").content_text();
         if !thinking.is_empty() {
             live.thinking(&thinking);
@@ -236,59 +212,6 @@ impl<'a> Completion<'a> {
             }
         }
     }
-
-    /// The call that a piece goes on. Servers leave out, repeat and reuse both ids and indexes.
-    fn continued(&self, index: Option<u64>, id: &str, name: &str, arguments: &str) -> Option<usize> {
-        let fits_index = |call: &PartialCall| index.is_none() || call.index.is_none() || call.index == index;
-        let by_id = self
-            .calls
-            .iter()
-            .rposition(|call| !id.is_empty() && call.id == id && (fits_index(call) || name.is_empty()));
-        let at = by_id.or_else(|| self.calls.iter().rposition(fits_index))?;
-        let call = &self.calls[at];
-        if name.is_empty() || call.name.is_empty() {
-            return Some(at);
-        }
-        let has_new_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
-        let has_new_name = name != call.name
-            && self.names.is_offered(&call.name)
-            && !self.names.is_offered(&(call.name.clone() + name));
-        let is_resent = || by_id.is_some() && call.is_replaced_by(arguments);
-        let starts_again =
-            || arguments.trim_start().starts_with('{') && Raw::parse(&call.arguments.text()).exists() && !is_resent();
-        (!has_new_id && !has_new_name && !starts_again()).then_some(at)
-    }
-
-    fn take_call(&mut self, piece: Raw<'_>, function: Raw<'_>, is_whole: bool, live: &mut Live<'_>) {
-        let (index, id, name) =
-            (piece.get("index").count(), piece.get("id").string_or_json(), function.get("name").text());
-        let arguments = function.get("arguments");
-        live.count(arguments);
-        let continued = if is_whole { None } else { self.continued(index, &id, &name, &arguments.string_or_json()) };
-        let at = continued.unwrap_or_else(|| {
-            live.bytes += json::tool_call(&id, &name, "").to_string().len() as u64;
-            self.calls.push(PartialCall { index, ..PartialCall::default() });
-            self.calls.len() - 1
-        });
-        let call = &mut self.calls[at];
-        if call.id.is_empty() {
-            call.id = id;
-        }
-        if call.name != name {
-            call.name += &name;
-        }
-        if call.is_replaced_by(&arguments.string_or_json()) {
-            call.arguments = Pieces::default();
-        }
-        call.arguments.push(arguments);
-        let is_other = |(key, value): &(String, Raw<'_>)| {
-            value.exists() && !["index", "id", "type", "function"].contains(&key.as_str())
-        };
-        piece
-            .members()
-            .filter(is_other)
-            .for_each(|(key, value)| call.other.set(&key, grown(call.other.get(&key), value)));
-    }
 }
 
 impl Decoder for Completion<'_> {
@@ -299,6 +222,7 @@ impl Decoder for Completion<'_> {
         }
         let chunk = parse_value(value)?;
         self.usage = usage(chunk.get("usage")).or(self.usage);
+        self.completion_tokens = chunk.get("usage").get("completion_tokens").count().or(self.completion_tokens);
         let Some(choice) = chunk.get("choices").items().find(|choice| choice.get("index").count().unwrap_or(0) == 0)
         else {
             return Ok(false);
@@ -321,7 +245,12 @@ impl Decoder for Completion<'_> {
         if !self.began || !self.ended {
             return Err(Failure::transient("the answer ended before the reply did"));
         }
-        Ok(Draft { finish: finish(&self.reason)?, usage: self.usage, original: None, message: self.message() })
+        if self.has_foreign_call && self.calls.is_empty() {
+            let why = "it wrote a call in another provider's form, such as a tool_use block; check provider in [model]";
+            return Err(Failure::Lasting(why.into()));
+        }
+        let (usage, completion_tokens) = (self.usage, self.completion_tokens);
+        Ok(Draft { finish: finish(&self.reason)?, usage, completion_tokens, original: None, message: self.message() })
     }
 }
 

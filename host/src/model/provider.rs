@@ -20,7 +20,9 @@ use super::{
     http,
     names::{Names, wire_name},
     ollama::{self, Abilities},
-    openai, text_tools,
+    openai,
+    stall::StallTimer,
+    text_tools,
 };
 use crate::{
     Endpoint, Error, Message, Model, Observer, Progress, Reply, Request, Result, Wire,
@@ -123,10 +125,14 @@ impl Provider {
             std::thread::sleep(FIRST_WAIT * attempt);
             let (mut abilities, body) = (Abilities::default(), Object::new().with_text("model", model).to_string());
             let asked = http::post(&self.client, self.url("api/show"), &self.headers, body).and_then(|response| {
-                http::read_values(response, SHOWN_BYTES_MAX, &mut |shown| {
-                    abilities = Abilities::read(Raw::parse(shown));
-                    Ok(true)
-                })
+                http::read_values(
+                    StallTimer::start(self.endpoint.timeout).watch(response),
+                    SHOWN_BYTES_MAX,
+                    &mut |shown| {
+                        abilities = Abilities::read(Raw::parse(shown));
+                        Ok(true)
+                    },
+                )
             });
             known.extend((!matches!(asked, Err(Failure::Transient(..)))).then(|| (model.into(), abilities)));
         }
@@ -144,7 +150,8 @@ impl Provider {
         let mut attempts = 1;
         loop {
             let response = http::post(&self.client, url.clone(), &self.headers, body.into());
-            let (why, wait) = match response.and_then(|it| self.endpoint.wire.decode(it, names, bytes_max, observer)) {
+            let limits = (bytes_max, self.endpoint.timeout);
+            let (why, wait) = match response.and_then(|it| self.endpoint.wire.decode(it, names, limits, observer)) {
                 Err(Failure::Transient(why, wait)) => (why, wait.unwrap_or(FIRST_WAIT * (1 << (attempts - 1)))),
                 outcome => return outcome,
             };
@@ -292,8 +299,9 @@ impl Draft {
             .collect();
         if !calls.is_empty() {
             self.message.set("tool_calls", json::list(calls));
-            // Some servers label a cut-off call as whole.
-            if self.usage.is_some_and(|usage| Some(usage.output) == tokens_max) {
+            // Some servers label a cut-off call as whole. They differ on whether thinking counts towards the limit.
+            let counts = [self.usage.map(|usage| usage.output), self.completion_tokens];
+            if tokens_max.is_some() && counts.contains(&tokens_max) {
                 self.finish = Finish::Length;
             }
         }

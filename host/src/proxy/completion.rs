@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     json::{self, Object, Raw},
-    model::Deltas,
+    model::{Deltas, has_content},
 };
 
 pub(super) const DONE: &str = "[DONE]";
@@ -108,7 +108,8 @@ pub(super) struct Chunks {
 }
 
 impl Chunks {
-    pub(super) fn add(&mut self, data: &str) {
+    /// Takes the data of one event, and says whether it had more of a message.
+    pub(super) fn add(&mut self, data: &str) -> bool {
         let chunk = Raw::parse(data);
         self.is_done |= data == DONE;
         self.has_failed |= crate::model::http::is_error(chunk) || !(chunk.is_object() || self.is_done);
@@ -120,6 +121,7 @@ impl Chunks {
             !matches!(value.json(), None | Some("\"\"" | "0")) && !["choices", "obfuscation"].contains(&&**key)
         };
         chunk.members().filter(is_kept).for_each(|(key, value)| self.other.set(&key, value));
+        chunk.get("choices").items().any(|choice| has_content(choice.get("delta")))
     }
 
     /// Whether a client that has seen all of this could take the reply as whole.

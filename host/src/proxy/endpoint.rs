@@ -1,6 +1,9 @@
 //! What the proxy does with one request. Each has a thread of its own, so all of this may block.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use http_body_util::{Either, Full, channel::Channel};
 use hyper::{
@@ -36,6 +39,8 @@ pub(super) type Answer = Response<Either<Full<Bytes>, Channel<Bytes>>>;
 pub(super) struct Endpoint {
     pub(super) guard: Guard,
     pub(super) upstream: Option<(Client, Url)>,
+    /// How long the upstream may send no more of a reply.
+    pub(super) timeout: Duration,
     pub(super) recordings: Mutex<Recordings>,
     pub(super) report: Box<dyn Fn(&str) + Send + Sync>,
 }
@@ -153,7 +158,7 @@ impl Endpoint {
         let is_stream =
             |asked: &&Asked| content_type.contains(EVENTS) || (asked.stream && !content_type.contains(JSON));
         let Some(streamed) = asked.as_ref().filter(is_stream) else {
-            let body = relay::read_whole(response)?;
+            let body = relay::read_whole(response, self.timeout)?;
             // A client that gave up will ask again, and a replay must give it that second answer.
             let waits = client.as_ref().is_some_and(|client| !client.is_closed());
             match (asked, Completion::parse(&String::from_utf8_lossy(&body)).filter(|_| waits)) {
@@ -165,7 +170,9 @@ impl Endpoint {
         let (mut sender, events) = Channel::new(EVENTS_IN_FLIGHT);
         _ = client.take().map(|client| client.send(answer.map(|_| Either::Right(events))));
         let mut send = |bytes: Vec<u8>| Handle::current().block_on(sender.send_data(bytes.into())).is_ok();
-        if let Err(error) = relay::relay(response, &mut send, |completion| self.seal(streamed, completion)) {
+        if let Err(error) =
+            relay::relay(response, self.timeout, &mut send, |completion| self.seal(streamed, completion))
+        {
             (self.report)(&error.to_string());
             send(completion::event(error_json(&error)).into());
         }

@@ -29,7 +29,7 @@ use reseal_kernel::Limit;
 
 use crate::{Error, Host, Result, net};
 
-/// How long the upstream may be silent, and a client may take to send its body.
+/// How long a client may take to send its body.
 const PATIENCE: Duration = Duration::from_secs(600);
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
@@ -45,6 +45,8 @@ pub(crate) struct ProxySettings {
     pub(crate) api_key: Option<String>,
     /// The largest request. It can be at most the default of `input_bytes`.
     pub(crate) body_bytes: u64,
+    /// How long the upstream may send no more of a reply.
+    pub(crate) timeout: Duration,
 }
 
 /// A proxy that is listening.
@@ -84,7 +86,7 @@ impl Proxy {
         }
         let url =
             settings.upstream.as_deref().map(net::parse_url).transpose().map_err(|it| it.within("the upstream"))?;
-        let upstream = url.map(|url| net::client(&url, PATIENCE).map(|client| (client, url))).transpose()?;
+        let upstream = url.map(|url| net::client(&url, settings.timeout).map(|client| (client, url))).transpose()?;
         let token = settings.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
         let guard = Guard::new(token, settings.api_key.as_deref())?;
         let unbound = |cause: std::io::Error| {
@@ -94,7 +96,13 @@ impl Proxy {
         let address = listener.local_addr().map_err(unbound)?;
         let recordings = Recordings::load(host)?;
         let recorded = recordings.count();
-        let endpoint = Endpoint { guard, upstream, recordings: Mutex::new(recordings), report: Box::new(report) };
+        let endpoint = Endpoint {
+            guard,
+            upstream,
+            timeout: settings.timeout,
+            recordings: Mutex::new(recordings),
+            report: Box::new(report),
+        };
         Ok(Self { listener, address, body_bytes: settings.body_bytes, recorded, endpoint })
     }
 

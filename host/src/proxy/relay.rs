@@ -3,12 +3,20 @@
 use std::{
     io::{BufRead, BufReader, Read},
     num::NonZeroUsize,
+    time::Duration,
 };
 
 use sse_core::{SseDecoder, SseEvent};
 
 use super::completion::{Chunks, Completion};
-use crate::{Error, Result, model::http, net};
+use crate::{
+    Error, Result,
+    model::{
+        http,
+        stall::{StallTimer, Stalled},
+    },
+    net,
+};
 
 const ANSWER_BYTES_MAX: usize = 64 << 20;
 
@@ -17,6 +25,9 @@ pub(super) fn upstream_error(what: impl std::fmt::Display) -> Error {
 }
 
 fn broken(cause: std::io::Error) -> Error {
+    if Stalled::is_cause_of(&cause) {
+        return upstream_error(format!("stalled ({cause}; --timeout-seconds allows longer)"));
+    }
     upstream_error(format!("broke off ({})", net::with_causes(&cause)))
 }
 
@@ -24,9 +35,9 @@ fn oversize() -> Error {
     upstream_error(format!("sent more than {ANSWER_BYTES_MAX} bytes in one piece"))
 }
 
-pub(super) fn read_whole(body: impl Read) -> Result<Vec<u8>> {
+pub(super) fn read_whole(body: impl Read, timeout: Duration) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    body.take(ANSWER_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map_err(broken)?;
+    StallTimer::start(timeout).watch(body).take(ANSWER_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map_err(broken)?;
     if bytes.len() > ANSWER_BYTES_MAX { Err(oversize()) } else { Ok(bytes) }
 }
 
@@ -47,10 +58,12 @@ fn read_event(input: &mut impl BufRead, held: &mut Vec<u8>) -> Result<bool> {
 /// Gives `send` each event, and stops when that says that the client has gone.
 pub(super) fn relay(
     body: impl Read,
+    timeout: Duration,
     send: &mut dyn FnMut(Vec<u8>) -> bool,
     seal: impl FnOnce(&Completion) -> Result<()>,
 ) -> Result<()> {
-    let mut input = BufReader::new(body.take(http::STREAM_BYTES_MAX));
+    let timer = StallTimer::start(timeout);
+    let mut input = BufReader::new(timer.watch(body).take(http::STREAM_BYTES_MAX));
     let mut decoder = SseDecoder::with_limit(NonZeroUsize::MIN.saturating_add(ANSWER_BYTES_MAX));
     let (mut chunks, mut held, mut has_more) = (Chunks::default(), Vec::new(), true);
     while has_more && !chunks.is_done {
@@ -61,8 +74,8 @@ pub(super) fn relay(
             while let Some(event) = decoder.next(&mut bytes) {
                 let SseEvent::Message(message) = event.map_err(|_| oversize())? else { continue };
                 chunks.has_failed |= message.event == "error";
-                if !message.data.trim().is_empty() {
-                    chunks.add(message.data.trim());
+                if !message.data.trim().is_empty() && chunks.add(message.data.trim()) {
+                    timer.reset();
                 }
             }
         }

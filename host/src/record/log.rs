@@ -240,18 +240,26 @@ impl Snapshot {
 
     /// The steps that changed the value at a JSON Pointer into memory, each with the change.
     pub fn memory_changes(&self, pointer: &str) -> Result<Vec<(LogEntry, Change)>> {
+        self.each_memory_change(pointer)?.collect()
+    }
+
+    /// The same, one at a time.
+    pub(crate) fn each_memory_change<'a>(
+        &'a self,
+        pointer: &'a str,
+    ) -> Result<impl Iterator<Item = Result<(LogEntry, Change)>> + 'a> {
         if !pointer.is_empty() && !pointer.starts_with('/') {
             return Err(Error::new(
                 "usage",
                 format!("{pointer:?} is no JSON Pointer; write one such as /intents/goal"),
             ));
         }
-        let (mut changes, mut memory, mut value) = (Vec::new(), None, None);
-        for root in self.source().chain(self.root, 0)? {
+        let (mut memory, mut value) = (None, None::<String>);
+        let mut change_at = move |root: Cid| {
             let here = self.at_root(root);
             let link = here.checkpoint()?.memory;
             if std::mem::replace(&mut memory, link) == link {
-                continue;
+                return Ok(None);
             }
             let whole = here.memory()?;
             let plane = Raw::parse(&whole).pointer(&pointer.split('/').take(2).collect::<Vec<_>>().join("/"));
@@ -259,11 +267,13 @@ impl Snapshot {
             let now = if plane.string().is_some() { plane } else { Raw::parse(&whole).pointer(pointer) }
                 .json()
                 .map(String::from);
-            if now != value {
-                changes.push((here.entry()?, Change::new(pointer, value.as_deref(), now.as_deref())));
-                value = now;
+            if now == value {
+                return Ok(None);
             }
-        }
-        Ok(changes)
+            let change = Change::new(pointer, value.as_deref(), now.as_deref());
+            value = now;
+            Ok(Some((here.entry()?, change)))
+        };
+        Ok(self.source().chain(self.root, 0)?.into_iter().filter_map(move |root| change_at(root).transpose()))
     }
 }

@@ -138,15 +138,6 @@ impl Snapshot {
         Ok(context)
     }
 
-    /// One self-contained HTML page that shows the chain, and verifies it again in the browser.
-    pub fn to_html(&self, title: &str) -> Result<String> {
-        // Writing a bundle anew would mend some damage, and hide it from the page.
-        self.check_blocks(&self.source().chain(self.root, 0)?)?;
-        let (mut bundle, stock) = (Vec::new(), Engine::wasm());
-        self.export(&mut bundle, &crate::Export::default())?;
-        Ok(crate::record::view::page(title, &bundle, self.engine.guest().or(stock.guest()).unwrap_or_default()))
-    }
-
     /// Lists the blocks from step `from` on. A missing payload is listed as held.
     pub(crate) fn contents(&self, from: u64) -> Result<Contents> {
         let source = self.source();

@@ -1,12 +1,57 @@
 //! One self-contained HTML page that shows a run, and verifies it again in the browser.
 
+use std::io::{self, Write};
+
 use data_encoding::BASE64;
+
+use crate::{Engine, Error, Export, Result, Snapshot};
 
 /// Markup, style and script, as `viewer/build.js` joins them. Its body is left open for the data.
 const TEMPLATE: &str = include_str!("../../viewer/built/page.html");
 
+/// The page holds its bundle as one string of base64, and a browser takes no string longer than 512 MiB.
+const BUNDLE_BYTES_MAX: usize = 256 << 20;
+
+/// A bundle in memory, which refuses to grow past its limit.
+#[derive(Default)]
+struct Embedded {
+    bytes: Vec<u8>,
+    is_too_large: bool,
+}
+
+impl Write for Embedded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.is_too_large |= self.bytes.len() + bytes.len() > BUNDLE_BYTES_MAX;
+        if self.is_too_large { Err(io::ErrorKind::FileTooLarge.into()) } else { self.bytes.write(bytes) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    /// One self-contained HTML page that shows the chain, and verifies it again in the browser.
+    ///
+    /// A chain whose bundle has more than 256 MiB is refused, as `over_limit`.
+    pub fn to_html(&self, title: &str) -> Result<String> {
+        let mut bundle = Embedded::default();
+        let exported = self.export(&mut bundle, &Export::default());
+        if bundle.is_too_large {
+            let why = format!("the run has more than {} MiB, which is too large for a browser", BUNDLE_BYTES_MAX >> 20);
+            let next = "view an earlier step, as RUN@STEP, or read it with `reseal log` and `reseal verify`";
+            return Err(Error::new("over_limit", format!("{why}; {next}")));
+        }
+        // Writing a bundle anew mends some damage, which would hide it from the page.
+        self.check_blocks(&self.source().chain(self.root, 0)?)?;
+        exported?;
+        let stock = Engine::wasm();
+        Ok(page(title, &bundle.bytes, self.engine.guest().or(stock.guest()).unwrap_or_default()))
+    }
+}
+
 /// The page for an uncompressed `bundle`, which it verifies with `guest`.
-pub(crate) fn page(title: &str, bundle: &[u8], guest: &[u8]) -> String {
+fn page(title: &str, bundle: &[u8], guest: &[u8]) -> String {
     let mut page = String::from(TEMPLATE);
     // Base64 holds no `<`, so nothing from a run can close its element or open another.
     for (name, bytes) in [("title", title.as_bytes()), ("guest", guest), ("bundle", bundle)] {

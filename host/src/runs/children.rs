@@ -63,27 +63,6 @@ impl Host {
         let live = self.snapshot(&parent.name)?.checkpoint()?.children;
         Ok(live.iter().any(|it| it.id.key(&parent.id) == child.id).then_some(parent))
     }
-
-    /// Forgets a run that nobody is driving, and its children.
-    pub fn remove(&self, name: &str) -> Result<()> {
-        let head = self.head(name)?;
-        // Its parent would start it afresh, and repeat its writes.
-        if let Some(parent) = self.waiting_parent(&head)? {
-            return Err(Error::new(
-                "needed",
-                format!("run {0} waits for this child; cancel or remove {0} instead", parent.name),
-            ));
-        }
-        let (heads, mut family, mut at) = (self.store.heads()?, vec![name], 0);
-        while let Some(&parent) = family.get(at) {
-            family.extend(
-                heads.iter().filter(|head| head.notes.parent.as_deref() == Some(parent)).map(|head| head.name.as_str()),
-            );
-            at += 1;
-        }
-        let _locks = family.iter().map(|name| self.store.lock(name)).collect::<Result<Vec<_>>>()?;
-        family.iter().try_for_each(|name| self.store.remove(name))
-    }
 }
 
 /// Passes a child's progress to the thread that has the observer.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use reseal_kernel::{Call, CallState, Checkpoint, Effect, Event, Limit, Place, State, Status, Tool};
+use reseal_kernel::{Call, CallId, CallState, Checkpoint, Effect, Event, Limit, Place, State, Status, Tool};
 
 use crate::{
     Decision, Error, LogEntry, Model, Observer, Outcome, Progress, Request, Result, Run, Runner, WasmTool,
     runs::recall::Recall,
+    secret::{Author, ModelKey},
 };
 
 const READS_AT_ONCE: usize = 16;
@@ -56,11 +57,18 @@ impl Bindings {
     pub fn context_tokens(&self) -> Option<u64> {
         self.model.context_tokens()
     }
+
+    pub(super) fn model_key(&self) -> ModelKey {
+        ModelKey::new(self.model.secret())
+    }
 }
 
 impl Run {
     /// Checks that `bindings` are exactly what the run stamped. Nothing runs.
+    ///
+    /// From here on, the model's key is blanked out of all that the run seals.
     pub fn bind(&mut self, bindings: &Bindings) -> Result<()> {
+        self.host.model_key = bindings.model_key();
         if self.spec().observed.is_some() {
             return Err(Error::new(
                 "out_of_turn",
@@ -119,6 +127,14 @@ impl Run {
             self.settle(&call, outcome, &mut ())?;
         }
         Ok(self.status())
+    }
+
+    /// Who writes the result of an open call.
+    pub(super) fn author_of_result(&self, id: CallId) -> Author {
+        match self.status().calls.iter().find(|call| call.id == id).map(|call| self.place_of(call)) {
+            Some(Place::Module(_)) => Author::WasmTool,
+            _ => Author::Program,
+        }
     }
 
     fn place_of(&self, call: &Call) -> Place {
@@ -189,9 +205,11 @@ impl Run {
         let bytes_max = self.spec().limits.allowed(Limit::ResultBytes);
         let runners = calls.iter().map(|call| self.runner_of(call, &bindings.tools)).collect::<Result<Vec<_>>>()?;
         calls.iter().for_each(|call| observer.progress(Progress::Calling(call)));
+        let site = &self.host.site();
         // If a tool panics, this run must not offer its write as ready again.
         let attempt = move |call: &Call, runner: &dyn Runner| {
-            let once = || std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runner.run(call, bytes_max)));
+            let once =
+                || std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| runner.run_at(call, bytes_max, site)));
             let once = || once().unwrap_or_else(|_| Outcome::Lost("the tool panicked".into()));
             match once() {
                 Outcome::Lost(_) if call.effect != Effect::Write => once(),
@@ -208,31 +226,39 @@ impl Run {
             let others =
                 others.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             let outcomes = std::iter::once(attempt(&calls[0], &*runners[0])).chain(others);
-            calls
-                .iter()
-                .zip(outcomes)
-                .try_for_each(|(call, outcome)| self.settle(call, outcome.without(bindings.model.secret()), observer))
+            calls.iter().zip(outcomes).try_for_each(|(call, outcome)| self.settle(call, outcome, observer))
         })
     }
 
     fn settle(&mut self, call: &Call, outcome: Outcome, observer: &mut dyn Observer) -> Result<()> {
-        let unstored = |error: Error, content: &[u8]| match call.effect {
-            Effect::Write => error.then(unstored_result(call, content)),
-            _ => error,
-        };
-        let status = match outcome {
-            Outcome::Done(content) => self.result(call.id, &content, false).map_err(|error| unstored(error, &content)),
-            Outcome::Failed(content) => self.result(call.id, &content, true).map_err(|error| unstored(error, &content)),
-            Outcome::Oversize(size) => self.feed(Event::oversize_result(call.id, size), Vec::new()),
-            Outcome::Exhausted => self.feed(Event::exhausted(call.id), Vec::new()),
+        match outcome {
+            Outcome::Done(content) => self.store_result(call, &content, false)?,
+            Outcome::Failed(content) => self.store_result(call, &content, true)?,
+            Outcome::Oversize(size) => _ = self.feed(Event::oversize_result(call.id, size), Vec::new())?,
+            Outcome::Exhausted => _ = self.feed(Event::exhausted(call.id), Vec::new())?,
             Outcome::Lost(why) if call.effect == Effect::Write => {
+                let why = self.host.model_key.blanked_from(why.as_bytes(), Author::Program);
+                let why = String::from_utf8_lossy(&why);
                 observer.progress(Progress::Notice(&format!("call {} to {}: {why}", call.id, call.name)));
                 return self.reload();
             }
-            Outcome::Lost(why) => self.result(call.id, format!("{why}, on both of two attempts"), true),
-        };
-        status?;
+            Outcome::Lost(why) => _ = self.result(call.id, format!("{why}, on both of two attempts"), true)?,
+        }
         self.report_step(observer)
+    }
+
+    fn store_result(&mut self, call: &Call, content: &[u8], is_error: bool) -> Result<()> {
+        let error = match self.result(call.id, content, is_error) {
+            Err(error) if call.effect == Effect::Write => error,
+            stored => return stored.map(drop),
+        };
+        // A connection can break between a commit and its acknowledgement. The run is now where the store has it.
+        let is_stored = |head: Checkpoint| matches!(head.event, Event::Result { call: id, .. } if id == call.id);
+        let is_open = self.status().calls.iter().any(|open| open.id == call.id);
+        if !is_open && self.checkpoint().is_ok_and(is_stored) {
+            return Ok(());
+        }
+        Err(error.then(unstored_result(call, &self.host.model_key.blanked_from(content, Author::Program))))
     }
 }
 

@@ -5,7 +5,8 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, Cid, Event, Spec};
 
 use crate::{
-    Engine, Error, Head, Result, Run, RunNotes, Scenarios, Snapshot, SqliteStore, Store, engine::Kernel, store::name,
+    Bindings, Engine, Error, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
+    engine::Kernel, secret::ModelKey, store::name,
 };
 
 /// An agent that is ready to be stamped: its spec, and the wasm tools that the spec names.
@@ -37,6 +38,8 @@ pub struct Host {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) engine: Engine,
     pub(crate) scenarios: Option<Scenarios>,
+    /// What its runs blank out of all that they seal.
+    pub(super) model_key: ModelKey,
 }
 
 impl Host {
@@ -47,13 +50,24 @@ impl Host {
 
     /// Any store with any engine.
     pub fn new(store: Arc<dyn Store>, engine: Engine) -> Self {
-        Self { store, engine, scenarios: None }
+        Self { store, engine, scenarios: None, model_key: ModelKey::default() }
     }
 
     /// Lets those of `scenarios` that are enabled answer in place of the model when a run is driven.
     #[must_use]
     pub fn with_scenarios(self, scenarios: Scenarios) -> Self {
         Self { scenarios: Some(scenarios), ..self }
+    }
+
+    /// Blanks the model's key out of a run's first input too, which is sealed before the run is bound.
+    #[must_use]
+    pub fn hiding_key_of(self, bindings: &Bindings) -> Self {
+        Self { model_key: bindings.model_key(), ..self }
+    }
+
+    pub(crate) fn site(&self) -> Site {
+        let scenarios = self.scenarios.as_ref().map(|scenarios| scenarios.folder().into());
+        Site { store: self.store.folder().map(Into::into), scenarios }
     }
 
     /// The store.

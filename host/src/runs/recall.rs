@@ -10,6 +10,8 @@ const DEFAULT_RESULTS: u64 = 5;
 const QUERY_WORDS_MAX: usize = 32;
 const BYTES_BEFORE: usize = 200;
 const BYTES_AFTER: usize = 600;
+/// How each passage starts, before its step.
+pub(super) const PASSAGE_START: &str = "[step ";
 
 pub(crate) struct Recall(pub(crate) Snapshot);
 
@@ -23,6 +25,12 @@ fn passage(text: &str, phrase: &str, words: &[&str]) -> Option<(usize, String)> 
         (text.floor_char_boundary(at.saturating_sub(BYTES_BEFORE)), text.floor_char_boundary(at + BYTES_AFTER));
     let [before, after] = [start > 0, end < text.len()].map(|is_cut| if is_cut { "…" } else { "" });
     Some((places.len(), format!("{before}{}{after}", &text[start..end])))
+}
+
+/// The steps that a result quotes, if it is one of `recall`.
+pub(super) fn quoted_steps(result: &str) -> impl Iterator<Item = u64> {
+    let passages = result.split("\n\n").filter(|_| result.starts_with(PASSAGE_START));
+    passages.filter_map(|passage| passage.strip_prefix(PASSAGE_START)?.split_once(", ")?.0.parse().ok())
 }
 
 impl Recall {
@@ -59,7 +67,7 @@ impl Recall {
             if let Some((score, passage)) = passage(&texts.join("\n"), &phrase, &words) {
                 best.push((
                     std::cmp::Reverse((score, entry.step)),
-                    format!("[step {}, {}] {passage}", entry.step, entry.kind),
+                    format!("{PASSAGE_START}{}, {}] {passage}", entry.step, entry.kind),
                 ));
                 best.sort_unstable();
                 best.truncate(most as usize);

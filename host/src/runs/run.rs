@@ -7,6 +7,8 @@ use reseal_kernel::{Block, CallId, Checkpoint, Cid, Event, Limit, Payload, Spec,
 use crate::{
     Context, Error, Extras, Head, Host, Lock, Reply, Result, RunNotes, Snapshot, Source, Stamp,
     engine::Kernel,
+    runs::parking::show_as_ready,
+    secret::Author,
     store::{
         name::check_name,
         overlay::{Overlay, Staged},
@@ -24,13 +26,15 @@ pub struct Run {
     /// Whether `head` is in the store yet.
     stored: bool,
     head_block: Block,
-    status: Status,
+    pub(super) status: Status,
     spec: Arc<Spec>,
     pub(crate) staged: Staged,
     pub(crate) lock: Option<Lock>,
     /// Set when the guest may be ahead of the store.
-    in_doubt: bool,
+    pub(super) in_doubt: bool,
     context: Option<(Cid, Context)>,
+    /// A write that this process released through an instance that it has since dropped. See `parking.rs`.
+    pub(super) inherited_write: Option<CallId>,
 }
 
 fn new_head(host: &Host, name: &str, root: Cid, mut notes: RunNotes) -> Result<Head> {
@@ -62,6 +66,7 @@ impl Run {
             lock: None,
             in_doubt: false,
             context: None,
+            inherited_write: None,
         })
     }
 
@@ -109,9 +114,15 @@ impl Run {
 
     /// Catches up with whatever other processes did since [`Run::unlock`].
     pub fn refresh(&mut self) -> Result<&Status> {
-        let moved = |stored: Head| (stored.id, stored.generation) != (self.head.id.clone(), self.head.generation);
-        if self.in_doubt || moved(self.host.head(&self.head.name)?) {
-            self.reload()?;
+        let stored = if self.in_doubt { None } else { Some(self.host.head(&self.head.name)?) };
+        match stored.filter(|stored| stored.id == self.head.id && stored.root == self.head.root) {
+            Some(stored) if stored.generation == self.head.generation => {}
+            // An erasure counts as a commit and seals no step. Reloading would make an unstarted write unknown.
+            Some(stored) if self.ready_write().is_some() => {
+                self.head.generation = stored.generation;
+                self.context = None;
+            }
+            _ => self.reload()?,
         }
         Ok(&self.status)
     }
@@ -186,8 +197,10 @@ impl Run {
         self.kernel.bind(self.status.definition, tools, &self.staged)
     }
 
-    pub(crate) fn payload(&self, content: &[u8]) -> Result<(Payload, Block)> {
-        Ok(Payload::new(content, self.spec.erasable.then(crate::random).transpose()?))
+    /// Makes the payload for something from outside. All of that passes here, so this is where the key is blanked.
+    fn payload(&self, content: &[u8], author: Author) -> Result<(Payload, Block)> {
+        let content = self.host.model_key.blanked_from(content, author);
+        Ok(Payload::new(&content, self.spec.erasable.then(crate::random).transpose()?))
     }
 
     /// Seals an event without storing it.
@@ -205,7 +218,10 @@ impl Run {
         self.in_doubt = true;
         step.complete(payloads, Some(&self.head_block), &self.staged)?;
         self.staged.add(step.blocks);
-        let status = self.kernel.status(&self.head.id, &self.staged)?;
+        let mut status = self.kernel.status(&self.head.id, &self.staged)?;
+        // Adoption gives up every write, whoever released it.
+        self.inherited_write.take_if(|_| step.checkpoint.event == Event::Adopt);
+        show_as_ready(&mut status, self.inherited_write);
         if step.checkpoint.definition != self.status.definition {
             self.spec = Arc::new(self.kernel.spec(step.checkpoint.definition, &self.staged)?);
         }
@@ -215,7 +231,7 @@ impl Run {
     }
 
     pub(crate) fn stage_with(&mut self, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<()> {
-        let (payload, block) = self.payload(content)?;
+        let (payload, block) = self.payload(content, Author::Speaker)?;
         self.stage(event(payload), vec![block])
     }
 
@@ -258,6 +274,7 @@ impl Run {
     /// Seals and stores any event. `payloads` are the blocks that it links.
     pub fn feed(&mut self, event: Event, payloads: Vec<Block>) -> Result<&Status> {
         self.lock()?;
+        let settled_unknown = self.check_no_attempt_is_running(&event)?;
         let before = self.status.clone();
         if let Err(error) = self.stage(event, payloads).and_then(|()| self.commit()) {
             // If the store cannot be read either, the next call tries again.
@@ -266,16 +283,23 @@ impl Run {
             }
             return Err(error);
         }
+        if let Some(key) = settled_unknown {
+            self.host.site().markers().forget(&key);
+        }
         Ok(&self.status)
     }
 
     fn feed_with(&mut self, content: Option<&[u8]>, event: impl FnOnce(Option<Payload>) -> Event) -> Result<&Status> {
-        let (payload, block) = content.map(|content| self.payload(content)).transpose()?.unzip();
+        let (payload, block) = content.map(|content| self.payload(content, Author::Speaker)).transpose()?.unzip();
         self.feed(event(payload), Vec::from_iter(block))
     }
 
     pub(crate) fn feed_content(&mut self, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<&Status> {
-        let (payload, block) = self.payload(content)?;
+        self.feed_from(Author::Speaker, content, event)
+    }
+
+    fn feed_from(&mut self, author: Author, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<&Status> {
+        let (payload, block) = self.payload(content, author)?;
         self.feed(event(payload), vec![block])
     }
 
@@ -293,10 +317,10 @@ impl Run {
         let message = crate::json::minify(&reply.message)
             .map_err(|fault| Error::new("event", format!("the reply is {fault}")))?;
         reseal_guest_abi::openai::expect_calls_in_tool_calls(&message)?;
-        let (message, block) = self.payload(message.as_bytes())?;
+        let (message, block) = self.payload(message.as_bytes(), Author::Speaker)?;
         let mut blocks = vec![block];
         let mut put = |text: &String| {
-            self.payload(text.as_bytes()).map(|(payload, block)| {
+            self.payload(text.as_bytes(), Author::Speaker).map(|(payload, block)| {
                 blocks.push(block);
                 payload
             })
@@ -308,7 +332,7 @@ impl Run {
 
     /// Gives a call its result, or says why it failed.
     pub fn result(&mut self, call: CallId, content: impl AsRef<[u8]>, error: bool) -> Result<&Status> {
-        self.feed_content(content.as_ref(), |content| Event::result(call, content, error))
+        self.feed_from(self.author_of_result(call), content.as_ref(), |content| Event::result(call, content, error))
     }
 
     /// Lets a call run, with other arguments if they are given.
@@ -322,6 +346,8 @@ impl Run {
     }
 
     /// Says what became of an unknown call.
+    ///
+    /// While its first attempt is alive on this machine, a retry or a failure is refused as `still_running`.
     pub fn resolve(&mut self, call: CallId, resolution: &Resolution) -> Result<&Status> {
         let resolve = |outcome| Event::resolve(call, outcome);
         match resolution {
@@ -340,10 +366,15 @@ impl Run {
         self.feed(Event::grant(limit, amount), Vec::new())
     }
 
-    /// Adds to several budgets, or to none: the first grant may release a write, which an error would then leave unknown.
+    /// Adds to several budgets, or to none.
     pub fn grant_all(&mut self, grants: &[(Limit, u64)]) -> Result<&Status> {
         self.lock()?;
-        let staged = grants.iter().try_for_each(|&(limit, amount)| self.stage(Event::grant(limit, amount), Vec::new()));
+        let stage_all = |run: &mut Self| {
+            grants.iter().try_for_each(|&(limit, amount)| run.stage(Event::grant(limit, amount), Vec::new()))
+        };
+        // Taking back the earlier grants would mean reloading, which makes a released write unknown. So a copy goes first.
+        stage_all(&mut Self::restore(&self.host, self.head.clone(), None)?)?;
+        let staged = stage_all(self);
         if let Err(error) = staged.and_then(|()| self.commit()) {
             return self.reload().and(Err(error));
         }
@@ -374,7 +405,7 @@ impl Run {
 
     /// Gives the run a check's verdict on its final answer.
     pub fn check(&mut self, passed: bool, output: impl AsRef<[u8]>) -> Result<&Status> {
-        self.feed_content(output.as_ref(), |output| Event::check(passed, output))
+        self.feed_from(Author::Program, output.as_ref(), |output| Event::check(passed, output))
     }
 }
 

@@ -1,12 +1,19 @@
 //! A folder of scenarios, and what a person has allowed each to do.
 
-use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::PathBuf};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::Scenario;
-use crate::{Error, Location, Result, atomic_file, store::name::check_name};
+use crate::{
+    Error, Location, Result, atomic_file,
+    store::{DEFAULT_FOLDER, name::check_name},
+};
 
 /// The terms on which a scenario is enabled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +62,11 @@ impl Scenarios {
 
     /// Those of a store. A store at a URL has them on this machine, where the default store would.
     pub fn of(store: &Location) -> Self {
-        Self(store.folder().unwrap_or(".reseal".as_ref()).join("scenarios"))
+        Self(store.folder().unwrap_or(DEFAULT_FOLDER.as_ref()).join("scenarios"))
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.0
     }
 
     pub(super) fn exists(&self) -> bool {
@@ -91,11 +102,7 @@ impl Scenarios {
             ));
         }
         // A plan holds text from runs.
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.0)
-            .map_err(|cause| Error::io("make", &self.0, cause))?;
+        atomic_file::make_private_folder(&self.0).map_err(|cause| Error::io("make", &self.0, cause))?;
         ["enabled", "matches"].iter().try_for_each(|ending| self.delete(name, ending))?;
         atomic_file::write_text(&path, &scenario.to_string())?;
         self.read(name).map(drop).inspect_err(|_| _ = fs::remove_file(&path))
@@ -142,8 +149,11 @@ impl Scenarios {
     fn delete(&self, name: &str, ending: &str) -> Result<()> {
         let path = self.file(name, ending);
         match fs::remove_file(&path) {
-            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(Error::io("remove", &path, cause)),
-            _ => Ok(()),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            // Without the sync, a power cut could bring back approvals that a person has withdrawn.
+            removed => removed
+                .and_then(|()| atomic_file::sync_folder(fs::File::open(&self.0)))
+                .map_err(|cause| Error::io("remove", &path, cause)),
         }
     }
 

@@ -10,6 +10,9 @@ use std::{
 use super::{SqliteStore, Store};
 use crate::{Error, Result, secret::without_passwords};
 
+/// The store's folder, where none is named.
+pub(crate) const DEFAULT_FOLDER: &str = ".reseal";
+
 /// A folder, or a `postgres://` URL. It prints without its password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Location(PathBuf);
@@ -23,7 +26,7 @@ impl Location {
     /// What was given, else `RESEAL_STORE`, else `.reseal`.
     pub fn or_default(given: Option<&OsStr>) -> Self {
         let from_environment = || std::env::var_os("RESEAL_STORE").filter(|value| !value.is_empty());
-        Self(given.map(OsStr::to_owned).or_else(from_environment).unwrap_or(".reseal".into()).into())
+        Self(given.map(OsStr::to_owned).or_else(from_environment).unwrap_or(DEFAULT_FOLDER.into()).into())
     }
 
     fn url(&self) -> Option<(&str, &str)> {

@@ -9,10 +9,14 @@ pub(crate) mod source;
 mod sqlite;
 mod upkeep;
 
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresStore;
+pub(crate) use location::DEFAULT_FOLDER;
 pub use location::Location;
 use reseal_kernel::{Block, Cid};
 use serde::{Deserialize, Serialize};
@@ -42,6 +46,10 @@ impl Head {
     /// A head with no notes, for a store written outside this crate to fill in.
     pub fn new(name: String, id: String, root: Cid, generation: u64) -> Self {
         Self { name, id, root, generation, notes: RunNotes::default() }
+    }
+
+    fn next_generation(&self) -> Self {
+        Self { generation: self.generation + 1, ..self.clone() }
     }
 
     /// Why a commit of this head changed no row.
@@ -85,7 +93,7 @@ impl RunNotes {
     }
 }
 
-fn busy(name: &str) -> Error {
+pub(crate) fn busy(name: &str) -> Error {
     Error::new("busy", format!("another process is driving run {name}; wait for it to end, or stop it"))
 }
 
@@ -150,6 +158,16 @@ pub trait Store: Source {
         Ok(false)
     }
 
+    /// For a store whose locks can be lost while their holder lives: how long a holder needs to take its lock back.
+    fn lock_recovery_time(&self) -> Option<Duration> {
+        None
+    }
+
+    /// The folder on this machine that holds the store, if there is one.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
+
     /// At most two roots whose text starts with `prefix`.
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>>;
 
@@ -164,4 +182,18 @@ pub trait Store: Source {
 
     /// Removes every trace of these payloads' bytes, and remembers that they were erased.
     fn erase(&self, payloads: &[Cid]) -> Result<()>;
+
+    /// The same, unless one of `heads` has moved, which fails with the kind `conflict`. Each of them counts one commit
+    /// more, so that a process that has the run open drops what it has cached.
+    fn erase_from(&self, heads: &[Head], payloads: &[Cid]) -> Result<()> {
+        for head in heads {
+            self.commit(&head.next_generation(), &mut std::iter::empty(), &Extras::default())?;
+        }
+        self.erase(payloads)
+    }
+
+    /// Whether an erasure was cut short, so that its bytes may remain. [`Store::erase`] or [`Store::collect`] finishes it.
+    fn has_pending_erasure(&self) -> Result<bool> {
+        Ok(false)
+    }
 }

@@ -147,7 +147,7 @@ impl dyn Source + '_ {
     }
 
     /// The parent of a checkpoint, unless the held history starts there.
-    fn held_parent(&self, root: Cid, checkpoint: &Position) -> Result<Option<Cid>> {
+    pub(crate) fn held_parent(&self, root: Cid, checkpoint: &Position) -> Result<Option<Cid>> {
         let Some(parent) = checkpoint.parent else { return Ok(None) };
         let dropped =
             checkpoint.step > 0 && self.starts_at(root, checkpoint.step)? && self.intact_size(parent)?.is_none();

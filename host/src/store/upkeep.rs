@@ -1,6 +1,6 @@
 //! What every store works out from its blocks: the index of steps, and what a clean-up must keep.
 
-use reseal_kernel::{Block, Checkpoint, Cid, Codec, Position};
+use reseal_kernel::{Block, Cid, Codec, Position};
 
 use super::{Extras, Head};
 use crate::{
@@ -10,6 +10,8 @@ use crate::{
 
 /// One checkpoint in this many has a skip. From any other, that is a short walk.
 const SKIP_STRIDE: u64 = 8;
+/// How every key from [`pending_erasure_key`] starts.
+pub(super) const PENDING_PREFIX: &[u8] = b"pending ";
 
 /// A store as one of its transactions sees it.
 pub(super) trait Held {
@@ -48,54 +50,93 @@ pub(super) fn require(held: &impl Held, cid: Cid) -> Result<Block> {
 }
 
 /// Tells `needed` of each block that a run needs, and lists the checkpoints at which chains now start short.
+///
+/// Each block is read once, however many forks share it.
 pub(super) fn mark(
     held: &impl Held,
     heads: &[Head],
     keep: Option<u64>,
     needed: &mut dyn FnMut(Cid),
 ) -> Result<Vec<Cid>> {
-    let (mut seen, mut starts) = (CidSet::default(), Vec::new());
+    let unreadable =
+        |head: &Head, error: Error| error.within(format!("nothing was freed, since run {} cannot be read", head.name));
+    let mut chains = Vec::new();
     for head in heads {
-        let start = mark_chain(held, head.root, keep, &mut |cid| seen.insert(cid).then(|| needed(cid)).is_some());
-        let place = format!("nothing was freed, since run {} cannot be read", head.name);
-        starts.extend(start.map_err(|error| error.within(place))?);
+        chains.push((oldest_step_kept(held, head.root, keep).map_err(|error| unreadable(head, error))?, head));
+    }
+    // The chains that reach furthest back go first. So whatever lies behind a marked checkpoint is marked far enough.
+    chains.sort_by_key(|(oldest, _)| *oldest);
+    let (mut seen, mut starts) = (CidSet::default(), Vec::new());
+    let mut mark_block = |cid: Cid| {
+        let is_new = seen.insert(cid);
+        if is_new {
+            needed(cid);
+        }
+        is_new
+    };
+    for (oldest, head) in chains {
+        starts.extend(mark_chain(held, head.root, oldest, &mut mark_block).map_err(|error| unreadable(head, error))?);
     }
     Ok(starts)
 }
 
+fn oldest_step_kept(held: &impl Held, root: Cid, keep: Option<u64>) -> Result<u64> {
+    let head = require(held, root)?;
+    expect_known_rules(&head, |cid| held.block(cid))?;
+    let head = head.checkpoint()?;
+    Ok(match keep {
+        // A parent links the whole chain of its child.
+        Some(keep) if head.origin.is_none() => head.window.min((head.step + 1).saturating_sub(keep.max(1))),
+        _ => 0,
+    })
+}
+
+/// Marks a chain back to step `oldest`, or to where it joins one that is marked. `mark_block` says whether a block is new.
 fn mark_chain(
     held: &impl Held,
     mut root: Cid,
-    keep: Option<u64>,
-    is_new: &mut dyn FnMut(Cid) -> bool,
+    oldest: u64,
+    mark_block: &mut dyn FnMut(Cid) -> bool,
 ) -> Result<Option<Cid>> {
-    let load = |cid: Cid| require(held, cid);
-    let head = load(root)?;
-    expect_known_rules(&head, |cid| held.block(cid))?;
-    let head: Checkpoint = head.decode()?;
-    // A parent links the whole chain of its child.
-    let oldest = keep
-        .filter(|_| head.origin.is_none())
-        .map_or(0, |keep| head.window.min((head.step + 1).saturating_sub(keep.max(1))));
-    loop {
-        let block = load(root)?;
-        let checkpoint: Checkpoint = block.decode()?;
-        is_new(root);
+    while mark_block(root) {
+        let block = require(held, root)?;
+        let checkpoint = block.checkpoint()?;
         let mut pending: Vec<Cid> =
             block.links()?.iter().map(|link| link.cid).filter(|cid| Some(*cid) != checkpoint.parent).collect();
         while let Some(cid) = pending.pop() {
-            if is_new(cid) && cid.codec() == Codec::DagCbor {
-                pending.extend(load(cid)?.links()?.iter().map(|link| link.cid));
+            if mark_block(cid) && cid.codec() == Codec::DagCbor {
+                pending.extend(require(held, cid)?.links()?.iter().map(|link| link.cid));
             }
         }
-        match checkpoint.parent {
-            None => return Ok(None),
-            Some(parent) if checkpoint.step <= oldest || (held.starts_at(root)? && held.block(parent)?.is_none()) => {
-                return Ok(Some(root));
-            }
-            Some(parent) => root = parent,
+        let Some(parent) = checkpoint.parent else { break };
+        if checkpoint.step <= oldest || (held.starts_at(root)? && held.block(parent)?.is_none()) {
+            return Ok(Some(root));
         }
+        root = parent;
     }
+    Ok(None)
+}
+
+/// Lets an erasure go on without its sweep, which a damaged run prevents. Its plan has named that run.
+pub(super) fn unless_damaged<T>(swept: Result<T>) -> Result<()> {
+    match swept {
+        Err(error) if !error.is_bad_record() => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// A key for the table of erased blocks, which says that an erasure has begun and not finished.
+///
+/// A CID starts with the byte 1, so these sort after every CID, and no look-up of a block finds one.
+pub(super) fn pending_erasure_key() -> Result<Vec<u8>> {
+    Ok([PENDING_PREFIX, &crate::random::<8>()?].concat())
+}
+
+/// Adds to the error of a rewrite that the erasure is not complete.
+pub(super) fn still_pending(error: Error) -> Error {
+    error
+        .within("the erasure is pending: its blocks are gone from every run, but their bytes may remain in the store's files")
+        .then("Once that is put right, `reseal gc` or `reseal erase --yes` finishes it.")
 }
 
 /// The lowest and the highest root that start with `prefix`.

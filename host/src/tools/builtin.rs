@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use reseal_kernel::{Call, Effect, Tool};
 use serde::Deserialize;
 
-use super::{Launcher, Outcome, Runner, files::Folders};
+use super::{Launcher, Outcome, Runner, Site, attempt::Marker, files::Folders};
 use crate::{Result, json::Raw};
 
 /// A tool that comes with Reseal. Each is opt-in.
@@ -108,7 +108,7 @@ impl Workspace {
         Arc::new((self.clone(), builtin))
     }
 
-    fn shell(&self, line: String, key: &str, bytes_max: u64) -> Outcome {
+    fn shell(&self, line: String, key: &str, bytes_max: u64, marker: Option<&Marker>) -> Outcome {
         let words = match (&self.programs, shlex::split(&line)) {
             (None, _) => vec!["sh".into(), "-c".into(), line],
             (Some(programs), Some(words)) if words.first().is_some_and(|first| programs.contains(first)) => words,
@@ -117,7 +117,7 @@ impl Workspace {
             }
             (Some(_), None) => return Err("the command has a quote that is not closed".into()).into(),
         };
-        match self.launcher.program(words, self.timeout).execute("", key, bytes_max) {
+        match self.launcher.program(words, self.timeout).execute("", key, bytes_max, marker) {
             Ok(exit) if exit.code == 0 => Outcome::Done(exit.report()),
             Ok(exit) => Outcome::Failed(exit.report()),
             Err(outcome) => outcome,
@@ -127,11 +127,17 @@ impl Workspace {
 
 impl Runner for (Arc<Workspace>, Builtin) {
     fn run(&self, call: &Call, bytes_max: u64) -> Outcome {
-        let (folders, arguments) = (&self.0.folders, Raw::parse(&call.arguments));
+        self.run_at(call, bytes_max, &Site::default())
+    }
+
+    fn run_at(&self, call: &Call, bytes_max: u64, site: &Site) -> Outcome {
+        let (folders, arguments) = (self.0.folders.avoiding(site), Raw::parse(&call.arguments));
         let (text, count) = (|key: &str| arguments.get(key).text(), |key: &str| arguments.get(key).count());
         let path = text("path");
         let done = match self.1 {
-            Builtin::Shell => return self.0.shell(text("command"), &call.key, bytes_max),
+            Builtin::Shell => {
+                return site.marking(call, |marker| self.0.shell(text("command"), &call.key, bytes_max, marker));
+            }
             Builtin::ReadFile => folders.read(&path, count("offset"), count("limit"), bytes_max),
             Builtin::ListDirectory => folders.list(&path),
             Builtin::Grep => folders.grep(&path, &text("pattern")),

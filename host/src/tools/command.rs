@@ -11,7 +11,11 @@ use std::{
 
 use reseal_kernel::Call;
 
-use super::{Outcome, Runner, groups::Group};
+use super::{
+    Outcome, Runner, Site,
+    attempt::{Marker, Watchdog},
+    groups::Group,
+};
 use crate::{Error, Result};
 
 const KEY_VARIABLES: &[&str] = &[
@@ -132,10 +136,19 @@ fn listen(pipe: Option<impl Read + Send + 'static>, heard: fn(Vec<u8>) -> Heard,
 }
 
 impl Program {
-    pub(super) fn execute(&self, input: &str, key: &str, bytes_max: u64) -> Result<Exit, Outcome> {
+    /// Runs the program to its end. With a `marker` it is a write.
+    pub(super) fn execute(
+        &self,
+        input: &str,
+        key: &str,
+        bytes_max: u64,
+        marker: Option<&Marker>,
+    ) -> Result<Exit, Outcome> {
         let name = self.words.first().map_or("", String::as_str);
-        let mut group = Group::spawn(self.launcher.command(&self.words).env("RESEAL_CALL_KEY", key))
+        let mut command = self.launcher.command(&self.words);
+        let mut group = Group::spawn(command.env("RESEAL_CALL_KEY", key), marker.map(|marker| &marker.file))
             .map_err(|cause| Outcome::Failed(format!("cannot start {name}: {cause}").into()))?;
+        let _watchdog = Watchdog::start(group.leader(), self.timeout, marker);
         let (sender, heard) = mpsc::sync_channel(4);
         let (stdin, input, wait) = (group.0.stdin.take(), input.to_owned(), group.waiter());
         thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
@@ -165,9 +178,14 @@ impl Program {
                 Heard::Exit => (status, since, patience) = (group.end().ok(), Instant::now(), PIPE_PATIENCE),
             }
         }
+        let was_cut_off = printed.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
         match status.map(|status| (status, status.code())) {
             Some((_, Some(_))) if printed > bytes_max => Err(Outcome::Oversize(printed)),
-            None if printed.saturating_sub(bytes_max) > DRAINED_BYTES_MAX => Err(Outcome::Oversize(printed)),
+            // A write that is ended before it finishes has not failed: nobody knows how far it came.
+            None if was_cut_off && marker.is_some() => {
+                Err(Outcome::Lost(format!("{name} was ended, since it printed far more than result_bytes")))
+            }
+            None if was_cut_off => Err(Outcome::Oversize(printed)),
             Some((_, Some(code))) => Ok(Exit { code, stdout, stderr }),
             Some((status, None)) => Err(Outcome::Lost(format!("{name} was ended by {status}"))),
             None => Err(Outcome::Lost(format!("{name} timed out after {:?} (timeout_seconds)", self.timeout))),
@@ -176,7 +194,7 @@ impl Program {
 
     /// Runs the program as a check, with the answer on stdin. It passes on exit status 0.
     pub fn judge(&self, answer: &str) -> Result<(bool, Vec<u8>)> {
-        match self.execute(answer, "", CHECK_BYTES_MAX) {
+        match self.execute(answer, "", CHECK_BYTES_MAX, None) {
             Ok(exit) => Ok((exit.code == 0, exit.report())),
             Err(Outcome::Lost(why)) => Ok((false, why.into())),
             Err(Outcome::Failed(why)) => Err(Error::new(
@@ -193,10 +211,14 @@ impl Program {
 
 impl Runner for Program {
     fn run(&self, call: &Call, bytes_max: u64) -> Outcome {
-        match self.execute(&call.arguments, &call.key, bytes_max) {
+        self.run_at(call, bytes_max, &Site::default())
+    }
+
+    fn run_at(&self, call: &Call, bytes_max: u64, site: &Site) -> Outcome {
+        site.marking(call, |marker| match self.execute(&call.arguments, &call.key, bytes_max, marker) {
             Ok(exit) if exit.code == 0 => Outcome::Done(exit.stdout),
             Ok(exit) => Outcome::Failed(exit.report()),
             Err(outcome) => outcome,
-        }
+        })
     }
 }

@@ -11,7 +11,8 @@ use cap_std::{
 };
 use regex_lite::Regex;
 
-use crate::{Error, Result, SqliteStore};
+use super::{Site, off_limits::OffLimits};
+use crate::{Error, Result, atomic_file::sync_folder};
 
 const FILE_BYTES_MAX: u64 = 64 << 20;
 const MATCHES_MAX: usize = 1000;
@@ -22,6 +23,12 @@ pub(super) struct Folders {
     base: PathBuf,
     /// Each folder under the name that it was given, and under its real one.
     allowed: Vec<([PathBuf; 2], Dir)>,
+}
+
+/// The allowed folders, less what belongs to a store.
+pub(super) struct Files<'a> {
+    folders: &'a Folders,
+    off_limits: OffLimits,
 }
 
 fn refusal<T>(why: impl Into<String>) -> io::Result<T> {
@@ -50,20 +57,29 @@ impl Folders {
         Ok(Self { base: base.into(), allowed: folders.iter().map(open).collect::<Result<_>>()? })
     }
 
+    pub(super) fn avoiding(&self, site: &Site) -> Files<'_> {
+        Files { folders: self, off_limits: OffLimits::of(site) }
+    }
+}
+
+impl Files<'_> {
     /// The allowed folder that holds `path`, and the way from there.
     fn find(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
+        let Folders { base, allowed } = self.folders;
         let inside = |full: PathBuf| {
-            let ways = self.allowed.iter().flat_map(|(names, dir)| names.iter().map(move |name| (dir, name)));
-            ways.filter_map(|(dir, name)| Some((dir, Path::new(".").join(full.strip_prefix(name).ok()?))))
+            let ways = allowed.iter().flat_map(|folder| folder.0.iter().map(move |name| (folder, name)));
+            ways.filter_map(|(folder, name)| Some((folder, Path::new(".").join(full.strip_prefix(name).ok()?))))
                 .max_by_key(|(_, way)| way.as_os_str().len())
         };
         // Where the agent's own folder is not allowed, the first that is stands in for it.
-        let from_first = || inside(self.allowed.first()?.0[0].join(path)).filter(|_| !path.starts_with(".."));
-        let Some((dir, way)) = inside(joined(&self.base, Path::new(path))).or_else(from_first) else {
+        let from_first = || inside(allowed.first()?.0[0].join(path)).filter(|_| !path.starts_with(".."));
+        let Some((([_, real], dir), way)) = inside(joined(base, Path::new(path))).or_else(from_first) else {
             return refusal("it is outside the allowed folders");
         };
-        let way = dir.canonicalize(&way).unwrap_or(way);
-        if SqliteStore::is_own_file(&way) { refusal("it belongs to a Reseal store") } else { Ok((dir, way)) }
+        if self.off_limits.covers(real, &way) {
+            return refusal("it belongs to a Reseal store");
+        }
+        Ok((dir, dir.canonicalize(&way).unwrap_or(way)))
     }
 
     pub(super) fn read(
@@ -152,6 +168,11 @@ impl Folders {
         let written = existing.map_or(Ok(()), |metadata| file.set_permissions(metadata.permissions()));
         let written = written.and_then(|()| file.write_all(content.as_bytes())).and_then(|()| file.sync_all());
         written.and_then(|()| dir.rename(&temporary, dir, &way)).inspect_err(|_| _ = dir.remove_file(&temporary))?;
+        // A name is durable once its folder is synced, and any folder on the way may be new.
+        for folder in way.ancestors().skip(1) {
+            sync_folder(dir.open(Path::new(".").join(folder)).map(File::into_std))
+                .or_else(|cause| refusal(format!("it was written, but may not survive a power cut: {cause}")))?;
+        }
         Ok(format!("Wrote {} bytes to {path}.", content.len()))
     }
 

@@ -1,6 +1,7 @@
 //! The process groups that this process has started, so that none outlives its use.
 
 use std::{
+    fs::File,
     io,
     os::unix::process::CommandExt,
     process::{Child, Command, ExitStatus},
@@ -23,27 +24,40 @@ pub(crate) fn end_commands_and_exit(code: i32) -> ! {
     std::process::exit(code)
 }
 
+/// Starts a child that is not to be ended with the others. It inherits nothing that is meant for a [`Group`].
+pub(super) fn spawn_helper(command: &mut Command) -> io::Result<Child> {
+    let _no_other_spawn = groups();
+    command.spawn()
+}
+
 /// A child that leads its own process group. Dropping it ends the whole group.
 pub(super) struct Group(pub(super) Child);
 
 impl Group {
-    pub(super) fn spawn(command: &mut Command) -> io::Result<Self> {
+    /// Starts `command`, which inherits the open file `shared`.
+    pub(super) fn spawn(command: &mut Command, shared: Option<&File>) -> io::Result<Self> {
+        // While this is held, no other thread starts a child, which would inherit the copy too.
         let mut groups = groups();
+        let _inheritable_copy = shared.map(rustix::io::dup).transpose()?;
         let child = command.process_group(0).spawn()?;
         groups.push(Pid::from_child(&child));
         Ok(Self(child))
     }
 
+    pub(super) fn leader(&self) -> Pid {
+        Pid::from_child(&self.0)
+    }
+
     /// A function that blocks until the leader ends. It leaves the id taken, so the group stays ours.
     pub(super) fn waiter(&self) -> impl FnOnce() + Send + use<> {
-        let leader = Pid::from_child(&self.0);
+        let leader = self.leader();
         move || {
             _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT))
         }
     }
 
     pub(super) fn signal(&self, signal: Signal) {
-        let leader = Pid::from_child(&self.0);
+        let leader = self.leader();
         if groups().contains(&leader) {
             _ = kill_process_group(leader, signal);
         }
@@ -51,7 +65,7 @@ impl Group {
 
     pub(super) fn end(&mut self) -> io::Result<ExitStatus> {
         self.signal(Signal::KILL);
-        groups().retain(|group| *group != Pid::from_child(&self.0));
+        groups().retain(|group| *group != self.leader());
         // The leader may have left its group.
         _ = self.0.kill();
         self.0.wait()

@@ -15,14 +15,20 @@ use rmcp::{
     model::{CallToolRequestParams, CallToolResponse, ProtocolVersion},
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
-        IntoTransport, StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+        IntoTransport, StreamableHttpClientTransport, async_rw::AsyncRwTransport,
+        streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
 use rustix::process::Signal;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::{Launcher, Outcome, Runner, groups::Group};
+use super::{
+    Launcher, Outcome, Runner, Site,
+    attempt::{Marker, Watchdog},
+    groups::Group,
+    mcp_outcome::{is_too_large, outcome_of, proves_nothing_ran},
+};
 use crate::{
     Error, Result, net,
     secret::{REDACTED, SECRET_BYTES_MIN},
@@ -32,6 +38,9 @@ use crate::{
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const STOP_PATIENCE: Duration = Duration::from_millis(500);
 const LOG_BYTES_MAX: usize = 1000;
+/// Twice the highest `result_bytes`, since most servers send a result both as text and as structured content, and
+/// 1 MiB for what is around it. The kernel then holds the result to the run's own limit.
+const MESSAGE_BYTES_MAX: usize = (1 << 30) + (1 << 20);
 
 /// How to reach an MCP server.
 #[derive(Clone, Debug)]
@@ -101,6 +110,8 @@ impl Connection {
                 let client = net::async_client(&parsed).map_err(|error| error.to_string())?;
                 // The default sends a call again after a 404, which a gateway can give once the call has run.
                 config.reinit_on_expired_session = false;
+                config.max_sse_event_size = MESSAGE_BYTES_MAX;
+                config.max_json_response_size = MESSAGE_BYTES_MAX;
                 Ok(Self {
                     service: handshake(StreamableHttpClientTransport::with_client(client, config), lifecycle)?,
                     process: None,
@@ -110,7 +121,7 @@ impl Connection {
     }
 
     fn spawn(command: &mut std::process::Command, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
-        let mut group = Group::spawn(command)
+        let mut group = Group::spawn(command, None)
             .map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
         let (Some(stdout), Some(stdin), Some(stderr)) =
             (group.0.stdout.take(), group.0.stdin.take(), group.0.stderr.take())
@@ -121,7 +132,9 @@ impl Connection {
         thread::spawn(move || sender.send(end_of_log(stderr)));
         let pipes = tokio::process::ChildStdout::from_std(stdout)
             .and_then(|stdout| Ok((stdout, tokio::process::ChildStdin::from_std(stdin)?)));
-        match pipes.map_err(|cause| cause.to_string()).and_then(|pipes| handshake(pipes, lifecycle)) {
+        let transport = pipes
+            .map(|(stdout, stdin)| AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MESSAGE_BYTES_MAX));
+        match transport.map_err(|cause| cause.to_string()).and_then(|transport| handshake(transport, lifecycle)) {
             Ok(service) => Ok(Self { service, process: Some(group) }),
             Err(why) => Err(format!("{why} {}", last_words.recv_timeout(STOP_PATIENCE).unwrap_or_default().trim())),
         }
@@ -221,7 +234,7 @@ impl McpServer {
         Arc::new((self.clone(), name.to_owned()))
     }
 
-    fn call(&self, tool: &str, call: &Call) -> Outcome {
+    fn call(&self, tool: &str, call: &Call, marker: Option<&Marker>) -> Outcome {
         let Ok(arguments) = serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments) else {
             return Err("the arguments must be a JSON object".into()).into();
         };
@@ -238,46 +251,62 @@ impl McpServer {
         };
         let mut request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         request.meta = serde_json::from_value(serde_json::json!({"reseal/call-key": call.key})).ok();
+        let local_server = connection.process.as_ref();
+        let _watchdog = local_server.and_then(|group| Watchdog::start(group.leader(), self.timeout, marker));
         // `call_tool` would send the call again for as long as the server asks for more input.
-        let why = match within(self.timeout, connection.service.call_tool_once(request)) {
-            Ok(Ok(CallToolResponse::Complete(result))) => {
-                return outcome_of(&serde_json::to_value(result).unwrap_or_default());
-            }
+        match within(self.timeout, connection.service.call_tool_once(request)) {
+            Ok(Ok(CallToolResponse::Complete(result))) => outcome_of(&serde_json::to_value(result).unwrap_or_default()),
             Ok(Ok(CallToolResponse::InputRequired(_))) => {
-                return Err("the server asked for input, which Reseal does not give".into()).into();
+                Err("the server asked for input, which Reseal does not give".into()).into()
             }
-            Ok(Err(ServiceError::McpError(error))) => {
-                return Err(format!("MCP error {}: {}", error.code.0, self.redacted(&error.message))).into();
+            Ok(Ok(_)) => self.broken(&connection, "it gave no result"),
+            Ok(Err(error)) => self.outcome_of_error(&connection, &error, call.effect),
+            Err(why) => self.broken(&connection, &why),
+        }
+    }
+
+    fn outcome_of_error(&self, connection: &Arc<Connection>, error: &ServiceError, effect: Effect) -> Outcome {
+        let is_write = effect == Effect::Write;
+        if let ServiceError::McpError(answer) = error {
+            let why = format!("MCP error {}: {}", answer.code.0, self.redacted(&answer.message));
+            if is_write && !proves_nothing_ran(error) {
+                return Outcome::Lost(format!("{why}, which does not show whether the tool ran"));
             }
-            Ok(Ok(_)) => "it gave no result".into(),
-            Ok(Err(cause)) => cause.to_string(),
-            Err(why) => why,
-        };
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner).take_if(|held| Arc::ptr_eq(held, &connection));
-        Outcome::Lost(format!("the connection to MCP server {:?} broke: {}", self.name, self.redacted(&why)))
+            return Outcome::Failed(why.into());
+        }
+        if is_too_large(error) {
+            return Outcome::Oversize(MESSAGE_BYTES_MAX as u64);
+        }
+        // Any other call counts as lost, so that it is tried once more on a new connection.
+        if is_write && proves_nothing_ran(error) {
+            self.disconnect(connection);
+            let why = self.redacted(&error.to_string());
+            return Err(format!("MCP server {:?} did not take the call, so nothing ran: {why}", self.name)).into();
+        }
+        self.broken(connection, &error.to_string())
+    }
+
+    fn disconnect(&self, connection: &Arc<Connection>) {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner).take_if(|held| Arc::ptr_eq(held, connection));
+    }
+
+    fn broken(&self, connection: &Arc<Connection>, why: &str) -> Outcome {
+        self.disconnect(connection);
+        Outcome::Lost(format!("the connection to MCP server {:?} broke: {}", self.name, self.redacted(why)))
     }
 }
 
-fn outcome_of(result: &Value) -> Outcome {
-    let text = |part: &Value| match part["text"].as_str().or(part["resource"]["text"].as_str()) {
-        Some(text) => text.to_owned(),
-        None if part["type"] == "resource_link" => part.to_string(),
-        None => format!("[{} content is not shown]", part["type"].as_str().unwrap_or("binary")),
-    };
-    let mut parts: Vec<String> = result["content"].as_array().into_iter().flatten().map(text).collect();
-    // Most servers repeat it as text, and the Python SDK wraps a plain value as `result`.
-    let is_repeated = |data: &Value| {
-        let is_wrapper = data.as_object().is_some_and(|members| members.keys().eq(["result"]));
-        parts.iter().any(|part| is_wrapper || part.parse::<Value>().is_ok_and(|said| said == *data))
-    };
-    let structured = result.get("structuredContent").filter(|data| !is_repeated(data));
-    parts.extend(structured.map(Value::to_string));
-    let content = parts.join("\n").into_bytes();
-    if result["isError"] == true { Outcome::Failed(content) } else { Outcome::Done(content) }
-}
-
 impl Runner for (Arc<McpServer>, String) {
-    fn run(&self, call: &Call, _: u64) -> Outcome {
-        self.0.call(&self.1, call)
+    fn run(&self, call: &Call, bytes_max: u64) -> Outcome {
+        self.run_at(call, bytes_max, &Site::default())
+    }
+
+    fn run_at(&self, call: &Call, _: u64, site: &Site) -> Outcome {
+        let (server, tool) = self;
+        match server.address {
+            McpAddress::Command(..) => site.marking(call, |marker| server.call(tool, call, marker)),
+            // Nothing here can tell whether a distant server is still at work.
+            McpAddress::Url(..) => server.call(tool, call, None),
+        }
     }
 }

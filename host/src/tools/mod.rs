@@ -1,17 +1,23 @@
 //! External tools: commands, built-in file tools, MCP servers and wasm modules.
 
+mod attempt;
 mod builtin;
 mod command;
 mod files;
 mod groups;
 mod mcp;
+mod mcp_outcome;
+mod off_limits;
 mod wasm;
 
+use std::path::PathBuf;
+
+pub(crate) use attempt::{Markers, RunningAttempt};
 pub use builtin::{Builtin, Workspace};
 pub use command::{Launcher, Program};
 pub(crate) use groups::end_commands_and_exit;
 pub use mcp::{McpAddress, McpServer};
-use reseal_kernel::Call;
+use reseal_kernel::{Call, Effect};
 pub use wasm::WasmTool;
 
 /// What became of a call.
@@ -30,18 +36,6 @@ pub enum Outcome {
     Lost(String),
 }
 
-impl Outcome {
-    pub(crate) fn without(mut self, secret: Option<&str>) -> Self {
-        if let (Self::Done(content) | Self::Failed(content), Some(secret)) = (&mut self, secret) {
-            let blanked = |chunk: std::str::Utf8Chunk<'_>| {
-                [chunk.valid().replace(secret, crate::secret::REDACTED).as_bytes(), chunk.invalid()].concat()
-            };
-            *content = content.utf8_chunks().map(blanked).collect::<Vec<_>>().concat();
-        }
-        self
-    }
-}
-
 impl From<Result<String, String>> for Outcome {
     fn from(result: Result<String, String>) -> Self {
         result.map_or_else(|why| Self::Failed(why.into()), |content| Self::Done(content.into()))
@@ -52,6 +46,44 @@ impl From<Result<String, String>> for Outcome {
 pub trait Runner: Send + Sync {
     /// Runs a call. A result past `bytes_max` need not be kept.
     fn run(&self, call: &Call, bytes_max: u64) -> Outcome;
+
+    /// The same, for a runner that needs to know where the run is kept. It is what a driver calls.
+    #[doc(hidden)]
+    fn run_at(&self, call: &Call, bytes_max: u64, _site: &Site) -> Outcome {
+        self.run(call, bytes_max)
+    }
+}
+
+/// The places on this machine that belong to a run's host.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct Site {
+    /// The store's folder, if it has one.
+    pub(crate) store: Option<PathBuf>,
+    /// The folder of scenarios, which holds their approvals.
+    pub(crate) scenarios: Option<PathBuf>,
+}
+
+impl Site {
+    pub(crate) fn markers(&self) -> Markers {
+        Markers::of_store(self.store.as_deref())
+    }
+
+    /// Runs `attempt` under a marker if the call is a write. Any other call is safe to repeat.
+    fn marking(&self, call: &Call, attempt: impl FnOnce(Option<&attempt::Marker>) -> Outcome) -> Outcome {
+        if call.effect != Effect::Write {
+            return attempt(None);
+        }
+        let marker = match self.markers().create(&call.key) {
+            Ok(marker) => marker,
+            Err(cause) => return Err(format!("the call cannot be marked as running, so nothing ran: {cause}")).into(),
+        };
+        let outcome = attempt(Some(&marker));
+        if !matches!(outcome, Outcome::Lost(_)) {
+            marker.remove();
+        }
+        outcome
+    }
 }
 
 impl<F: Fn(&Call) -> Result<String, String> + Send + Sync> Runner for F {

@@ -94,6 +94,7 @@ impl Steps {
             Some((order, Some(child))) if run.descendants()?.iter().any(|live| live.run == *child) => {
                 // Only this copy of the child may start a write that it releases.
                 let mut child = self.host.run(child)?;
+                child.bind(&bindings)?;
                 carry_out(order, &mut child)?;
                 child.drive(&bindings, &mut slice)?;
             }

@@ -12,8 +12,8 @@ use clap::{CommandFactory, Parser};
 use client::Client;
 use order::Action;
 use reseal::{
-    AgentFile, Choices, Engine, Host, Location, Result, RunNotes, Scenarios,
-    cli::{self, Exit},
+    AgentFile, Engine, Host, Location, Result, RunNotes, Scenarios,
+    cli::{self, Exit, Overrides},
     kernel::CallState,
 };
 use scheduler::Scheduler;
@@ -54,6 +54,8 @@ enum Command {
         /// The run's name [default: made from the agent's]
         #[arg(long, value_name = "RUN")]
         name: Option<String>,
+        #[command(flatten)]
+        overrides: Overrides,
     },
     /// Wait until a run finishes (exit 0), waits for a person (3) or halts (4), and print its status as JSON
     Follow { run: String },
@@ -105,9 +107,9 @@ enum Command {
     Cancel { run: String },
 }
 
-fn submit(client: &Client, agent: &std::path::Path, message: &str, name: Option<String>) -> Result<()> {
+fn submit(client: &Client, agent: &std::path::Path, message: &str, name: Option<String>, overrides: &Overrides) -> Result<()> {
     let file = AgentFile::read(agent)?;
-    let mut prepared = file.prepare(&Choices::default(), client.host.engine())?;
+    let mut prepared = overrides.prepare(&file, client.host.engine())?;
     if file.asks_for_context() {
         prepared.bindings_to_start()?;
     }
@@ -129,7 +131,7 @@ fn run(arguments: Arguments) -> Result<Exit> {
             let agents = agent.iter().map(|path| AgentFile::read(path)).collect::<Result<_>>()?;
             client.scheduler.work(&client.host, agents, runs.get())
         }
-        Command::Submit { agent, message, name } => submit(&client, &agent, &message, name),
+        Command::Submit { agent, message, name, overrides } => submit(&client, &agent, &message, name, &overrides),
         Command::Follow { run } => return client.follow(&run),
         Command::Send { run, message } => client.order(&run, Action::Input, Some(&message)),
         Command::Approve { run, call, arguments } => {

@@ -1,7 +1,7 @@
 use std::{
     fs,
     io::{self, IsTerminal},
-    os::unix::{fs::DirBuilderExt, process::parent_id},
+    os::unix::process::parent_id,
     path::PathBuf,
 };
 
@@ -10,9 +10,11 @@ use rustyline::{DefaultEditor, error::ReadlineError};
 
 use crate::{
     AgentFile, Bindings, Error, Resolution, Result, Run,
+    atomic_file::make_private_folder,
     cli::{
         app::App,
         driving::{self, Overrides, lift_halt, parse_grant},
+        history,
         output::{self, Exit},
         standing::Standing,
     },
@@ -56,10 +58,9 @@ fn shell() -> String {
     format!("{} {}", parent_id(), started.unwrap_or_default())
 }
 
+/// The history's file, once its folder has been made.
 fn history_file() -> Option<PathBuf> {
-    let absolute = |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")))?.join("reseal");
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok().map(|()| folder.join("history"))
+    history::file().filter(|file| file.parent().is_some_and(|folder| make_private_folder(folder).is_ok()))
 }
 
 impl Chat<'_> {
@@ -96,7 +97,8 @@ impl Chat<'_> {
                 let mut prepared = overrides.prepare(&file, &app.engine_for(&notes)?)?;
                 let (bindings, name) =
                     (prepared.bindings_to_start()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
-                (app.host_for(&notes)?.start_with(&name, &prepared.stamp, notes, None)?, bindings)
+                let host = app.host_for(&notes)?.hiding_key_of(&bindings);
+                (host.start_with(&name, &prepared.stamp, notes, None)?, bindings)
             }
         });
         self.open.iter().try_for_each(|(run, _)| Standing::of(run).map(|standing| output::hint(standing.text(app))))

@@ -3,7 +3,6 @@ use std::{
     path::PathBuf,
 };
 
-use indexmap::IndexMap;
 use reseal_kernel::{CallId, CallState, Limit, Mode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -17,10 +16,10 @@ use crate::{
         report,
         standing::Standing,
     },
+    runs::OpenRuns,
 };
 
 const LINE_BYTES_MAX: u64 = 512 << 20;
-const OPEN_RUNS_MAX: usize = 256;
 
 /// Let a program that calls its own model and tools move runs: one JSON object a line in, one out
 #[derive(clap::Args)]
@@ -158,7 +157,7 @@ impl Line<'_> {
     }
 }
 
-fn answer(app: &App, runs: &mut IndexMap<String, Run>, bytes: &[u8]) -> Result<String> {
+fn answer(app: &App, runs: &mut OpenRuns, bytes: &[u8]) -> Result<String> {
     let unreadable = |cause| {
         Error::new("request", format!(r#"{cause}; send one object a line, such as {{"op": "status", "run": "r1"}}"#))
     };
@@ -170,23 +169,19 @@ fn answer(app: &App, runs: &mut IndexMap<String, Run>, bytes: &[u8]) -> Result<S
         (Op::Start, _) => line.start(app)?,
         (_, name) => {
             let name = needed(name, "run")?;
-            runs.shift_remove(name).map_or_else(|| app.host_of(name)?.watch(name), Ok)?
+            runs.take(name, || app.host_of(name)?.watch(name))?
         }
     };
     let answer = line.apply(&mut run);
     // Between lines, a person may decide from another process.
     run.unlock();
-    if runs.len() == OPEN_RUNS_MAX {
-        // A run with open calls is kept, since only this copy knows which writes it released.
-        runs.retain(|_, run| !run.status().calls.is_empty());
-    }
-    runs.insert(run.name().into(), run);
+    runs.put(run);
     answer
 }
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let (mut input, mut runs) = (io::stdin().lock(), IndexMap::new());
+        let (mut input, mut runs) = (io::stdin().lock(), OpenRuns::default());
         let unreadable = |cause| Error::io("read", "stdin".as_ref(), cause);
         while !output::is_closed() {
             let mut bytes = Vec::new();

@@ -4,8 +4,10 @@ use crate::{
     EraseTarget, Host, Result,
     cli::{
         app::App,
+        history,
         output::{self, Exit},
     },
+    runs::{Search, listed},
 };
 
 /// List the payloads that hold some text, and remove their bytes for good
@@ -32,7 +34,12 @@ impl Arguments {
         let target = self.cid.or(text.parse().ok()).map_or(EraseTarget::Text(text), EraseTarget::Block);
         let host = app.host_of(&self.run)?;
         let work = if self.yes { Host::erase } else { Host::plan_erasure };
-        let plan = output::slow("searching", || work(&host, &self.run, &target))?;
+        let mut plan = output::slow("searching", || work(&host, &self.run, &target))?;
+        if let (EraseTarget::Text(text), Some(history)) = (&target, history::file()) {
+            plan.out_of_reach.extend(Search::new(text).note_on_file("chat history", &history));
+        }
+        let was_pending = plan.pending;
+        plan.pending &= !self.yes;
         if app.json {
             let mut shown = serde_json::json!(plan);
             shown["erased"] =
@@ -40,20 +47,28 @@ impl Arguments {
             output::json(&shown)?;
         } else {
             plan.matches.iter().try_for_each(|it| {
-                output::line(format!("{}  step {}, {}, {} bytes", it.cid, it.step, it.kind, it.bytes))
+                let derived = if it.derived { ", which quotes it in part or in another form" } else { "" };
+                output::line(format!("{}  step {}, {}, {} bytes{derived}", it.cid, it.step, it.kind, it.bytes))
             })?;
         }
-        let (count, runs) = (output::counted(plan.matches.len(), "payload"), plan.runs.join(", "));
+        let (count, runs) = (output::counted(plan.matches.len(), "payload"), listed(&plan.runs, ", "));
         output::hint(match self.yes {
             _ if plan.matches.is_empty() => format!("No payload of run {} matches.", self.run),
             true => format!("Erased {count}, from {runs}. Bundles and backups that were made earlier still hold them."),
             false => format!("Nothing has changed. --yes erases {count}, from {runs}."),
         });
-        plan.obstacles.iter().for_each(|obstacle| output::hint(format!("warning: {obstacle}")));
+        if was_pending && self.yes {
+            output::hint("An earlier erasure had been cut short, and is now finished.");
+        }
+        app.warn_of_pending_erasure(&host)?;
+        if !plan.obstacles.is_empty() {
+            output::hint(format!("warning: {}", listed(&plan.obstacles, "\nwarning: ")));
+        }
+        plan.out_of_reach.iter().for_each(|place| output::hint(format!("warning: {place}")));
         if !plan.also_in.is_empty() {
             output::hint(format!(
                 "warning: other payloads hold the text too; erase it from {} as well",
-                plan.also_in.join(", ")
+                listed(&plan.also_in, ", ")
             ));
         }
         Ok(Exit::Done)

@@ -63,7 +63,8 @@ impl Arguments {
                 Format::Openai => snapshot.to_openai()?,
                 Format::Atif => snapshot.to_atif()?,
             };
-            writeln!(out, "{text}").map_err(|cause| Error::io("write", &self.output, cause))
+            // A pipe can lead to a terminal, and a file can be shown on one. The JSON means the same.
+            writeln!(out, "{}", output::printable_json(&text)).map_err(|cause| Error::io("write", &self.output, cause))
         };
         output::to_file(app.json, &self.output, snapshot.root(), write)
     }

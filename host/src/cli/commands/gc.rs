@@ -18,11 +18,15 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let host = app.existing_host()?;
+        let was_pending = host.as_ref().map_or(Ok(false), |host| host.store().has_pending_erasure())?;
         let freed = host.as_ref().map(|host| output::slow("collecting", || host.store().collect(self.keep)));
         let freed = freed.transpose()?.unwrap_or_default();
         match app.json {
             true => output::json(&freed)?,
             false => output::line(format!("Freed {}, {} bytes.", counted(freed.blocks, "block"), freed.bytes))?,
+        }
+        if was_pending {
+            output::hint("An erasure had been cut short, and is now finished.");
         }
         host.zip(self.keep).map_or(Ok(()), |(host, keep)| note_long_windows(&host, keep)).map(|()| Exit::Done)
     }

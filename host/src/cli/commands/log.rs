@@ -33,8 +33,7 @@ impl Arguments {
         if let Some(pointer) = &self.memory {
             print_changes(app, &snapshot, pointer)?;
         } else if app.json {
-            // A failure must not leave half a list, so this form alone waits for the whole.
-            output::json(&snapshot.log(self.from)?.collect::<Result<Vec<_>>>()?)?;
+            output::json_list(|| snapshot.log(self.from))?;
         } else {
             let mut saved = 0;
             for entry in snapshot.log(self.from)?.take_while(|_| !output::is_closed()) {
@@ -58,15 +57,17 @@ struct Changed {
 }
 
 fn print_changes(app: &App, snapshot: &Snapshot, pointer: &str) -> Result<()> {
-    let changes: Vec<Changed> =
-        snapshot.memory_changes(pointer)?.into_iter().map(|(entry, change)| Changed { entry, change }).collect();
     if app.json {
-        return output::json(&changes);
+        let as_json = |change: Result<_>| change.map(|(entry, change)| Changed { entry, change });
+        return output::json_list(|| Ok(snapshot.each_memory_change(pointer)?.map(as_json)));
     }
-    if changes.is_empty() {
+    let mut changes = snapshot.each_memory_change(pointer)?.peekable();
+    if changes.peek().is_none() {
         output::hint(format!("No step changed {pointer}. `reseal show REF --memory` prints the whole of memory."));
     }
-    changes.iter().try_for_each(|Changed { entry, change }| {
-        output::line(format!("{:>4} {} {change}", entry.step, report::short(entry.root)))
-    })
+    for change in changes {
+        let (entry, change) = change?;
+        output::line(format!("{:>4} {} {change}", entry.step, report::short(entry.root)))?;
+    }
+    Ok(())
 }

@@ -1,3 +1,5 @@
+use std::{num::NonZeroU32, time::Duration};
+
 use crate::{
     Error, Result,
     cli::{
@@ -31,6 +33,9 @@ pub(crate) struct Arguments {
     /// The largest request
     #[arg(long, value_name = "N", default_value_t = 32 << 20)]
     body_bytes: u64,
+    /// How long the upstream may send no more of a reply. Keep-alives do not count
+    #[arg(long, value_name = "N", default_value = "600")]
+    timeout_seconds: NonZeroU32,
 }
 
 impl Arguments {
@@ -41,7 +46,8 @@ impl Arguments {
         };
         let api_key = self.api_key_env.as_ref().map(key).transpose()?;
         let Self { listen, upstream, token, body_bytes, .. } = self;
-        let settings = ProxySettings { listen, upstream, token, api_key, body_bytes };
+        let timeout = Duration::from_secs(self.timeout_seconds.get().into());
+        let settings = ProxySettings { listen, upstream, token, api_key, body_bytes, timeout };
         let proxy = Proxy::bind(app.host()?, &settings, |line| output::hint(line))?;
         match app.json {
             true => output::json(&serde_json::json!({"url": proxy.url()}))?,

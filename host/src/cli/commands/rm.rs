@@ -17,8 +17,9 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let hosts = self.runs.iter().map(|run| app.host_of(run)).collect::<Result<Vec<_>>>()?;
-        hosts.iter().zip(&self.runs).try_for_each(|(host, run)| host.remove(run))?;
+        if let Some(first) = self.runs.first() {
+            app.host_of(first)?.remove_all(&self.runs)?;
+        }
         match app.json {
             true => output::json(&serde_json::json!({"removed": self.runs}))?,
             false => {

@@ -36,7 +36,7 @@ impl Arguments {
                 "note: Ollama did not say how large the context is, so compaction is off; context_tokens turns it on",
             );
         }
-        let host = app.host_for(&notes)?;
+        let host = app.host_for(&notes)?.hiding_key_of(&bindings);
         let is_named = self.name.is_some();
         let name = self.name.map_or_else(|| host.fresh_name(&prepared.stamp.spec.name), Ok)?;
         let mut run = host.start_with(&name, &prepared.stamp, notes, Some(&self.message))?;

@@ -14,7 +14,11 @@ pub(crate) struct Arguments {}
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let heads = app.existing_host()?.map(|host| host.store().heads()).transpose()?.unwrap_or_default();
+        let mut heads = Vec::new();
+        if let Some(host) = app.existing_host()? {
+            app.warn_of_pending_erasure(&host)?;
+            heads = host.store().heads()?;
+        }
         let width = heads.iter().map(|head| head.name.len()).max().unwrap_or(0);
         let (mut statuses, mut exit) = (Vec::new(), Exit::Done);
         for head in &heads {

@@ -36,7 +36,13 @@ impl Arguments {
         let trust = Trust { root: self.root, signers, allow_erased: self.allow_erased };
         let verdict = match app.find(&self.reference) {
             Err(error) if error.is_bad_record() => Verdict::unreadable(&error, &trust),
-            found => found?.verify(&trust, &mut output::progress("steps replayed"))?,
+            found => {
+                let snapshot = found?;
+                if snapshot.bundle().is_none() {
+                    app.warn_of_pending_erasure(&app.host()?)?;
+                }
+                snapshot.verify(&trust, &mut output::progress("steps replayed"))?
+            }
         };
         if app.json {
             output::json(&verdict)?

@@ -2,12 +2,14 @@
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use postgres::{
     Client, Config,
     config::{Host, SslMode},
+    error::SqlState,
 };
 use rustls::{
     ClientConfig, RootCertStore,
@@ -19,10 +21,16 @@ use crate::{Error, Result, net};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const IDLE_MAX: usize = 8;
-/// A commit must be on disk. A lock must outlast a slow tool, and end soon after its machine has vanished.
+/// How long a server that was there may be away, as for a restart or a fail-over. Giving up can lose a tool's result.
+pub(super) const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
+/// A commit must be on disk, and must outwait a `gc`, whatever timeouts the role has. A lock must outlast a slow tool,
+/// and end soon after its machine has vanished.
 const SESSION: &str = "
+    SET statement_timeout = 0;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
-    SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN
+        ('lock_timeout', 'transaction_timeout', 'idle_session_timeout', 'idle_in_transaction_session_timeout');
     SET default_transaction_isolation = 'read committed';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
 
@@ -48,6 +56,16 @@ pub(super) struct Pool {
     config: Config,
     tls: MakeRustlsConnect,
     idle: Mutex<Vec<Client>>,
+}
+
+pub(super) fn is_alive(client: &mut Client) -> bool {
+    client.is_valid(CONNECT_TIMEOUT).is_ok()
+}
+
+/// Whether a server may take a connection later that it did not take now. A refused password is final.
+fn may_pass(cause: &postgres::Error) -> bool {
+    let away = [SqlState::CANNOT_CONNECT_NOW, SqlState::ADMIN_SHUTDOWN, SqlState::CRASH_SHUTDOWN];
+    cause.code().is_none_or(|code| away.contains(code))
 }
 
 fn tls(authority: Option<&str>, mode: SslMode) -> Result<MakeRustlsConnect> {
@@ -107,19 +125,34 @@ impl Pool {
         Ok(Self { tls: tls(authority.as_deref(), config.get_ssl_mode())?, config, idle: Mutex::default() })
     }
 
-    /// Does `work` on a connection, and hands that over. If an idle one has died, a new one is tried.
-    pub(super) fn take<T>(&self, mut work: impl FnMut(&mut Client) -> Result<T>) -> Result<(Client, T)> {
-        let idle = guard(&self.idle).pop();
-        if let Some(mut client) = idle {
-            match work(&mut client) {
-                Ok(done) => return Ok((client, done)),
-                Err(error) if client.is_valid(CONNECT_TIMEOUT).is_ok() => return Err(error),
-                Err(_) => guard(&self.idle).clear(),
-            }
-        }
+    /// Makes a connection, in one attempt.
+    pub(super) fn connect(&self) -> Result<Client, postgres::Error> {
         let mut client = self.config.connect(self.tls.clone())?;
         client.batch_execute(SESSION)?;
-        work(&mut client).map(|done| (client, done))
+        Ok(client)
+    }
+
+    /// Does `work` on a connection, and hands that over. If the connection dies, the work is repeated on a new one.
+    pub(super) fn take<T>(&self, mut work: impl FnMut(&mut Client) -> Result<T>) -> Result<(Client, T)> {
+        let mut first_failure = None;
+        loop {
+            let idle = guard(&self.idle).pop();
+            let error = match idle.map_or_else(|| self.connect(), Ok) {
+                Ok(mut client) => match work(&mut client) {
+                    Ok(done) => return Ok((client, done)),
+                    Err(error) if is_alive(&mut client) => return Err(error),
+                    Err(error) => error,
+                },
+                Err(cause) if may_pass(&cause) => cause.into(),
+                Err(cause) => return Err(cause.into()),
+            };
+            // What ended one connection has most likely ended the others.
+            guard(&self.idle).clear();
+            if first_failure.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE {
+                return Err(error);
+            }
+            thread::sleep(RECONNECT_PAUSE);
+        }
     }
 
     pub(super) fn give_back(&self, client: Client) {

@@ -1,20 +1,22 @@
 //! A store that many machines share.
-//!
-//! One connection holds a run's lock, and a locked run commits only on that connection.
-//! So a driver that has lost its lock can seal nothing, and release no call.
 
 mod connect;
+mod locks;
+mod reclaim;
 mod tables;
 
 use std::{
-    collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
+    collections::HashSet,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
 };
 
-use connect::{Pool, guard};
+use connect::{OUTAGE_PATIENCE, Pool, RECONNECT_PAUSE, guard};
+use locks::{Holder, Locks};
 use postgres::{Client, Row, Transaction, types::Type};
 use reseal_kernel::{Block, Cid};
-use tables::{SCHEMA, Tables, cid_at};
+use tables::{NO_STATISTICS, SCHEMA, Tables, cid_at};
 
 use super::{
     Extras, Freed, Head, Lock, Store,
@@ -27,33 +29,9 @@ const SCHEMA_VERSION: i64 = 1;
 const SETUP_LOCK: i64 = 0x7265_7365_616c;
 
 /// A store in a PostgreSQL database. It blocks, so keep it off an async runtime's own threads.
-pub struct PostgresStore(Arc<Shared>);
-
-struct Shared {
-    pool: Pool,
-    /// Locks belong to the database, which may hold a store in each schema.
-    lock_base: i64,
-    locked: Mutex<HashMap<String, Arc<Mutex<Client>>>>,
-}
-
-impl Shared {
-    fn lock_of(&self, run: &str) -> i64 {
-        self.lock_base ^ i64::from_le_bytes(blake3::hash(run.as_bytes()).as_bytes().as_chunks().0[0])
-    }
-}
-
-struct Session(Arc<Shared>, String);
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        let client =
-            guard(&self.0.locked).remove(&self.1).and_then(Arc::into_inner).and_then(|it| it.into_inner().ok());
-        if let Some(mut client) = client
-            && client.batch_execute("SELECT pg_advisory_unlock_all()").is_ok()
-        {
-            self.0.pool.give_back(client);
-        }
-    }
+pub struct PostgresStore {
+    pool: Arc<Pool>,
+    locks: Arc<Locks>,
 }
 
 /// Makes the tables if there are none, and gives the schema's version and the store's own number.
@@ -62,7 +40,8 @@ fn set_up(client: &mut Client) -> Result<(i64, i64)> {
     transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock({SETUP_LOCK})"))?;
     let query = "SELECT FROM pg_tables WHERE tablename = 'reseal_schema' AND schemaname = current_schema()";
     if transaction.query_typed(query, &[])?.is_empty() {
-        transaction.batch_execute(&format!("{SCHEMA} INSERT INTO reseal_schema VALUES ({SCHEMA_VERSION})"))?;
+        transaction
+            .batch_execute(&format!("{SCHEMA} {NO_STATISTICS}; INSERT INTO reseal_schema VALUES ({SCHEMA_VERSION})"))?;
     }
     let row = transaction.query_one("SELECT version, tableoid::bigint FROM reseal_schema", &[])?;
     transaction.commit()?;
@@ -77,15 +56,17 @@ fn sound_blocks(rows: &[Row]) -> Vec<Block> {
 impl PostgresStore {
     /// Connects to a `postgres://` URL, and makes the tables if there are none.
     pub fn open(url: &str) -> Result<Self> {
-        let pool = Pool::new(url)?;
+        let pool = Arc::new(Pool::new(url)?);
+        // A server that was never there is not waited for.
+        pool.give_back(pool.connect()?);
         match pool.with(set_up)? {
-            (SCHEMA_VERSION, lock_base) => Ok(Self(Arc::new(Shared { pool, lock_base, locked: Mutex::default() }))),
+            (SCHEMA_VERSION, lock_base) => Ok(Self { locks: Locks::new(pool.clone(), lock_base), pool }),
             (other, _) => Err(super::newer("in PostgreSQL", other)),
         }
     }
 
     fn read<T>(&self, read: impl Fn(&Tables<'_, Client>) -> Result<T>) -> Result<T> {
-        self.0.pool.with(|client| read(&Tables::new(client)))
+        self.pool.with(|client| read(&Tables::new(client)))
     }
 
     /// Commits share a lock that a clean-up takes alone, so none can slip between its mark and its sweep.
@@ -96,28 +77,59 @@ impl PostgresStore {
         write: impl FnOnce(&mut Tables<'_, Transaction<'_>>) -> Result<T>,
     ) -> Result<T> {
         let (mut transaction, kind) = (client.transaction()?, if is_alone { "" } else { "_shared" });
-        transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock{kind}({})", self.0.lock_base))?;
+        transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock{kind}({})", self.locks.base))?;
         let written = write(&mut Tables::new(&mut transaction))?;
         transaction.commit()?;
         Ok(written)
     }
-}
 
-fn sweep(tables: &Tables<'_, Transaction<'_>>, keep: Option<u64>) -> Result<Freed> {
-    let mut live = Vec::new();
-    tables.add_starts(&upkeep::mark(tables, &tables.heads(None)?, keep, &mut |cid| live.push(cid))?)?;
-    tables.rows("CREATE TEMPORARY TABLE reseal_live (cid bytea PRIMARY KEY) ON COMMIT DROP", &[])?;
-    live.chunks(100_000)
-        .try_for_each(|cids| tables.rows_of_all("INSERT INTO reseal_live SELECT unnest($1)", cids).map(drop))?;
-    let dead =
-        |column: &str| format!("held WHERE NOT EXISTS (SELECT FROM reseal_live live WHERE live.cid = held.{column})");
-    for table in ["reseal_starts", "reseal_signatures"] {
-        tables.rows(&format!("DELETE FROM {table} {}", dead("root")), &[])?;
+    fn commit_on(
+        &self,
+        client: &mut Client,
+        head: &Head,
+        blocks: &mut dyn Iterator<Item = Result<Block>>,
+        extras: &Extras,
+    ) -> Result<()> {
+        self.write(client, false, |tables| {
+            tables.move_head(head, extras.replaces.as_ref())?;
+            for block in blocks {
+                let block = block?;
+                upkeep::expect_parent(tables, head, &block, extras)?;
+                tables.insert(block)?;
+            }
+            if head.generation == 0 {
+                upkeep::require(tables, head.root)?;
+            }
+            tables.flush()?;
+            let claim = "INSERT INTO reseal_erased SELECT gone, true FROM unnest($1) gone
+                WHERE NOT EXISTS (SELECT FROM reseal_blocks WHERE cid = gone) ON CONFLICT DO NOTHING";
+            tables.rows_of_all(claim, &extras.erased)?;
+            tables.add_starts(extras.start.as_slice())?;
+            extras.signatures.iter().try_for_each(|signature| tables.add_signature(head.root, signature))
+        })
     }
-    let gone = format!("DELETE FROM reseal_blocks {} RETURNING length(bytes) AS size", dead("cid"));
-    let row =
-        &tables.rows(&format!("WITH gone AS ({gone}) SELECT count(*), coalesce(sum(size), 0) FROM gone"), &[])?[0];
-    Ok(Freed { blocks: row.try_get::<_, i64>(0)? as u64, bytes: row.try_get::<_, i64>(1)? as u64 })
+
+    /// Commits a step of a locked run, and waits out a broken connection: the step may hold the result of a write.
+    ///
+    /// If a commit went through and only its answer was lost, the next attempt fails its compare-and-swap.
+    fn commit_step(&self, holder: &mut Holder, head: &Head, blocks: &[Block], extras: &Extras) -> Result<()> {
+        let mut first_failure = None;
+        loop {
+            let attempt = holder
+                .connection(&self.pool)
+                .and_then(|client| self.commit_on(client, head, &mut blocks.iter().cloned().map(Ok), extras));
+            let Err(error) = attempt else { return Ok(()) };
+            if !holder.is_lost() || first_failure.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE {
+                return Err(error);
+            }
+            // Whoever has the lock now may keep it for long. Once they have sealed a step, waiting is of no use.
+            let is_unmoved = |stored: Head| stored.id == head.id && stored.generation + 1 == head.generation;
+            if error.kind() == "busy" && !self.head(&head.name)?.is_some_and(is_unmoved) {
+                return Err(head.not_moved());
+            }
+            thread::sleep(RECONNECT_PAUSE);
+        }
+    }
 }
 
 impl Source for PostgresStore {
@@ -174,47 +186,31 @@ impl Store for PostgresStore {
     }
 
     fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, extras: &Extras) -> Result<()> {
-        let commit = |tables: &mut Tables<'_, Transaction<'_>>| {
-            tables.move_head(head, extras.replaces.as_ref())?;
-            for block in blocks {
-                let block = block?;
-                upkeep::expect_parent(tables, head, &block, extras)?;
-                tables.insert(block)?;
-            }
-            if head.generation == 0 {
-                upkeep::require(tables, head.root)?;
-            }
-            tables.flush()?;
-            let claim = "INSERT INTO reseal_erased SELECT gone, true FROM unnest($1) gone
-                WHERE NOT EXISTS (SELECT FROM reseal_blocks WHERE cid = gone) ON CONFLICT DO NOTHING";
-            tables.rows_of_all(claim, &extras.erased)?;
-            tables.add_starts(extras.start.as_slice())?;
-            extras.signatures.iter().try_for_each(|signature| tables.add_signature(head.root, signature))
+        let Some(holder) = self.locks.holder(&head.name) else {
+            let (mut client, ()) = self.pool.take(|client| Ok(client.batch_execute("")?))?;
+            return self.commit_on(&mut client, head, blocks, extras).map(|()| self.pool.give_back(client));
         };
-        let locked = guard(&self.0.locked).get(&head.name).cloned();
-        if let Some(client) = locked {
-            return self.write(&mut guard(&client), false, commit);
+        let mut holder = guard(&holder);
+        match head.generation {
+            // A new run may be a copy of any size, so its blocks are not kept for a second attempt.
+            0 => self.commit_on(holder.connection(&self.pool)?, head, blocks, extras),
+            _ => self.commit_step(&mut holder, head, &blocks.collect::<Result<Vec<_>>>()?, extras),
         }
-        let (mut client, ()) = self.0.pool.take(|client| Ok(client.batch_execute("")?))?;
-        self.write(&mut client, false, commit).map(|()| self.0.pool.give_back(client))
     }
 
     fn lock(&self, name: &str) -> Result<Lock> {
-        let query = format!("SELECT pg_try_advisory_lock({})", self.0.lock_of(name));
-        let (client, is_free) = self.0.pool.take(|client| Ok(client.query_typed(&query, &[])?[0].try_get(0)?))?;
-        // A lock here that has lost its connection must not get to commit on this one.
-        match guard(&self.0.locked).entry(name.into()) {
-            std::collections::hash_map::Entry::Vacant(slot) if is_free => _ = slot.insert(Arc::new(Mutex::new(client))),
-            _ => return Err(super::busy(name)),
-        }
-        Ok(Box::new(Session(self.0.clone(), name.into())))
+        self.locks.take(name)
+    }
+
+    fn lock_recovery_time(&self) -> Option<Duration> {
+        Some(locks::RECOVERY_TIME)
     }
 
     fn is_locked(&self, name: &str) -> Result<bool> {
         let query =
             "SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
             WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1";
-        self.read(|tables| Ok(!tables.rows(query, &[(&self.0.lock_of(name), Type::INT8)])?.is_empty()))
+        self.read(|tables| Ok(!tables.rows(query, &[(&self.locks.key_of(name), Type::INT8)])?.is_empty()))
     }
 
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>> {
@@ -232,19 +228,21 @@ impl Store for PostgresStore {
     }
 
     fn collect(&self, keep: Option<u64>) -> Result<Freed> {
-        self.0.pool.with(|client| self.write(client, true, |tables| sweep(tables, keep)))
+        let freed = self.pool.with(|client| self.write(client, true, |tables| reclaim::sweep(tables, keep)))?;
+        self.pool.with(reclaim::finish_erasures).map_err(upkeep::still_pending)?;
+        Ok(freed)
     }
 
     fn erase(&self, payloads: &[Cid]) -> Result<()> {
-        let erase = |tables: &mut Tables<'_, Transaction<'_>>| {
-            sweep(tables, None)?;
-            tables.rows_of_all("DELETE FROM reseal_blocks WHERE cid = ANY ($1)", payloads)?;
-            let remember = "INSERT INTO reseal_erased SELECT DISTINCT unnest($1), false ON CONFLICT (cid) DO UPDATE SET claimed = false";
-            tables.rows_of_all(remember, payloads).map(drop)
-        };
-        // A deleted row stays in the table's file until that is written anew.
-        self.0.pool.with(|client| {
-            self.write(client, true, erase).and_then(|()| Ok(client.batch_execute("VACUUM FULL reseal_blocks")?))
-        })
+        self.erase_from(&[], payloads)
+    }
+
+    fn erase_from(&self, heads: &[Head], payloads: &[Cid]) -> Result<()> {
+        self.pool.with(|client| self.write(client, true, |tables| reclaim::begin_erasure(tables, heads, payloads)))?;
+        self.pool.with(reclaim::finish_erasures).map_err(upkeep::still_pending)
+    }
+
+    fn has_pending_erasure(&self) -> Result<bool> {
+        Ok(!self.read(|tables| tables.pending_erasures())?.is_empty())
     }
 }

@@ -29,6 +29,9 @@ pub(super) const SCHEMA: &str = "
     CREATE UNIQUE INDEX ON reseal_signatures (root, md5(signature));
 ";
 
+/// The server would otherwise copy a sample of the blocks into its statistics, where `erase` must then reach them.
+pub(super) const NO_STATISTICS: &str = "ALTER TABLE reseal_blocks ALTER bytes SET STATISTICS 0";
+
 /// A parameter with its type, which saves the round trip that would ask for that.
 pub(super) type Typed<'a> = (&'a (dyn ToSql + Sync), Type);
 
@@ -146,6 +149,18 @@ impl<'a, C: GenericClient> Tables<'a, C> {
         self.batch.clear();
         self.batch_bytes = 0;
         Ok(())
+    }
+
+    /// The keys of the erasures that have begun and not finished.
+    pub(super) fn pending_erasures(&self) -> Result<Vec<Vec<u8>>> {
+        let rows =
+            self.rows("SELECT cid FROM reseal_erased WHERE cid > $1", &[(&upkeep::PENDING_PREFIX, Type::BYTEA)])?;
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+    }
+
+    pub(super) fn note_pending(&self, key: &[u8]) -> Result<()> {
+        self.rows("INSERT INTO reseal_erased VALUES ($1, false) ON CONFLICT DO NOTHING", &[(&key, Type::BYTEA)])
+            .map(drop)
     }
 
     pub(super) fn add_starts(&self, roots: &[Cid]) -> Result<()> {

@@ -2,11 +2,10 @@
 
 mod locks;
 mod reclaim;
+mod space;
 mod tables;
 
 use std::{
-    fs::DirBuilder,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
@@ -14,25 +13,30 @@ use std::{
 
 use reseal_kernel::{Block, Cid, Codec, Position};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, config::DbConfig};
+use space::Space;
 use tables::{SCHEMA, Tables, key_of};
 
 use super::{
     Extras, Freed, Head, Lock, Store,
     upkeep::{self, Held},
 };
-use crate::{Erasure, Error, Result, Source};
+use crate::{Erasure, Error, Result, Source, atomic_file};
 
 const FILE: &str = "store.sqlite";
 const LOG: &str = "store.sqlite-wal";
 const SCHEMA_VERSION: i64 = 1;
 /// Long enough to wait out a `gc`: a writer that gave up could lose a tool's result.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(600);
+/// Lets `gc` shorten the file without a second copy of it. It takes effect when the file is made or rewritten.
+const SHRINKS_IN_PLACE: &str = "PRAGMA auto_vacuum = INCREMENTAL";
 
 /// A store in a folder.
 #[derive(Debug)]
 pub struct SqliteStore {
     connection: Mutex<Connection>,
     folder: PathBuf,
+    /// After the connection, so that it is dropped after that has closed its log.
+    space: Space,
 }
 
 // Hidden, or that crate's version would be part of the API.
@@ -54,10 +58,13 @@ impl SqliteStore {
     /// Opens the store in `folder`, and makes it if there is none.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        let made = atomic_file::make_private_folder(folder);
         let folder =
             made.and_then(|()| folder.canonicalize()).map_err(|cause| Error::io("make a store in", folder, cause))?;
         let had_log = folder.join(LOG).exists();
+        // Even a reader needs room, for the log's index.
+        let space = Space::new(&folder);
+        space.make_room();
         let mut connection = connect(&folder, had_log)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         let version =
@@ -66,6 +73,7 @@ impl SqliteStore {
         // By default the log alone would grow to 4 MB, and never shrink.
         connection.execute_batch("PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 1000000")?;
         if version(&connection)? == 0 {
+            connection.execute_batch(SHRINKS_IN_PLACE)?;
             use_wal(&connection)?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             if version(&transaction)? == 0 {
@@ -75,7 +83,7 @@ impl SqliteStore {
             transaction.commit()?;
         }
         match version(&connection)? {
-            SCHEMA_VERSION => Ok(Self { connection: Mutex::new(connection), folder }),
+            SCHEMA_VERSION => Ok(Self { connection: Mutex::new(connection), folder, space }),
             other => {
                 // Closing would otherwise move the log of that release into its database.
                 connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log)?;
@@ -168,8 +176,10 @@ impl Store for SqliteStore {
                 .run("DELETE FROM runs WHERE name = ? AND id = ? AND generation = ?", (name, id, *generation as i64))?;
         }
         tables.move_head(head)?;
+        let mut added_bytes = 0;
         for block in blocks {
             let block = block?;
+            added_bytes += block.bytes().len() as u64;
             upkeep::expect_parent(&tables, head, &block, extras)?;
             tables.insert(&block)?;
         }
@@ -181,10 +191,9 @@ impl Store for SqliteStore {
                 tables.run("INSERT OR IGNORE INTO erased VALUES (?, 1)", [cid.to_bytes()])?;
             }
         }
-        if let Some(start) = extras.start {
-            tables.run("INSERT OR IGNORE INTO starts VALUES (?)", [start.to_bytes()])?;
-        }
+        tables.add_starts(extras.start.as_slice())?;
         extras.signatures.iter().try_for_each(|signature| tables.add_signature(head.root, signature))?;
+        self.space.admit(&transaction, added_bytes)?;
         Ok(transaction.commit()?)
     }
 
@@ -194,6 +203,10 @@ impl Store for SqliteStore {
 
     fn is_locked(&self, name: &str) -> Result<bool> {
         Ok(locks::is_taken(&self.folder, name))
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.folder)
     }
 
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>> {
@@ -217,14 +230,22 @@ impl Store for SqliteStore {
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        Tables(&self.connection()).run("DELETE FROM runs WHERE name = ?", [name]).map(drop)
+        reclaim::remove(&self.connection(), &self.space, name)
     }
 
     fn collect(&self, keep: Option<u64>) -> Result<Freed> {
-        reclaim::collect(&mut self.connection(), keep)
+        reclaim::collect(&mut self.connection(), &self.space, keep)
     }
 
     fn erase(&self, payloads: &[Cid]) -> Result<()> {
-        reclaim::erase(&mut self.connection(), payloads)
+        self.erase_from(&[], payloads)
+    }
+
+    fn erase_from(&self, heads: &[Head], payloads: &[Cid]) -> Result<()> {
+        reclaim::erase(&mut self.connection(), heads, payloads)
+    }
+
+    fn has_pending_erasure(&self) -> Result<bool> {
+        Ok(!Tables(&self.connection()).pending_erasures()?.is_empty())
     }
 }

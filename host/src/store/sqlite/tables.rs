@@ -104,6 +104,17 @@ impl Tables<'_> {
         Ok(claimed.map(|claimed| if claimed { Erasure::Claimed } else { Erasure::Local }))
     }
 
+    /// The keys of the erasures that have begun and not finished.
+    pub(super) fn pending_erasures(&self) -> Result<Vec<Vec<u8>>> {
+        self.rows("SELECT cid FROM erased WHERE cid > ?", [upkeep::PENDING_PREFIX], |row| row.get(0))
+    }
+
+    pub(super) fn add_starts(&self, roots: &[Cid]) -> Result<()> {
+        roots
+            .iter()
+            .try_for_each(|root| self.run("INSERT OR IGNORE INTO starts VALUES (?)", [root.to_bytes()]).map(drop))
+    }
+
     pub(super) fn add_signature(&self, root: Cid, signature: &str) -> Result<()> {
         self.run("INSERT OR IGNORE INTO signatures VALUES (?, ?)", params![root.to_bytes(), signature]).map(drop)
     }

@@ -1,0 +1,108 @@
+//! Keeps room on the disk for `rm` and `gc`, which people need most when it is full.
+//!
+//! SQLite must write to its log even to delete. Two things leave it room:
+//!
+//! - A commit is refused shortly before the disk is full. So the log can always be moved into the database and reused.
+//! - Other programs can fill the disk too. For that case the store holds a small file, the **reserve**, which it deletes
+//!   when it needs the room, and makes again when it can.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use rusqlite::Connection;
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+
+use super::FILE;
+use crate::{Error, Result};
+
+/// 32 KiB for the log's index, and the rest for a log of about 20 pages.
+const RESERVE_BYTES_MIN: u64 = 128 << 10;
+/// Deleting a block logs about one page for each 450 that it frees, and one block can be most of a store.
+const STORE_BYTES_PER_RESERVED_BYTE: u64 = 256;
+/// SQLite's cache. The rest of a transaction is in the log before it commits.
+const UNLOGGED_BYTES_MAX: u64 = 2 << 20;
+/// With this much free, beyond what a commit adds, its exact needs are not worth working out.
+const PLENTY_BYTES: u64 = 1 << 30;
+
+/// The disk that a store is on.
+#[derive(Debug)]
+pub(super) struct Space {
+    folder: PathBuf,
+    /// Whether this process has written to the store, or deleted the reserve. A reader leaves the folder as it is.
+    owes_reserve: AtomicBool,
+}
+
+impl Space {
+    pub(super) fn new(folder: &Path) -> Self {
+        Self { folder: folder.into(), owes_reserve: AtomicBool::new(false) }
+    }
+
+    fn size_of(&self, file: &str) -> u64 {
+        fs::metadata(self.folder.join(file)).map_or(0, |metadata| metadata.len())
+    }
+
+    fn reserve_bytes(&self) -> u64 {
+        RESERVE_BYTES_MIN + self.size_of(FILE) / STORE_BYTES_PER_RESERVED_BYTE
+    }
+
+    /// A file system that does not say is taken to have room.
+    fn free_bytes(&self) -> u64 {
+        let Some(disk) = statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0) else { return u64::MAX };
+        // Some blocks are kept for root. Most disks have enough without them, which saves asking who this is.
+        let available = disk.f_bavail.saturating_mul(disk.f_frsize);
+        let may_use_all = available < PLENTY_BYTES && rustix::process::geteuid().is_root();
+        if may_use_all { disk.f_bfree.saturating_mul(disk.f_frsize) } else { available }
+    }
+
+    /// Refuses to commit the open transaction, which adds `added_bytes`, if that would leave no room for a clean-up.
+    pub(super) fn admit(&self, transaction: &Connection, added_bytes: u64) -> Result<()> {
+        let free = self.free_bytes();
+        if free < PLENTY_BYTES + added_bytes {
+            let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+            let size: i64 = transaction.prepare_cached(size)?.query_row([], |row| row.get(0))?;
+            let growth_of_database = (size as u64).saturating_sub(self.size_of(FILE));
+            if free < growth_of_database + added_bytes.min(UNLOGGED_BYTES_MAX) + self.reserve_bytes() {
+                let next = "free some space there, or with `reseal rm` and `reseal gc`, then resume";
+                return Err(Error::new("store", format!("the store's disk is full; {next}")));
+            }
+        }
+        if !self.owes_reserve.swap(true, Relaxed) {
+            self.make_reserve();
+        }
+        Ok(())
+    }
+
+    /// Deletes the reserve if the disk is full.
+    pub(super) fn make_room(&self) {
+        if self.free_bytes() < self.reserve_bytes() && fs::remove_file(self.folder.join("reserve")).is_ok() {
+            self.owes_reserve.store(true, Relaxed);
+        }
+    }
+
+    /// Whether the disk may lack the room for a second copy of the database, in its log.
+    pub(super) fn is_tight(&self) -> bool {
+        self.free_bytes() < self.size_of(FILE) + self.reserve_bytes()
+    }
+
+    /// If this fails, the store works as before, and a later process tries again.
+    fn make_reserve(&self) {
+        let wanted = self.reserve_bytes().min(self.size_of("reserve").saturating_add(self.free_bytes()));
+        if self.size_of("reserve") < wanted
+            && let Ok(file) = File::options().create(true).append(true).open(self.folder.join("reserve"))
+        {
+            _ = fallocate(file, FallocateFlags::empty(), 0, wanted);
+        }
+    }
+}
+
+impl Drop for Space {
+    /// The store may have grown, or have closed its log and so given back the room that it took.
+    fn drop(&mut self) {
+        if *self.owes_reserve.get_mut() {
+            self.make_reserve();
+        }
+    }
+}
