@@ -3,6 +3,7 @@
 # It also lints the package, the MCP test server, the fuzzer's seeds, the writer of releases and the examples.
 #
 #   RESEAL_BIN=PATH   the CLI, for the tests that hand runs to it and back; without it they are skipped
+#   RESEAL_SEED=N     alter bundles from another seed, to compare the verifiers; RESEAL_CASES=N says how many
 #   RESEAL_BLESS=1    write the roots of each topic of vectors/ that has none
 set -euo pipefail
 if [ -n "${RESEAL_BIN:-}" ] && [ "${RESEAL_BIN#/}" = "$RESEAL_BIN" ]; then

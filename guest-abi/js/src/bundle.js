@@ -3,11 +3,11 @@
 /** @import { Session } from "./guest.js" */
 /** @import { Link, Step } from "./reader.js" */
 /** @import { Cid, Manifest } from "./types.js" */
-import { cidToBytes, isPayload } from "./bytes.js";
+import { isPayload } from "./bytes.js";
 import { damagedBundle, readCar, writeCar } from "./car.js";
 import { missingBlocks } from "./error.js";
 import { decodeBlocks } from "./guest.js";
-import { Reader } from "./reader.js";
+import { Reader, refuseStub } from "./reader.js";
 
 /** Checks and gathers the blocks of a chain, in the order that a bundle holds them. */
 class Walk {
@@ -54,7 +54,11 @@ class Walk {
 
   /** @param {Pick<Manifest, "guest">} manifest */
   addGuest({ guest }) {
-    if (guest) this.add({ cid: guest[0], size: guest[1] });
+    if (!guest) return;
+    const [cid, size] = guest;
+    // A claim of erasure does not excuse the guest.
+    if (this.#reader.erased.has(cid)) throw missingBlocks([cid]);
+    this.add({ cid, size });
   }
 }
 
@@ -65,8 +69,9 @@ export class Bundle extends Reader {
   /**
    * @param {Session} session
    * @param {Uint8Array} bytes
+   * @param {{withStubs?: boolean}} [options] Only verification can do with stubs among the `steps`.
    */
-  constructor(session, bytes) {
+  constructor(session, bytes, { withStubs = false } = {}) {
     const car = readCar(bytes);
     /** @type {Manifest} */
     const manifest = session.ask("manifest", car.manifest, car.blocks, [car.manifest]);
@@ -79,15 +84,29 @@ export class Bundle extends Reader {
     /** Every block, as the file holds it. */
     this.blocks = car.blocks;
     /** The checkpoints, oldest first. */
-    this.steps = this.chain(car.head);
+    this.steps = withStubs ? this.chainWithStubs(car.head) : this.chain(car.head);
 
     const { step, parent } = this.steps[0].checkpoint;
     if (parent && (step > manifest.first || step === 0)) throw missingBlocks([parent]);
-    if (step !== manifest.first) {
-      throw damagedBundle(`its manifest says that it starts at step ${manifest.first}, but it starts at ${step}`);
-    }
-    if (!parent && step > 0) throw damagedBundle(`step ${step} has no parent`);
-    if (step > (this.steps.at(-1)?.checkpoint.window ?? 0)) {
+    // Where an end is a stub, `audit` refuses the bundle. It first looks for damage, which outweighs a later release.
+    if (!this.steps[0].refusal) this.#checkFirst();
+    if (!this.#head.refusal) this.#checkWindow();
+  }
+
+  get #head() {
+    return this.steps[this.steps.length - 1];
+  }
+
+  #checkFirst() {
+    const { first } = this.manifest;
+    const { step } = this.steps[0].checkpoint;
+    if (step !== first)
+      throw damagedBundle(`its manifest says that it starts at step ${first}, but it starts at ${step}`);
+  }
+
+  #checkWindow() {
+    const { step } = this.steps[0].checkpoint;
+    if (step > (this.#head.checkpoint.window ?? 0)) {
       throw damagedBundle(`it starts at step ${step}, which is inside the model's window`);
     }
   }
@@ -103,20 +122,13 @@ export class Bundle extends Reader {
       walk.addStep(step);
       yield;
     }
+    refuseStub(this.steps[0]);
     for (const cid of this.blocks.keys()) {
       if (cid !== this.#manifest && !walk.blocks.has(cid)) throw damagedBundle(`nothing links block ${cid}`);
     }
-    return sortCids(walk.erased);
+    refuseStub(this.#head);
+    return [...walk.erased];
   }
-}
-
-/**
- * Sorts by the binary form, whose order is not that of the text.
- * @param {Iterable<Cid>} cids
- */
-function sortCids(cids) {
-  const keyed = Array.from(cids, (cid) => ({ cid, key: String.fromCharCode(...cidToBytes(cid)) }));
-  return keyed.sort((left, right) => (left.key < right.key ? -1 : 1)).map(({ cid }) => cid);
 }
 
 /**
@@ -134,7 +146,7 @@ export function writeBundle(session, reader, head, extras) {
   const block = session.ask("put_manifest", {
     ...extras,
     first: steps[0].checkpoint.step,
-    erased: sortCids(walk.erased),
+    erased: [...walk.erased],
   });
   return writeCar(head, block.cid, [...decodeBlocks([block]), ...walk.blocks]);
 }

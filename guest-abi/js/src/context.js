@@ -3,8 +3,10 @@
 /** @import { Reader } from "./reader.js" */
 /** @import { Context, Entry, Part, Payload, Plan } from "./types.js" */
 import { toText } from "./bytes.js";
+import { ResealError } from "./error.js";
 
 const ERASED = "[erased]";
+const CONTINUATION_BYTES_MAX = 3;
 
 /**
  * The text of bytes `start..end`, less any character that either end splits.
@@ -14,8 +16,11 @@ const ERASED = "[erased]";
  */
 function range(bytes, start, end) {
   const splits = (/** @type {number} */ at) => at > 0 && (bytes[at] & 0xc0) === 0x80;
-  while (start < end && splits(start)) start++;
-  while (end > start && splits(end)) end--;
+  // A longer row of continuation bytes is no character, and is shown as the fault that it is.
+  for (let dropped = 0; dropped < CONTINUATION_BYTES_MAX; dropped++) {
+    if (splits(start)) start++;
+    if (splits(end)) end--;
+  }
   return toText(bytes.subarray(start, end));
 }
 
@@ -33,47 +38,115 @@ export function splice(reader, parts) {
 }
 
 /**
- * A stored message, or null where it was erased or is no JSON object.
- * @param {Reader} reader
- * @param {Payload} payload
+ * @param {unknown} value
+ * @returns {value is Record<string, any>}
  */
-function readMessage(reader, payload) {
-  const content = reader.content(payload);
+function isObject(value) {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/**
+ * The object that JSON text holds, or null for anything else.
+ * @param {string} text
+ */
+function parseObject(text) {
   try {
-    const message = content && JSON.parse(toText(content));
-    return typeof message === "object" && !Array.isArray(message) ? message : null;
+    const value = JSON.parse(text);
+    return isObject(value) ? value : null;
   } catch {
     return null;
   }
 }
 
 /**
- * Gives each call of a reply an id that its result can name. Providers' own go missing and repeat.
+ * A message may have any shape, so what should be text counts as empty where it is not.
+ * @param {unknown} value
+ */
+function textOf(value) {
+  return typeof value === "string" ? value : "";
+}
+
+/**
+ * @param {unknown} value
+ * @returns {any[]}
+ */
+function listOf(value) {
+  return Array.isArray(value) ? value : [];
+}
+
+/**
+ * A message's content as text, with the text parts of a list joined.
+ * @param {any} message
+ */
+function contentText({ content }) {
+  return Array.isArray(content) ? content.map((part) => textOf(part?.text ?? part)).join("") : textOf(content);
+}
+
+/**
+ * A stored message, or a marker where it was erased or is no JSON object.
+ * @param {Reader} reader
+ * @param {Payload} payload
+ * @param {string} roleIfErased
+ */
+function readMessage(reader, payload, roleIfErased) {
+  const content = reader.content(payload);
+  return (content && parseObject(toText(content))) ?? { role: roleIfErased, content: ERASED };
+}
+
+/**
+ * The reply as it is, unless it lacks a role or a call's id is missing or repeated.
  * @param {any} reply
  * @param {number} step
  */
 function withIds(reply, step) {
-  const mended = { role: "assistant", ...reply };
-  if (!Array.isArray(reply.tool_calls)) return mended;
   const seen = new Set();
-  mended.tool_calls = reply.tool_calls.map((/** @type {any} */ call, /** @type {number} */ index) => {
-    const keeps = typeof call?.id === "string" && call.id !== "" && !seen.has(call.id);
-    const id = keeps ? call.id : `call_${step}_${index}`;
-    seen.add(id);
-    return { ...(typeof call === "object" ? call : {}), id };
+  let isWhole = (reply.role ?? null) !== null;
+  const calls = listOf(reply.tool_calls).map((call, index) => {
+    const id = textOf(call?.id);
+    if (id !== "" && !seen.has(id)) {
+      seen.add(id);
+      return call;
+    }
+    isWhole = false;
+    return { ...(isObject(call) ? call : {}), id: `call_${step}_${index}` };
   });
-  return mended;
+  if (isWhole) return reply;
+  const mended = { ...reply, role: "assistant" };
+  return calls.length > 0 ? { ...mended, tool_calls: calls } : mended;
 }
 
 /**
  * @param {any} call
- * @param {unknown} content
+ * @param {string} content
  */
 function resultOf(call, content) {
-  if (call) return { role: "tool", tool_call_id: call.id, name: call.function?.name ?? "", content };
-  // Providers refuse a result whose call is not in the request.
-  const text = Array.isArray(content) ? content.map((part) => part?.text ?? "").join("") : (content ?? "");
-  return { role: "user", content: `The result of a call that is no longer on record:\n${text}` };
+  return { role: "tool", tool_call_id: call.id, name: textOf(call.function?.name), content };
+}
+
+/**
+ * Providers refuse a result whose call is not in the request.
+ * @param {string} content
+ */
+function orphan(content) {
+  return { role: "user", content: `The result of a call that is no longer on record:\n${content}` };
+}
+
+/**
+ * A reply, then one result for each of its calls, and then the `results` that answer none of them.
+ * @param {any} recorded
+ * @param {any[]} results
+ * @param {number} step
+ */
+function replyWithResults(recorded, results, step) {
+  const reply = withIds(recorded, step);
+  const answers = listOf(reply.tool_calls).map((call, index) => {
+    const recordedId = textOf(recorded.tool_calls[index]?.id);
+    const found = results.findIndex((result) => textOf(result.tool_call_id) === recordedId);
+    if (found < 0) return resultOf(call, "No result was recorded for this call.");
+    const [result] = results.splice(found, 1);
+    return recordedId === call.id ? result : resultOf(call, contentText(result));
+  });
+  return [reply, ...answers, ...results.map((result) => orphan(contentText(result)))];
 }
 
 /**
@@ -84,48 +157,65 @@ function paired(messages) {
   const mended = [];
   for (let at = 0; at < messages.length;) {
     const message = messages[at++];
-    if (message.role === "tool" || !Array.isArray(message.tool_calls)) {
-      mended.push(message.role === "tool" ? resultOf(undefined, message.content) : message);
-      continue;
+    if (message.role === "tool") {
+      mended.push(orphan(contentText(message)));
+    } else if (listOf(message.tool_calls).length > 0) {
+      const results = [];
+      while (messages[at]?.role === "tool") results.push(messages[at++]);
+      for (const next of replyWithResults(message, results, mended.length)) mended.push(next);
+    } else {
+      mended.push(message);
     }
-    const results = [];
-    while (messages[at]?.role === "tool") results.push(messages[at++]);
-    const reply = withIds(message, mended.length);
-    mended.push(reply);
-    for (const [index, call] of reply.tool_calls.entries()) {
-      const recorded = message.tool_calls[index]?.id ?? "";
-      const found = results.findIndex((result) => (result.tool_call_id ?? "") === recorded);
-      const [result] = found < 0 ? [{ content: "No result was recorded for this call." }] : results.splice(found, 1);
-      mended.push(result.tool_call_id === call.id ? result : resultOf(call, result.content));
-    }
-    for (const { content } of results) mended.push(resultOf(undefined, content));
   }
   return mended;
 }
 
 /**
+ * One message for each of a plan's entries.
  * @param {Reader} reader
- * @param {Pick<Plan, "entries" | "tools">} plan
- * @param {string | null} observed Set while the run only observes a conversation, which is then given as it was.
- * @returns {Context}
+ * @param {Entry[]} entries
+ * @returns {any[]}
  */
-export function toContext(reader, { entries, tools }, observed) {
-  /** @type {any} The latest reply. */
-  let reply;
-  /** @param {Entry} entry */
-  const toMessage = (entry) => {
+export function toMessages(reader, entries) {
+  /** @type {any[]} Those of the latest reply. */
+  let calls = [];
+  return entries.map((entry) => {
     if ("system" in entry) return { role: "system", content: splice(reader, entry.system) };
     if ("user" in entry) return { role: "user", content: splice(reader, entry.user) };
-    if ("observed" in entry) return readMessage(reader, entry.observed) ?? { role: "user", content: ERASED };
+    if ("observed" in entry) return readMessage(reader, entry.observed, "user");
     if ("assistant" in entry) {
       const { message, step } = entry.assistant;
-      return (reply = withIds(readMessage(reader, message) ?? { content: ERASED }, step));
+      const reply = withIds(readMessage(reader, message, "assistant"), step);
+      calls = listOf(reply.tool_calls);
+      return reply;
     }
-    const { call, content } = entry.result;
-    return resultOf(reply?.tool_calls?.[Number(call.split(".")[1])], splice(reader, content));
-  };
-  const messages = entries.map(toMessage);
-  if (observed !== null) return { messages, tools: JSON.parse(observed).tools ?? [] };
+    if ("result" in entry) {
+      const call = calls[Number(entry.result.call.split(".")[1])];
+      const content = splice(reader, entry.result.content);
+      return call ? resultOf(call, content) : orphan(content);
+    }
+    const [kind] = Object.keys(entry);
+    throw new ResealError("newer", `the guest planned a message of the kind ${kind}; upgrade this package`);
+  });
+}
+
+/**
+ * The tools of someone else's request.
+ * @param {string} request Its JSON text.
+ */
+export function toolsOfRequest(request) {
+  return listOf(parseObject(request)?.tools);
+}
+
+/**
+ * @param {Reader} reader
+ * @param {Pick<Plan, "entries" | "tools">} plan
+ * @param {string | null} request Set while the run only observes a conversation, which is then given as it was.
+ * @returns {Context}
+ */
+export function toContext(reader, { entries, tools }, request) {
+  const messages = toMessages(reader, entries);
+  if (request !== null) return { messages, tools: toolsOfRequest(request) };
   return {
     messages: entries.some((entry) => "observed" in entry) ? paired(messages) : messages,
     tools: tools

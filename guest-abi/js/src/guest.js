@@ -20,6 +20,7 @@ const ANSWERS = new Map([
   ["transcript", "context"],
   ["replay", "replayed"],
   ["put_manifest", "block"],
+  ["read_reply", "reply"],
 ]);
 
 /**

@@ -27,16 +27,20 @@ export class Reseal {
   #guest;
   /** For ops that need no agent. */
   #shared;
+  /** For reading replies. */
+  #stock;
 
   /**
    * Use `Reseal.load`.
    * @param {WebAssembly.Module} module
    * @param {Uint8Array} guest
+   * @param {WebAssembly.Module} [stock] This package's guest, where `module` is another.
    */
-  constructor(module, guest) {
+  constructor(module, guest, stock) {
     this.#module = module;
     this.#guest = guest;
     this.#shared = new Session(module);
+    this.#stock = stock ? new Session(stock) : this.#shared;
   }
 
   /**
@@ -45,7 +49,12 @@ export class Reseal {
    */
   static async load(guest) {
     const bytes = guest ?? (await stockGuest());
-    return new Reseal(await compile(bytes), bytes);
+    const module = await compile(bytes);
+    if (!guest) return new Reseal(module, bytes);
+    // Replies go to this package's guest, since one of release 1 cannot read them.
+    // A page that passes the bytes may be unable to fetch that, and then its own guest has to do.
+    const stock = await stockGuest().then(compile, () => undefined);
+    return new Reseal(module, bytes, stock);
   }
 
   /**
@@ -79,7 +88,7 @@ export class Reseal {
     const session = new Session(this.#module);
     const sealed = session.ask("start", definition, blocks);
     for (const [cid, bytes] of decodeBlocks(sealed.blocks)) blocks.set(cid, bytes);
-    return new Run(session, this.#guest, { root: sealed.root, blocks });
+    return new Run(session, this.#guest, { root: sealed.root, blocks }, this.#stock);
   }
 
   /**
@@ -90,7 +99,8 @@ export class Reseal {
    * @param {{id?: string, erased?: Cid[]}} [options] `erased` names payloads that `blocks` no longer holds.
    */
   restore(root, blocks, { id, erased } = {}) {
-    const run = new Run(new Session(this.#module), this.#guest, { root, blocks, id, manifest: { erased } });
+    const from = { root, blocks, id, manifest: { erased } };
+    const run = new Run(new Session(this.#module), this.#guest, from, this.#stock);
     return id === undefined ? adopted(run) : run;
   }
 
@@ -132,7 +142,7 @@ export class Reseal {
     const { ok, problems } = await this.verify(bundle, options);
     if (!ok) throw new ResealError("unverified", `the bundle does not verify: ${problems.join("; ")}`);
     const { root, blocks, manifest } = bundle;
-    return adopted(new Run(new Session(this.#module), this.#guest, { root, blocks, manifest }));
+    return adopted(new Run(new Session(this.#module), this.#guest, { root, blocks, manifest }, this.#stock));
   }
 }
 

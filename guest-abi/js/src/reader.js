@@ -1,10 +1,33 @@
 /** @import { Session } from "./guest.js" */
-/** @import { Blocks, Checkpoint, Cid, Payload, Spec } from "./types.js" */
-import { isPayload } from "./bytes.js";
-import { ResealError, missingBlocks } from "./error.js";
+/** @import { Blocks, Checkpoint, Cid, EventFields, Payload, Spec } from "./types.js" */
+import { isPayload, toText } from "./bytes.js";
+import { CborLink, decodeCbor } from "./cbor.js";
+import { ResealError, missingBlocks, needsErased } from "./error.js";
 
 /** @typedef {{cid: Cid, size: number | null}} Link */
-/** @typedef {{root: Cid, checkpoint: Checkpoint}} Step */
+/**
+ * @typedef {object} Step
+ * @property {Cid} root
+ * @property {Checkpoint} checkpoint
+ * @property {ResealError} [refusal] Set only in a stub, whose checkpoint has no fields but `step` and `parent`.
+ */
+
+/**
+ * Throws the error that was put off when a stub took the place of a checkpoint.
+ * @param {Step} step
+ */
+export function refuseStub({ refusal }) {
+  if (refusal) throw refusal;
+}
+
+/**
+ * A checkpoint's event, as an object in which each kind can be looked up.
+ * @param {Checkpoint} checkpoint
+ * @returns {Partial<EventFields>}
+ */
+export function eventOf({ event }) {
+  return typeof event === "object" ? event : {};
+}
 
 /** Reads blocks through the guest, which checks each against its CID. */
 export class Reader {
@@ -63,6 +86,56 @@ export class Reader {
   }
 
   /**
+   * A definition, or null if a part of it was erased.
+   * @param {Cid} definition
+   */
+  specUnlessErased(definition) {
+    try {
+      return this.spec(definition);
+    } catch (error) {
+      if (!needsErased(error, this.erased)) throw error;
+      return null;
+    }
+  }
+
+  /**
+   * The object that held someone else's messages, as JSON text. For an agent's own run, null.
+   * A proxied conversation has one for each request, and the latest counts.
+   * @param {Cid} head
+   * @param {Cid} definition The one in force at `head`.
+   * @returns {string | null}
+   */
+  observedRequest(head, definition) {
+    const stamped = this.specUnlessErased(definition)?.observed ?? null;
+    if (stamped === null) return null;
+    /** @type {Cid | undefined} */
+    let root = head;
+    while (root && this.#blocks.get(root)) {
+      const checkpoint = this.checkpoint(root);
+      const exchange = eventOf(checkpoint).observed?.exchange;
+      if (exchange) {
+        const request = this.content(exchange.request);
+        return request ? toText(request) : stamped;
+      }
+      root = checkpoint.parent;
+    }
+    return stamped;
+  }
+
+  /**
+   * The fields of a structured block, whatever its type.
+   * @param {Cid} cid
+   * @returns {Map<string, any>}
+   */
+  fields(cid) {
+    // This has the guest check the block's hash and its encoding.
+    this.links(cid);
+    const value = isPayload(cid) ? null : decodeCbor(/** @type {Uint8Array} */ (this.#blocks.get(cid)));
+    if (!(value instanceof Map)) throw new ResealError("damaged", `block ${cid} is damaged: it is not a map`);
+    return value;
+  }
+
+  /**
    * @param {Cid} cid
    * @returns {Link[]}
    */
@@ -110,6 +183,46 @@ export class Reader {
    * @returns {Step[]}
    */
   chain(head, since, first = 0) {
+    return this.#chain(head, since, first, (root) => ({ root, checkpoint: this.checkpoint(root) }));
+  }
+
+  /**
+   * The whole chain that ends at `head`, with a stub for each checkpoint that does not fit its type.
+   * A chain can be intact with such a checkpoint in its middle. It is the replay that fails there.
+   * @param {Cid} head
+   * @returns {Step[]}
+   */
+  chainWithStubs(head) {
+    return this.#chain(head, undefined, 0, (root) => this.#stepOrStub(root));
+  }
+
+  /**
+   * @param {Cid} root
+   * @returns {Step}
+   */
+  #stepOrStub(root) {
+    try {
+      return { root, checkpoint: this.checkpoint(root) };
+    } catch (refusal) {
+      if (!(refusal instanceof ResealError) || !["damaged", "newer"].includes(refusal.kind)) throw refusal;
+      const fields = this.fields(root);
+      const step = fields.get("step");
+      const parent = fields.get("parent") ?? undefined;
+      const hasStep = typeof step === "number" && step >= 0;
+      if (!hasStep || (parent !== undefined && !(parent instanceof CborLink))) {
+        throw new ResealError("damaged", `block ${root} is damaged: it is not a checkpoint`);
+      }
+      return { root, checkpoint: /** @type {Checkpoint} */ ({ step, parent: parent?.cid }), refusal };
+    }
+  }
+
+  /**
+   * @param {Cid} head
+   * @param {Cid | undefined} since
+   * @param {number} first
+   * @param {(root: Cid) => Step} read
+   */
+  #chain(head, since, first, read) {
     /** @type {Map<Cid, Step>} */
     const steps = new Map();
     /** @type {Cid | undefined} */
@@ -117,12 +230,13 @@ export class Reader {
     /** @type {number | undefined} */
     let later;
     do {
-      const checkpoint = this.checkpoint(root);
+      const step = read(root);
+      const { checkpoint } = step;
       if (later !== undefined && later !== checkpoint.step + 1) {
         throw new ResealError("damaged", `block ${root} is step ${checkpoint.step}, and the parent of step ${later}`);
       }
       later = checkpoint.step;
-      steps.set(root, { root, checkpoint });
+      steps.set(root, step);
       root = first > 0 && checkpoint.step <= first ? undefined : checkpoint.parent;
     } while (root && root !== since && !steps.has(root) && this.#blocks.get(root));
     return [...steps.values()].reverse();

@@ -1,39 +1,15 @@
 /** @import { Session } from "./guest.js" */
 /** @import { Blocks, Budget, CallId, Cid, Context, Manifest, Payload, Plan, RunEvent, Status } from "./types.js" */
+/** @import { ReplyDetails } from "./types.js" */
 import { writeBundle } from "./bundle.js";
 import { randomBytes } from "./bytes.js";
-import { toContext } from "./context.js";
-import { ResealError, needsErased } from "./error.js";
+import { toContext, toMessages } from "./context.js";
+import { needsErased } from "./error.js";
 import { decodeBlocks } from "./guest.js";
 import { Reader } from "./reader.js";
+import { readReply } from "./reply.js";
 
 /** @typedef {string | Uint8Array} Content */
-
-/** @type {Map<string, "stop" | "length" | "pause">} Any other reason, such as a filter's, leaves no reply to seal. */
-const FINISHES = new Map([
-  ["stop", "stop"],
-  ["tool_calls", "stop"],
-  ["function_call", "stop"],
-  ["end_turn", "stop"],
-  ["tool_use", "stop"],
-  ["length", "length"],
-  ["max_tokens", "length"],
-  ["pause_turn", "pause"],
-]);
-
-/**
- * JSON with no space between its tokens. Text keeps its key order and its digits.
- * @param {string | object} value
- */
-function minify(value) {
-  if (typeof value !== "string") return JSON.stringify(value);
-  try {
-    JSON.parse(value);
-  } catch (cause) {
-    throw new ResealError("event", 'a reply is an assistant message, such as {"content": "Hello"}', { cause });
-  }
-  return value.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g, "$1");
-}
 
 /**
  * A head that moves along a chain. Each event seals one checkpoint into `blocks` and returns the
@@ -41,6 +17,7 @@ function minify(value) {
  */
 export class Run {
   #session;
+  #stock;
   #reader;
   #guest;
   #root;
@@ -58,13 +35,15 @@ export class Run {
    * @param {Session} session
    * @param {Uint8Array} guest
    * @param {{root: Cid, blocks: Blocks, id?: string, manifest?: Partial<Manifest>}} from
+   * @param {Session} [stock] A session of this package's guest, which reads replies.
    */
-  constructor(session, guest, { root, blocks, id, manifest = {} }) {
+  constructor(session, guest, { root, blocks, id, manifest = {} }, stock = session) {
     /** The run's own random id, from which its calls get their keys. */
     this.id = id ?? Array.from(randomBytes(), (byte) => byte.toString(16).padStart(2, "0")).join("");
     /** Where its blocks are kept. */
     this.blocks = blocks;
     this.#session = session;
+    this.#stock = stock;
     this.#guest = guest;
     this.#reader = new Reader(session, blocks, manifest.erased ?? []);
     this.#claims = { signatures: manifest.signatures, guest: manifest.guest };
@@ -142,7 +121,21 @@ export class Run {
     const { entries, tools } =
       plan.extends && earlier ? { entries: earlier.entries.concat(plan.entries), tools: earlier.tools } : plan;
     if (plan.pending.length === 0) this.#plan = { root: this.#root, entries, tools };
-    return toContext(this.#reader, { entries, tools }, this.#readableSpec()?.observed ?? null);
+    return toContext(this.#reader, { entries, tools }, this.#reader.observedRequest(this.#root, this.#definition));
+  }
+
+  /**
+   * Every message since step 0, with those that were summarised and a reply whose calls are still open.
+   * @returns {Context}
+   */
+  transcript() {
+    this.#revive();
+    const ahead = this.#reader.chain(this.#root).map(({ root }) => root);
+    /** @type {Plan} */
+    const plan = this.#session.ask("transcript", this.#root, this.blocks, ahead);
+    const request = this.#reader.observedRequest(this.#root, this.#definition);
+    const { messages, tools } = toContext(this.#reader, plan, request);
+    return { messages: messages.concat(toMessages(this.#reader, plan.pending)), tools };
   }
 
   /**
@@ -161,17 +154,8 @@ export class Run {
   #put(content, blocks = this.#staged) {
     this.#revive();
     // Where the setting cannot be read, a salt does no harm.
-    const salts = this.#readableSpec()?.erasable ?? true;
+    const salts = this.#reader.specUnlessErased(this.#definition)?.erasable ?? true;
     return this.#session.put(content, blocks, salts ? randomBytes() : undefined);
-  }
-
-  /** The definition in force, unless part of it was erased. */
-  #readableSpec() {
-    try {
-      return this.#reader.spec(this.#definition);
-    } catch (error) {
-      if (!needsErased(error, this.#reader.erased)) throw error;
-    }
   }
 
   /**
@@ -223,20 +207,11 @@ export class Run {
   /**
    * Takes the model's reply.
    * @param {object | string} message An assistant message in OpenAI's form, or its JSON text.
-   * @param {{finish_reason?: string | null, usage?: {prompt_tokens: number, completion_tokens: number} | null}} [details]
+   * @param {ReplyDetails} [details] As the provider gave them.
    */
-  reply(message, { finish_reason: reason, usage } = {}) {
-    const finish = FINISHES.get(reason?.toLowerCase() || "stop");
-    if (!finish) {
-      throw new ResealError("provider", `the reply was stopped with the reason "${reason}", so none of it counts`);
-    }
-    return this.feed({
-      reply: {
-        message: this.#put(minify(message)),
-        finish,
-        usage: usage ? { input: usage.prompt_tokens, output: usage.completion_tokens } : undefined,
-      },
-    });
+  reply(message, details = {}) {
+    const { content, finish, usage } = readReply(this.#stock, message, details);
+    return this.feed({ reply: { message: this.#put(content), finish, usage } });
   }
 
   /**

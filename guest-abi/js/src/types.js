@@ -69,6 +69,13 @@
 /** @typedef {{input: number, output: number}} Usage */
 
 /**
+ * A provider's count of tokens, under OpenAI's names or Anthropic's. It is unknown unless it shows both sides.
+ * @typedef {{[Count in "prompt_tokens" | "completion_tokens" | "total_tokens" | "input_tokens" | "output_tokens"
+ *   | "cache_creation_input_tokens" | "cache_read_input_tokens"]?: number | string | null}} ProviderUsage
+ */
+/** @typedef {{finish_reason?: string | null, usage?: ProviderUsage | null}} ReplyDetails */
+
+/**
  * The events that have fields.
  * @typedef {object} EventFields
  * @property {{text: Payload}} input

@@ -2,59 +2,80 @@
 
 /** @import { Session } from "./guest.js" */
 /** @import { Step } from "./reader.js" */
-/** @import { Checkpoint, Cid, EventFields, Replay, Verdict, VerifyOptions } from "./types.js" */
+/** @import { Checkpoint, Cid, Replay, Verdict, VerifyOptions } from "./types.js" */
 import { Bundle } from "./bundle.js";
+import { readCar } from "./car.js";
 import { ResealError, needsErased } from "./error.js";
+import { eventOf } from "./reader.js";
 import { inSlices } from "./slices.js";
 
-/**
- * A checkpoint's event, as an object in which each kind can be looked up.
- * @param {Checkpoint} checkpoint
- * @returns {Partial<EventFields>}
- */
-export function eventOf({ event }) {
-  return typeof event === "string" ? {} : event;
-}
+/** Checks each definition of a bundle once, and remembers which of its tools are wasm tools. */
+class Definitions {
+  #bundle;
+  /** @type {Map<Cid, boolean[]>} For each definition, whether each of its tools is a wasm tool. */
+  #isWasmTool = new Map();
 
-/**
- * Whether a step records what a wasm tool did. Confirming that takes an engine with fuel.
- * @param {Bundle} bundle
- * @param {Checkpoint} before
- * @param {Checkpoint} checkpoint
- */
-function isModuleResult(bundle, before, checkpoint) {
-  const { exhausted, result, oversize_result: oversize } = eventOf(checkpoint);
-  const id = (result ?? oversize)?.call;
-  const tool = before.turn?.open?.find(({ index }) => id === `${before.turn?.step}.${index}`)?.tool;
-  if (tool === undefined) return exhausted !== undefined;
-  return typeof bundle.spec(before.definition).tools[tool].place === "object";
+  /** @param {Bundle} bundle */
+  constructor(bundle) {
+    this.#bundle = bundle;
+  }
+
+  /**
+   * Reads a definition's texts, such as its prompt. No step needs them, so no replay would notice a bad one.
+   * @param {Cid} definition
+   */
+  check(definition) {
+    if (this.#isWasmTool.has(definition)) return;
+    this.#bundle.specUnlessErased(definition);
+    // The places come from the block, since `spec` has no answer once any text of the definition is erased.
+    /** @type {Map<string, unknown>[]} */
+    const tools = this.#bundle.fields(definition).get("tools") ?? [];
+    const isWasmTool = tools.map((tool) => tool.get("place") instanceof Map);
+    this.#isWasmTool.set(definition, isWasmTool);
+  }
+
+  /**
+   * Whether a step records what a wasm tool did. Confirming that takes an engine with fuel.
+   * @param {Checkpoint} before
+   * @param {Checkpoint} checkpoint Its definition has been checked.
+   */
+  isWasmResult({ turn }, checkpoint) {
+    const { exhausted, result, oversize_result: oversize } = eventOf(checkpoint);
+    if (exhausted) return true;
+    const id = (result ?? oversize)?.call;
+    const tool = turn?.open?.find(({ index }) => id === `${turn.step}.${index}`)?.tool;
+    return tool !== undefined && this.#isWasmTool.get(checkpoint.definition)?.[tool] === true;
+  }
 }
 
 /**
  * Replays one chain, pausing before each step, and lists the children whose ends it seals.
  * @param {Session} session
  * @param {Bundle} bundle
+ * @param {Definitions} definitions
  * @param {Step[]} steps
  */
-function* replayChain(session, bundle, steps) {
+function* replayChain(session, bundle, definitions, steps) {
   const { blocks, erased } = bundle;
   /** @type {Pick<Replay, "unchecked" | "divergence"> & {ended: {step: number, root: Cid}[]}} */
   const found = { unchecked: [], divergence: null, ended: [] };
   for (const [at, { root, checkpoint }] of steps.entries()) {
     yield;
-    const { step, parent } = checkpoint;
+    const { step, parent, definition } = checkpoint;
     const { reply, child } = eventOf(checkpoint);
     if (child) found.ended.push({ step, root: child.root });
     if (at === 0 && parent) {
       // Its state is taken as given, but only under rules that are known.
       session.ask("restore", root, blocks, [root]);
+      definitions.check(definition);
       continue;
     }
     const ahead = reply && blocks.has(reply.message[0]) ? [root, reply.message[0]] : [root];
     try {
       found.divergence = session.ask("replay", root, blocks, ahead);
       if (found.divergence) break;
-      if (at > 0 && isModuleResult(bundle, steps[at - 1].checkpoint, checkpoint)) found.unchecked.push(step);
+      definitions.check(definition);
+      if (at > 0 && definitions.isWasmResult(steps[at - 1].checkpoint, checkpoint)) found.unchecked.push(step);
     } catch (error) {
       if (!needsErased(error, erased)) throw error;
       found.unchecked.push(step);
@@ -71,15 +92,16 @@ function* replayChain(session, bundle, steps) {
  * @returns {Generator<void, Replay>}
  */
 function* replaySteps(session, bundle) {
-  const own = yield* replayChain(session, bundle, bundle.steps);
+  const definitions = new Definitions(bundle);
+  const own = yield* replayChain(session, bundle, definitions, bundle.steps);
   const [unchecked, children] = [new Set(own.unchecked), new Set()];
   let { divergence } = own;
   for (let next; !divergence && (next = own.ended.pop());) {
     const { step, root } = next;
     if (children.has(root)) continue;
     children.add(root);
-    const chain = bundle.chain(root);
-    const child = yield* replayChain(session, bundle, chain);
+    const chain = bundle.chainWithStubs(root);
+    const child = yield* replayChain(session, bundle, definitions, chain);
     for (const ended of child.ended) own.ended.push({ ...ended, step });
     if (child.unchecked.length > 0 || chain[0].checkpoint.parent) unchecked.add(step);
     const inner = child.divergence;
@@ -134,7 +156,7 @@ export async function verifyBundle(session, source, { root, allowErased = false,
     children: 0,
   };
   try {
-    const bundle = source instanceof Bundle ? source : new Bundle(session, source);
+    const bundle = source instanceof Bundle ? source : new Bundle(session, source, { withStubs: true });
     Object.assign(verdict, { root: bundle.root, steps: headStep(bundle), first: bundle.manifest.first });
     for (const { checkpoint } of bundle.steps) {
       if (eventOf(checkpoint).amend) verdict.amendments.push(checkpoint.step);
@@ -148,8 +170,14 @@ export async function verifyBundle(session, source, { root, allowErased = false,
     );
     Object.assign(verdict, replay, { replayed: !replay.divergence });
   } catch (error) {
-    // A broken guest, a later release, or a block too large for this package says nothing about the bundle.
-    if (!(error instanceof ResealError) || ["guest", "newer", "over_limit"].includes(error.kind)) throw error;
+    // A broken guest, or a block too large for this package, says nothing about the bundle.
+    if (!(error instanceof ResealError) || ["guest", "over_limit"].includes(error.kind)) throw error;
+    if (error.kind === "newer") {
+      verdict.root = source instanceof Bundle ? source.root : readCar(source).head;
+      // Nor does a later release. But anyone can make a record look newer, and a wrong head is wrong under any rules.
+      if (root === undefined || root === verdict.root) throw error;
+      verdict.intact = false;
+    }
     verdict.problems.push(error.message);
   }
   if (verdict.divergence) {

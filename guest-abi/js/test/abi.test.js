@@ -7,7 +7,7 @@ import { Bundle } from "../src/bundle.js";
 import { Session } from "../src/guest.js";
 import { PAGE, TYPES, decode, encode } from "./postcard.js";
 import { finished } from "./shop.js";
-import { Case, cases, module, roots } from "./vectors.js";
+import { Case, cases, module, read, refusal, roots } from "./vectors.js";
 
 function exchange({ memory, reseal_buffer: reserve }, bytes, call) {
   const address = reserve(bytes.length);
@@ -37,6 +37,10 @@ test("every op, and every vector, gives the same responses in postcard as in JSO
   const [run, twin] = [finished(), new Twin(module)];
   const { definition } = run.status();
   twin.ask("hello");
+  for (const { reply } of read("hosts/replies.json").cases) {
+    const texts = { message: JSON.stringify(reply.message), usage: JSON.stringify(reply.usage) };
+    refusal(() => twin.ask("read_reply", { ...reply, ...texts }));
+  }
   twin.ask("bind", { definition, tools: twin.ask("spec", definition, run.blocks).tools }, run.blocks);
   twin.ask("put_manifest", new Bundle(twin, run.export({ withGuest: true })).manifest);
   for (const op of ["restore", "replay", "transcript"]) twin.ask(op, run.root, run.blocks);

@@ -87,6 +87,19 @@ test("a step that needs an erased reply is unchecked, and replay goes on", async
   assert.ok(opened.context().messages.every(({ role }) => role !== "tool"));
 });
 
+test("erased payloads are listed in the order of the bundle, as the CLI lists them", async () => {
+  const inOrder = ["Pay the baker.", "id_pay", "receipt", "is paid"];
+  const erased = edited(bundle, (car) => inOrder.forEach(car.erase));
+  assert.deepEqual((await reseal.open(erased, { allowErased: true })).export(), erased);
+});
+
+test("a later release leaves no verdict, unless the head is not the expected one", async () => {
+  const later = edited(bundle, (car) => car.forge((head) => (head.later = 1)));
+  await assert.rejects(reseal.verify(later), { kind: "newer" });
+  const { ok, expected } = await reseal.verify(later, { root: run.root });
+  assert.deepEqual([ok, expected], [false, false]);
+});
+
 test("a bundle may start after step 0, and says so", async () => {
   assert.match((await reseal.verify(tailFrom(6))).problems[0], /inside the model's window/);
   const partial = tailFrom(5);

@@ -1,5 +1,9 @@
 """What the tests share: one agent, replies for it, and a way to expect a refusal."""
 
+import base64
+import json
+import os
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +14,9 @@ import pytest
 import reseal
 
 REPOSITORY = Path(__file__).resolve().parents[3]
+RELEASED_BUNDLES = REPOSITORY / "vectors/format-1/bundles"
+
+needs_cli = pytest.mark.skipif(not os.environ.get("RESEAL_BIN"), reason="RESEAL_BIN does not name the CLI")
 
 PAY: reseal.Tool = {
     "name": "pay",
@@ -76,6 +83,35 @@ def summarised() -> reseal.Run:
     run.overflow()
     run.reply(answer("The baker has been paid."))
     return run
+
+
+def run_cli(folder: Path, *arguments: str | Path, stdin: bytes = b"", exits: int = 0) -> bytes:
+    """Runs the CLI with a store in `folder`, and gives what it printed."""
+    command = [os.environ["RESEAL_BIN"], "--store", "store", *arguments]
+    environment = {name: value for name, value in os.environ.items() if name != "RESEAL_MODE"}
+    done = subprocess.run(command, cwd=folder, env=environment, input=stdin, capture_output=True, timeout=120)
+    assert done.returncode == exits, done.stderr.decode()
+    return done.stdout
+
+
+def keeping_blocks(session: reseal.Session, op: str, argument: Any) -> Any:
+    """Runs an op, and adds the blocks of its answer to the session's."""
+    answer = session.call(op, argument)
+    session.blocks.update({block["cid"]: base64.b64decode(block["bytes"]) for block in answer["blocks"]})
+    return answer
+
+
+def fill(session: reseal.Session, value: Any) -> Any:
+    """Replaces the placeholders in an event of vectors/."""
+    if not isinstance(value, dict):
+        return value
+    if "$spec" in value:
+        return keeping_blocks(session, "define", value["$spec"])["definition"]
+    if "$text" in value or "$json" in value:
+        minified = json.dumps(value.get("$json"), ensure_ascii=False, separators=(",", ":"))
+        salt = base64.b64decode(value["$salt"]) if "$salt" in value else None
+        return session.put(value.get("$text", minified).encode(), salt)
+    return {key: fill(session, inner) for key, inner in value.items()}
 
 
 @contextmanager

@@ -5,20 +5,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import blake3
 import cbor2
 import pytest
 
 import reseal
+from forge import DAG_CBOR, RAW, Link
 from reseal import _car, _zstd
 from support import CLERK, REPOSITORY, answer, awaiting_approval, finished, refused, spawning
 
-RAW, DAG_CBOR = 0x55, 0x71
-
 
 def cid_of(block: bytes, codec: int) -> str:
-    raw = bytes([1, codec, 0x1E, 32]) + blake3.blake3(block).digest()
-    return "b" + base64.b32encode(raw).decode().rstrip("=").lower()
+    return "b" + base64.b32encode(Link.to(block, codec)).decode().rstrip("=").lower()
 
 
 def holding(bundle: reseal.Bundle, text: bytes) -> str:

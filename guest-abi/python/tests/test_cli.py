@@ -1,8 +1,6 @@
 """Hands runs to the CLI that RESEAL_BIN names, and takes them back."""
 
 import json
-import os
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,9 +8,9 @@ from typing import Any
 import pytest
 
 import reseal
-from support import answer, call, calling, finished_with_child, summarised
+from support import answer, call, calling, finished_with_child, needs_cli, run_cli, summarised
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RESEAL_BIN"), reason="RESEAL_BIN does not name the CLI")
+pytestmark = needs_cli
 
 AGENT = """
 name = "clerk"
@@ -41,13 +39,7 @@ class Cli:
         (folder / "replies.jsonl").write_text(f"{json.dumps(PAYING)}\n{json.dumps(answer('Paid.'))}\n")
 
     def __call__(self, *arguments: str, exits: int = 0) -> Any:
-        command = [os.environ["RESEAL_BIN"], "--store", "store", "--json", *arguments]
-        environment = {name: value for name, value in os.environ.items() if name != "RESEAL_MODE"}
-        done = subprocess.run(
-            command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=120
-        )
-        assert done.returncode == exits, done.stderr.decode()
-        return json.loads(done.stdout or "null")
+        return json.loads(run_cli(self.folder, "--json", *arguments, exits=exits) or "null")
 
     def start(self) -> Any:
         return self("run", "agent.toml", "Pay the baker.", "--name", "theirs", exits=WAITS)

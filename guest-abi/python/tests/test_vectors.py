@@ -9,7 +9,7 @@ import pytest
 
 import reseal
 from reseal._context import Splicer
-from support import REPOSITORY
+from support import REPOSITORY, fill, keeping_blocks
 
 VECTORS = REPOSITORY / "vectors"
 EXPECTATIONS = {"refused", "state", "reason", "text", "calls", "notes", "memory", "context", "context_lacks"}
@@ -39,22 +39,6 @@ class Player:
         self.session = reseal.Session({})
         self.splicer = Splicer(self.session.blocks)
 
-    def keeping_blocks(self, op: str, argument: Any) -> Any:
-        answer = self.session.call(op, argument)
-        self.session.blocks.update({block["cid"]: base64.b64decode(block["bytes"]) for block in answer["blocks"]})
-        return answer
-
-    def fill(self, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        if "$spec" in value:
-            return self.keeping_blocks("define", value["$spec"])["definition"]
-        if "$text" in value or "$json" in value:
-            minified = json.dumps(value.get("$json"), ensure_ascii=False, separators=(",", ":"))
-            salt = base64.b64decode(value["$salt"]) if "$salt" in value else None
-            return self.session.put(value.get("$text", minified).encode(), salt)
-        return {key: self.fill(inner) for key, inner in value.items()}
-
     def status(self) -> reseal.Status:
         return reseal.Status.from_abi(self.session.call("status", {"run_id": "vector"}))
 
@@ -71,9 +55,9 @@ class Player:
 
     def step(self, step: dict[str, Any], where: str) -> str:
         assert step.keys() <= EXPECTATIONS | {"event", "step"}, where
-        before, event, refusal = self.status(), self.fill(step["event"]), None
+        before, event, refusal = self.status(), fill(self.session, step["event"]), None
         try:
-            self.keeping_blocks("feed", {"step": step.get("step", before.step), "event": event})
+            keeping_blocks(self.session, "feed", {"step": step.get("step", before.step), "event": event})
         except reseal.ResealError as error:
             refusal = error
         assert (refusal and refusal.kind) == step.get("refused"), f"{where}: {refusal}"
@@ -101,12 +85,12 @@ class Player:
                 self.session.call("define", case["spec"])
             assert refusal.value.kind == case["refused"]
             return []
-        defined = self.keeping_blocks("define", case["spec"])
+        defined = keeping_blocks(self.session, "define", case["spec"])
         if "unchecked" in case:
             assert bool(defined["unchecked"]) == bool(case["unchecked"]), defined["unchecked"]
             for text in case["unchecked"]:
                 assert any(text in report for report in defined["unchecked"]), defined["unchecked"]
-        start = self.keeping_blocks("start", defined["definition"])["root"]
+        start = keeping_blocks(self.session, "start", defined["definition"])["root"]
         return [start] + [self.step(step, f"{case['name']}, line {at}") for at, step in enumerate(case["steps"], 1)]
 
 
@@ -149,7 +133,7 @@ def test_status_after_a_restart(name: str) -> None:
 @pytest.mark.parametrize("name", [name for name, case in NAMED if "bindings" in case])
 def test_bindings(name: str) -> None:
     player = Player()
-    definition = player.keeping_blocks("define", CASES[name]["spec"])["definition"]
+    definition = keeping_blocks(player.session, "define", CASES[name]["spec"])["definition"]
     for binding in CASES[name]["bindings"]:
         refusal = refusal_of(player.session, "bind", {"definition": definition, "tools": binding["tools"]})
         assert (refusal and refusal.kind) == binding.get("refused"), refusal

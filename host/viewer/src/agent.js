@@ -1,6 +1,8 @@
 // A stamped definition, and the memory at a root.
 
 /** @import { Bundle, Cid, Tool } from "reseal" */
+/** @import { Step } from "reseal/reader.js" */
+import { toolsOfRequest } from "reseal/context.js";
 import { element, folded } from "./dom.js";
 import { causeOf, counted } from "./format.js";
 import { indented, parse } from "./json.js";
@@ -26,16 +28,29 @@ function toolView({ name, effect, ask, description = "", parameters }) {
 }
 
 /**
- * @param {Bundle} bundle
- * @param {Cid} definition
+ * A tool of someone else's request, which may have any shape.
+ * @param {any} tool
  */
-export function agentView(bundle, definition) {
+function observedToolView(tool) {
+  const name = [tool?.function?.name, tool?.name, tool?.type].find((it) => typeof it === "string");
+  return folded(element("bdi.tool-name", name ?? "Unnamed"), () => longText("code", JSON.stringify(tool, null, 2)));
+}
+
+/**
+ * The agent in force at a step.
+ * @param {Bundle} bundle
+ * @param {Step} step
+ */
+export function agentView(bundle, { root, checkpoint: { definition } }) {
   return ifReadable(() => {
     const { name, prompt: own, mode, tools, ...rest } = bundle.spec(definition);
     const persona = rest.personas?.find((it) => it.name === rest.persona);
     const prompt = persona ? persona.prompt : own;
     const model = parse(String(rest.model));
     const settings = { ...rest, model: model ?? rest.model };
+    const request = bundle.observedRequest(root, definition);
+    const offered = request === null ? tools : toolsOfRequest(request);
+    const offeredView = request === null ? toolView : observedToolView;
     return element(
       "div.agent",
       name && row("Name", name),
@@ -43,7 +58,7 @@ export function agentView(bundle, definition) {
       persona && row("Persona", persona.title || persona.name),
       row("Mode", rest.observed === null ? mode : "observed: no rule applied"),
       prompt && folded("Prompt", () => longText("", prompt)),
-      tools.length > 0 && folded(counted(tools.length, "tool"), () => tools.map(toolView)),
+      offered.length > 0 && folded(counted(offered.length, "tool"), () => offered.map(offeredView)),
       folded("Limits and settings", () => longText("code", JSON.stringify(settings, null, 2))),
     );
   });

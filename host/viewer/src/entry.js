@@ -93,7 +93,7 @@ function stateView(story, at) {
  */
 export function entryView(story, at, { pattern, doubt }) {
   const { heading, tone, remark, passages, calls, notes, changes } = story.entry(at);
-  const { step, event, definition } = story.steps[at].checkpoint;
+  const { step, event } = story.steps[at].checkpoint;
   const place = story.path + step;
   const draw = (/** @type {Passage} */ passage) => passageView(passage, pattern);
   const body = element(
@@ -110,7 +110,10 @@ export function entryView(story, at, { pattern, doubt }) {
   }
   const [kind] = splitEvent(event);
   append(body, kind === "child" && element("p.quiet", stepLink(`${place}/0`, "Show the child's steps")));
-  append(body, ["start", "amend"].includes(kind) && folded("Definition", () => agentView(story.bundle, definition)));
+  append(
+    body,
+    ["start", "amend"].includes(kind) && folded("Definition", () => agentView(story.bundle, story.steps[at])),
+  );
   const state = folded("Checkpoint", () => stateView(story, at));
   state.classList.add("state");
   append(body, state);

@@ -2,14 +2,16 @@
 
 /** @import { Bundle } from "reseal" */
 import { Reseal, ResealError } from "reseal";
-import { fromBase64, toText } from "reseal/bytes.js";
+import { toText } from "reseal/bytes.js";
+import { compile } from "reseal/guest.js";
 import { agentView, memoryView } from "./agent.js";
+import { takeData } from "./data.js";
 import { append, byId, element, fill, speltOut } from "./dom.js";
-import { causeOf, number } from "./format.js";
+import { number } from "./format.js";
 import { Story } from "./story.js";
 import { Timeline } from "./timeline.js";
 import { budgetsView, totalsView } from "./usage.js";
-import { conclude, showVerdict } from "./verdicts.js";
+import { showNoVerdict, showVerdict } from "./verdicts.js";
 
 const PHASES = new Map([
   ["idle", "Idle"],
@@ -21,13 +23,6 @@ const PHASES = new Map([
   ["finished", "Finished"],
   ["observed", "Observed"],
 ]);
-
-/** @param {string} name */
-function takeData(name) {
-  const holder = document.getElementById(`data-${name}`);
-  if (!holder) throw new Error(`the page is cut short before its ${name}`);
-  return fromBase64(holder.textContent);
-}
 
 /**
  * @param {string} title
@@ -49,7 +44,7 @@ function showRun(bundle) {
   append(byId("usage"), element("p.label", "Latest episode"), budgetsView(bundle, checkpoint));
   append(byId("usage"), element("p.label", "Whole run"), totalsView(bundle));
   append(byId("memory"), memoryView(bundle, root));
-  append(byId("agent"), agentView(bundle, checkpoint.definition));
+  append(byId("agent"), agentView(bundle, story.head));
   byId("run").hidden = false;
   return new Timeline(story);
 }
@@ -74,7 +69,9 @@ async function main() {
   const bytes = takeData("bundle");
   byId("save").onclick = () => save(title, bytes);
   // This is the guest of whoever made the page. One that the bundle carries is never run.
-  const reseal = await Reseal.load(takeData("guest"));
+  const guest = takeData("guest");
+  // `Reseal.load` would also fetch the package's own guest, and this page asks for no resource.
+  const reseal = new Reseal(await compile(guest), guest);
   const bundle = readIfWhole(reseal, bytes);
   const timeline = bundle && showRun(bundle);
 
@@ -87,7 +84,8 @@ async function main() {
   const show = () => showVerdict(verdict, bundle?.manifest.signatures?.length ?? 0);
   byId("expected").oninput = show;
   show();
-  await timeline?.readAhead();
+  return timeline;
 }
 
-main().catch((error) => conclude("bad", `Not verified: ${causeOf(error)}`));
+// Reading ahead only speeds up search, so a failure there must not replace the verdict.
+main().then((timeline) => timeline?.readAhead(), showNoVerdict);

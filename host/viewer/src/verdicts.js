@@ -2,11 +2,13 @@
 
 /** @import { Verdict } from "reseal" */
 /** @import { Child } from "./dom.js" */
+import { ResealError } from "reseal";
 import { byId, controlById, element, fill, stepLink } from "./dom.js";
-import { counted, number } from "./format.js";
+import { causeOf, counted, number } from "./format.js";
 import { longText } from "./text.js";
 
 const LINKS_MAX = 20;
+const SHORT_OUTCOMES = { good: "Verified", warn: "Verified in part", bad: "Failed verification" };
 
 /**
  * @param {string} name
@@ -45,14 +47,29 @@ function gapsOf({ erased, unchecked, first }) {
 /**
  * @param {"good" | "warn" | "bad"} tone
  * @param {string} outcome
+ * @param {string} [short]
  */
-export function conclude(tone, outcome) {
+function conclude(tone, outcome, short = SHORT_OUTCOMES[tone]) {
   byId("progress").hidden = true;
   byId("verification").className = `panel ${tone}`;
   fill(byId("outcome"), outcome);
   // A link to a step scrolls past the verdicts, so the toolbar repeats them in short.
   byId("standing").className = tone;
-  fill(byId("standing"), { good: "Verified", warn: "Verified in part", bad: "Failed verification" }[tone]);
+  fill(byId("standing"), short);
+}
+
+/**
+ * Says that there is no verdict, which must never read as damage.
+ * @param {unknown} error What stopped the page, such as a lack of memory.
+ */
+export function showNoVerdict(error) {
+  const isNewer = error instanceof ResealError && error.kind === "newer";
+  const outcome = isNewer ? "This page is too old to verify the run" : "This browser could not load or verify the run";
+  conclude("warn", outcome, "Not verified");
+  fill(byId("findings"), [
+    element("li.warn", longText("", causeOf(error))),
+    element("li.plain", "That says nothing for or against the run. Use reseal verify on its bundle."),
+  ]);
 }
 
 /**

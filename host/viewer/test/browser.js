@@ -22,9 +22,10 @@ export function pageTest(name, body) {
 
 /**
  * Opens the page of a bundle. `swap` then replaces the bundle inside it, as someone might after it was written.
+ * `prepare` runs in the page before its own script does.
  * The test fails if the page reports an error, opens a dialog or asks for any resource.
  */
-export async function open(t, bundle, { name = "run.car", swap, hash = "", ...options } = {}) {
+export async function open(t, bundle, { name = "run.car", swap, prepare, hash = "", ...options } = {}) {
   const folder = tempFolder(t);
   const file = join(folder, "run.html");
   writeFileSync(join(folder, name), bundle);
@@ -45,6 +46,7 @@ export async function open(t, bundle, { name = "run.car", swap, hash = "", ...op
     await page.close();
     assert.deepEqual(page.surprises, []);
   });
+  if (prepare) await page.addInitScript(prepare);
   await page.goto(url + hash, { waitUntil: "commit" });
   return page;
 }

@@ -69,6 +69,21 @@ pageTest("an open call says what it waits for", async (t) => {
   assert.deepEqual(await texts(page, ".sequels a"), ["Waits for approval · step 2"]);
 });
 
+pageTest("an observed conversation is shown with the tools of its latest request", async (t) => {
+  const offering = (name) => JSON.stringify({ messages: [], tools: [{ type: "function", function: { name } }] });
+  const toolNames = async (run) => {
+    const page = await open(t, run.export());
+    await verdicts(page);
+    await page.click("#agent summary:text-is('1 tool')", { timeout: 5000 });
+    return page.innerText("#agent .tool-name");
+  };
+  const run = reseal.start({ observed: offering("stock"), planes: [] });
+  assert.equal(await toolNames(run), "stock");
+  const exchange = { request: run.put(offering("pay")), response: run.put("{}") };
+  run.feed({ observed: { role: "assistant", message: run.put('{"content":"Hello."}'), exchange } });
+  assert.equal(await toolNames(run), "pay");
+});
+
 pageTest("an observed conversation is shown as one that no rule applied to", async (t) => {
   const run = reseal.start({ observed: '{"messages":[]}', planes: [] });
   const parts = [{ type: "text", text: "What is this? " }, { type: "image_url" }];

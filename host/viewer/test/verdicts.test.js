@@ -76,3 +76,46 @@ pageTest("neither the guest nor the signature that a bundle carries is trusted",
   assert.deepEqual(await verdicts(page), SOUND);
   assert.match(await page.innerText("#verdict-signed"), /1 signature/);
 });
+
+const NO_VERDICT = ["This browser could not load or verify the run"];
+
+/** Ways in which a browser fails at its limits, each brought about here for a small page. */
+const LIMITS = {
+  "gives a long text as empty": () => {
+    const isBundle = (node) => node?.id === "data-bundle";
+    const { substringData } = CharacterData.prototype;
+    CharacterData.prototype.substringData = function (...range) {
+      return isBundle(this.parentNode) ? "" : substringData.apply(this, range);
+    };
+    const { get, set } = Object.getOwnPropertyDescriptor(Node.prototype, "textContent");
+    Object.defineProperty(Node.prototype, "textContent", {
+      set,
+      get() {
+        return isBundle(this) ? "" : get.call(this);
+      },
+    });
+  },
+  "cannot decode the bundle": () => {
+    window.atob = () => {
+      throw new RangeError("Invalid string length");
+    };
+  },
+  "has no memory for the guest": () => {
+    WebAssembly.Instance = function () {
+      throw new RangeError("Out of memory: Cannot allocate Wasm memory for new instance");
+    };
+  },
+};
+for (const [name, prepare] of Object.entries(LIMITS)) {
+  pageTest(`a browser that ${name} gives no verdict`, async (t) => {
+    const page = await open(t, bundle, { prepare });
+    assert.deepEqual(await verdicts(page), NO_VERDICT);
+    assert.equal(await page.textContent("#standing"), "Not verified");
+    assert.doesNotMatch(await page.innerText("#verification"), /damaged|failed/i);
+  });
+}
+
+pageTest("a run of a later release gets no verdict", async (t) => {
+  const page = await open(t, bundle, { swap: edited(bundle, (car) => car.forge((head) => (head.later = 1))) });
+  assert.deepEqual(await verdicts(page), ["This page is too old to verify the run"]);
+});

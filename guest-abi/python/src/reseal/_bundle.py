@@ -5,30 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import _car, _zstd
+from ._chain import Chain, read_chain, read_checkpoint_or_stub, refuse_stub
 from ._errors import BundleError, MissingBlocks
 from ._guest import Session, from_wire
-from ._types import Blocks, Cid, Payload
-
-Chain = dict[Cid, dict[str, Any]]
-
-
-def read_chain(session: Session, head: Cid, since: Cid | None = None) -> Chain:
-    """The checkpoints at hand that lead to `head`, oldest first, leaving out `since` and those before it."""
-    chain: Chain = {}
-    root: Cid | None = head
-    while root is not None and root != since and (root == head or root in session.blocks):
-        later = next(reversed(chain.values()), None)
-        chain[root] = session.call("checkpoint", root, supply=[root])
-        if later is not None and later["step"] != chain[root]["step"] + 1:
-            raise BundleError(f"block {root} is step {chain[root]['step']}, and the parent of step {later['step']}")
-        root = chain[root].get("parent")
-    return dict(reversed(chain.items()))
-
-
-def events_of(chain: Chain, kind: str) -> dict[int, Any]:
-    """The fields of each event of one kind, by its step."""
-    events = {checkpoint["step"]: checkpoint["event"] for checkpoint in chain.values()}
-    return {step: event[kind] for step, event in events.items() if isinstance(event, dict) and kind in event}
+from ._types import Blocks, Cid, Payload, is_raw
 
 
 class _Walk:
@@ -40,10 +20,10 @@ class _Walk:
         self.absent: dict[Cid, None] = {}
 
     def is_new(self, cid: Cid, size: int | None) -> bool:
-        """Checks one link. Only a link with a size is a payload, and only a payload can be erased."""
+        """Checks one link. Only a raw block can be erased."""
         block = self._session.blocks.get(cid)
         if block is None:
-            if size is None or cid not in self._erased:
+            if not is_raw(cid) or cid not in self._erased:
                 raise MissingBlocks([cid])
             self.absent[cid] = None
             return False
@@ -95,36 +75,12 @@ class Bundle:
         guest: Payload | None = None,
     ) -> "Bundle":
         """Takes from `blocks` what `root` links. The payloads in `erased` may be absent."""
-        session = Session(blocks)
-        chain, walk = read_chain(session, root), _Walk(session, erased)
-        if guest is not None and walk.is_new(guest.cid, guest.size):
-            walk.visit(guest.cid)
-        for cid, checkpoint in chain.items():
-            walk.visit(cid, checkpoint.get("parent"))
-        oldest = next(iter(chain.values()))
-        if oldest["step"] == 0 and "parent" in oldest:
-            raise MissingBlocks([oldest["parent"]])
-        return cls(root, oldest["step"], list(walk.absent), list(signatures), guest, chain, walk.held)
+        return _without_stubs(_gather(root, blocks, erased, signatures, guest))
 
     @classmethod
     def read(cls, data: bytes) -> "Bundle":
         """Reads a bundle, compressed or not, and refuses one that is not intact. It runs no step; `verify` does."""
-        root, manifest_cid, blocks = _car.decode(_zstd.unpack(data))
-        manifest = Session(blocks).call("manifest", manifest_cid)
-        del blocks[manifest_cid]
-        guest = Payload(*manifest["guest"]) if "guest" in manifest else None
-        erased, signatures = manifest.get("erased", []), manifest.get("signatures", [])
-        bundle = cls.gather(root, blocks, erased=erased, signatures=signatures, guest=guest)
-        oldest = next(iter(bundle.chain.values()))
-        if bundle.first > manifest["first"] and "parent" in oldest:
-            raise MissingBlocks([oldest["parent"]])
-        if bundle.first != manifest["first"]:
-            raise BundleError(f"its manifest says that it starts at step {manifest['first']}, not {bundle.first}")
-        if bundle.first > bundle.chain[root].get("window", 0):
-            raise BundleError(f"it starts at step {bundle.first}, which is inside the model's window")
-        if stray := [cid for cid in blocks if cid not in bundle.blocks]:
-            raise BundleError(f"nothing links block {stray[0]}")
-        return bundle
+        return _without_stubs(read_intact(data))
 
     def to_bytes(self, *, compressed: bool = False) -> bytes:
         """The CARv1 file, packed with zstd if `compressed`."""
@@ -132,3 +88,56 @@ class Bundle:
         ((cid, block),) = from_wire([Session({}).call("put_manifest", manifest)]).items()
         car = _car.encode(self.root, cid, [(cid, block), *self.blocks.items()])
         return _zstd.pack(car) if compressed else car
+
+
+def _without_stubs(bundle: Bundle) -> Bundle:
+    """Callers may read any field of `Bundle.chain`, so they never get a chain with a stub."""
+    for checkpoint in bundle.chain.values():
+        refuse_stub(checkpoint)
+    return bundle
+
+
+def _gather(
+    root: Cid, blocks: Blocks, erased: Collection[Cid], signatures: Collection[str], guest: Payload | None
+) -> Bundle:
+    session = Session(blocks)
+    chain = read_chain(session, root, read=read_checkpoint_or_stub)
+    walk = _Walk(session, erased)
+    if guest is not None:
+        # A claim of erasure does not excuse the guest.
+        if guest.cid not in blocks:
+            raise MissingBlocks([guest.cid])
+        if walk.is_new(guest.cid, guest.size):
+            walk.visit(guest.cid)
+    for cid, checkpoint in chain.items():
+        walk.visit(cid, checkpoint.get("parent"))
+    oldest = next(iter(chain.values()))
+    if oldest["step"] == 0 and "parent" in oldest:
+        raise MissingBlocks([oldest["parent"]])
+    return Bundle(root, oldest["step"], list(walk.absent), list(signatures), guest, chain, walk.held)
+
+
+def head_of(data: bytes) -> Cid:
+    """The head that a bundle's header names."""
+    head, _, _ = _car.decode(_zstd.unpack(data))
+    return head
+
+
+def read_intact(data: bytes) -> Bundle:
+    """Reads a bundle that the format calls intact. The middle of its chain may hold stubs."""
+    root, manifest_cid, blocks = _car.decode(_zstd.unpack(data))
+    manifest = Session(blocks).call("manifest", manifest_cid)
+    guest = Payload(*manifest["guest"]) if "guest" in manifest else None
+    bundle = _gather(root, blocks, manifest.get("erased", []), manifest.get("signatures", []), guest)
+    oldest, head = next(iter(bundle.chain.values())), bundle.chain[root]
+    if bundle.first > manifest["first"] and "parent" in oldest:
+        raise MissingBlocks([oldest["parent"]])
+    refuse_stub(oldest)
+    if bundle.first != manifest["first"]:
+        raise BundleError(f"its manifest says that it starts at step {manifest['first']}, not {bundle.first}")
+    if stray := [cid for cid in blocks if cid != manifest_cid and cid not in bundle.blocks]:
+        raise BundleError(f"nothing links block {stray[0]}")
+    refuse_stub(head)
+    if bundle.first > head.get("window", 0):
+        raise BundleError(f"it starts at step {bundle.first}, which is inside the model's window")
+    return bundle

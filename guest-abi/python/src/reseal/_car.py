@@ -15,11 +15,11 @@ _HEADER_START, _LINK_START, _HEADER_END = b"\xa2\x65roots\x82", b"\xd8\x2a\x58\x
 _CARV2_HEADER = b"\xa1\x67version\x02"
 
 
-def _cid_bytes(cid: Cid) -> bytes:
+def cid_bytes(cid: Cid) -> bytes:
     return base64.b32decode(cid[1:].upper() + "======")
 
 
-def _cid_text(raw: bytes) -> Cid:
+def cid_text(raw: bytes) -> Cid:
     if len(raw) != _CID_BYTES or not raw.startswith(_CID_PREFIXES):
         raise BundleError("it holds a CID that is not a BLAKE3 CIDv1 of a raw or DAG-CBOR block")
     return "b" + base64.b32encode(raw).decode().rstrip("=").lower()
@@ -53,8 +53,8 @@ def _read_section(data: bytes, offset: int) -> tuple[bytes, int]:
 
 
 def encode(head: Cid, manifest: Cid, blocks: Iterable[tuple[Cid, bytes]]) -> bytes:
-    sections = [_section(_cid_bytes(cid) + block) for cid, block in blocks]
-    return b"".join([_section(_header(map(_cid_bytes, [head, manifest]))), *sections])
+    sections = [_section(cid_bytes(cid) + block) for cid, block in blocks]
+    return b"".join([_section(_header(map(cid_bytes, [head, manifest]))), *sections])
 
 
 def decode(data: bytes) -> tuple[Cid, Cid, Blocks]:
@@ -71,8 +71,8 @@ def decode(data: bytes) -> tuple[Cid, Cid, Blocks]:
     blocks: Blocks = {}
     while offset < len(data):
         section, offset = _read_section(data, offset)
-        cid = _cid_text(section[:_CID_BYTES])
+        cid = cid_text(section[:_CID_BYTES])
         if cid in blocks:
             raise BundleError(f"block {cid} is repeated")
         blocks[cid] = section[_CID_BYTES:]
-    return _cid_text(roots[0]), _cid_text(roots[1]), blocks
+    return cid_text(roots[0]), cid_text(roots[1]), blocks

@@ -1,6 +1,7 @@
 """Splices the kernel's plan into messages in OpenAI's form."""
 
 import json
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -37,27 +38,26 @@ class Splicer:
             start, end = start + _splits(content, start), end - _splits(content, end)
         return content[start:end].decode(errors="replace")
 
+    def whole_text(self, reference: Iterable[Any]) -> str | None:
+        """A payload's text, or `None` where it was erased."""
+        content = self.content(reference)
+        return None if content is None else content.decode(errors="replace")
+
     def _message(self, reference: Iterable[Any], role_if_erased: str) -> Message:
-        try:
-            message = json.loads(self.content(reference) or "null")
-        except ValueError:
-            message = None
+        message = _parse(self.whole_text(reference))
         return message if isinstance(message, dict) else {"role": role_if_erased, "content": ERASED}
 
-    def context(self, entries: Iterable[Mapping[str, Any]], tools: Iterable[Mapping[str, Any]]) -> Context:
+    def messages(self, entries: Iterable[Mapping[str, Any]]) -> list[Message]:
+        """One message for each of a plan's entries."""
         messages: list[Message] = []
-        observed: list[Message] = []
         calls: list[dict[str, Any]] = []
         for entry in entries:
             ((kind, body),) = entry.items()
             if kind == "observed":
-                observed.append(self._message(body, "user"))
-                continue
-            _extend_paired(messages, observed)
-            if kind == "assistant":
-                messages.append(self._message(body["message"], kind))
-                messages[-1].setdefault("role", kind)
-                calls = _name_calls(messages[-1], body["step"])
+                messages.append(self._message(body, "user"))
+            elif kind == "assistant":
+                messages.append(_with_call_ids(self._message(body["message"], kind), body["step"]))
+                calls = _calls(messages[-1])
             elif kind == "result":
                 index, content = int(body["call"].partition(".")[2]), self.text(body["content"])
                 messages.append(_result(calls[index], content) if index < len(calls) else _orphan(content))
@@ -65,9 +65,31 @@ class Splicer:
                 messages.append({"role": kind, "content": self.text(body)})
             else:
                 raise ResealError("newer", f"the guest planned a message of the kind {kind}; upgrade this package")
-        _extend_paired(messages, observed)
-        descriptors = (self.text([tool]) for tool in tools)
+        return messages
+
+    def context(self, plan: Mapping[str, Any], request: str | None) -> Context:
+        """Splices a plan's entries and tools.
+
+        While a run only observes a conversation, `request` is the JSON text of the object that held its messages.
+        The conversation is then given as it was, with the tools of that object.
+        """
+        messages = self.messages(plan["entries"])
+        if request is not None:
+            tools = _at(_parse(request), "tools")
+            return {"messages": messages, "tools": tools if isinstance(tools, list) else []}
+        if any("observed" in entry for entry in plan["entries"]):
+            messages = _paired(messages)
+        descriptors = (self.text([tool]) for tool in plan["tools"])
         return {"messages": messages, "tools": [json.loads(text) for text in descriptors if text != ERASED]}
+
+
+def _parse(text: str | None) -> object:
+    """The value of JSON text, or `None` for anything else."""
+    try:
+        # Python would take NaN and Infinity, which are not JSON. `int` refuses both.
+        return json.loads(text or "null", parse_constant=int)
+    except ValueError:
+        return None
 
 
 def _splits(content: bytes, at: int) -> bool:
@@ -75,11 +97,16 @@ def _splits(content: bytes, at: int) -> bool:
     return 0 < at < len(content) and content[at] & 0xC0 == 0x80
 
 
-def _text_at(value: object, *path: str) -> str:
-    """The text under `path`, or nothing: a model's message may have any shape."""
+def _at(value: object, *path: str) -> object:
+    """The value under `path`, or `None`: a model's message may have any shape."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str) else ""
+    return value
+
+
+def _text_at(value: object, *path: str) -> str:
+    text = _at(value, *path)
+    return text if isinstance(text, str) else ""
 
 
 def _calls(message: Message) -> list[Any]:
@@ -87,14 +114,22 @@ def _calls(message: Message) -> list[Any]:
     return calls if isinstance(calls, list) else []
 
 
-def _name_calls(reply: Message, step: int) -> list[dict[str, Any]]:
-    """Gives each call of a reply an id of its own, where the provider's is missing or repeated."""
-    calls, seen = _calls(reply), set()
-    for index, call in enumerate(calls):
-        if not _text_at(call, "id") or call["id"] in seen:
-            calls[index] = {**(call if isinstance(call, dict) else {}), "id": f"call_{step}_{index}"}
-        seen.add(calls[index]["id"])
-    return calls
+def _with_call_ids(reply: Message, step: int) -> Message:
+    """The reply as it is, unless it lacks a role or a call's id is missing or repeated."""
+    calls, seen = [], set()
+    is_whole = reply.get("role") is not None
+    for index, call in enumerate(_calls(reply)):
+        call_id = _text_at(call, "id")
+        if call_id and call_id not in seen:
+            seen.add(call_id)
+            calls.append(call)
+        else:
+            is_whole = False
+            calls.append({**(call if isinstance(call, dict) else {}), "id": f"call_{step}_{index}"})
+    if is_whole:
+        return reply
+    mended = {**reply, "role": "assistant"}
+    return {**mended, "tool_calls": calls} if calls else mended
 
 
 def _result(call: Mapping[str, Any], content: str) -> Message:
@@ -108,27 +143,39 @@ def _orphan(content: str) -> Message:
 
 def _content_text(message: Message) -> str:
     content = message.get("content")
-    parts = content if isinstance(content, list) else [content]
-    return "".join(_text_at(part, "text") or _text_at(part) for part in parts)
+    if not isinstance(content, list):
+        return _text_at(content)
+    return "".join(_text_at(part, "text") or _text_at(part) for part in content)
 
 
-def _extend_paired(messages: list[Message], observed: list[Message]) -> None:
-    """Moves someone else's messages into `messages`, giving every call a result and every result a call."""
-    observed.reverse()
-    while observed:
-        message = observed.pop()
-        results = [message] if message.get("role") == "tool" else []
-        recorded_ids = [] if results else [_text_at(call, "id") for call in _calls(message)]
-        calls = [] if results else _name_calls(message, len(messages))
-        if not results:
-            messages.append(message)
-        while observed and observed[-1].get("role") == "tool":
-            results.append(observed.pop())
-        for recorded_id, call in zip(recorded_ids, calls, strict=True):
-            result = next((it for it in results if _text_at(it, "tool_call_id") == recorded_id), None)
-            if result is None:
-                messages.append(_result(call, "No result was recorded for this call."))
-                continue
-            results.remove(result)
-            messages.append(result if recorded_id == call["id"] else _result(call, _content_text(result)))
-        messages.extend(_orphan(_content_text(result)) for result in results)
+def _paired(messages: list[Message]) -> list[Message]:
+    """Gives every call a result and every result a call, which someone else's conversation may lack."""
+    paired: list[Message] = []
+    unread = deque(messages)
+    while unread:
+        message = unread.popleft()
+        if message.get("role") == "tool":
+            paired.append(_orphan(_content_text(message)))
+        elif _calls(message):
+            results = []
+            while unread and unread[0].get("role") == "tool":
+                results.append(unread.popleft())
+            paired += _reply_with_results(message, results, step=len(paired))
+        else:
+            paired.append(message)
+    return paired
+
+
+def _reply_with_results(recorded: Message, results: list[Message], step: int) -> list[Message]:
+    """A reply, then one result for each of its calls, and then the `results` that answer none of them."""
+    reply = _with_call_ids(recorded, step)
+    messages = [reply]
+    for recorded_call, call in zip(_calls(recorded), _calls(reply), strict=True):
+        recorded_id = _text_at(recorded_call, "id")
+        result = next((it for it in results if _text_at(it, "tool_call_id") == recorded_id), None)
+        if result is None:
+            messages.append(_result(call, "No result was recorded for this call."))
+            continue
+        results.remove(result)
+        messages.append(result if recorded_id == call["id"] else _result(call, _content_text(result)))
+    return messages + [_orphan(_content_text(result)) for result in results]

@@ -31,3 +31,15 @@ class GuestError(ResealError):
 
     def __init__(self, why: str) -> None:
         super().__init__("guest", f"the guest {why}")
+
+
+class CapReached(GuestError):
+    """A module ran out of fuel, memory or stack. Under another host's caps it might have finished."""
+
+
+class EngineError(ResealError):
+    """The system gave wasmtime no memory. This says nothing about the guest or the run."""
+
+    def __init__(self, cause: str) -> None:
+        advice = "free some, or raise the limit of `ulimit -v`"
+        super().__init__("engine", f"the system gave wasmtime no memory ({cause}); {advice}")

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from ._errors import GuestError, MissingBlocks, ResealError
+from ._errors import EngineError, GuestError, MissingBlocks, ResealError
 from ._sandbox import Instance, Module
 from ._types import Blocks, Cid, Payload
 
@@ -67,7 +67,7 @@ class Session:
             raise GuestError("failed earlier in this session; start another")
         try:
             return self._converse(op if argument is None else {op: argument}, list(supply))
-        except GuestError:
+        except (GuestError, EngineError):
             self._failed = True
             raise
 

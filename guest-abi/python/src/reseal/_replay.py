@@ -3,12 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ._bundle import Bundle, Chain, events_of, read_chain
+from ._bundle import Bundle
+from ._cbor import read_fields
+from ._chain import Chain, Checkpoint, event_fields, events_of, read_chain, read_checkpoint_or_stub, refuse_stub
 from ._context import Splicer
-from ._errors import GuestError, MissingBlocks
+from ._errors import CapReached, EngineError, GuestError, MissingBlocks
 from ._guest import Guest, Session, reading_answer
-from ._types import Cid
-from ._wasm_tool import WasmTool
+from ._sandbox import system_may_refuse
+from ._types import Cid, Payload
+from ._wasm_tool import Outcome, WasmTool, outcome_of
 
 _QUOTED_BYTES_MAX = 200
 
@@ -31,7 +34,7 @@ class Replay:
     """The outcome of running a bundle's events again, up to the first divergence.
 
     `steps` is the head's step. Where `first` is above 0, that step is taken as given and replay starts
-    after it. `unchecked` are the steps that need an erased payload, or whose wasm tool trapped or passed a cap.
+    after it. `unchecked` are the steps that need an erased payload, or whose wasm tool passed a cap.
     `children` counts the children, at any depth, whose chains were run again too.
     """
 
@@ -60,9 +63,10 @@ class _Replayer:
 
     def __init__(self, bundle: Bundle, guest: Guest | None) -> None:
         self._bundle, self._guest, self.stock = bundle, guest, Session(bundle.blocks)
-        self._specs: dict[Cid, Any] = {}
         self._session, self._splicer = Session(bundle.blocks, guest), Splicer(bundle.blocks)
-        self._tools: dict[Cid, WasmTool] = {}
+        # For each definition that has been checked, the modules of its wasm tools by their place in `tools`.
+        self._modules: dict[Cid, dict[int, Payload]] = {}
+        self._tools: dict[Payload, WasmTool] = {}
 
     def chain(self, chain: Chain) -> tuple[list[int], Divergence | None]:
         """The steps that could not be checked, up to the first that diverges."""
@@ -71,62 +75,94 @@ class _Replayer:
             if "parent" in checkpoint and checkpoint["parent"] not in chain:
                 # Its state is taken as given, but only under rules that are known.
                 self._session.call("restore", root, supply=[root])
+                self._check_definition(checkpoint)
                 continue
             try:
-                if divergence := self._step(root, checkpoint):
+                if divergence := self._step(root, chain):
                     return unchecked, divergence
             except _Unchecked:
                 unchecked.append(checkpoint["step"])
+            except MissingBlocks as missing:
+                if not set(missing.cids) <= set(self._bundle.erased):
+                    raise
+                unchecked.append(checkpoint["step"])
         return unchecked, None
 
-    def _step(self, root: Cid, checkpoint: dict[str, Any]) -> Divergence | None:
-        try:
-            answer = self._session.call("replay", root, supply=[root])
-            if answer is None:
-                return self._rerun_wasm_tool(checkpoint)
-        except MissingBlocks as missing:
-            if set(missing.cids) <= set(self._bundle.erased):
-                raise _Unchecked from None
-            raise
-        with reading_answer():
-            return Divergence(answer["step"], answer["field"], answer["recorded"], answer["replayed"])
-
-    def _rerun_wasm_tool(self, checkpoint: dict[str, Any]) -> Divergence | None:
-        """If the event holds what a wasm tool gave, runs that again and compares."""
-        event, definition = checkpoint["event"], checkpoint["definition"]
-        if not isinstance(event, dict) or event.keys().isdisjoint(["result", "oversize_result", "exhausted"]):
-            return None
-        if definition not in self._specs:
-            self._specs[definition] = read_spec(self.stock, definition)
-        spec = self._specs[definition]
-        if spec is None or "exhausted" in event:
+    def _step(self, root: Cid, chain: Chain) -> Divergence | None:
+        answer = self._session.call("replay", root, supply=[root])
+        if answer is not None:
+            with reading_answer():
+                return Divergence(answer["step"], answer["field"], answer["recorded"], answer["replayed"])
+        checkpoint = chain[root]
+        self._check_definition(checkpoint)
+        if event_fields(checkpoint, "exhausted"):
             raise _Unchecked
-        modules = {it["name"]: it["place"]["module"] for it in spec["tools"] if isinstance(it["place"], dict)}
-        if not modules:
+        recorded = event_fields(checkpoint, "result") or event_fields(checkpoint, "oversize_result")
+        if recorded is None:
             return None
-        (recorded,) = event.values()
-        before = Session(self._bundle.blocks, self._guest)
-        before.call("restore", checkpoint["parent"])
-        (call,) = [it for it in before.call("status", {"run_id": ""})["calls"] if it["id"] == recorded["call"]]
-        if call["name"] not in modules:
-            return None
-        content, error = self._run_tool(modules[call["name"]], call["arguments"])
-        if "size" in recorded:
-            sizes = f"{recorded['size']} bytes", f"{len(content)} bytes"
-            same = recorded["size"] == len(content)
-            return None if same else Divergence(checkpoint["step"], "event.oversize_result.size", *sizes)
-        held = self._splicer.content(recorded["content"]) or b"", recorded.get("error", False)
-        if held == (content, error):
-            return None
-        return Divergence(checkpoint["step"], "event.result.content", _quote(*held), _quote(content, error))
+        module = self._module_of(recorded["call"], chain[checkpoint["parent"]], checkpoint["definition"])
+        return None if module is None else self._rerun_wasm_tool(module, checkpoint, recorded)
 
-    def _run_tool(self, module: list[Any], arguments: str) -> tuple[bytes, bool]:
+    def _check_definition(self, checkpoint: Checkpoint) -> None:
+        """Reads a definition's texts, such as its prompt. No step needs them, so no replay would notice a bad one."""
+        refuse_stub(checkpoint)
+        definition = checkpoint["definition"]
+        if definition in self._modules:
+            return
+        read_spec(self.stock, definition)
+        # The places come from the block, since `spec` has no answer once any text of the definition is erased.
+        places = [tool.get("place") for tool in read_fields(self.stock, definition).get("tools", [])]
+        self._modules[definition] = {
+            index: Payload(*place["module"]) for index, place in enumerate(places) if isinstance(place, dict)
+        }
+
+    def _module_of(self, call_id: str, parent: Checkpoint, definition: Cid) -> Payload | None:
+        """The module of the wasm tool that an open call is for, if it is for one."""
+        turn = parent.get("turn", {})
+        for call in turn.get("open", []):
+            if call_id == f"{turn['step']}.{call['index']}":
+                return self._modules[definition].get(call.get("tool"))
+        return None
+
+    def _rerun_wasm_tool(self, module: Payload, checkpoint: Checkpoint, recorded: dict[str, Any]) -> Divergence | None:
+        """Runs a call of a wasm tool again, and compares with the fields of the `recorded` event."""
+        step = checkpoint["step"]
+        arguments = self._arguments(recorded["call"], checkpoint["parent"])
+        if "size" in recorded:
+            field, was = "event.oversize_result.size", f"{recorded['size']} bytes"
+        else:
+            content, error = self._splicer.content(recorded["content"]) or b"", recorded.get("error", False)
+            field, was = "event.result.content", _quote(content, error)
         try:
-            if module[0] not in self._tools:
-                self._tools[module[0]] = WasmTool(self._splicer.content(module) or b"")
-            return self._tools[module[0]].run(arguments)
-        except GuestError:
-            # Caps and the words for a trap differ between hosts.
+            outcome = self._run_tool(module, arguments)
+        except GuestError as unfit:
+            return Divergence(step, field, was, f"nothing, since the module is no wasm tool ({unfit})")
+        if "size" in recorded:
+            follows, now = outcome.size == recorded["size"], f"{outcome.size} bytes"
+        else:
+            follows, now = (outcome.content, outcome.error) == (content, error), _quote(outcome.content, outcome.error)
+        if follows:
+            return None
+        if system_may_refuse(self._tools[module].memory_bytes):
+            # The tool may have answered otherwise only because it was refused memory.
+            raise _Unchecked
+        return Divergence(step, field, was, now)
+
+    def _arguments(self, call_id: str, parent: Cid) -> str:
+        before = Session(self._bundle.blocks, self._guest)
+        before.call("restore", parent)
+        status = before.call("status", {"run_id": "", "without_answer": True})
+        with reading_answer():
+            (arguments,) = [call["arguments"] for call in status["calls"] if call["id"] == call_id]
+        return str(arguments)
+
+    def _run_tool(self, module: Payload, arguments: str) -> Outcome:
+        try:
+            if module not in self._tools:
+                self._tools[module] = WasmTool(self._splicer.content(module) or b"")
+            return outcome_of(self._tools[module], arguments)
+        except (CapReached, EngineError):
+            # Caps differ between hosts, and another machine may have the memory that this one lacks.
             raise _Unchecked from None
 
 
@@ -145,9 +181,11 @@ def replay(bundle: Bundle, *, guest: Guest | None = None) -> Replay:
         if root in children:
             continue
         children.add(root)
-        chain = read_chain(replayer.stock, root)
+        chain = read_chain(replayer.stock, root, read=read_checkpoint_or_stub)
         gaps, fault = replayer.chain(chain)
-        unchecked += [step] if gaps else []
+        starts_late = "parent" in next(iter(chain.values()))
+        if gaps or starts_late:
+            unchecked.append(step)
         divergence = fault and replace(fault, step=step, field=f"child.{fault.step}.{fault.field}")
         pending += [(step, event["root"]) for event in events_of(chain, "child").values()]
     steps = bundle.chain[bundle.root]["step"]

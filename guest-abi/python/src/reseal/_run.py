@@ -1,24 +1,20 @@
 """A run in RAM, moved one event at a time."""
 
+import json
 import secrets
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, Self, cast
 
-from ._bundle import Bundle, read_chain
+from ._bundle import Bundle
+from ._chain import event_fields, read_chain, read_checkpoint
 from ._context import Splicer
 from ._definition import Definition, define, minify, tool_in_abi_form
-from ._errors import GuestError, MissingBlocks, ResealError
+from ._errors import EngineError, GuestError, MissingBlocks, ResealError
 from ._guest import Guest, Session, from_wire, reading_answer
-from ._replay import replay
+from ._replay import read_spec, replay
 from ._types import Blocks, Cid, Context, Payload, Spec, Status, Tool
 
 _SALT_BYTES = 16
-# Any other reason, such as a filter's, leaves no reply to seal.
-_FINISHES = {
-    **dict.fromkeys(["stop", "tool_calls", "function_call", "end_turn", "tool_use"], "stop"),
-    **dict.fromkeys(["length", "max_tokens"], "length"),
-    "pause_turn": "pause",
-}
 
 
 class Run:
@@ -35,7 +31,7 @@ class Run:
         # The stock guest reads and hashes blocks, so that another guest never vouches for its own.
         self._stock = Session(blocks)
         self._agent: Session | None = None
-        self._salts: dict[Cid, bool] = {}
+        self._specs: dict[Cid, Any] = {}
         self._planned: Cid | None = None
         self._plan: dict[str, Any] = {"entries": [], "tools": []}
         self._status = self._read_status(root)
@@ -107,12 +103,15 @@ class Run:
         # No later plan can extend one that has open calls, or that asks for a summary.
         if not plan["pending"] and not self._status.wants_summary:
             self._planned, self._plan = self.root, plan
-        return Splicer(self.blocks, self._erased).context(plan["entries"], plan["tools"])
+        return Splicer(self.blocks, self._erased).context(plan, self._observed_request())
 
     def transcript(self) -> Context:
         """Every message since step 0, summarised ones and a reply whose calls are open included."""
         plan = self._stock.call("transcript", self.root, supply=read_chain(self._stock, self.root))
-        return Splicer(self.blocks, self._erased).context(plan["entries"] + plan["pending"], plan["tools"])
+        splicer = Splicer(self.blocks, self._erased)
+        transcript = splicer.context(plan, self._observed_request())
+        transcript["messages"] += splicer.messages(plan["pending"])
+        return transcript
 
     def put(self, content: str | bytes) -> Payload:
         """Makes a payload for an event, salted where the agent is erasable."""
@@ -124,7 +123,7 @@ class Run:
         try:
             answers = self._status.step if step is None else step
             sealed = self._session().call("feed", {"step": answers, "event": event})
-        except GuestError:
+        except (GuestError, EngineError):
             self._agent = None
             raise
         try:
@@ -149,12 +148,12 @@ class Run:
         step: int | None = None,
     ) -> Status:
         """Takes the model's reply. All three values are in OpenAI's form; usage that is left out is unknown."""
-        if (finish := _FINISHES.get((finish_reason or "stop").lower())) is None:
-            why = f"the reply was stopped with the reason {finish_reason!r}, so none of it counts"
-            raise ResealError("provider", why)
-        event = {"message": self.put(minify(dict(message))), "finish": finish}
-        tokens = {"input": (usage or {}).get("prompt_tokens"), "output": (usage or {}).get("completion_tokens")}
-        return self.feed({"reply": {**event, "usage": None if None in tokens.values() else tokens}}, step=step)
+        text = minify(dict(message))
+        given = {"message": text.decode(), "finish_reason": finish_reason or None, "usage": _usage_text(usage)}
+        # The stock guest reads them, since a guest of release 1 lacks this op.
+        read = self._stock.call("read_reply", given)
+        event = {"message": self.put(text), "finish": read["finish"], "usage": read["usage"]}
+        return self.feed({"reply": event}, step=step)
 
     def result(self, call: str, content: str | bytes, *, error: bool = False, step: int | None = None) -> Status:
         """Takes what a tool gave, or with `error` why it failed."""
@@ -235,15 +234,42 @@ class Run:
             raise GuestError(f"gave the status of {status.root} when it was at {root}")
         return status
 
-    def _is_erasable(self) -> bool:
+    def _readable_spec(self) -> Any:
+        """The definition in force, or `None` if a part of it was erased."""
         definition = self._status.definition
-        if definition not in self._salts:
-            try:
-                self._salts[definition] = self.spec()["erasable"]
-            except MissingBlocks:
-                # Part of the definition was erased, so it cannot be read, and a salt is never wrong.
-                self._salts[definition] = True
-        return self._salts[definition]
+        if definition not in self._specs:
+            self._specs[definition] = read_spec(self._stock, definition)
+        return self._specs[definition]
+
+    def _is_erasable(self) -> bool:
+        spec = self._readable_spec()
+        # Where the setting cannot be read, a salt is never wrong.
+        return spec is None or bool(spec["erasable"])
+
+    def _observed_request(self) -> str | None:
+        """The object that held someone else's messages, as JSON text. For an agent's own run, `None`.
+
+        A proxied conversation has one for each request, and the latest counts.
+        """
+        spec = self._readable_spec()
+        if spec is None or spec["observed"] is None:
+            return None
+        root: Cid | None = self.root
+        while root in self.blocks:
+            checkpoint = read_checkpoint(self._stock, root)
+            if exchange := (event_fields(checkpoint, "observed") or {}).get("exchange"):
+                request = Splicer(self.blocks, self._erased).whole_text(exchange["request"])
+                return str(spec["observed"]) if request is None else request
+            root = checkpoint.get("parent")
+        return str(spec["observed"])
+
+
+def _usage_text(usage: Mapping[str, Any] | None) -> str | None:
+    """Usage as JSON text. Beside its counts it may hold what JSON cannot, such as an SDK's objects or a NaN."""
+    if not usage:
+        return None
+    loose = json.dumps(dict(usage) if hasattr(usage, "get") else usage, skipkeys=True, default=str)
+    return json.dumps(json.loads(loose, parse_constant=lambda _: None))
 
 
 def _keep(sealed: Any, blocks: Blocks, guest: Guest | None) -> Cid:

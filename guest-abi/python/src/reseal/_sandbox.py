@@ -1,17 +1,67 @@
 """Runs a WebAssembly module that is not trusted: no imports, and caps on fuel and memory."""
 
+import mmap
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import wasmtime
 
-from ._errors import GuestError
+from ._errors import CapReached, EngineError, GuestError
+
+if sys.platform != "win32":
+    import resource
 
 ABI_VERSION = 1
 _FUEL_PER_BYTE = 10_000
 _TABLE_ELEMENTS_MAX = 1 << 16
 _U32 = 0xFFFF_FFFF
+# Under a limit on address space, a memory reserves this much beyond its size. Growing past that moves it.
+_LIMITED_HEADROOM_BYTES = 16 << 20
+# One page of wasm.
+_LIMITED_GUARD_BYTES = 64 << 10
+
+
+def _address_space_is_limited() -> bool:
+    return sys.platform != "win32" and resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
+def system_may_refuse(size: int) -> bool:
+    """Whether `ulimit -v` leaves no room for a memory of `size` bytes.
+
+    wasmtime does not say when the system refuses a `memory.grow`. The module just sees it fail.
+    """
+    if not _address_space_is_limited():
+        return False
+    try:
+        mmap.mmap(-1, size).close()
+    except OSError:
+        return True
+    return False
+
+
+def _engine() -> wasmtime.Engine:
+    config = wasmtime.Config()
+    config.consume_fuel = True
+    # A wasm tool must give the same bytes on every machine.
+    config.cranelift_nan_canonicalization = True
+    config.wasm_relaxed_simd = False
+    if _address_space_is_limited():
+        # By default each memory reserves over 4 GiB of addresses, which saves bounds checks. `ulimit -v` counts those.
+        config.memory_reservation = 0
+        config.memory_reservation_for_growth = _LIMITED_HEADROOM_BYTES
+        config.memory_guard_size = _LIMITED_GUARD_BYTES
+        # Each thread of the compiler would reserve a stack and a heap of its own.
+        config.parallel_compilation = False
+    return wasmtime.Engine(config)
+
+
+def _pass_on_system_refusal(error: Exception) -> None:
+    """Raises `EngineError` if it was the operating system that refused. wasmtime gives only text to go by."""
+    cause = _cause(error)
+    if "(os error " in cause or cause.startswith("out of memory"):
+        raise EngineError(cause) from None
 
 
 def _cause(error: Exception) -> str:
@@ -35,15 +85,14 @@ class Module:
     _entry_signature: ClassVar[str]
 
     def __init__(self, wasm: bytes, *, fuel: int = 2_000_000_000, memory_bytes: int = 1 << 30) -> None:
-        config = wasmtime.Config()
-        config.consume_fuel = True
         self.fuel, self.memory_bytes = fuel, memory_bytes
-        self._engine = wasmtime.Engine(config)
+        self._engine = _engine()
         try:
             # Validating first refuses the text format, which the constructor would take.
             wasmtime.Module.validate(self._engine, wasm)
             self._module = wasmtime.Module(self._engine, wasm)
         except wasmtime.WasmtimeError as error:
+            _pass_on_system_refusal(error)
             raise GuestError(f"is not a WebAssembly module: {_cause(error)}") from None
         if imports := [f"{item.module}.{item.name}" for item in self._module.imports]:
             raise GuestError(f"imports {', '.join(imports)}, and may import nothing")
@@ -73,7 +122,7 @@ class Instance:
     def exchange(self, request: bytes, *arguments: int, given_bytes: int) -> bytes:
         """Calls the module's entry on `request`, with fuel for the `given_bytes` that it may work on."""
         if len(request) > min(self._module.memory_bytes, _U32 >> 1):
-            raise GuestError(f"cannot hold a request of {len(request)} bytes under its memory cap")
+            raise CapReached(f"cannot hold a request of {len(request)} bytes under its memory cap")
         memory: wasmtime.Memory = self._exports["memory"]
         with self._fuelled(given_bytes):
             address = self._exports["reseal_buffer"](self._store, len(request)) & _U32
@@ -97,8 +146,18 @@ class Instance:
         try:
             yield
         except (wasmtime.Trap, wasmtime.WasmtimeError) as error:
-            if self._store.get_fuel() == 0:
-                raise GuestError(f"ran out of fuel ({fuel} units)") from None
-            # A guest that is refused memory can only trap, so name the cap with every trap.
-            cap = self._module.memory_bytes
-            raise GuestError(f"trapped: {_cause(error)} (its memory cap is {cap} bytes)") from None
+            raise self._explain(error, fuel) from None
+
+    def _explain(self, error: Exception, fuel: int) -> GuestError:
+        """Tells a module's own trap from a cap that it reached. Raises `EngineError` if the system is to blame."""
+        _pass_on_system_refusal(error)
+        code = error.trap_code if isinstance(error, wasmtime.Trap) else None
+        if code == wasmtime.TrapCode.OUT_OF_FUEL:
+            return CapReached(f"ran out of fuel ({fuel} units)")
+        cap = self._module.memory_bytes
+        # A module that is refused memory can only trap, and Rust's then traps this way.
+        if code == wasmtime.TrapCode.UNREACHABLE and system_may_refuse(cap):
+            raise EngineError(f"there is no room for a memory of {cap} bytes") from None
+        why = f"trapped: {_cause(error)} (its memory cap is {cap} bytes)"
+        # With no imports, only the limits on memory and tables can stop a module without a trap.
+        return CapReached(why) if code in (None, wasmtime.TrapCode.STACK_OVERFLOW) else GuestError(why)

@@ -13,6 +13,11 @@ State: TypeAlias = Literal[
 ]
 
 
+def is_raw(cid: Cid) -> bool:
+    """Whether a CID names a raw block, and not a structured one. Its first letters hold the codec."""
+    return cid.startswith("bafk")
+
+
 class Payload(NamedTuple):
     """A reference to someone else's bytes. `size` includes the salt, whose length is `salt`."""
 

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from ._bundle import Bundle, events_of
-from ._errors import GuestError, ResealError
+from ._bundle import Bundle, head_of, read_intact
+from ._chain import events_of
+from ._errors import ResealError
 from ._guest import Guest, Session
-from ._replay import read_spec, replay
+from ._replay import replay
 from ._types import Cid
+
+# A broken guest, a lack of memory and a later release say nothing about the bundle.
+_KINDS_WITHOUT_VERDICT = ("guest", "engine", "newer")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,24 +35,43 @@ class Verdict:
 
 
 def _pass_on_unless_the_bundle_is_at_fault(error: ResealError) -> None:
-    if isinstance(error, GuestError) or error.kind == "newer":
+    if error.kind in _KINDS_WITHOUT_VERDICT:
         raise error
 
 
 def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, guest: Guest | None = None) -> Verdict:
     """Judges a bundle's bytes. `root` is the head that the caller expects. Signatures are not checked.
 
-    A bad bundle gives a verdict; only a `GuestError`, or an error of the kind `newer`, is raised.
+    A bad bundle gives a verdict. Only errors of the kinds `guest`, `engine` and `newer` are raised.
     """
     try:
-        bundle = Bundle.read(data)
+        return _judge(data, root, allow_erased, guest)
+    except ResealError as error:
+        if error.kind != "newer" or root is None or (head := head_of(data)) == root:
+            raise
+        # Anyone can make a record look newer, and a wrong head is wrong under any rules.
+        problems = [f"the head is {head}, not the expected {root}", str(error)]
+        return Verdict(ok=False, intact=False, problems=problems, root=head, expected=False)
+
+
+def _mode(bundle: Bundle) -> str | None:
+    """The mode at the head. Someone else's conversation has none, nor has a definition that cannot be read."""
+    try:
+        spec = Session(bundle.blocks).call("spec", bundle.chain[bundle.root]["definition"])
+    except ResealError:
+        return None
+    return str(spec["mode"]) if spec["observed"] is None else None
+
+
+def _judge(data: bytes, root: Cid | None, allow_erased: bool, guest: Guest | None) -> Verdict:
+    try:
+        bundle = read_intact(data)
     except ResealError as error:
         _pass_on_unless_the_bundle_is_at_fault(error)
         return Verdict(ok=False, intact=False, problems=[str(error)])
 
-    head, problems, unchecked, children, spec = bundle.chain[bundle.root], [], [], 0, None
+    head, problems, unchecked, children = bundle.chain[bundle.root], [], [], 0
     try:
-        spec = read_spec(Session(bundle.blocks), head["definition"])
         outcome = replay(bundle, guest=guest)
         unchecked, children = outcome.unchecked, outcome.children
         if outcome.divergence is not None:
@@ -73,7 +96,7 @@ def verify(data: bytes, *, root: Cid | None = None, allow_erased: bool = False, 
         expected=expected,
         erased=bundle.erased,
         first=bundle.first,
-        mode=None if spec is None else spec["mode"],
+        mode=_mode(bundle),
         unchecked=unchecked,
         amendments=list(events_of(bundle.chain, "amend")),
         observed=len(events_of(bundle.chain, "observed")),

@@ -1,0 +1,45 @@
+// Turns what a provider gave into the fields of a `reply` event. The guest holds the rules.
+
+/** @import { Session } from "./guest.js" */
+/** @import { EventFields, ReplyDetails } from "./types.js" */
+import { toBytes, toText } from "./bytes.js";
+import { ResealError } from "./error.js";
+
+/**
+ * JSON with no space between its tokens. Text keeps its key order and its digits.
+ * @param {string | object} value
+ */
+function minify(value) {
+  if (typeof value !== "string") return JSON.stringify(value);
+  try {
+    JSON.parse(value);
+  } catch (cause) {
+    throw new ResealError("event", 'a reply is an assistant message, such as {"content": "Hello"}', { cause });
+  }
+  return value.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g, "$1");
+}
+
+/** @param {ReplyDetails["usage"]} usage */
+function usageText(usage) {
+  if (!usage) return null;
+  if (typeof usage !== "object" || Array.isArray(usage)) return JSON.stringify(usage);
+  // In an SDK's class these two may be getters, which a spread passes over.
+  const { prompt_tokens, completion_tokens } = usage;
+  const plain = { ...usage, prompt_tokens, completion_tokens };
+  return JSON.stringify(plain, (_, value) => (typeof value === "bigint" ? String(value) : value));
+}
+
+/**
+ * Reads a reply, or throws if it cannot be sealed.
+ * @param {Session} stock A session of this package's guest, since a guest of release 1 lacks the op.
+ * @param {string | object} message
+ * @param {ReplyDetails} details
+ * @returns {{content: Uint8Array} & Pick<EventFields["reply"], "finish" | "usage">}
+ */
+export function readReply(stock, message, { finish_reason: reason, usage }) {
+  const content = toBytes(minify(message));
+  // The guest reads the very bytes that are sealed, in which a lone surrogate has been replaced.
+  const given = { message: toText(content), finish_reason: reason ?? null, usage: usageText(usage) };
+  const read = stock.ask("read_reply", given);
+  return { content, finish: read.finish, usage: read.usage ?? undefined };
+}

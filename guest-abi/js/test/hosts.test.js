@@ -1,0 +1,104 @@
+// Runs vectors/hosts/, as vectors/README.md says.
+
+import assert from "node:assert/strict";
+import { readFileSync, readdirSync } from "node:fs";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { Reseal } from "../src/index.js";
+import { NO_CLI, cliIn } from "./cli.js";
+import { reseal, tempFolder } from "./shop.js";
+import { Case, read } from "./vectors.js";
+
+const replies = read("hosts/replies.json");
+
+function awaitingReply(host = reseal) {
+  const run = host.start(replies.spec);
+  run.input(replies.input);
+  return run;
+}
+
+for (const { name, reply, refused, finish, usage, root } of replies.cases) {
+  test(`replies/${name}`, () => {
+    const { message, ...details } = reply;
+    // A message may be given as an object or as its text.
+    for (const given of [message, JSON.stringify(message, null, 2)]) {
+      const run = awaitingReply();
+      if (refused) {
+        assert.throws(() => run.reply(given, details), { kind: refused });
+        assert.equal(run.step, 1);
+        continue;
+      }
+      run.reply(given, details);
+      const sealed = reseal.read(run.export()).checkpoint(run.root).event.reply;
+      assert.deepEqual([sealed.finish ?? "stop", sealed.usage ?? null], [finish, usage]);
+      assert.equal(run.root, root);
+    }
+  });
+}
+
+test("a guest that cannot read replies still takes them", async () => {
+  // Renaming the op leaves a guest that refuses it, as one of release 1 does.
+  const stock = readFileSync(new URL("../guest.wasm", import.meta.url), "latin1");
+  const older = await Reseal.load(Buffer.from(stock.replaceAll("read_reply", "read_later"), "latin1"));
+  const { reply, root } = replies.cases.find(({ name }) => name === "the reason eos");
+  assert.equal(awaitingReply(older).reply(reply.message, reply).root, root);
+});
+
+test("usage may be an SDK's class, and hold what JSON cannot", () => {
+  class Usage {
+    nanoseconds = 12n;
+    get prompt_tokens() {
+      return 100;
+    }
+    get completion_tokens() {
+      return 20;
+    }
+  }
+  const { reply, root } = replies.cases.find(({ name }) => name === "usage with no total");
+  assert.equal(awaitingReply().reply(reply.message, { usage: new Usage() }).root, root);
+});
+
+test("a lone surrogate in a reply's text is sealed as the replacement character", () => {
+  assert.equal(awaitingReply().reply('{"content": "\ud83e"}').text, "\ufffd");
+});
+
+for (const { name, spec, events, tools, messages, transcript = messages } of read("hosts/contexts.json")) {
+  test(`contexts/${name}`, () => {
+    const filler = new Case();
+    const run = reseal.start(spec, filler.blocks);
+    for (const event of events) {
+      run.feed(filler.fill(event));
+      // A run extends the plan that it read last, so reading at every step must change nothing.
+      run.context();
+    }
+    assert.deepEqual(run.context(), { messages, tools });
+    assert.deepEqual(run.transcript(), { messages: transcript, tools });
+  });
+}
+
+test("only one character is dropped where a range splits it", () => {
+  const run = reseal.start({ planes: [], limits: { result_bytes_shown: 1000 }, tools: replies.spec.tools });
+  run.input("Look.");
+  run.reply(replies.cases.find(({ name }) => name === "the reason tool_calls").reply.message);
+  run.result("2.0", new Uint8Array(2000).fill(0x80));
+  assert.equal(
+    run
+      .context()
+      .messages.at(-1)
+      .content.match(/\ufffd/g)?.length,
+    1000 - 2 * 3,
+  );
+});
+
+const released = new URL("../../../vectors/format-1/bundles/", import.meta.url);
+
+for (const name of readdirSync(released).filter((file) => file.endsWith(".car"))) {
+  test(`${name} has the context and the transcript that the CLI shows`, { skip: NO_CLI }, (t) => {
+    const [cli, path] = [cliIn(tempFolder(t)), fileURLToPath(new URL(name, released))];
+    const { root, blocks, manifest } = reseal.read(readFileSync(path));
+    const run = reseal.restore(root, blocks, { id: "any", erased: manifest.erased });
+    assert.deepEqual(run.context(), cli("show", path, "--context"));
+    if (manifest.first > 0) return;
+    assert.deepEqual(run.transcript().messages, cli("export", path, "--format", "openai", "-o", "-").messages);
+  });
+}
