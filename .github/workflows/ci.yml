@@ -14,8 +14,9 @@ jobs:
     # Debian, since .ci/run installs its packages. This image has Node 20, and --init reaps what the crash tests leave.
     container:
       image: node:20-bookworm
-      options: --init
-    timeout-minutes: 120
+      # The tests of a full disk mount a small one in a namespace of their own, which Docker's default profiles forbid.
+      options: --init --cap-add SYS_ADMIN --security-opt apparmor=unconfined --security-opt seccomp=unconfined
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
@@ -26,4 +27,14 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/reseal
+            ~/.cargo/registry
+          key: reseal-${{ hashFiles('.cargo/config.toml', '**/Cargo.lock', '**/requirements*.txt', '**/package-lock.json') }}
+          restore-keys: reseal-
       - run: bash .ci/run
+        env:
+          # Its files are large, and of no use after a fresh checkout.
+          CARGO_INCREMENTAL: "0"

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}/temporal
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
 
 if ! type -P protoc temporal >/dev/null; then
     prefix=$cache/temporal

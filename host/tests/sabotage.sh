@@ -9,7 +9,7 @@ project=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal
 copy=$cache/sabotage
 rm -rf "$copy" && mkdir -p "$copy"
-git ls-files -z -- . ':!vectors' ':!guest-abi/js' | xargs -0 cp --parents -t "$copy"
+git ls-files -z -- . ':!vectors/format-1' ':!guest-abi/js' | xargs -0 cp --parents -t "$copy"
 cd "$copy"
 
 caught() {
