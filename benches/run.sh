@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints every figure in docs/performance.md, and draws its plot. It needs Linux, two cores and Python 3.11.
+# Prints every figure in docs/performance.md, and draws its plot. It needs Linux, two cores, GNU time and Python 3.11.
 # Scratch files go under the cache folder, so that is the disk that is measured.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -20,6 +20,7 @@ bench() {
 
 for steps in 100 1000 100000; do bench steps $steps; done
 bench growth 100000 "$project/docs/growth.svg"
+bench scaling
 bench engines
 echo
 CARGO_TARGET_DIR=$built/../kernels cargo run -q --release --locked --manifest-path "$project/benches/kernels/Cargo.toml"

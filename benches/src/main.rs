@@ -6,6 +6,7 @@ mod engines;
 mod growth;
 mod instructions;
 mod records;
+mod scaling;
 mod steps;
 mod timing;
 mod workload;
@@ -17,6 +18,7 @@ fn main() -> Result<()> {
     match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["steps", count] => steps::compare(count.parse()?),
         ["growth", count, plot] => growth::measure(count.parse()?, plot.as_ref()),
+        ["scaling"] => scaling::compare(),
         ["engines"] => engines::compare(),
         ["replay", count] => records::replay(count.parse()?),
         ["conversations", folder] => records::conversations(folder.as_ref()),

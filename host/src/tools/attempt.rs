@@ -21,8 +21,10 @@ use rustix::process::Pid;
 
 /// Its arguments are the leader of a process group, and the deadline in seconds since 1970. Only the host holds the
 /// other end of its stdin, so `read` returns when the host dies. The group then ends with its leader, or at the deadline.
+///
+/// An orphan that has ended stays a zombie until the first process reaps it, which in many containers is never.
 const WATCHDOG: &str = r#"read -r _
-while kill -0 "$1" && [ "$(date +%s)" -le "$2" ]; do sleep 0.1; done
+while kill -0 "$1" && ! grep -q '^State:.Z' "/proc/$1/status" && [ "$(date +%s)" -le "$2" ]; do sleep 0.1; done
 kill -s KILL -- "-$1""#;
 
 /// Where the markers of one store are.

@@ -136,6 +136,20 @@ fn two_hundred_runs_outlive_their_workers_and_a_restart_of_the_store() {
 
 #[test]
 #[ignore = "needs PostgreSQL, openssl and temporal"]
+fn a_run_that_is_submitted_in_chat_mode_runs_no_write() {
+    let cluster = Cluster::start("mode = 'auto'", 1);
+    let _worker = cluster.worker();
+    let mut submit = cluster.command(env!("CARGO_BIN_EXE_reseal-temporal"), "submit agent.toml Pay --name by-variable");
+    assert!(submit.env("RESEAL_MODE", "chat").output().unwrap().status.success());
+    cluster.exits(0, "submit agent.toml Pay --name by-flag --mode chat");
+    for name in ["by-variable", "by-flag"] {
+        assert_eq!(cluster.exits(0, &format!("follow {name}"))["text"], "All settled.");
+    }
+    assert_eq!(cluster.ledger().len(), 0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, openssl and temporal"]
 fn the_page_submits_approves_and_follows() {
     let (cluster, program) = (Cluster::start("", 1), std::path::Path::new(env!("CARGO_BIN_EXE_reseal-temporal")));
     let path = format!("{}:{}", program.parent().unwrap().display(), std::env::var("PATH").unwrap());

@@ -101,3 +101,30 @@ fn a_long_result_is_stored_whole_and_shown_in_part() {
     assert!(results[0].len() < 101_000 && !results[0].contains(['\u{fffd}']));
     assert_eq!(shop.ok("log r")[3]["text"], shop.read("long.txt"));
 }
+
+#[test]
+fn file_tools_stay_out_of_the_whole_store() {
+    let shop = Shop::new(ALL, &[]);
+    shop.write(".reseal/scenarios/kept.toml", "the approvals");
+    symlink(shop.path(".reseal/scenarios"), shop.path("door")).unwrap();
+    let write = |path: &str| ("write_file", json!({"path": path, "content": "x"}), "Reseal store");
+    let edit = json!({"path": ".reseal/scenarios/kept.toml", "old_text": "the", "new_text": "no"});
+    let results = check(
+        &shop,
+        &[
+            write(".reseal/scenarios/x.enabled"),
+            write("door/x.enabled"),
+            write("missing/../.reseal/scenarios/x.enabled"),
+            write(".reseal/locks/r"),
+            write(".reseal/new"),
+            // A later command that runs in this folder would use it as its store.
+            write("sub/.reseal/scenarios/x.enabled"),
+            ("edit_file", edit, "Reseal store"),
+            ("read_file", json!({"path": "door/kept.toml"}), "Reseal store"),
+            ("list_directory", json!({"path": ".reseal"}), "Reseal store"),
+            ("grep", json!({"pattern": "the approval[s]$"}), "No line"),
+        ],
+    );
+    assert!(!shop.path(".reseal/scenarios/x.enabled").exists() && !results.concat().contains("the approvals"));
+    assert_eq!(shop.read(".reseal/scenarios/kept.toml"), "the approvals");
+}

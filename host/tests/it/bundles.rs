@@ -337,3 +337,25 @@ fn a_result_from_a_module_that_is_no_tool_fails_verification() {
     run.result(call, "made up", false).unwrap();
     shop.run("verify r").exits(5).says("the module is no wasm tool");
 }
+
+#[test]
+fn an_exported_conversation_holds_no_raw_control_or_direction_character() {
+    let text = "a\u{202e}b\u{9b}31m\u{1b}[2J\u{7f}\u{200f}";
+    let shop = Shop::new("", &[answer(text)]);
+    shop.ok("run agent.toml Hi --name r");
+    for format in ["openai", "atif"] {
+        let output = shop.run(&format!("export r --format {format} -o -")).exits(0);
+        assert!(output.stdout.trim_end().chars().all(|character| (' '..='~').contains(&character)), "{output:?}");
+        assert!(output.json().to_string().contains(&json!(text).to_string()), "{output:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn a_bundle_is_not_written_to_a_terminal() {
+    let shop = Shop::paid();
+    for file in ["-", "/dev/tty"] {
+        let output = shop.shell(&format!(r#"script -qec "$RESEAL export r -o {file}" /dev/null"#));
+        output.exits(2).says("not safe for a terminal");
+    }
+}

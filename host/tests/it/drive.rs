@@ -107,3 +107,32 @@ fn public_data_recorded_airline_conversations_run_through_real_activations() {
         assert_eq!(shop.ok(&format!("replay {run}"))["root"], status["root"]);
     }
 }
+
+#[test]
+fn a_reply_whose_calls_are_in_another_form_is_refused() {
+    let shop = shop();
+    let mut driver = shop.drive();
+    let before = ops("r").into_iter().take(2).map(|op| driver.ok(op)).last().unwrap();
+    let blocks =
+        json!([{"type": "text", "text": "Paying."}, {"type": "tool_use", "id": "t", "name": "pay", "input": {}}]);
+    let refused = driver.send(json!({"op": "reply", "run": "r", "message": {"role": "assistant", "content": blocks}}));
+    assert!(refused["error"]["message"].as_str().is_some_and(|why| why.contains("tool_calls")), "{refused}");
+    assert_eq!(driver.ok(json!({"op": "status", "run": "r"})), before);
+}
+
+#[test]
+fn a_write_stays_ready_however_many_runs_are_open() {
+    let shop = shop();
+    let mut driver = shop.drive();
+    let status = |run: &str| json!({"op": "status", "run": run});
+    for number in 0..300 {
+        ops(&format!("r{number}")).into_iter().take(4).for_each(|op| _ = driver.ok(op));
+    }
+    assert_eq!(driver.ok(status("r0"))["calls"][0]["state"], "ready");
+    assert_eq!(ops("r0").into_iter().skip(4).map(|op| driver.ok(op)).last().unwrap()["text"], "Paid.");
+
+    // Once another process has taken the write over, it is no longer this one's to start.
+    let mut other = shop.drive();
+    other.ok(json!({"op": "resolve", "run": "r1", "call": "2.0", "retry": true}));
+    assert_eq!(driver.ok(status("r1"))["calls"][0]["state"], "unknown");
+}

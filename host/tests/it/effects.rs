@@ -2,10 +2,14 @@
 
 use std::process::Child;
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use reseal::{
+    Host, Reply,
+    kernel::{CallState, Effect, Limit, Mode, Spec, Tool},
+};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{Output, Shop, answer, call, calls, wait_until};
+use crate::support::{Output, Shop, answer, call, calls, has_ended, wait_until};
 
 /// Each stage says that it has begun, and waits while its `hold-` file exists.
 const STAGED: &str = r#"
@@ -46,13 +50,12 @@ fn stopped(held: &str, signal: Signal) -> Shop {
         wait_until("the tool is gone", || is_gone(&shop));
     }
     std::fs::remove_file(shop.path(&format!("hold-{held}"))).unwrap();
+    wait_until("the tool has ended", || is_gone(&shop));
     shop
 }
 
 fn is_gone(shop: &Shop) -> bool {
-    let pid = shop.read("pid").trim().parse().unwrap();
-    let is_zombie = std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
-    is_zombie || test_kill_process(Pid::from_raw(pid).unwrap()).is_err()
+    has_ended(&shop.read("pid"))
 }
 
 fn keys(shop: &Shop, stage: &str) -> Vec<String> {
@@ -146,7 +149,7 @@ fn output_is_capped_at_result_bytes() {
     for (script, told) in
         [("printf 12345", "12345"), ("printf 123456", "result_bytes allows 5, and found 6"), ("yes", "too large")]
     {
-        let shop = running("[limits]\nresult_bytes = 5", script);
+        let shop = running("effect = 'read'\n[limits]\nresult_bytes = 5", script);
         shop.ok("run agent.toml Go --name r");
         assert!(shop.results("r")[0].contains(told), "{:?}", shop.results("r"));
     }
@@ -177,4 +180,26 @@ fn a_refused_grant_leaves_no_write_released() {
     let halted = shop.run("run agent.toml '- Go' --name r --json").exits(4).json();
     shop.run("resume r --grant external_calls_per_episode=1 --grant tokens_per_episode=5").exits(1).says("is off");
     assert_eq!(shop.ok("status r"), halted);
+}
+
+#[test]
+fn a_write_that_is_ended_for_printing_without_end_is_unknown() {
+    let shop = running("[limits]\nresult_bytes = 5", "yes");
+    assert_eq!(shop.run("run agent.toml Go --json").exits(3).says("result_bytes").json()["state"], "unknown");
+}
+
+#[test]
+fn a_refused_set_of_grants_leaves_an_unstarted_write_ready() {
+    let shop = Shop::empty();
+    let mut spec = Spec::default();
+    spec.mode = Mode::Auto;
+    spec.tools = vec![Tool::new("pay", "", "{}", Effect::Write)];
+    let mut run = Host::open(shop.path("store")).unwrap().start("r", spec).unwrap();
+    run.input("Pay.").unwrap();
+    let before = run.reply(&Reply::call("pay", "{}")).unwrap().clone();
+    assert_eq!(before.calls[0].state, CallState::Ready);
+
+    // The second limit is off, so it can take no grant.
+    run.grant_all(&[(Limit::ModelCallsPerEpisode, 1), (Limit::TokensPerEpisode, 5)]).unwrap_err();
+    assert_eq!(*run.status(), before);
 }

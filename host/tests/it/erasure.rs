@@ -1,6 +1,9 @@
 //! `erase`, `rm` and `gc`.
 
-use reseal::kernel::Payload;
+use reseal::{
+    Host,
+    kernel::{Cid, Payload},
+};
 use serde_json::json;
 
 use crate::{
@@ -8,7 +11,7 @@ use crate::{
     support::{Shop, TOOLS, answer, call},
 };
 
-const ADDRESS: &str = "12 Mill Lane";
+pub(crate) const ADDRESS: &str = "12 Mill Lane";
 
 fn remembering(settings: &str) -> Shop {
     let patch = |value| call("memory_patch", json!({"tactics": {"address": value}}));
@@ -103,4 +106,59 @@ fn gc_frees_a_removed_run_and_keeps_its_fork() {
     assert!(shop.ok("gc")["bytes"].as_u64().unwrap() > 2_000_000 && size() < 200_000);
     assert_eq!(shop.ok("resume f")["text"], "Big.");
     shop.ok("verify f");
+}
+
+#[test]
+fn an_erasure_that_is_cut_short_is_reported_until_it_is_finished() {
+    let shop = Shop::new("", &[answer("Noted.")]);
+    shop.ok(&format!("run agent.toml '{ADDRESS}' --name r"));
+    let erase = format!("erase r --matching '{ADDRESS}'");
+    // While a reader is in a transaction, the file cannot be rewritten.
+    let reader = rusqlite::Connection::open(shop.path(".reseal/store.sqlite")).unwrap();
+    reader.execute_batch("BEGIN; CREATE TEMPORARY TABLE seen AS SELECT name FROM runs").unwrap();
+    shop.run(&format!("{erase} --yes")).exits(1).says("the erasure is pending");
+    drop(reader);
+
+    assert_eq!(shop.ok(&erase)["pending"], true);
+    for command in [&*erase, "runs", "verify r"] {
+        shop.run(command).exits(0).says("an erasure is pending");
+    }
+    shop.run("gc").exits(0).says("is now finished");
+    assert!(shop.ok(&erase)["pending"] == false && !shop.stores(ADDRESS));
+}
+
+#[test]
+fn a_payload_that_more_runs_share_than_a_process_can_lock_is_erased() {
+    let shop = Shop::empty();
+    share_a_message(&shop, 300, &[]);
+    let erased = shop.shell(&format!("ulimit -n 64; exec $RESEAL erase chat-1 --matching '{ADDRESS}' --yes --json"));
+    assert_eq!(erased.exits(0).json()["runs"].as_array().unwrap().len(), 300);
+    assert!(!shop.stores(ADDRESS));
+}
+
+/// Imports `count` conversations, named from `chat-1` on, whose system message holds [`ADDRESS`].
+pub(crate) fn share_a_message(shop: &Shop, count: usize, variables: &[(&str, &str)]) {
+    let conversation = |number: usize| {
+        let system = json!({"role": "system", "content": format!("Deliver to {ADDRESS}.")});
+        let messages = [system, json!({"role": "user", "content": number.to_string()}), answer("Yes.")];
+        format!("{}\n", json!({"messages": messages}))
+    };
+    shop.write("chat.jsonl", (0..count).map(conversation).collect::<String>());
+    shop.run_with("import chat.jsonl", variables).exits(0);
+}
+
+#[test]
+fn damage_in_one_run_does_not_stop_an_erasure_in_another() {
+    let shop = Shop::new("", &[answer("Noted.")]);
+    shop.ok(&format!("run agent.toml '{ADDRESS}' --name r"));
+    let root: Cid = shop.ok("run agent.toml Hello --name other")["root"].as_str().unwrap().parse().unwrap();
+    let head = Host::open(shop.path(".reseal")).unwrap().store().block(root).unwrap().unwrap();
+    let database = rusqlite::Connection::open(shop.path(".reseal/store.sqlite")).unwrap();
+    assert_eq!(database.execute("UPDATE blocks SET bytes = x'00' WHERE bytes = ?", [head.bytes()]), Ok(1));
+    drop(database);
+
+    shop.run(&format!("erase r --matching '{ADDRESS}' --yes"))
+        .exits(0)
+        .says("damage kept the search from part of other");
+    assert!(!shop.stores(ADDRESS));
 }

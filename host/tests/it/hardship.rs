@@ -4,7 +4,7 @@ use std::{collections::HashSet, fs, os::unix::process::CommandExt, time::Duratio
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Shop, TOOLS, answer, call, wait_until};
+use crate::support::{Output, Shop, TOOLS, answer, call, project, wait_until};
 
 const PAYMENTS: usize = 20;
 
@@ -142,4 +142,16 @@ fn eight_processes_and_a_collector_share_one_new_store() {
     });
     processes.into_iter().for_each(|process| _ = Output::of(process).exits(0));
     check_books(&shop, 8);
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a limit on address space")]
+fn a_bundle_verifies_in_two_gibibytes_of_address_space() {
+    let replies = [call("calculate", json!({"expression": "6 * 7"})), answer("42.")];
+    let calculator = json!(project("examples/wasm-tool/calculator.wasm"));
+    let shop = Shop::new(&format!("[[tools]]\nname = 'calculate'\nwasm = {calculator}"), &replies);
+    shop.ok("run agent.toml Go --name r");
+    shop.ok("export r -o r.car");
+    let verdict = shop.shell("ulimit -v 2097152; exec $RESEAL verify r.car --json").exits(0).json();
+    assert_eq!((&verdict["ok"], &verdict["unchecked"]), (&json!(true), &json!([])));
 }

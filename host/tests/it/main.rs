@@ -11,18 +11,28 @@ mod docs;
 mod drive;
 mod effects;
 mod erasure;
+mod erasure_reach;
 mod forks;
+mod full_disk;
 mod fuzz;
 mod guests;
 mod hardship;
+mod keys;
+mod large_jobs;
 mod largest;
 mod layers;
 mod mcp;
+mod mcp_errors;
 mod newcomers;
+mod orphans;
 mod people;
 mod personas;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_erasure;
+#[cfg(feature = "postgres")]
+mod postgres_outages;
 #[cfg(feature = "postgres")]
 mod postgres_server;
 mod providers;
@@ -30,10 +40,12 @@ mod proxy;
 mod released;
 mod scenarios;
 mod server;
+mod shared_history;
 mod signatures;
 mod simulation;
 mod stores;
 mod support;
+mod syncs;
 mod tasks;
 mod transcript;
 mod vectors;

@@ -71,7 +71,7 @@ fn a_write_under_way_is_told_from_one_that_was_lost() {
     driver.kill().unwrap();
     driver.wait().unwrap();
     shop.write("done", "");
-    assert_eq!(shop.ok("status r")["busy"], Value::Null);
+    wait_until("the payment ends", || shop.ok("status r")["busy"] == Value::Null);
     shop.run("status r").says("reseal resolve r 2.0");
 }
 

@@ -35,19 +35,30 @@ fn postgres_conforms() {
 
 #[test]
 #[ignore = "needs PostgreSQL and openssl"]
-fn a_driver_that_has_lost_its_lock_releases_nothing() {
+fn of_two_drivers_around_a_lost_lock_only_one_releases_a_write() {
+    let server = Postgres::start();
+    let mut first = host(&server).start("r", spec(1)).unwrap();
+    first.input("Pay.").unwrap();
+    let (other, reply) = (host(&server), Reply::call("pay0", "{}"));
+    // The first driver takes its lock back in a moment, so the second may need several tries to get in between.
+    let drop_locks = "psql -c \"SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'\"";
+    let mut tries = (0..100).inspect(|_| _ = server.shell(drop_locks));
+    let mut second = tries.find_map(|_| other.run("r").ok()).unwrap();
+    assert_eq!(second.reply(&reply).unwrap().calls[0].state, CallState::Ready);
+
+    assert_eq!(first.reply(&reply).unwrap_err().kind(), "conflict");
+    assert!(first.status().calls.iter().all(|call| call.state != CallState::Ready));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn a_driver_takes_back_a_lock_that_nobody_else_took() {
     let server = Postgres::start();
     let mut run = host(&server).start("r", spec(1)).unwrap();
     run.input("Pay.").unwrap();
     server.shell("psql -c \"SELECT pg_terminate_backend(pid, 9000) FROM pg_locks WHERE locktype = 'advisory'\"");
-    for _ in 0..2 {
-        assert_eq!(run.reply(&Reply::call("pay0", "{}")).unwrap_err().kind(), "store");
-        assert!(run.status().calls.is_empty());
-    }
-    assert_eq!(
-        host(&server).run("r").unwrap().reply(&Reply::call("pay0", "{}")).unwrap().calls[0].state,
-        CallState::Ready
-    );
+    assert_eq!(run.reply(&Reply::call("pay0", "{}")).unwrap().calls[0].state, CallState::Ready);
+    assert_eq!(host(&server).run("r").err().unwrap().kind(), "busy");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     server::{Server, completion, final_answer, response},
-    support::{Shop, TOOLS, answer, call},
+    support::{Output, Shop, TOOLS, answer, call},
 };
 
 fn shop(server: &Server, provider: &str, settings: &str) -> Shop {
@@ -147,13 +147,28 @@ fn anthropic_is_not_sent_back_what_it_refuses() {
 }
 
 #[test]
-fn a_key_that_a_tool_finds_is_not_sealed() {
-    let server = Server::new(vec![completion(call("read_file", json!({"path": ".env"}))), completion(answer("Read."))]);
-    let shop = shop(&server, "openai", "api_key_env = 'SHOP_KEY'");
-    shop.write("agent.toml", format!("builtins = ['read_file']\n{}", shop.read("agent.toml")));
-    shop.write(".env", "KEY=sk-very-secret");
-    shop.run_with("run agent.toml Hi --name r", &[("SHOP_KEY", "sk-very-secret")]).exits(0);
-    assert_eq!(shop.results("r"), ["KEY=[key]"]);
+fn thinking_that_shows_only_in_the_total_counts_against_the_budget() {
+    let usage = json!({"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 20_120});
+    let choice = json!({"message": call("look", json!({})), "finish_reason": "tool_calls"});
+    let server = Server::new(vec![response(200, json!({"choices": [choice], "usage": usage}))]);
+    let shop = shop(&server, "openai", "[limits]\ntokens_per_episode = 5000");
+    assert_eq!(shop.run("run agent.toml Hi --json").exits(4).json()["reason"], "tokens_per_episode");
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn keep_alives_do_not_hold_a_request_past_its_timeout() {
+    for (provider, content_type, keep_alive) in [
+        ("openai", "text/event-stream", ": PROCESSING\n\n"),
+        ("openai", "text/event-stream", "data: {\"choices\": [{\"delta\": {\"content\": \"\"}}]}\n\n"),
+        ("openai", "application/json", "\n"),
+        ("anthropic", "text/event-stream", "event: ping\ndata: {\"type\": \"ping\"}\n\n"),
+    ] {
+        let server = Server::keeping_alive(content_type, keep_alive);
+        let shop = shop(&server, provider, "timeout_seconds = 1");
+        Output::of_bounded(shop.spawn("run agent.toml Hi --name r")).exits(1).says("raise timeout_seconds");
+        assert_eq!((server.requests().len(), &shop.ok("status r")["state"]), (1, &json!("model")));
+    }
 }
 
 #[test]

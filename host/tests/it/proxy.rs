@@ -375,3 +375,15 @@ fn the_openai_sdk_and_langgraph_run_again_offline_with_equal_results() {
         }
     }
 }
+
+#[test]
+fn keep_alives_do_not_hold_a_request_past_its_timeout() {
+    for (content_type, keep_alive) in [("text/event-stream", ": PROCESSING\n\n"), ("application/json", "\n")] {
+        let (shop, upstream) = (Shop::empty(), Server::keeping_alive(content_type, keep_alive));
+        let proxy = Proxy::start(&shop, &format!("--upstream {}/v1 --timeout-seconds 1", upstream.url));
+        let messages = [user("Hi")];
+        let body = if content_type == "application/json" { request(&messages) } else { streamed(&messages) };
+        let (_, _, answer) = proxy.send("", body);
+        assert!(answer.contains("--timeout-seconds"), "{answer}");
+    }
+}

@@ -66,8 +66,8 @@ pub(crate) fn receive(stream: &TcpStream) -> Received {
     let mut reader = BufReader::new(stream);
     let head: Vec<String> = (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let headers = head[1..].join("\n").to_lowercase();
-    let mut body =
-        vec![0; headers.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
+    let length = headers.lines().find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body).unwrap();
     Received { path: head[0].split(' ').nth(1).unwrap().into(), headers, body: String::from_utf8(body).unwrap() }
 }
@@ -95,17 +95,45 @@ impl Server {
 
     /// The same, with what `/api/show` answers, and the size of the chunks that bodies are cut into.
     pub(crate) fn with(responses: Vec<Value>, shown: Value, chunk_bytes: usize) -> Self {
+        let mut responses = responses.into_iter();
+        let mut last = Value::Null;
+        Self::answering(chunk_bytes, move |request| {
+            if request.path == "/api/show" {
+                return response(200, &shown);
+            }
+            last = responses.next().unwrap_or(last.take());
+            last.clone()
+        })
+    }
+
+    /// Serves what `answer` gives for each request, in chunks of `chunk_bytes`.
+    pub(crate) fn answering(chunk_bytes: usize, mut answer: impl FnMut(&Received) -> Value + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), received: Arc::default() };
         let received = server.received.clone();
         std::thread::spawn(move || {
-            let mut responses = responses.iter().chain(std::iter::repeat(responses.last().unwrap()));
             for stream in listener.incoming().map(Result::unwrap) {
                 let request = receive(&stream);
-                let answer =
-                    if request.path == "/api/show" { response(200, &shown) } else { responses.next().unwrap().clone() };
+                let response = answer(&request);
                 received.lock().unwrap().push(request);
-                _ = send(stream, &answer, chunk_bytes);
+                _ = send(stream, &response, chunk_bytes);
+            }
+        });
+        server
+    }
+
+    /// Answers each request with a stream that never ends, and has only `keep_alive`, again and again.
+    pub(crate) fn keeping_alive(content_type: &'static str, keep_alive: &'static str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), received: Arc::default() };
+        let received = server.received.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().map(Result::unwrap) {
+                received.lock().unwrap().push(receive(&stream));
+                _ = write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: {content_type}\r\n\r\n");
+                while stream.write_all(keep_alive.as_bytes()).is_ok() {
+                    std::thread::sleep(std::time::Duration::from_millis(100));
+                }
             }
         });
         server

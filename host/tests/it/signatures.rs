@@ -9,21 +9,25 @@ fn with_keys(kind: &str) -> Shop {
     shop
 }
 
+fn check_both_directions(kind: &str) {
+    let shop = with_keys(kind);
+    let signed = shop.ok("sign r --key ours");
+    shop.write("made.sig", signed["signature"].as_str().unwrap());
+    let root = &signed["root"];
+    shop.shell(&format!("echo {root} | ssh-keygen -Y verify -f allowed -I me@shop -n reseal -s made.sig")).exits(0);
+    shop.ok("export r -o signed.car");
+    assert_eq!(shop.ok("verify signed.car --signers allowed")["signers"][0], "me@shop");
+
+    shop.shell(&format!("echo {root} | ssh-keygen -Y sign -n reseal -f ours > its.sig")).exits(0);
+    shop.ok("sign r.car --attach its.sig");
+    assert_eq!(shop.ok("verify r.car --signers allowed")["signed"], true);
+}
+
 #[test]
 #[ignore = "needs ssh-keygen"]
 fn ssh_keygen_accepts_our_signatures_and_we_accept_its() {
     for kind in ["ed25519", "ecdsa", "rsa"] {
-        let shop = with_keys(kind);
-        let signed = shop.ok("sign r --key ours");
-        shop.write("made.sig", signed["signature"].as_str().unwrap());
-        let root = &signed["root"];
-        shop.shell(&format!("echo {root} | ssh-keygen -Y verify -f allowed -I me@shop -n reseal -s made.sig")).exits(0);
-        shop.ok("export r -o signed.car");
-        assert_eq!(shop.ok("verify signed.car --signers allowed")["signers"][0], "me@shop");
-
-        shop.shell(&format!("echo {root} | ssh-keygen -Y sign -n reseal -f ours > its.sig")).exits(0);
-        shop.ok("sign r.car --attach its.sig");
-        assert_eq!(shop.ok("verify r.car --signers allowed")["signed"], true);
+        check_both_directions(kind);
     }
 }
 
@@ -49,5 +53,13 @@ fn a_stripped_foreign_moved_or_expired_signature_fails() {
     for option in ["namespaces=\"git\"", "valid-before=\"20200101\"", "cert-authority"] {
         shop.write("allowed", format!("me@shop {option} {}", shop.read("ours.pub")));
         fails("r.car");
+    }
+}
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn large_rsa_keys_and_every_curve_sign_and_verify() {
+    for kind in ["rsa -b 4608", "ecdsa -b 384", "ecdsa -b 521"] {
+        check_both_directions(kind);
     }
 }

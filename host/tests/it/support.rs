@@ -57,6 +57,13 @@ pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Whether the process with this id has ended.
+pub(crate) fn has_ended(pid: &str) -> bool {
+    let pid = pid.trim().parse().unwrap();
+    let is_zombie = fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    is_zombie || rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid).unwrap()).is_err()
+}
+
 #[derive(Debug)]
 pub(crate) struct Output {
     pub(crate) code: i32,
@@ -69,6 +76,16 @@ impl Output {
         let output = child.wait_with_output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
+    /// The same for a process that might never end, which is then killed. It must print little.
+    pub(crate) fn of_bounded(mut child: Child) -> Self {
+        let start = Instant::now();
+        while child.try_wait().unwrap().is_none() && start.elapsed() < Duration::from_secs(60) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        _ = child.kill();
+        Self::of(child)
     }
 
     #[track_caller]
@@ -209,6 +226,12 @@ impl Shop {
         let context = self.ok(&format!("show {run} --context"));
         let results = context["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
         results.map(|message| message["content"].as_str().unwrap().into()).collect()
+    }
+
+    /// The most memory that a command had resident, in MB. It needs GNU time.
+    pub(crate) fn peak_megabytes(&self, command: &str) -> u64 {
+        self.shell(&format!("env time -f %M -o peak $RESEAL {command}")).exits(0);
+        self.read("peak").trim().parse::<u64>().unwrap() / 1000
     }
 
     pub(crate) fn drive(&self) -> Driver {

@@ -52,6 +52,9 @@ impl Arguments {
         // In words, the first problem is the last line of stdout.
         let is_said = !app.json && std::io::stdout().is_terminal();
         verdict.problems.iter().skip(is_said.into()).for_each(|problem| output::hint(format!("error: {problem}")));
+        if !verdict.intact {
+            output::hint("This copy cannot be trusted; restore it from a backup, or get a fresh one from its source.");
+        }
         Ok(if verdict.ok { Exit::Done } else { Exit::BadRecord })
     }
 }

@@ -3,7 +3,7 @@
 //! Deleting a row leaves its bytes in the file, so an erasure has two parts. One transaction deletes the blocks and
 //! notes that an erasure is pending. Then the file is rewritten, and only after that is the note removed.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use reseal_kernel::Cid;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
@@ -16,6 +16,9 @@ use crate::{Error, Freed, Head, Result, store::upkeep};
 
 /// The most rows, or pages, that one transaction takes on a full disk. More would save few syncs.
 const BATCH_MAX: usize = 65_536;
+
+/// Writers wait for as long as this does, and another program, such as a backup, can read for hours.
+const READER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What no run needs.
 struct Garbage {
@@ -172,7 +175,10 @@ fn compact(connection: &Connection) -> Result<bool> {
 
 /// Moves the log into the database, and gives its room back. Says whether no reader was in the way.
 fn empty_log(connection: &Connection) -> Result<bool> {
-    Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, i64>(0))? == 0)
+    connection.busy_timeout(READER_PATIENCE)?;
+    let is_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    connection.busy_timeout(super::BUSY_TIMEOUT)?;
+    Ok(!is_blocked?)
 }
 
 fn sweep(tables: &Tables<'_>, keep: Option<u64>) -> Result<Freed> {

@@ -1,0 +1,66 @@
+//! The model's key reaches no store and no request, whoever repeats it.
+
+use serde_json::{Value, json};
+
+use crate::{
+    server::{Server, served},
+    support::{Output, Shop, answer, call, project},
+};
+
+const KEY: &str = "sk-very-secret";
+
+fn keyed(agent: &str, replies: &[Value]) -> (Shop, Server) {
+    let (shop, server) = served(agent, replies);
+    shop.write("agent.toml", format!("{}api_key_env = 'SHOP_KEY'", shop.read("agent.toml")));
+    shop.write(".env", format!("KEY={KEY}"));
+    (shop, server)
+}
+
+fn run(shop: &Shop, line: &str) -> Output {
+    shop.run_with(line, &[("SHOP_KEY", KEY)])
+}
+
+#[track_caller]
+fn assert_is_blanked(shop: &Shop, server: &Server) {
+    assert!(!shop.stores(KEY) && shop.stores("[key]"));
+    assert!(server.requests().iter().all(|request| !request.body.contains(KEY)));
+    shop.ok("verify r");
+}
+
+#[test]
+fn a_key_that_a_tool_finds_is_blanked() {
+    let (shop, server) =
+        keyed("builtins = ['read_file']", &[call("read_file", json!({"path": ".env"})), answer("Read.")]);
+    run(&shop, "run agent.toml Hi --name r").exits(0);
+    assert_eq!(shop.results("r"), ["KEY=[key]"]);
+    assert_is_blanked(&shop, &server);
+}
+
+#[test]
+fn a_key_that_a_check_prints_is_blanked() {
+    let check = "check = ['sh', '-c', 'cat .env; test -e tried || { touch tried; exit 1; }']";
+    let (shop, server) = keyed(check, &[answer("Done.")]);
+    run(&shop, "run agent.toml Hi --name r").exits(0);
+    assert!(server.requests()[1].last().contains("KEY=[key]"));
+    assert_is_blanked(&shop, &server);
+}
+
+#[test]
+fn a_key_that_a_person_or_the_model_writes_is_blanked() {
+    let replies = [call("pay", json!({"note": KEY})), answer(&format!("It is {KEY}."))];
+    let (shop, server) = keyed("[[tools]]\nname = 'pay'\ncommand = ['true']", &replies);
+    run(&shop, &format!("run agent.toml 'Use {KEY}' --name r")).exits(3);
+    run(&shop, &format!("deny r --reason 'Not with {KEY}'")).exits(0);
+    run(&shop, &format!("send r 'Again {KEY}'")).exits(0);
+    assert_is_blanked(&shop, &server);
+}
+
+#[test]
+fn a_wasm_result_that_happens_to_hold_the_key_still_verifies() {
+    let calculator = json!(project("examples/wasm-tool/calculator.wasm"));
+    let replies = [call("calculate", json!({"expression": "12345678 * 10 + 9"})), answer("Done.")];
+    let (shop, _server) = keyed(&format!("[[tools]]\nname = 'calculate'\nwasm = {calculator}"), &replies);
+    shop.run_with("run agent.toml Hi --name r", &[("SHOP_KEY", "123456789")]).exits(0);
+    shop.ok("verify r");
+    assert_eq!(shop.results("r"), ["123456789"]);
+}
