@@ -107,7 +107,13 @@ enum Command {
     Cancel { run: String },
 }
 
-fn submit(client: &Client, agent: &std::path::Path, message: &str, name: Option<String>, overrides: &Overrides) -> Result<()> {
+fn submit(
+    client: &Client,
+    agent: &std::path::Path,
+    message: &str,
+    name: Option<String>,
+    overrides: &Overrides,
+) -> Result<()> {
     let file = AgentFile::read(agent)?;
     let mut prepared = overrides.prepare(&file, client.host.engine())?;
     if file.asks_for_context() {
