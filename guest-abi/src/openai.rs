@@ -3,7 +3,7 @@
 //! The answers go into an event, so they decide a root. They are worked out here so that every host gives the same
 //! ones. A Rust host calls these functions, and any other sends the op `read_reply`.
 
-use alloc::{format, string::String};
+use alloc::{borrow::Cow, collections::BTreeSet, format, string::String, vec::Vec};
 
 use reseal_kernel::{COUNT_MAX, Finish, Usage, json::Span};
 
@@ -64,9 +64,16 @@ pub fn expect_calls_in_tool_calls(message: &str) -> Result<(), Refusal> {
     let Ok(message) = Span::whole(message) else { return Ok(()) };
     let items = |key: &str| field(message, key).and_then(Span::items).into_iter().flatten();
     let parts = items("content").chain(items("parts")).chain(items("output"));
-    let in_parts = parts.chain([message]).filter(|part| is_foreign_call(*part)).count();
+    // Mistral's SDK for JavaScript has `toolCalls`.
+    let foreign: Vec<_> =
+        parts.chain([message]).filter(|part| is_foreign_call(*part)).chain(items("toolCalls")).collect();
+    if foreign.is_empty() {
+        return Ok(());
+    }
     // LangChain lists each call in both places.
-    if in_parts <= items("tool_calls").count() {
+    let listed_ids: BTreeSet<_> = items("tool_calls").filter_map(id_of_call).collect();
+    let has_each_id = foreign.iter().filter_map(|call| id_of_call(*call)).all(|id| listed_ids.contains(&id));
+    if has_each_id && foreign.len() <= items("tool_calls").count() {
         return Ok(());
     }
     let form = r#"{"tool_calls": [{"id": …, "type": "function", "function": {"name": …, "arguments": …}}]}"#;
@@ -82,6 +89,12 @@ pub fn is_foreign_call(part: Span<'_>) -> bool {
     // These keys are Gemini's, Bedrock's, and OpenAI's from before `tool_calls`.
     let has_call_key = ["functionCall", "toolUse", "function_call"].iter().any(|key| field(part, key).is_some());
     has_call_key || FOREIGN_CALL_TYPES.contains(&&*kind)
+}
+
+/// In the Responses API, `id` names the item and `call_id` the call.
+fn id_of_call(call: Span<'_>) -> Option<Cow<'_, str>> {
+    let call = field(call, "toolUse").unwrap_or(call);
+    ["call_id", "toolCallId", "toolUseId", "id"].iter().find_map(|key| field(call, key)?.string())
 }
 
 fn field<'a>(object: Span<'a>, key: &str) -> Option<Span<'a>> {

@@ -13,8 +13,8 @@ pub(crate) const REDACTED: &str = "[key]";
 /// Shorter keys are placeholders for servers that need none, and would match ordinary text.
 pub(crate) const SECRET_BYTES_MIN: usize = 8;
 
-/// No provider's key is this short, if it has only letters or only digits.
-const PLAIN_WORD_BYTES_MAX: usize = 19;
+/// No provider's key is this short.
+const PLACEHOLDER_BYTES_MAX: usize = 19;
 
 /// Who wrote a text that is to be sealed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,12 +37,17 @@ impl ModelKey {
         Self(key.filter(|key| !key.is_empty()).map(Arc::from))
     }
 
+    /// Whether blanking would change `content`.
+    pub(crate) fn is_in(&self, content: &[u8], author: Author) -> bool {
+        matches!(self.blanked_from(content, author), Cow::Owned(_))
+    }
+
     /// `content` with the key blanked out. It need not be UTF-8.
     pub(crate) fn blanked_from<'a>(&self, content: &'a [u8], author: Author) -> Cow<'a, [u8]> {
         let key = self.0.as_deref().filter(|key| match author {
             Author::Program => true,
-            // A placeholder such as "anything" is a word that people and models use.
-            Author::Speaker => !is_plain_word(key),
+            // People and models use such words as "lm-studio", and blanking one would change what a write is given.
+            Author::Speaker => !is_placeholder(key),
             Author::WasmTool => false,
         });
         let Some(key) = key.filter(|key| content.utf8_chunks().any(|chunk| chunk.valid().contains(key))) else {
@@ -57,9 +62,11 @@ impl ModelKey {
     }
 }
 
-fn is_plain_word(key: &str) -> bool {
-    let is_all = |class: fn(&u8) -> bool| key.as_bytes().iter().all(class);
-    key.len() <= PLAIN_WORD_BYTES_MAX && (is_all(u8::is_ascii_alphabetic) || is_all(u8::is_ascii_digit))
+/// Whether a key is short, or made of words, as those are that local servers take in place of a real one.
+fn is_placeholder(key: &str) -> bool {
+    let is_word =
+        |part: &str| part.len() <= PLACEHOLDER_BYTES_MAX && part.bytes().all(|byte| byte.is_ascii_alphabetic());
+    key.len() <= PLACEHOLDER_BYTES_MAX || key.split(['-', '_', ' ']).all(is_word)
 }
 
 /// `text` with the password of each URL in it starred out.

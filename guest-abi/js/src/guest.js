@@ -77,6 +77,11 @@ function instantiate(module) {
     }
     return exports;
   } catch (cause) {
+    // A trap is a RuntimeError. This is the engine's own failure to reserve the guest's memory.
+    if (cause instanceof RangeError && /memory/i.test(cause.message)) {
+      const why = `the system gave the WebAssembly engine no memory (${cause.message})`;
+      throw new ResealError("engine", `${why}; raise the limit that \`ulimit -v\` shows`, { cause });
+    }
     throw fault("trapped as it started", cause);
   }
 }

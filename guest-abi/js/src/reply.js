@@ -5,6 +5,16 @@
 import { toBytes, toText } from "./bytes.js";
 import { ResealError } from "./error.js";
 
+const COUNTS = /** @type {const} */ ([
+  "prompt_tokens",
+  "completion_tokens",
+  "total_tokens",
+  "input_tokens",
+  "output_tokens",
+  "cache_creation_input_tokens",
+  "cache_read_input_tokens",
+]);
+
 /**
  * JSON with no space between its tokens. Text keeps its key order and its digits.
  * @param {string | object} value
@@ -23,9 +33,8 @@ function minify(value) {
 function usageText(usage) {
   if (!usage) return null;
   if (typeof usage !== "object" || Array.isArray(usage)) return JSON.stringify(usage);
-  // In an SDK's class these two may be getters, which a spread passes over.
-  const { prompt_tokens, completion_tokens } = usage;
-  const plain = { ...usage, prompt_tokens, completion_tokens };
+  // In an SDK's class the counts may be getters, which a spread passes over.
+  const plain = { ...usage, ...Object.fromEntries(COUNTS.map((name) => [name, usage[name]])) };
   return JSON.stringify(plain, (_, value) => (typeof value === "bigint" ? String(value) : value));
 }
 
@@ -40,6 +49,12 @@ export function readReply(stock, message, { finish_reason: reason, usage }) {
   const content = toBytes(minify(message));
   // The guest reads the very bytes that are sealed, in which a lone surrogate has been replaced.
   const given = { message: toText(content), finish_reason: reason ?? null, usage: usageText(usage) };
-  const read = stock.ask("read_reply", given);
-  return { content, finish: read.finish, usage: read.usage ?? undefined };
+  try {
+    const read = stock.ask("read_reply", given);
+    return { content, finish: read.finish, usage: read.usage ?? undefined };
+  } catch (cause) {
+    if (!(cause instanceof ResealError && cause.message.includes("unknown variant `read_reply`"))) throw cause;
+    const why = "this guest cannot read replies, and the package's own guest.wasm could not be loaded";
+    throw new ResealError("guest", `${why}; serve that file, or pass its bytes to load`, { cause });
+  }
 }

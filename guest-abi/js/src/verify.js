@@ -171,7 +171,7 @@ export async function verifyBundle(session, source, { root, allowErased = false,
     Object.assign(verdict, replay, { replayed: !replay.divergence });
   } catch (error) {
     // A broken guest, or a block too large for this package, says nothing about the bundle.
-    if (!(error instanceof ResealError) || ["guest", "over_limit"].includes(error.kind)) throw error;
+    if (!(error instanceof ResealError) || ["guest", "engine", "over_limit"].includes(error.kind)) throw error;
     if (error.kind === "newer") {
       verdict.root = source instanceof Bundle ? source.root : readCar(source).head;
       // Nor does a later release. But anyone can make a record look newer, and a wrong head is wrong under any rules.

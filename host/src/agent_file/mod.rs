@@ -15,7 +15,11 @@ use toml::Value;
 use tools::Bound;
 use written::{ProviderName, Written, WrittenModel, WrittenPlane};
 
-use crate::{Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, net, toml_file};
+use crate::{
+    Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, net,
+    secret::{ModelKey, SECRET_BYTES_MIN},
+    toml_file,
+};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -106,6 +110,15 @@ impl AgentFile {
 
     fn line(&self, span: std::ops::Range<usize>) -> String {
         format!("line {}", toml_file::line_at(&self.text, span.start))
+    }
+
+    /// The model's key, if the file says which variable holds it and that is set. No model need be reachable.
+    pub(crate) fn model_key(&self) -> ModelKey {
+        let Some(model) = &self.written.model else { return ModelKey::default() };
+        let endpoint = endpoint(model).ok().flatten();
+        let variable = model.api_key_env.as_deref().or(endpoint.as_ref().and_then(Endpoint::key_variable));
+        let key = variable.and_then(|variable| std::env::var(variable).ok());
+        ModelKey::new(key.as_deref().map(str::trim).filter(|key| key.len() >= SECRET_BYTES_MIN))
     }
 
     fn launcher(&self) -> Launcher {

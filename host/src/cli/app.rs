@@ -11,7 +11,7 @@ use clap::Args;
 
 use crate::{
     Bundle, Engine, Error, Host, Location, Result, Run, RunNotes, Scenarios, Snapshot, Store,
-    cli::{output, standing::Standing},
+    cli::{driving, output, standing::Standing},
 };
 
 const BUNDLED: &str = "bundled";
@@ -96,7 +96,9 @@ impl App {
     }
 
     pub(crate) fn open_run(&self, name: &str) -> Result<Run> {
-        let mut run = self.host_of(name)?.run(name)?;
+        let host = self.host_of(name)?;
+        let notes = host.head(name)?.notes;
+        let mut run = driving::hiding_key(host, &notes).run(name)?;
         self.note_guest(run.notes_mut());
         Ok(run)
     }

@@ -6,7 +6,7 @@ use clap::Args;
 use reseal_kernel::{CallId, CallState, Halt, Limit, Mode, State, Status};
 
 use crate::{
-    AgentFile, Bindings, Choices, Engine, Error, Prepared, Result, Run, RunNotes,
+    AgentFile, Bindings, Choices, Engine, Error, Host, Prepared, Result, Run, RunNotes,
     agent_file::parse_amount,
     cli::{
         app::App,
@@ -61,6 +61,14 @@ pub(crate) fn notes_for(app: &App, file: &AgentFile) -> RunNotes {
     let mut notes = RunNotes { agent: Some(file.path().into()), ..RunNotes::default() };
     app.note_guest(&mut notes);
     notes
+}
+
+/// `host`, for sealing text in a run that is not bound. If its agent file has gone, so has the name of its key.
+pub(crate) fn hiding_key(host: Host, notes: &RunNotes) -> Host {
+    match notes.agent.as_deref().map(AgentFile::read) {
+        Some(Ok(file)) => host.hiding_key_named_in(&file),
+        _ => host,
+    }
 }
 
 /// A run to go on with.

@@ -128,6 +128,10 @@ pub(crate) fn json_text(text: &str) -> Result<()> {
     raw(&(printable_json(text) + "\n"))
 }
 
+pub(crate) fn names_stdout(file: &Path) -> bool {
+    ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|stdout| file == *stdout)
+}
+
 /// Lets `write` make the file that `-o` names, and says so. `-` is stdout.
 pub(crate) fn to_file(
     as_json: bool,
@@ -135,7 +139,7 @@ pub(crate) fn to_file(
     root: Cid,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<Exit> {
-    if ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|stdout| file == *stdout) {
+    if names_stdout(file) {
         atomic_file::expect_no_terminal(&io::stdout())?;
         return print_with(write).map(|()| Exit::Done);
     }

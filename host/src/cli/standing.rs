@@ -183,7 +183,7 @@ impl Standing {
         Some(match (self.state(), self.status.halt) {
             _ if self.is_busy => "Another process is driving it. A write that is under way shows as unknown until it ends.".into(),
             _ if let Some((id, attempt)) = self.running.first() => format!(
-                "Call {id} is still running, although its driver has gone. It cannot be retried yet: {}.",
+                "Call {id} is still running, so it cannot be retried yet: {}.",
                 attempt.next_step()
             ),
             (_, Some(halt)) => {

@@ -63,15 +63,20 @@ impl Wire {
         let mut live = Live::new(observer);
         let timer = StallTimer::start(timeout);
         // Escapes can make a value six times the size of its text.
-        http::read_values(timer.watch(response), bytes_max as usize * 6 + (1 << 20), &mut |value| {
+        let read = http::read_values(response, &timer, bytes_max as usize * 6 + (1 << 20), &mut |value| {
             let before = (live.bytes, live.deltas);
             let ended = decoder.take(value, &mut live)?;
             if (live.bytes, live.deltas) != before {
                 timer.reset();
             }
             if live.bytes > bytes_max { Err(Failure::Oversize(live.bytes)) } else { Ok(ended) }
-        })?;
-        decoder.end()
+        });
+        match read {
+            Ok(()) => decoder.end(),
+            // A reply that is whole has been paid for, even if the server never says that its answer has ended.
+            Err(stall @ Failure::Stalled(_)) => decoder.end().map_err(|_| stall),
+            Err(failure) => Err(failure),
+        }
     }
 }
 
@@ -110,6 +115,13 @@ impl Endpoint {
     pub(crate) fn base(&self) -> Result<Url> {
         net::parse_url(self.base_url.as_deref().unwrap_or(self.wire.own_server().0))
             .map_err(|error| error.within("base_url"))
+    }
+
+    /// The variable that holds the key. A provider's key goes to no other server unless it is named.
+    pub(crate) fn key_variable(&self) -> Option<&str> {
+        let (own_url, own_variable) = self.wire.own_server();
+        let is_own_server = self.base().is_ok_and(|base| base.as_str().trim_end_matches('/') == own_url);
+        self.api_key_env.as_deref().or(own_variable.filter(|_| is_own_server))
     }
 
     /// The name and the parameters, for [`Spec::model`](reseal_kernel::Spec::model).

@@ -31,6 +31,8 @@ pub(super) enum Failure {
     Transient(String, Option<Duration>),
     /// Another attempt would fail too.
     Lasting(String),
+    /// The server sent none of the reply for too long. It may have sent all of it before that.
+    Stalled(String),
     /// The request does not fit the model's context.
     Overflow(String),
     /// The server could not read the call that the model wrote.
@@ -78,9 +80,11 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Transient(why, _) | Self::Lasting(why) | Self::Overflow(why) | Self::Malformed(why) => {
-                f.write_str(why)
-            }
+            Self::Transient(why, _)
+            | Self::Stalled(why)
+            | Self::Lasting(why)
+            | Self::Overflow(why)
+            | Self::Malformed(why) => f.write_str(why),
             Self::Oversize(size) => write!(f, "the reply passed {size} bytes"),
         }
     }

@@ -55,7 +55,7 @@ pub(super) fn post(client: &Client, url: Url, headers: &HeaderMap, body: String)
 fn broken(cause: std::io::Error) -> Failure {
     // Each further attempt would wait as long again, and might be billed.
     if Stalled::is_cause_of(&cause) {
-        return Failure::Lasting(format!("{cause}; if the model needs longer, raise timeout_seconds in [model]"));
+        return Failure::Stalled(format!("{cause}; if the model needs longer, raise timeout_seconds in [model]"));
     }
     Failure::transient(format!("the connection broke before the reply ended: {}", with_causes(&cause)))
 }
@@ -64,8 +64,15 @@ fn broken(cause: std::io::Error) -> Failure {
 pub(super) type Each<'a> = dyn FnMut(&str) -> Result<bool, Failure> + 'a;
 
 /// Reads server-sent events, JSON lines or one JSON value: servers do not always send what was asked for.
-pub(super) fn read_values(body: impl Read, value_bytes_max: usize, each: &mut Each<'_>) -> Result<(), Failure> {
-    let mut input = BufReader::new(body.take(STREAM_BYTES_MAX));
+pub(super) fn read_values(
+    body: impl Read,
+    timer: &StallTimer,
+    value_bytes_max: usize,
+    each: &mut Each<'_>,
+) -> Result<(), Failure> {
+    let mut input = BufReader::new(timer.watch(body).take(STREAM_BYTES_MAX));
+    // The first value may be the whole answer. Events and later lines may be empty, so `each` judges those.
+    timer.count_any_text(true);
     let first = loop {
         match input.fill_buf().map_err(broken)?.first().copied() {
             Some(b' ' | b'\t' | b'\r' | b'\n' | 0xef | 0xbb | 0xbf) => input.consume(1),
@@ -74,8 +81,14 @@ pub(super) fn read_values(body: impl Read, value_bytes_max: usize, each: &mut Ea
         }
     };
     match first {
-        b'd' | b'e' | b'i' | b'r' | b':' => read_events(input, value_bytes_max, each),
-        _ => read_lines(input, value_bytes_max, each),
+        b'd' | b'e' | b'i' | b'r' | b':' => {
+            timer.count_any_text(false);
+            read_events(input, value_bytes_max, each)
+        }
+        _ => read_lines(input, value_bytes_max, &mut |value| {
+            timer.count_any_text(false);
+            each(value)
+        }),
     }
 }
 

@@ -20,6 +20,10 @@ use crate::{
 };
 
 const PLAIN_KEYS: [&str; 5] = ["role", "content", "name", "tool_calls", "tool_call_id"];
+/// What a server may repeat in every delta, to say which part the rest belongs to.
+const LABEL_KEYS: [&str; 6] = ["role", "index", "id", "type", "name", "format"];
+/// As deep as the arguments of a call are.
+const DELTA_DEPTH_MAX: u8 = 4;
 
 pub(super) fn request(prompt: &Prompt<'_>) -> Object {
     let model: Arc<str> = prompt.model.to_lowercase().into();
@@ -103,8 +107,17 @@ pub(crate) fn usage(usage: Raw<'_>) -> Option<Usage> {
 
 /// Whether a delta adds to its message. Some servers keep a connection open with empty ones.
 pub(crate) fn has_content(delta: Raw<'_>) -> bool {
-    let is_empty = |value: Raw<'_>| matches!(value.json(), None | Some("\"\"" | "[]" | "{}"));
-    delta.members().any(|(key, value)| key != "role" && !is_empty(value))
+    has_content_within(delta, DELTA_DEPTH_MAX)
+}
+
+fn has_content_within(value: Raw<'_>, depth: u8) -> bool {
+    match depth.checked_sub(1) {
+        Some(depth) if value.is_list() => value.items().any(|item| has_content_within(item, depth)),
+        Some(depth) if value.is_object() => {
+            value.members().any(|(key, member)| !LABEL_KEYS.contains(&&*key) && has_content_within(member, depth))
+        }
+        _ => !matches!(value.json(), None | Some("\"\"")),
+    }
 }
 
 pub(super) struct Completion<'a> {
@@ -116,8 +129,8 @@ pub(super) struct Completion<'a> {
     reason: String,
     usage: Option<Usage>,
     completion_tokens: Option<u64>,
-    /// Whether the content has a part that is a call in another provider's form.
-    has_foreign_call: bool,
+    /// The parts of the content that are calls in another provider's form.
+    foreign_calls: Vec<String>,
     began: bool,
     ended: bool,
 }
@@ -132,7 +145,7 @@ impl<'a> Completion<'a> {
             reason: String::new(),
             usage: None,
             completion_tokens: None,
-            has_foreign_call: false,
+            foreign_calls: Vec::new(),
             began: false,
             ended: false,
         }
@@ -155,6 +168,16 @@ impl<'a> Completion<'a> {
         }
         self.other.write_to(&mut message);
         message
+    }
+
+    /// Whether the content has a call that `tool_calls` does not repeat.
+    fn would_drop_a_call(&self) -> bool {
+        if self.foreign_calls.is_empty() {
+            return false;
+        }
+        let both =
+            Object::new().with("content", json::list(&self.foreign_calls)).with("tool_calls", self.calls.to_json());
+        openai::expect_calls_in_tool_calls(&both.to_string()).is_err()
     }
 
     fn take_delta(&mut self, delta: Raw<'_>, is_whole: bool, live: &mut Live<'_>) {
@@ -184,7 +207,9 @@ impl<'a> Completion<'a> {
     }
 
     fn take_part(&mut self, part: Raw<'_>, live: &mut Live<'_>) {
-        self.has_foreign_call |= part.is_object() && part.span().is_some_and(openai::is_foreign_call);
+        if part.is_object() && part.span().is_some_and(openai::is_foreign_call) {
+            self.foreign_calls.push(part.to_string());
+        }
         let thinking = part.get("thinking").content_text();
         if !thinking.is_empty() {
             live.thinking(&thinking);
@@ -245,7 +270,7 @@ impl Decoder for Completion<'_> {
         if !self.began || !self.ended {
             return Err(Failure::transient("the answer ended before the reply did"));
         }
-        if self.has_foreign_call && self.calls.is_empty() {
+        if self.would_drop_a_call() {
             let why = "it wrote a call in another provider's form, such as a tool_use block; check provider in [model]";
             return Err(Failure::Lasting(why.into()));
         }

@@ -68,11 +68,8 @@ pub struct Provider {
 impl Provider {
     /// Reads the key from the environment. Nothing is sent yet.
     pub fn new(endpoint: Endpoint) -> Result<Self> {
-        let (base, (own_url, own_key)) = (endpoint.base()?, endpoint.wire.own_server());
-        // A provider's key goes to no other server unless it is named.
-        let variable =
-            endpoint.api_key_env.as_deref().or(own_key.filter(|_| base.as_str().trim_end_matches('/') == own_url));
-        let key = variable.map(read_key).transpose()?;
+        let base = endpoint.base()?;
+        let key = endpoint.key_variable().map(read_key).transpose()?;
         let mut headers = HeaderMap::new();
         let (header, scheme) =
             if endpoint.wire == Wire::Anthropic { ("x-api-key", "") } else { ("authorization", "Bearer ") };
@@ -125,14 +122,10 @@ impl Provider {
             std::thread::sleep(FIRST_WAIT * attempt);
             let (mut abilities, body) = (Abilities::default(), Object::new().with_text("model", model).to_string());
             let asked = http::post(&self.client, self.url("api/show"), &self.headers, body).and_then(|response| {
-                http::read_values(
-                    StallTimer::start(self.endpoint.timeout).watch(response),
-                    SHOWN_BYTES_MAX,
-                    &mut |shown| {
-                        abilities = Abilities::read(Raw::parse(shown));
-                        Ok(true)
-                    },
-                )
+                http::read_values(response, &StallTimer::start(self.endpoint.timeout), SHOWN_BYTES_MAX, &mut |shown| {
+                    abilities = Abilities::read(Raw::parse(shown));
+                    Ok(true)
+                })
             });
             known.extend((!matches!(asked, Err(Failure::Transient(..)))).then(|| (model.into(), abilities)));
         }

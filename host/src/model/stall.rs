@@ -24,16 +24,26 @@ impl Stalled {
 pub(crate) struct StallTimer {
     timeout: Duration,
     since: Cell<Instant>,
+    counts_any_text: Cell<bool>,
 }
 
 impl StallTimer {
     pub(crate) fn start(timeout: Duration) -> Self {
-        Self { timeout, since: Cell::new(Instant::now()) }
+        Self { timeout, since: Cell::new(Instant::now()), counts_any_text: Cell::new(false) }
     }
 
     /// Notes that more of the reply has come.
     pub(crate) fn reset(&self) {
         self.since.set(Instant::now());
+    }
+
+    /// Says whether every byte but a space is more of the reply, as it is in an answer that is one JSON value.
+    pub(crate) fn count_any_text(&self, counts: bool) {
+        self.counts_any_text.set(counts);
+    }
+
+    pub(crate) fn has_run_out(&self) -> bool {
+        self.since.get().elapsed() > self.timeout
     }
 
     /// `body`, whose reads fail with [`Stalled`] once the time has run out.
@@ -49,9 +59,13 @@ pub(crate) struct Watched<'a, R> {
 
 impl<R: Read> Read for Watched<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.timer.since.get().elapsed() > self.timer.timeout {
+        if self.timer.has_run_out() {
             return Err(io::Error::other(Stalled(self.timer.timeout)));
         }
-        self.body.read(buffer)
+        let count = self.body.read(buffer)?;
+        if self.timer.counts_any_text.get() && !buffer[..count].trim_ascii().is_empty() {
+            self.timer.reset();
+        }
+        Ok(count)
     }
 }

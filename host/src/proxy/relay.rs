@@ -37,7 +37,9 @@ fn oversize() -> Error {
 
 pub(super) fn read_whole(body: impl Read, timeout: Duration) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    StallTimer::start(timeout).watch(body).take(ANSWER_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map_err(broken)?;
+    let timer = StallTimer::start(timeout);
+    timer.count_any_text(true);
+    timer.watch(body).take(ANSWER_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map_err(broken)?;
     if bytes.len() > ANSWER_BYTES_MAX { Err(oversize()) } else { Ok(bytes) }
 }
 
@@ -68,7 +70,14 @@ pub(super) fn relay(
     let (mut chunks, mut held, mut has_more) = (Chunks::default(), Vec::new(), true);
     while has_more && !chunks.is_done {
         let start = held.len();
-        has_more = read_event(&mut input, &mut held)?;
+        has_more = match read_event(&mut input, &mut held) {
+            // A reply that is whole has been paid for, even if the upstream never ends its stream.
+            Err(_) if timer.has_run_out() && chunks.has_ended() => {
+                held.truncate(start);
+                false
+            }
+            read => read?,
+        };
         // Some servers leave out the blank line after the last event.
         for mut bytes in [&held[start..], if has_more { b"" } else { b"\n\n" }] {
             while let Some(event) = decoder.next(&mut bytes) {

@@ -165,7 +165,14 @@ impl Run {
             Err(error) if error.kind() == "context_overflow" => {
                 self.overflow().map_err(|refusal| error.then(refusal))?
             }
-            reply => self.reply(&reply?)?,
+            Err(error) => return Err(error),
+            Ok(reply) => {
+                if self.host.model_key.is_in(reply.message.as_bytes(), Author::Speaker) {
+                    observer
+                        .progress(Progress::Notice("the model wrote its key, so its text and calls have [key] there"));
+                }
+                self.reply(&reply)?
+            }
         };
         self.report_step(observer)
     }

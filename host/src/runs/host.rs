@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, Cid, Event, Spec};
 
 use crate::{
-    Bindings, Engine, Error, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
+    AgentFile, Bindings, Engine, Error, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
     engine::Kernel, secret::ModelKey, store::name,
 };
 
@@ -63,6 +63,12 @@ impl Host {
     #[must_use]
     pub fn hiding_key_of(self, bindings: &Bindings) -> Self {
         Self { model_key: bindings.model_key(), ..self }
+    }
+
+    /// The same for the key that an agent file names, where its runs are not bound in this process.
+    #[must_use]
+    pub fn hiding_key_named_in(self, file: &AgentFile) -> Self {
+        Self { model_key: file.model_key(), ..self }
     }
 
     pub(crate) fn site(&self) -> Site {

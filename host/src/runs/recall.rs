@@ -27,9 +27,9 @@ fn passage(text: &str, phrase: &str, words: &[&str]) -> Option<(usize, String)> 
     Some((places.len(), format!("{before}{}{after}", &text[start..end])))
 }
 
-/// The steps that a result quotes, if it is one of `recall`.
+/// The steps that a result of `recall` quotes.
 pub(super) fn quoted_steps(result: &str) -> impl Iterator<Item = u64> {
-    let passages = result.split("\n\n").filter(|_| result.starts_with(PASSAGE_START));
+    let passages = result.split("\n\n");
     passages.filter_map(|passage| passage.strip_prefix(PASSAGE_START)?.split_once(", ")?.0.parse().ok())
 }
 

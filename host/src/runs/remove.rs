@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Error, Host, Result, store::busy};
+use crate::{Error, Host, Result};
 
 impl Host {
     /// Forgets a run that nobody is driving, and its children.
@@ -47,9 +47,7 @@ impl Host {
     fn remove_family(&self, parent: &str, descendants: &[&str]) -> Result<()> {
         let _lock = self.store.lock(parent)?;
         for child in descendants {
-            if self.store.is_locked(child)? {
-                return Err(busy(child));
-            }
+            drop(self.store.lock(child)?);
         }
         self.store.remove(parent)?;
         for child in descendants {

@@ -118,9 +118,9 @@ fn mark_chain(
 }
 
 /// Lets an erasure go on without its sweep, which a damaged run prevents. Its plan has named that run.
-pub(super) fn unless_damaged<T>(swept: Result<T>) -> Result<()> {
+pub(super) fn unless_damaged<T>(swept: &Result<T>) -> Result<()> {
     match swept {
-        Err(error) if !error.is_bad_record() => Err(error),
+        Err(error) if !error.is_bad_record() => Err(error.clone()),
         _ => Ok(()),
     }
 }

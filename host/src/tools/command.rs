@@ -2,6 +2,7 @@
 
 use std::{
     io::{Read, Write},
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::mpsc::{self, SyncSender},
@@ -13,7 +14,7 @@ use reseal_kernel::Call;
 
 use super::{
     Outcome, Runner, Site,
-    attempt::{Marker, Watchdog},
+    attempt::{CALL_KEY_VARIABLE, Marker, Watchdog},
     groups::Group,
 };
 use crate::{Error, Result};
@@ -37,6 +38,8 @@ const STDERR_BYTES_MAX: usize = 64 << 10;
 const DRAINED_BYTES_MAX: u64 = 64 << 20;
 /// A process that left the group may hold the pipes open for ever.
 const PIPE_PATIENCE: Duration = Duration::from_millis(500);
+/// A shell exits with 128 and the number of the signal that ended its command.
+const SIGNAL_EXIT_CODES: RangeInclusive<i32> = 129..=159;
 const CHECK_BYTES_MAX: u64 = 32 << 20;
 
 /// Where programs start, and what they must not see.
@@ -146,7 +149,7 @@ impl Program {
     ) -> Result<Exit, Outcome> {
         let name = self.words.first().map_or("", String::as_str);
         let mut command = self.launcher.command(&self.words);
-        let mut group = Group::spawn(command.env("RESEAL_CALL_KEY", key), marker.map(|marker| &marker.file))
+        let mut group = Group::spawn(command.env(CALL_KEY_VARIABLE, key), marker.and_then(Marker::file))
             .map_err(|cause| Outcome::Failed(format!("cannot start {name}: {cause}").into()))?;
         let _watchdog = Watchdog::start(group.leader(), self.timeout, marker);
         let (sender, heard) = mpsc::sync_channel(4);
@@ -180,6 +183,9 @@ impl Program {
         }
         let was_cut_off = printed.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
         match status.map(|status| (status, status.code())) {
+            Some((_, Some(code))) if marker.is_some() && SIGNAL_EXIT_CODES.contains(&code) => {
+                Err(Outcome::Lost(format!("{name} exited with status {code}, so a signal ended what it ran")))
+            }
             Some((_, Some(_))) if printed > bytes_max => Err(Outcome::Oversize(printed)),
             // A write that is ended before it finishes has not failed: nobody knows how far it came.
             None if was_cut_off && marker.is_some() => {

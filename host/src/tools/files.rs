@@ -147,8 +147,12 @@ impl Files<'_> {
         Ok(if matches.is_empty() { "No line matches.".into() } else { matches.join("\n") })
     }
 
-    /// Replaces the file in one move, so that a crash leaves the old one or the new.
     pub(super) fn write(&self, path: &str, content: &str) -> io::Result<String> {
+        self.replace(path, content, format!("Wrote {} bytes to {path}.", content.len()))
+    }
+
+    /// Replaces the file in one move, so that a crash leaves the old one or the new. The result starts with `report`.
+    fn replace(&self, path: &str, content: &str, report: String) -> io::Result<String> {
         let (dir, way) = self.find(path)?;
         let existing = dir.symlink_metadata(&way).ok();
         if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
@@ -169,11 +173,12 @@ impl Files<'_> {
         let written = written.and_then(|()| file.write_all(content.as_bytes())).and_then(|()| file.sync_all());
         written.and_then(|()| dir.rename(&temporary, dir, &way)).inspect_err(|_| _ = dir.remove_file(&temporary))?;
         // A name is durable once its folder is synced, and any folder on the way may be new.
-        for folder in way.ancestors().skip(1) {
-            sync_folder(dir.open(Path::new(".").join(folder)).map(File::into_std))
-                .or_else(|cause| refusal(format!("it was written, but may not survive a power cut: {cause}")))?;
-        }
-        Ok(format!("Wrote {} bytes to {path}.", content.len()))
+        let sync = |folder| sync_folder(dir.open(Path::new(".").join(folder)).map(File::into_std));
+        Ok(match way.ancestors().skip(1).try_for_each(sync) {
+            Ok(()) => report,
+            // The file has changed, so this is no failure: a model would make the edit again.
+            Err(cause) => format!("{report} It may not survive a power cut: {cause}"),
+        })
     }
 
     pub(super) fn edit(&self, path: &str, old: &str, new: &str) -> io::Result<String> {
@@ -191,7 +196,7 @@ impl Files<'_> {
             (first, last) if first != last => {
                 refusal("old_text occurs more than once; include more of the text around it")
             }
-            _ => self.write(path, &text.replacen(&old, &new, 1)).map(|_| format!("Edited {path}.")),
+            _ => self.replace(path, &text.replacen(&old, &new, 1), format!("Edited {path}.")),
         }
     }
 }

@@ -256,6 +256,10 @@ impl McpServer {
         // `call_tool` would send the call again for as long as the server asks for more input.
         match within(self.timeout, connection.service.call_tool_once(request)) {
             Ok(Ok(CallToolResponse::Complete(result))) => outcome_of(&serde_json::to_value(result).unwrap_or_default()),
+            // A tool may do part of its work before it asks.
+            Ok(Ok(CallToolResponse::InputRequired(_))) if call.effect == Effect::Write => {
+                Outcome::Lost("the server asked for input, which Reseal does not give, and may have begun".into())
+            }
             Ok(Ok(CallToolResponse::InputRequired(_))) => {
                 Err("the server asked for input, which Reseal does not give".into()).into()
             }

@@ -120,7 +120,8 @@ fn submit(
         prepared.bindings_to_start()?;
     }
     let name = name.map_or_else(|| client.host.fresh_name(file.name()), Ok)?;
-    drop(client.host.start_with(&name, &prepared.stamp, RunNotes::default(), Some(message))?);
+    let host = client.host.clone().hiding_key_named_in(&file);
+    drop(host.start_with(&name, &prepared.stamp, RunNotes::default(), Some(message))?);
     _ = writeln!(std::io::stdout(), "{name}");
     client
         .order(&name, Action::Resume, None)

@@ -93,7 +93,7 @@ impl Line<'_> {
         let stamp = Overrides { mode: self.mode, persona: self.persona.clone() }
             .prepare(&file, &app.engine_for(&notes)?)?
             .stamp;
-        let host = app.host_for(&notes)?;
+        let host = app.host_for(&notes)?.hiding_key_named_in(&file);
         host.start_with(&self.run.clone().map_or_else(|| host.fresh_name(&stamp.spec.name), Ok)?, &stamp, notes, None)
     }
 
@@ -169,7 +169,11 @@ fn answer(app: &App, runs: &mut OpenRuns, bytes: &[u8]) -> Result<String> {
         (Op::Start, _) => line.start(app)?,
         (_, name) => {
             let name = needed(name, "run")?;
-            runs.take(name, || app.host_of(name)?.watch(name))?
+            runs.take(name, || {
+                let host = app.host_of(name)?;
+                let notes = host.head(name)?.notes;
+                driving::hiding_key(host, &notes).watch(name)
+            })?
         }
     };
     let answer = line.apply(&mut run);

@@ -57,14 +57,17 @@ impl Arguments {
             guest: self.with_guest.then(|| sealing_guest(&snapshot)).transpose()?,
             ..Export::default()
         };
+        let is_pipe_or_device = self.output.metadata().is_ok_and(|metadata| !metadata.is_file());
+        let may_reach_a_terminal = output::names_stdout(&self.output) || is_pipe_or_device;
         let write = |out: &mut dyn Write| {
             let text = match self.format {
                 Format::Car => return snapshot.export(out, &options),
                 Format::Openai => snapshot.to_openai()?,
                 Format::Atif => snapshot.to_atif()?,
             };
-            // A pipe can lead to a terminal, and a file can be shown on one. The JSON means the same.
-            writeln!(out, "{}", output::printable_json(&text)).map_err(|cause| Error::io("write", &self.output, cause))
+            // The JSON means the same either way, but only the exact text imports to the same root.
+            let text = if may_reach_a_terminal { output::printable_json(&text) } else { text };
+            writeln!(out, "{text}").map_err(|cause| Error::io("write", &self.output, cause))
         };
         output::to_file(app.json, &self.output, snapshot.root(), write)
     }

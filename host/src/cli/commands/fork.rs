@@ -4,7 +4,7 @@ use crate::{
     AgentFile, Error, Fork, Result, Trust,
     cli::{
         app::App,
-        driving::Overrides,
+        driving::{self, Overrides},
         output::{self, Exit},
         report,
     },
@@ -54,7 +54,7 @@ impl Arguments {
         if source.bundle().is_some() {
             source.verify(&Trust::for_copying(), &mut output::progress("steps replayed"))?.into_result()?;
         }
-        let run = app.host_for(&fork.notes)?.fork(&source, &self.name, fork)?;
+        let run = driving::hiding_key(app.host_for(&fork.notes)?, &fork.notes).fork(&source, &self.name, fork)?;
         report::moved(app, &run).map(|()| Exit::Done)
     }
 }

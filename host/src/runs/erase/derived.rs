@@ -3,7 +3,7 @@
 //! `recall` quotes passages of earlier steps, and the kernel's corrections quote what the model wrote. Both cut their
 //! quotations, so they can hold most of a text and still not match it.
 
-use reseal_kernel::{Checkpoint, Cid, Event, Payload, SALT_BYTES};
+use reseal_kernel::{CallId, Checkpoint, Cid, Code, Event, Payload, Place, SALT_BYTES};
 
 use super::{
     Doomed, EraseMatch,
@@ -54,8 +54,11 @@ pub(super) fn derived_at(
                 }
             }
         }
-        Event::Result { content, .. } => {
-            for step in recall::quoted_steps(&source.text(content)?.unwrap_or_default()) {
+        Event::Result { call, content, .. } => {
+            let text = source.text(content)?.unwrap_or_default();
+            // Any tool can print what looks like a passage.
+            let is_recalled = text.starts_with(recall::PASSAGE_START) && is_call_to_recall(source, checkpoint, call)?;
+            for step in recall::quoted_steps(&text).filter(|_| is_recalled) {
                 if step < checkpoint.step && said_at(source, root, step)?.iter().any(|cid| doomed.contains_key(cid)) {
                     derived.push(content);
                     break;
@@ -72,6 +75,34 @@ pub(super) fn derived_at(
         }
     }
     Ok(matches)
+}
+
+/// The reply of a checkpoint, if it is the model's summary of what came before.
+pub(super) fn summary_of(checkpoint: &Checkpoint) -> Option<Cid> {
+    let Event::Reply { message, .. } = checkpoint.event else { return None };
+    checkpoint.emitted.iter().any(|note| note.code == Code::Summary).then(|| message.cid())
+}
+
+/// Whether the call that a checkpoint answers was to `recall`, which is the one built-in tool that a host runs.
+fn is_call_to_recall(source: &dyn Source, answer: &Checkpoint, call: CallId) -> Result<bool> {
+    #[derive(serde::Deserialize)]
+    struct Tool {
+        #[serde(default)]
+        place: Place,
+    }
+    #[derive(serde::Deserialize)]
+    struct Definition {
+        #[serde(default)]
+        tools: Vec<Tool>,
+    }
+    let Some(parent) = answer.parent else { return Ok(false) };
+    // Where older history was dropped, so were the steps that it could quote.
+    let Some(before) = source.block(parent)? else { return Ok(false) };
+    let Checkpoint { turn, definition, .. } = before.checkpoint()?;
+    let open = turn.into_iter().flat_map(|turn| turn.open).find(|open| open.index == call.index);
+    let Some(tool) = open.and_then(|open| open.tool) else { return Ok(false) };
+    let Definition { tools } = source.require(definition)?.peek()?;
+    Ok(tools.get(tool as usize).is_some_and(|tool| tool.place == Place::Builtin))
 }
 
 /// The blocks that `recall` reads for a step of the chain at `root`: those of its event and its notes.

@@ -15,13 +15,13 @@ pub(crate) use search::Search;
 use serde::Serialize;
 use survey::{Finding, Survey};
 
-use crate::{
-    Erasure, Error, Head, Host, Result, Run, Source,
-    store::{busy, source::CidSet},
-};
+use crate::{Erasure, Error, Head, Host, Result, Run, Source, store::source::CidSet};
 
 /// A message lists this many runs or obstacles, and counts the rest.
 const LISTED_MAX: usize = 10;
+
+/// `rm` leaves a run's bytes in the store's files, and every erasure rewrites those.
+const REMEDY_FOR_A_NAME: &str = "`rm` that, and then erase again from any other run";
 
 /// What to erase.
 #[derive(Clone, Debug)]
@@ -87,9 +87,8 @@ impl Host {
         let (plan, heads) = self.plan_with_heads(run, target)?;
         // A driver that starts after this either moves its head first, or fails its first commit and so starts no write.
         for head in &heads {
-            if self.store.is_locked(&head.name)? {
-                return Err(busy(&head.name).within("nothing was erased"));
-            }
+            // Someone else's store need not implement `is_locked`, so the lock itself is tried.
+            drop(self.store.lock(&head.name).map_err(|error| error.within("nothing was erased"))?);
         }
         if !plan.obstacles.is_empty() {
             return Err(Error::new("needed", format!("nothing was erased: {}", listed(&plan.obstacles, "; "))));
@@ -205,8 +204,7 @@ impl Host {
         let runs: Vec<String> = heads.iter().filter(holds_text).map(|head| head.name.clone()).collect();
         if !runs.is_empty() {
             let runs = listed(&runs, ", ");
-            places
-                .push(format!("the text is in the name, or the agent file's path, of {runs}; only `rm` removes those"));
+            places.push(format!("the text is in the name, or the agent file's path, of {runs}; {REMEDY_FOR_A_NAME}"));
         }
         let scenarios = self.scenarios.iter().filter_map(|scenarios| scenarios.folder().read_dir().ok());
         let mut files: Vec<_> = scenarios.flatten().flatten().map(|entry| entry.path()).collect();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use reseal_kernel::{Block, Cid, Codec, Position};
 
-use super::{Doomed, derived, listed, search::Search};
+use super::{Doomed, REMEDY_FOR_A_NAME, derived, listed, search::Search};
 use crate::{
     Error, Head, Result, Source,
     store::source::{ShortKey, expect_known_rules, short_key},
@@ -23,13 +23,24 @@ pub(super) enum Finding {
     Name = 8,
     /// It cannot be read.
     Damage = 16,
+    /// It is a summary that stays, and that the model wrote after it had seen a doomed payload.
+    LaterSummary = 32,
 }
 
 /// A piece of work in the walk, which has no bound on its depth and so cannot recurse.
 enum Visit {
     Enter(Cid),
-    /// Every block that this one links has been surveyed. It has its own findings, and those links.
-    Leave(Cid, u8, Vec<Cid>),
+    /// Every block that this one links has been surveyed.
+    Leave(Cid, Reading),
+}
+
+/// What one block shows by itself.
+#[derive(Default)]
+struct Reading {
+    findings: u8,
+    links: Vec<Cid>,
+    /// Whether it is a checkpoint that holds a summary which is not to be erased.
+    keeps_summary: bool,
 }
 
 /// The findings of each block.
@@ -70,12 +81,14 @@ impl<'a> Survey<'a> {
             let runs: Vec<String> = runs.map(|head| head.name.clone()).collect();
             (!runs.is_empty()).then(|| format!("{before} {}{after}", listed(&runs, ", ")))
         };
+        let remedy_for_a_name = format!("; {REMEDY_FOR_A_NAME}");
         let notes = [
             (Finding::OtherCase, "the text is in another letter case in", "; erase each spelling"),
+            (Finding::Name, "the text is in the name of a plane, a tool or a persona in", &remedy_for_a_name),
             (
-                Finding::Name,
-                "the text is in the name of a plane, a tool or a persona in",
-                "; only `rm` and `gc` remove those",
+                Finding::LaterSummary,
+                "a later summary may retell the text in other words in",
+                "; read it with `log`, and erase it by some of those words",
             ),
             (
                 Finding::Damage,
@@ -96,39 +109,52 @@ impl<'a> Survey<'a> {
             match visit {
                 Visit::Enter(cid) if self.findings.contains_key(&short_key(cid)) => {}
                 Visit::Enter(cid) => {
-                    let (own, links) = match self.read(cid, doomed) {
-                        Err(error) if error.is_bad_record() => (Finding::Damage as u8, Vec::new()),
+                    let reading = match self.read(cid, doomed) {
+                        Err(error) if error.is_bad_record() => {
+                            Reading { findings: Finding::Damage as u8, ..Reading::default() }
+                        }
                         read => read?,
                     };
-                    pending.push(Visit::Leave(cid, own, links.clone()));
+                    let links = reading.links.clone();
+                    pending.push(Visit::Leave(cid, reading));
                     pending.extend(links.into_iter().map(Visit::Enter));
                 }
-                Visit::Leave(cid, own, links) => {
-                    let below = links.iter().filter_map(|link| self.findings.get(&short_key(*link)));
-                    self.findings.insert(short_key(cid), below.fold(own, |all, findings| all | findings));
+                Visit::Leave(cid, reading) => {
+                    let below = reading.links.iter().filter_map(|link| self.findings.get(&short_key(*link)));
+                    let mut findings = below.fold(reading.findings, |all, findings| all | findings);
+                    if reading.keeps_summary && findings & Finding::Doomed as u8 != 0 {
+                        findings |= Finding::LaterSummary as u8;
+                    }
+                    self.findings.insert(short_key(cid), findings);
                 }
             }
         }
         Ok(())
     }
 
-    /// A block's own findings, and the links to follow from it.
-    fn read(&self, cid: Cid, doomed: &mut Doomed) -> Result<(u8, Vec<Cid>)> {
+    fn read(&self, cid: Cid, doomed: &mut Doomed) -> Result<Reading> {
         if cid.codec() == Codec::Raw {
-            return Ok((self.read_payload(cid, doomed)?.map_or(0, |finding| finding as u8), Vec::new()));
+            let findings = self.read_payload(cid, doomed)?.map_or(0, |finding| finding as u8);
+            return Ok(Reading { findings, ..Reading::default() });
         }
         let block = self.source.block(cid)?.ok_or_else(|| Error::missing(cid))?;
         let mut links: Vec<Cid> = block.links()?.into_iter().map(|link| link.cid).collect();
-        let Ok(position) = block.peek::<Position>() else { return Ok((self.read_names(&block), links)) };
+        let Ok(position) = block.peek::<Position>() else {
+            return Ok(Reading { findings: self.read_names(&block), links, keeps_summary: false });
+        };
         if self.source.held_parent(cid, &position)?.is_none() {
             links.retain(|link| Some(*link) != position.parent);
         }
+        let checkpoint = block.checkpoint()?;
         // A damaged payload must not hide the rest of the chain. The walk meets it in its turn.
-        match derived::derived_at(self.source, cid, &block.checkpoint()?, doomed) {
+        match derived::derived_at(self.source, cid, &checkpoint, doomed) {
             Err(error) if error.is_bad_record() => {}
             derived => doomed.extend(derived?.into_iter().map(|found| (found.cid, found))),
         }
-        Ok((0, links))
+        let keeps_summary = derived::summary_of(&checkpoint).is_some_and(|summary| {
+            !doomed.contains_key(&summary) && matches!(self.source.intact_size(summary), Ok(Some(_)))
+        });
+        Ok(Reading { findings: 0, links, keeps_summary })
     }
 
     fn read_payload(&self, cid: Cid, doomed: &Doomed) -> Result<Option<Finding>> {

@@ -113,11 +113,13 @@ fn keep_checking(locks: &Weak<Locks>) {
         let Some(locks) = locks.upgrade() else { return };
         let holders: Vec<_> = guard(&locks.taken).values().cloned().collect();
         // A holder that is in use is committing, and looks after itself.
-        for mut holder in holders.iter().filter_map(|holder| holder.try_lock().ok()) {
-            if holder.is_lost() {
-                _ = holder.connection(&locks.pool);
+        let lost = holders.iter().filter(|holder| holder.try_lock().is_ok_and(|mut holder| holder.is_lost()));
+        // Side by side, since all of them must be back within the recovery time.
+        thread::scope(|scope| {
+            for holder in lost {
+                scope.spawn(|| _ = guard(holder).connection(&locks.pool));
             }
-        }
+        });
     }
 }
 

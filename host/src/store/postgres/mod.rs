@@ -228,9 +228,11 @@ impl Store for PostgresStore {
     }
 
     fn collect(&self, keep: Option<u64>) -> Result<Freed> {
-        let freed = self.pool.with(|client| self.write(client, true, |tables| reclaim::sweep(tables, keep)))?;
+        let collected = self.pool.with(|client| self.write(client, true, |tables| reclaim::sweep(tables, keep)));
+        // A damaged run stops the sweep, and must not keep erased text in the files.
+        upkeep::unless_damaged(&collected)?;
         self.pool.with(reclaim::finish_erasures).map_err(upkeep::still_pending)?;
-        Ok(freed)
+        collected
     }
 
     fn erase(&self, payloads: &[Cid]) -> Result<()> {

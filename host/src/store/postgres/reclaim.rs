@@ -43,7 +43,7 @@ pub(super) fn begin_erasure(tables: &Tables<'_, Transaction<'_>>, heads: &[Head]
         tables.move_head(&head.next_generation(), None)?;
     }
     // A removed run may have left a copy of the text behind.
-    upkeep::unless_damaged(sweep(tables, None))?;
+    upkeep::unless_damaged(&sweep(tables, None))?;
     tables.rows_of_all("DELETE FROM reseal_blocks WHERE cid = ANY ($1)", payloads)?;
     let remember =
         "INSERT INTO reseal_erased SELECT DISTINCT unnest($1), false ON CONFLICT (cid) DO UPDATE SET claimed = false";

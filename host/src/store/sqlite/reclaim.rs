@@ -43,20 +43,22 @@ pub(super) fn remove(connection: &Connection, space: &Space, name: &str) -> Resu
 
 pub(super) fn collect(connection: &mut Connection, space: &Space, keep: Option<u64>) -> Result<Freed> {
     space.make_room();
-    let freed = match collect_at_once(connection, keep) {
-        Err(error) if error.kind() == "store" && space.is_tight() => collect_in_batches(connection, keep)?,
-        collected => collected?,
+    let collected = match collect_at_once(connection, keep) {
+        Err(error) if error.kind() == "store" && space.is_tight() => collect_in_batches(connection, keep),
+        collected => collected,
     };
+    // A damaged run stops the sweep, and must not keep erased text in the file.
+    upkeep::unless_damaged(&collected)?;
     let has_room_to_rewrite = !space.is_tight();
     if !has_room_to_rewrite {
         shorten_in_place(connection)?;
     }
     if !Tables(connection).pending_erasures()?.is_empty() {
         finish_erasure(connection)?;
-    } else if freed.blocks > 0 && has_room_to_rewrite {
+    } else if collected.as_ref().is_ok_and(|freed| freed.blocks > 0) && has_room_to_rewrite {
         compact(connection)?;
     }
-    Ok(freed)
+    collected
 }
 
 /// Marks and sweeps in one write transaction, so that no writer can commit in between.
@@ -137,7 +139,7 @@ pub(super) fn erase(connection: &mut Connection, heads: &[Head], payloads: &[Cid
         tables.move_head(&head.next_generation())?;
     }
     // A removed run may have left a copy of the text behind.
-    upkeep::unless_damaged(sweep(&tables, None))?;
+    upkeep::unless_damaged(&sweep(&tables, None))?;
     for cid in payloads {
         for (row, block) in tables.near(*cid)? {
             if block.cid() == *cid || key_of(block.cid()) != key_of(*cid) {

@@ -61,10 +61,15 @@ impl Space {
     pub(super) fn admit(&self, transaction: &Connection, added_bytes: u64) -> Result<()> {
         let free = self.free_bytes();
         if free < PLENTY_BYTES + added_bytes {
-            let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-            let size: i64 = transaction.prepare_cached(size)?.query_row([], |row| row.get(0))?;
+            let sizes = "SELECT page_count * page_size, freelist_count
+                FROM pragma_page_count, pragma_page_size, pragma_freelist_count";
+            let (size, free_pages) =
+                transaction.prepare_cached(sizes)?.query_row([], |row| <(i64, i64)>::try_from(row))?;
             let growth_of_database = (size as u64).saturating_sub(self.size_of(FILE));
-            if free < growth_of_database + added_bytes.min(UNLOGGED_BYTES_MAX) + self.reserve_bytes() {
+            // In a store that cannot shrink in place, free pages are all that `gc` can give.
+            let fits_in_free_pages = growth_of_database == 0 && free_pages > 0;
+            let needed = growth_of_database + added_bytes.min(UNLOGGED_BYTES_MAX) + self.reserve_bytes();
+            if free < needed && !fits_in_free_pages {
                 let next = "free some space there, or with `reseal rm` and `reseal gc`, then resume";
                 return Err(Error::new("store", format!("the store's disk is full; {next}")));
             }
