@@ -45,6 +45,13 @@ test("a broken guest is an error, and not a verdict on the bundle", async () => 
   await assert.rejects(broken.verify(finished().export()), { kind: "guest" });
 });
 
+test("an engine that is given no memory does not blame the guest", async (t) => {
+  t.mock.method(WebAssembly, "Instance", function () {
+    throw new RangeError("WebAssembly.Instance(): Out of memory: Cannot allocate Wasm memory for new instance");
+  });
+  await assert.rejects(Reseal.load(), { kind: "engine", message: /ulimit -v/ });
+});
+
 test("after a trap the run goes on from its head, in a fresh instance", (t) => {
   const { Instance } = WebAssembly;
   const made = [];

@@ -36,12 +36,28 @@ for (const { name, reply, refused, finish, usage, root } of replies.cases) {
   });
 }
 
+// Renaming the op leaves a guest that refuses it, as one of release 1 does.
+const stockText = readFileSync(new URL("../guest.wasm", import.meta.url), "latin1");
+const olderGuest = Buffer.from(stockText.replaceAll("read_reply", "read_later"), "latin1");
+
 test("a guest that cannot read replies still takes them", async () => {
-  // Renaming the op leaves a guest that refuses it, as one of release 1 does.
-  const stock = readFileSync(new URL("../guest.wasm", import.meta.url), "latin1");
-  const older = await Reseal.load(Buffer.from(stock.replaceAll("read_reply", "read_later"), "latin1"));
   const { reply, root } = replies.cases.find(({ name }) => name === "the reason eos");
-  assert.equal(awaitingReply(older).reply(reply.message, reply).root, root);
+  assert.equal(awaitingReply(await Reseal.load(olderGuest)).reply(reply.message, reply).root, root);
+});
+
+test("such a guest says what it needs if the package's own cannot be loaded", async (t) => {
+  const { compile } = WebAssembly;
+  t.mock.method(WebAssembly, "compile", (bytes) => compile(bytes === olderGuest ? bytes : Buffer.from("<html>")));
+  const run = awaitingReply(await Reseal.load(olderGuest));
+  assert.throws(() => run.reply({ content: "Hi." }), { kind: "guest", message: /serve that file/ });
+});
+
+test("a total counts though it is no property of the usage itself", () => {
+  const counts = { prompt_tokens: 100, completion_tokens: 20, total_tokens: 20_120 };
+  const inherited = Object.create(counts);
+  const rootWith = (usage) => awaitingReply().reply({ content: "Hi." }, { usage }).root;
+  assert.equal(rootWith(inherited), rootWith(counts));
+  assert.notEqual(rootWith(inherited), rootWith({ ...counts, total_tokens: 120 }));
 });
 
 test("usage may be an SDK's class, and hold what JSON cannot", () => {

@@ -351,6 +351,14 @@ fn an_exported_conversation_holds_no_raw_control_or_direction_character() {
 }
 
 #[test]
+fn a_conversation_that_is_exported_to_a_file_keeps_its_exact_text() {
+    let shop = Shop::new("", &[answer("a\u{200f}b")]);
+    shop.ok("run agent.toml Hi --name r");
+    shop.ok("export r --format openai -o talk.jsonl");
+    assert!(shop.read("talk.jsonl").contains("a\u{200f}b"));
+}
+
+#[test]
 #[ignore = "needs script, from util-linux"]
 fn a_bundle_is_not_written_to_a_terminal() {
     let shop = Shop::paid();

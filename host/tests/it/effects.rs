@@ -175,6 +175,13 @@ fn a_write_that_prints_too_much_and_then_times_out_is_unknown() {
 }
 
 #[test]
+fn a_write_whose_shell_reports_a_signal_is_unknown() {
+    for (script, state) in [("exit 137", "unknown"), ("exit 143", "unknown"), ("exit 128", "finished")] {
+        assert_eq!(running("", script).run("run agent.toml Go --json").json()["state"], state, "{script}");
+    }
+}
+
+#[test]
 fn a_refused_grant_leaves_no_write_released() {
     let shop = running("[limits]\nexternal_calls_per_episode = 0", "true");
     let halted = shop.run("run agent.toml '- Go' --name r --json").exits(4).json();

@@ -108,17 +108,21 @@ fn gc_frees_a_removed_run_and_keeps_its_fork() {
     shop.ok("verify f");
 }
 
-#[test]
-fn an_erasure_that_is_cut_short_is_reported_until_it_is_finished() {
-    let shop = Shop::new("", &[answer("Noted.")]);
+/// Makes the run `r`, and an erasure from it that stays pending. Gives the command without `--yes`.
+fn cut_an_erasure_short(shop: &Shop) -> String {
     shop.ok(&format!("run agent.toml '{ADDRESS}' --name r"));
     let erase = format!("erase r --matching '{ADDRESS}'");
     // While a reader is in a transaction, the file cannot be rewritten.
     let reader = rusqlite::Connection::open(shop.path(".reseal/store.sqlite")).unwrap();
     reader.execute_batch("BEGIN; CREATE TEMPORARY TABLE seen AS SELECT name FROM runs").unwrap();
     shop.run(&format!("{erase} --yes")).exits(1).says("the erasure is pending");
-    drop(reader);
+    erase
+}
 
+#[test]
+fn an_erasure_that_is_cut_short_is_reported_until_it_is_finished() {
+    let shop = Shop::new("", &[answer("Noted.")]);
+    let erase = cut_an_erasure_short(&shop);
     assert_eq!(shop.ok(&erase)["pending"], true);
     for command in [&*erase, "runs", "verify r"] {
         shop.run(command).exits(0).says("an erasure is pending");
@@ -147,18 +151,30 @@ pub(crate) fn share_a_message(shop: &Shop, count: usize, variables: &[(&str, &st
     shop.run_with("import chat.jsonl", variables).exits(0);
 }
 
-#[test]
-fn damage_in_one_run_does_not_stop_an_erasure_in_another() {
-    let shop = Shop::new("", &[answer("Noted.")]);
-    shop.ok(&format!("run agent.toml '{ADDRESS}' --name r"));
+/// Makes the run `other`, whose head is damaged.
+fn add_a_damaged_run(shop: &Shop) {
     let root: Cid = shop.ok("run agent.toml Hello --name other")["root"].as_str().unwrap().parse().unwrap();
     let head = Host::open(shop.path(".reseal")).unwrap().store().block(root).unwrap().unwrap();
     let database = rusqlite::Connection::open(shop.path(".reseal/store.sqlite")).unwrap();
     assert_eq!(database.execute("UPDATE blocks SET bytes = x'00' WHERE bytes = ?", [head.bytes()]), Ok(1));
-    drop(database);
+}
 
+#[test]
+fn damage_in_one_run_does_not_stop_an_erasure_in_another() {
+    let shop = Shop::new("", &[answer("Noted.")]);
+    shop.ok(&format!("run agent.toml '{ADDRESS}' --name r"));
+    add_a_damaged_run(&shop);
     shop.run(&format!("erase r --matching '{ADDRESS}' --yes"))
         .exits(0)
         .says("damage kept the search from part of other");
     assert!(!shop.stores(ADDRESS));
+}
+
+#[test]
+fn damage_in_one_run_does_not_keep_gc_from_finishing_an_erasure() {
+    let shop = Shop::new("", &[answer("Noted.")]);
+    add_a_damaged_run(&shop);
+    let erase = cut_an_erasure_short(&shop);
+    assert_ne!(shop.run("gc").code, 0, "the damage is reported");
+    assert!(shop.ok(&erase)["pending"] == false && !shop.stores(ADDRESS));
 }

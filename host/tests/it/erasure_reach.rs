@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::{
     erasure::ADDRESS,
+    server::{Server, completion, response},
     support::{Shop, answer, call},
 };
 
@@ -37,4 +38,29 @@ fn each_place_that_holds_the_text_and_is_out_of_reach_is_named() {
     shop.ok(&format!("send r '{}'", ADDRESS.to_uppercase()));
     let output = shop.run(&format!("erase r --matching '{ADDRESS}' --yes")).exits(0);
     output.says("deliver.toml").says("chat history").says("another letter case");
+}
+
+#[test]
+fn a_result_that_only_looks_like_a_recalled_passage_stays() {
+    let tool = "[[tools]]\nname = 'progress'\neffect = 'read'\ncommand = ['echo', '[step 1, input] done']";
+    let shop = Shop::new(&format!("builtins = ['recall']\n{tool}"), &[call("progress", json!({})), answer("Done.")]);
+    shop.ok(&format!("run agent.toml '{ADDRESS}' --name r"));
+    shop.ok(&format!("erase r --matching '{ADDRESS}' --yes"));
+    assert_eq!(shop.results("r"), ["[step 1, input] done\n"]);
+}
+
+#[test]
+fn a_summary_that_may_retell_the_text_is_named() {
+    let usage = json!({"prompt_tokens": 7000, "completion_tokens": 0});
+    let nearly_full = response(200, json!({"choices": [{"message": answer("Noted.")}], "usage": usage}));
+    let server =
+        Server::new(vec![nearly_full, completion(answer("They live by the mill.")), completion(answer("Yes."))]);
+    let shop = Shop::empty();
+    shop.write("agent.toml", format!("{}context_tokens = 8000", server.model("openai")));
+    shop.ok(&format!("run agent.toml '{ADDRESS}' --name r"));
+    shop.ok("send r Later");
+    shop.ok("send r Goodbye");
+    let places = |text: &str| shop.ok(&format!("erase r --matching '{text}'"))["out_of_reach"].to_string();
+    assert!(places(ADDRESS).contains("a later summary"), "{}", places(ADDRESS));
+    assert_eq!(places("Goodbye"), "[]");
 }

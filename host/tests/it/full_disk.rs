@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Output, Shop, answer, call};
+use crate::support::{Output, Shop, answer, call, project};
 
 /// Runs `script` with a store on a new disk of 8 MB, which only it can see. `fill` takes all the room that is left.
 fn on_small_disk(script: &str) -> Output {
@@ -38,6 +38,22 @@ fn rm_and_gc_make_room_on_a_disk_that_the_store_has_filled() {
         $RESEAL resume r$count
         $RESEAL verify r$count";
     on_small_disk(script).exits(0).says("disk is full");
+}
+
+#[test]
+#[ignore = "needs user namespaces, and unshare"]
+fn a_store_of_release_1_reuses_the_room_that_gc_frees_inside_its_file() {
+    let script = format!(
+        "cp -r '{}' disk/store; chmod -R u+w disk/store
+        count=0
+        while $RESEAL run agent.toml Go --name r$count; do count=$((count + 1)); done
+        $RESEAL rm r0 r1
+        $RESEAL gc
+        $RESEAL resume r$count
+        $RESEAL verify r$count",
+        project("vectors/format-1/store").display()
+    );
+    on_small_disk(&script).exits(0).says("disk is full");
 }
 
 #[test]

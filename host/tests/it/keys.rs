@@ -7,7 +7,7 @@ use crate::{
     support::{Output, Shop, answer, call, project},
 };
 
-const KEY: &str = "sk-very-secret";
+const KEY: &str = "sk-4fJ9x2Lq8ZmT7cVb1NwK";
 
 fn keyed(agent: &str, replies: &[Value]) -> (Shop, Server) {
     let (shop, server) = served(agent, replies);
@@ -63,4 +63,33 @@ fn a_wasm_result_that_happens_to_hold_the_key_still_verifies() {
     shop.run_with("run agent.toml Hi --name r", &[("SHOP_KEY", "123456789")]).exits(0);
     shop.ok("verify r");
     assert_eq!(shop.results("r"), ["123456789"]);
+}
+
+#[test]
+fn a_key_is_blanked_from_a_run_that_its_caller_drives_and_from_a_fork() {
+    let (shop, _server) = keyed("[[tools]]\nname = 'look'\neffect = 'read'", &[]);
+    let ops = [
+        json!({"op": "start", "run": "r", "agent": "agent.toml"}),
+        json!({"op": "input", "run": "r", "text": format!("Use {KEY}")}),
+        json!({"op": "reply", "run": "r", "message": call("look", json!({}))}),
+    ];
+    let result = json!({"op": "result", "run": "r", "call": "2.0", "content": format!("KEY={KEY}")});
+    shop.write("first.jsonl", ops.map(|op| format!("{op}\n")).concat());
+    shop.write("second.jsonl", format!("{result}\n"));
+    let script = format!(
+        "export SHOP_KEY={KEY}; $RESEAL drive < first.jsonl && $RESEAL drive < second.jsonl &&
+        $RESEAL fork r@1 f --input 'Again {KEY}'"
+    );
+    shop.shell(&script).exits(0);
+    assert_eq!(shop.results("r"), ["KEY=[key]"]);
+    assert!(shop.stores("Again [key]") && !shop.stores(KEY));
+}
+
+#[test]
+fn a_placeholder_key_is_left_in_what_a_person_and_the_model_write() {
+    let replies = [call("note", json!({"text": "Install lm-studio"})), answer("Noted.")];
+    let (shop, server) = keyed("mode = 'auto'\n[[tools]]\nname = 'note'\ncommand = ['tee', 'note']", &replies);
+    shop.run_with("run agent.toml 'About lm-studio' --name r", &[("SHOP_KEY", "lm-studio")]).exits(0);
+    assert!(server.requests()[0].said_by("user").contains("About lm-studio"));
+    assert!(shop.read("note").contains("Install lm-studio"));
 }

@@ -23,6 +23,7 @@ mod largest;
 mod layers;
 mod mcp;
 mod mcp_errors;
+mod mcp_in_shell;
 mod newcomers;
 mod orphans;
 mod people;

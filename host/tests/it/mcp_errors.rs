@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
+    mcp_in_shell,
     server::{Server, response},
     support::{Shop, answer, call},
 };
@@ -12,6 +13,7 @@ use crate::{
 enum Verdict {
     RpcError(i64),
     HttpStatus(u16),
+    InputRequired,
     Text { bytes: usize, content_type: &'static str },
 }
 
@@ -38,6 +40,9 @@ fn gateway(verdict: Verdict) -> Server {
             (Some("tools/list"), _) => result(json!({"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]})),
             (Some("tools/call"), Verdict::RpcError(code)) => error(*code),
             (Some("tools/call"), Verdict::HttpStatus(status)) => response(*status, "No"),
+            (Some("tools/call"), Verdict::InputRequired) => {
+                result(json!({"resultType": "input_required", "requestState": "half done"}))
+            }
             (Some("tools/call"), Verdict::Text { bytes, content_type }) => {
                 let content = json!({"content": [{"type": "text", "text": "x".repeat(*bytes)}]});
                 rpc_response(&request, "result", content, content_type)
@@ -78,6 +83,13 @@ fn an_error_that_proves_that_nothing_ran_is_the_writes_result() {
 }
 
 #[test]
+fn a_request_for_input_leaves_a_write_unknown_and_fails_a_read() {
+    assert_eq!(pay("write", &Verdict::InputRequired).1, "unknown");
+    let (shop, ..) = pay("read", &Verdict::InputRequired);
+    assert!(shop.results("r")[0].contains("asked for input"));
+}
+
+#[test]
 fn any_error_is_a_reads_result() {
     let (shop, state, _) = pay("read", &Verdict::RpcError(-32603));
     assert_eq!((&*state, &*shop.results("r")[0]), ("finished", "Error: MCP error -32603: No"));
@@ -91,4 +103,13 @@ fn a_large_result_is_stored_whole() {
         assert_eq!(state, "finished", "{content_type}");
         assert_eq!(shop.ok("log r")[3]["text"].as_str().unwrap().len(), BYTES);
     }
+}
+
+#[test]
+fn a_large_result_over_stdio_is_stored_whole() {
+    let shop =
+        Shop::new(&format!("mode = 'auto'\n{}", mcp_in_shell::SETTINGS), &[call("pay", json!({})), answer("Done.")]);
+    shop.write("server.sh", mcp_in_shell::server_script("head -c 17000000 /dev/zero | tr '\\0' x"));
+    shop.ok("run agent.toml Pay --name r");
+    assert_eq!(shop.ok("log r")[3]["text"].as_str().unwrap().len(), 17_000_000);
 }

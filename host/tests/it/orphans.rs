@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{Output, Shop, answer, call, has_ended, wait_until};
+use crate::{
+    mcp_in_shell,
+    support::{Output, Shop, answer, call, has_ended, wait_until},
+};
 
 /// Notes that it has begun, and pays once the file `hold` has gone.
 const PAY: &str = "echo $$ > pid; while [ -e hold ]; do sleep 0.02; done; echo paid >> ledger";
@@ -11,6 +14,7 @@ const PAY: &str = "echo $$ > pid; while [ -e hold ]; do sleep 0.02; done; echo p
 fn orphaned(settings: &str, reply: serde_json::Value) -> Shop {
     let shop = Shop::new(&format!("mode = 'auto'\n{settings}"), &[reply, answer("Paid.")]);
     shop.write("pay.sh", PAY);
+    shop.write("server.sh", mcp_in_shell::server_script("sh pay.sh"));
     shop.write("hold", "");
     let mut host = shop.spawn("run agent.toml Pay --name r");
     wait_until("the payment begins", || shop.read("pid").ends_with('\n'));
@@ -23,7 +27,8 @@ fn orphaned(settings: &str, reply: serde_json::Value) -> Shop {
 fn a_retry_is_refused_while_the_first_attempt_is_alive() {
     let command = ("[[tools]]\nname = 'pay'\ncommand = ['sh', 'pay.sh']", call("pay", json!({})));
     let shell = ("builtins = ['shell']", call("shell", json!({"command": "exec sh pay.sh"})));
-    for (settings, reply) in [command, shell] {
+    let mcp = (mcp_in_shell::SETTINGS, call("pay", json!({})));
+    for (settings, reply) in [command, shell, mcp] {
         let shop = orphaned(settings, reply);
         let status = shop.ok("status r");
         assert_eq!((&status["state"], &status["calls"][0]["running"]), (&json!("unknown"), &json!(true)));
@@ -50,5 +55,21 @@ fn a_command_does_not_outlive_its_timeout() {
     wait_until("the timeout ends it", || has_ended(&shop.read("pid")));
     std::fs::remove_file(shop.path("hold")).unwrap();
     assert_eq!(shop.ok("resolve r --retry")["text"], "Paid.");
+    assert_eq!(shop.payments(), 1);
+}
+
+#[test]
+#[ignore = "needs Linux, and python3"]
+fn a_retry_is_refused_while_a_process_that_left_the_group_is_alive() {
+    // Python closes what its child would inherit, the marker among it.
+    let start_apart = "import subprocess; subprocess.run(['sh', 'pay.sh'], start_new_session=True)";
+    let command = json!(["sh", "-c", "echo $$ > leader; exec python3 -c \"$0\"", start_apart]);
+    let shop =
+        orphaned(&format!("[[tools]]\nname = 'pay'\ncommand = {command}\ntimeout_seconds = 3"), call("pay", json!({})));
+    wait_until("the timeout ends the command itself", || has_ended(&shop.read("leader")));
+    shop.run("resolve r --retry").exits(1).says(&format!("-{}", shop.read("pid").trim()));
+
+    std::fs::remove_file(shop.path("hold")).unwrap();
+    wait_until("the first attempt ends", || shop.ok("status r")["calls"][0]["running"].is_null());
     assert_eq!(shop.payments(), 1);
 }

@@ -161,6 +161,7 @@ fn keep_alives_do_not_hold_a_request_past_its_timeout() {
     for (provider, content_type, keep_alive) in [
         ("openai", "text/event-stream", ": PROCESSING\n\n"),
         ("openai", "text/event-stream", "data: {\"choices\": [{\"delta\": {\"content\": \"\"}}]}\n\n"),
+        ("openai", "text/event-stream", "data: {\"choices\": [{\"delta\": {\"tool_calls\": [{\"index\": 0}]}}]}\n\n"),
         ("openai", "application/json", "\n"),
         ("anthropic", "text/event-stream", "event: ping\ndata: {\"type\": \"ping\"}\n\n"),
     ] {
@@ -168,6 +169,15 @@ fn keep_alives_do_not_hold_a_request_past_its_timeout() {
         let shop = shop(&server, provider, "timeout_seconds = 1");
         Output::of_bounded(shop.spawn("run agent.toml Hi --name r")).exits(1).says("raise timeout_seconds");
         assert_eq!((server.requests().len(), &shop.ok("status r")["state"]), (1, &json!("model")));
+    }
+}
+
+#[test]
+fn the_timeout_drops_no_reply_that_is_coming_or_has_come() {
+    for server in [Server::slow_to_send(), Server::never_closing()] {
+        let shop = shop(&server, "openai", "timeout_seconds = 2");
+        Output::of_bounded(shop.spawn("run agent.toml Hi")).exits(0).says("Done.");
+        assert_eq!(server.requests().len(), 1);
     }
 }
 

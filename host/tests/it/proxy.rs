@@ -387,3 +387,17 @@ fn keep_alives_do_not_hold_a_request_past_its_timeout() {
         assert!(answer.contains("--timeout-seconds"), "{answer}");
     }
 }
+
+#[test]
+fn the_timeout_drops_no_reply_that_is_coming_or_has_come() {
+    let messages = [user("Hi")];
+    for (upstream, body) in
+        [(Server::slow_to_send(), request(&messages)), (Server::never_closing(), streamed(&messages))]
+    {
+        let shop = Shop::empty();
+        let proxy = Proxy::start(&shop, &format!("--upstream {}/v1 --timeout-seconds 2", upstream.url));
+        let (_, _, answer) = proxy.send("", body);
+        assert!(answer.contains("Done.") && !answer.contains("error"), "{answer}");
+        assert!(shop.stores("Done."));
+    }
+}

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::Shop;
+use crate::support::{Shop, answer};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Received {
@@ -124,6 +124,14 @@ impl Server {
 
     /// Answers each request with a stream that never ends, and has only `keep_alive`, again and again.
     pub(crate) fn keeping_alive(content_type: &'static str, keep_alive: &'static str) -> Self {
+        Self::trickling(content_type, std::iter::repeat(keep_alive.to_owned()))
+    }
+
+    /// Answers each request with `pieces`, ten to a second.
+    pub(crate) fn trickling(
+        content_type: &'static str,
+        pieces: impl Iterator<Item = String> + Clone + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), received: Arc::default() };
         let received = server.received.clone();
@@ -131,12 +139,29 @@ impl Server {
             for mut stream in listener.incoming().map(Result::unwrap) {
                 received.lock().unwrap().push(receive(&stream));
                 _ = write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: {content_type}\r\n\r\n");
-                while stream.write_all(keep_alive.as_bytes()).is_ok() {
+                for piece in pieces.clone() {
+                    if stream.write_all(piece.as_bytes()).is_err() {
+                        break;
+                    }
                     std::thread::sleep(std::time::Duration::from_millis(100));
                 }
             }
         });
         server
+    }
+
+    /// Takes three seconds to send an answer that is one JSON value, with a text that ends in "Done.".
+    pub(crate) fn slow_to_send() -> Self {
+        let start = r#"{"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": ""#;
+        let pieces = [start].into_iter().chain(std::iter::repeat_n(".", 30)).chain([r#"Done."}}]}"#]);
+        Self::trickling("application/json", pieces.map(String::from))
+    }
+
+    /// Streams the whole reply "Done.", and then only keep-alives.
+    pub(crate) fn never_closing() -> Self {
+        let chunk = json!({"choices": [{"index": 0, "delta": answer("Done."), "finish_reason": "stop"}]});
+        let keep_alives = std::iter::repeat(": PROCESSING\n\n".to_owned());
+        Self::trickling("text/event-stream", [format!("data: {chunk}\n\n")].into_iter().chain(keep_alives))
     }
 
     /// The `[model]` table that reaches this server.

@@ -115,6 +115,15 @@ fn rm_reads_the_heads_once_for_all_its_names() {
     assert_eq!(store.heads().unwrap().len(), 1);
 }
 
+#[test]
+fn a_store_without_is_locked_still_protects_a_run_that_is_being_driven() {
+    let shop = Shop::empty();
+    let (host, _) = with_history(&shop, 1, 0);
+    let _driven = host.run("r").unwrap();
+    assert_eq!(host.erase("r", &EraseTarget::Text("Order 0.".into())).unwrap_err().kind(), "busy");
+    assert_eq!(host.remove("r").unwrap_err().kind(), "busy");
+}
+
 /// `gc` reads inside SQLite, where only the system calls show it. The history is larger than SQLite's cache.
 #[test]
 #[ignore = "needs strace"]
