@@ -53,7 +53,9 @@ export class Reseal {
     if (!guest) return new Reseal(module, bytes);
     // Replies go to this package's guest, since one of release 1 cannot read them.
     // A page that passes the bytes may be unable to fetch that, and then its own guest has to do.
-    const stock = await stockGuest().then(compile).catch(() => undefined);
+    const stock = await stockGuest()
+      .then(compile)
+      .catch(() => undefined);
     return new Reseal(module, bytes, stock);
   }
 
