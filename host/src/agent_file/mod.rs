@@ -16,7 +16,7 @@ use tools::Bound;
 use written::{ProviderName, Written, WrittenModel, WrittenPlane};
 
 use crate::{
-    Bindings, Endpoint, Engine, Error, Launcher, Provider, Result, Script, Stamp, Wire, net,
+    Bindings, Endpoint, Engine, Error, Host, Launcher, Provider, Result, Script, Stamp, Wire, net,
     secret::{ModelKey, SECRET_BYTES_MIN},
     toml_file,
 };
@@ -71,6 +71,14 @@ fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<(String, T)>
     toml_file::read(path, FILE_BYTES_MAX, "agent_file")
 }
 
+impl Host {
+    /// Like [`Host::hiding_key_of`], for an agent whose runs are not bound in this process.
+    #[must_use]
+    pub fn hiding_key_named_in(self, file: &AgentFile) -> Self {
+        self.hiding_key(file.model_key())
+    }
+}
+
 impl AgentFile {
     /// Reads and checks a file.
     pub fn read(path: &Path) -> Result<Self> {
@@ -113,7 +121,7 @@ impl AgentFile {
     }
 
     /// The model's key, if the file says which variable holds it and that is set. No model need be reachable.
-    pub(crate) fn model_key(&self) -> ModelKey {
+    fn model_key(&self) -> ModelKey {
         let Some(model) = &self.written.model else { return ModelKey::default() };
         let endpoint = endpoint(model).ok().flatten();
         let variable = model.api_key_env.as_deref().or(endpoint.as_ref().and_then(Endpoint::key_variable));

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, Cid, Event, Spec};
 
 use crate::{
-    AgentFile, Bindings, Engine, Error, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
+    Bindings, Engine, Error, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
     engine::Kernel, secret::ModelKey, store::name,
 };
 
@@ -62,13 +62,11 @@ impl Host {
     /// Blanks the model's key out of a run's first input too, which is sealed before the run is bound.
     #[must_use]
     pub fn hiding_key_of(self, bindings: &Bindings) -> Self {
-        Self { model_key: bindings.model_key(), ..self }
+        self.hiding_key(bindings.model_key())
     }
 
-    /// The same for the key that an agent file names, where its runs are not bound in this process.
-    #[must_use]
-    pub fn hiding_key_named_in(self, file: &AgentFile) -> Self {
-        Self { model_key: file.model_key(), ..self }
+    pub(crate) fn hiding_key(self, model_key: ModelKey) -> Self {
+        Self { model_key, ..self }
     }
 
     pub(crate) fn site(&self) -> Site {

@@ -78,7 +78,7 @@ fn a_key_is_blanked_from_a_run_that_its_caller_drives_and_from_a_fork() {
     shop.write("second.jsonl", format!("{result}\n"));
     let script = format!(
         "export SHOP_KEY={KEY}; $RESEAL drive < first.jsonl && $RESEAL drive < second.jsonl &&
-        $RESEAL fork r@1 f --input 'Again {KEY}'"
+        $RESEAL fork r@2 f --result '2.0=Again {KEY}'"
     );
     shop.shell(&script).exits(0);
     assert_eq!(shop.results("r"), ["KEY=[key]"]);
