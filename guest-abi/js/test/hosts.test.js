@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { readFileSync, readdirSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { decompress } from "fzstd";
 import { Reseal } from "../src/index.js";
 import { NO_CLI, cliIn } from "./cli.js";
 import { reseal, tempFolder } from "./shop.js";
@@ -36,11 +37,17 @@ for (const { name, reply, refused, finish, usage, root } of replies.cases) {
   });
 }
 
-// Renaming the op leaves a guest that refuses it, as one of release 1 does.
-const stockText = readFileSync(new URL("../guest.wasm", import.meta.url), "latin1");
-const olderGuest = Buffer.from(stockText.replaceAll("read_reply", "read_later"), "latin1");
+const released = new URL("../../../vectors/format-1/bundles/", import.meta.url);
 
-test("a guest that cannot read replies still takes them", async () => {
+function guestOfRelease1() {
+  const { blocks, manifest } = reseal.read(decompress(readFileSync(new URL("paid.car.zst", released))));
+  const [cid] = manifest.guest;
+  return blocks.get(cid);
+}
+
+const olderGuest = guestOfRelease1();
+
+test("a guest of release 1 takes replies", async () => {
   const { reply, root } = replies.cases.find(({ name }) => name === "the reason eos");
   assert.equal(awaitingReply(await Reseal.load(olderGuest)).reply(reply.message, reply).root, root);
 });
@@ -105,8 +112,6 @@ test("only one character is dropped where a range splits it", () => {
     1000 - 2 * 3,
   );
 });
-
-const released = new URL("../../../vectors/format-1/bundles/", import.meta.url);
 
 for (const name of readdirSync(released).filter((file) => file.endsWith(".car"))) {
   test(`${name} has the context and the transcript that the CLI shows`, { skip: NO_CLI }, (t) => {
