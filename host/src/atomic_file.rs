@@ -2,12 +2,12 @@
 
 use std::{
     fs,
-    io::{self, BufWriter, ErrorKind, IsTerminal, Write},
+    io::{self, BufWriter, IsTerminal, Write},
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::Path,
 };
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -37,7 +37,8 @@ pub(crate) fn write(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
 /// Refuses a terminal, which would obey the control characters in a run's bytes.
 pub(crate) fn expect_no_terminal(out: &impl IsTerminal) -> Result<()> {
     if out.is_terminal() {
-        return Err(Error::new("usage", "a run's own bytes are not safe for a terminal; name a file, or a pipe"));
+        return Err(Error::new(ErrorKind::Usage, "a run's own bytes are not safe for a terminal")
+            .with_hint("name a file, or a pipe"));
     }
     Ok(())
 }
@@ -45,7 +46,7 @@ pub(crate) fn expect_no_terminal(out: &impl IsTerminal) -> Result<()> {
 /// Makes the names in a folder durable, given the attempt to open it.
 pub(crate) fn sync_folder(opened: io::Result<fs::File>) -> io::Result<()> {
     // A folder that can only be written cannot be opened, and some file systems do not sync folders.
-    let is_impossible = [ErrorKind::PermissionDenied, ErrorKind::InvalidInput, ErrorKind::Unsupported];
+    let is_impossible = [io::ErrorKind::PermissionDenied, io::ErrorKind::InvalidInput, io::ErrorKind::Unsupported];
     match opened.and_then(|folder| folder.sync_all()) {
         Err(cause) if is_impossible.contains(&cause.kind()) => Ok(()),
         synced => synced,

@@ -34,6 +34,8 @@
 #![deny(unsafe_code)]
 
 // Each module imports only those that are above it here.
+mod error_kind;
+
 mod error;
 
 mod atomic_file;
@@ -66,6 +68,7 @@ pub mod cli;
 pub use agent_file::{AgentFile, Choices, Prepared};
 pub use engine::{Engine, Instance, Peak};
 pub use error::{Error, Result};
+pub use error_kind::ErrorKind;
 pub use fuzz::{FuzzReport, Fuzzer, Violation};
 pub use model::{Context, Endpoint, Message, Model, Provider, Reply, Request, Script, Wire};
 pub use observer::{Decision, Observer, Progress};
@@ -89,6 +92,6 @@ pub use tools::{Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runn
 fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)
-        .map_err(|cause| Error::new("io", format!("the system gives no random bytes: {cause}")))?;
+        .map_err(|cause| Error::new(ErrorKind::Io, format!("the system gives no random bytes: {cause}")))?;
     Ok(bytes)
 }

@@ -4,13 +4,15 @@ use std::{net::IpAddr, time::Duration};
 
 use reqwest::{Url, blocking::Client, redirect::Policy};
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) fn parse_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.has_host());
-    url.ok_or_else(|| Error::new("binding", "it is not an HTTP URL; write one such as http://127.0.0.1:8080/v1"))
+    url.ok_or_else(|| {
+        Error::new(ErrorKind::Binding, "it is not an HTTP URL").with_hint("write one such as http://127.0.0.1:8080/v1")
+    })
 }
 
 /// A URL without the parts that may hold a secret.
@@ -46,10 +48,8 @@ macro_rules! client_for {
         let builder = if is_loopback($url) { builder.no_proxy() } else { builder };
         let builder = if $url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
         builder.build().map_err(|cause| {
-            Error::new(
-                "binding",
-                format!("HTTP cannot be set up: {}; check the system's certificates", with_causes(&cause)),
-            )
+            Error::new(ErrorKind::Binding, format!("HTTP cannot be set up: {}", with_causes(&cause)))
+                .with_hint("check the system's certificates")
         })
     }};
 }

@@ -2,15 +2,13 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use crate::{Error, Result, json::Span};
+use crate::{Error, ErrorKind, Result, json::Span};
 
 /// Reads at most `bytes_max` bytes of a file, and refuses a longer one.
 pub(crate) fn read_bytes(path: &Path, bytes_max: u64) -> Result<Vec<u8>> {
     let too_large = || {
-        Error::new(
-            "over_limit",
-            format!("{} is larger than {bytes_max} bytes; split it, or check the path", path.display()),
-        )
+        Error::new(ErrorKind::OverLimit, format!("{} is larger than {bytes_max} bytes", path.display()))
+            .with_hint("split it, or check the path")
     };
     let file = File::open(path).map_err(|cause| Error::io("read", path, cause))?;
     if file.metadata().is_ok_and(|metadata| metadata.len() > bytes_max) {
@@ -23,7 +21,9 @@ pub(crate) fn read_bytes(path: &Path, bytes_max: u64) -> Result<Vec<u8>> {
 
 /// Reads a file, drops its byte order mark, and turns UTF-16 into UTF-8. Other bytes stay as they are.
 pub(crate) fn read_unmarked(path: &Path, bytes_max: u64) -> Result<Vec<u8>> {
-    let broken = || Error::new("encoding", format!("{} is broken UTF-16; save it as UTF-8", path.display()));
+    let broken = || {
+        Error::new(ErrorKind::Encoding, format!("{} is broken UTF-16", path.display())).with_hint("save it as UTF-8")
+    };
     unmarked(read_bytes(path, bytes_max)?).ok_or_else(broken)
 }
 
@@ -45,7 +45,8 @@ pub(crate) fn unmarked(mut bytes: Vec<u8>) -> Option<Vec<u8>> {
 pub(crate) fn read(path: &Path, bytes_max: u64) -> Result<String> {
     String::from_utf8(read_unmarked(path, bytes_max)?).map_err(|error| {
         let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-        Error::new("encoding", format!("line {line} of {} is not UTF-8; save the file as UTF-8", path.display()))
+        Error::new(ErrorKind::Encoding, format!("line {line} of {} is not UTF-8", path.display()))
+            .with_hint("save the file as UTF-8")
     })
 }
 

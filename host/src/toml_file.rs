@@ -6,13 +6,13 @@ use serde::de::DeserializeOwned;
 use toml::Value;
 
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     json::{self, Object, Quoted},
     text_file,
 };
 
 /// A file's text and what it says. A fault in it is an error of this `kind`.
-pub(crate) fn read<T: DeserializeOwned>(path: &Path, bytes_max: u64, kind: &'static str) -> Result<(String, T)> {
+pub(crate) fn read<T: DeserializeOwned>(path: &Path, bytes_max: u64, kind: ErrorKind) -> Result<(String, T)> {
     // An editor's line endings must not change a prompt, and with it every root.
     let text = text_file::read(path, bytes_max)?.replace("\r\n", "\n").replace('\r', "\n");
     let written = parse(&text, kind).map_err(|error| error.within(path.display()))?;
@@ -47,7 +47,7 @@ pub(crate) fn explained(error: &toml::de::Error) -> String {
 }
 
 /// The line itself is not quoted, since it may hold a key that was pasted by mistake.
-fn parse<T: DeserializeOwned>(text: &str, kind: &'static str) -> Result<T> {
+fn parse<T: DeserializeOwned>(text: &str, kind: ErrorKind) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         let line = line_at(text, offset);
@@ -66,7 +66,7 @@ pub(crate) fn to_json(value: &Value) -> Result<String> {
         Value::String(text) => Quoted(text).to_string(),
         Value::Datetime(time) => Quoted(&time.to_string()).to_string(),
         Value::Float(number) if !number.is_finite() => {
-            return Err(Error::new("agent_file", format!("JSON has no {number}; write a number")));
+            return Err(Error::new(ErrorKind::AgentFile, format!("JSON has no {number}")).with_hint("write a number"));
         }
         Value::Float(number) => serde_json::Value::from(*number).to_string(),
         Value::Integer(number) => number.to_string(),

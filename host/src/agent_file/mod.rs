@@ -16,7 +16,7 @@ use tools::Bound;
 use written::{ProviderName, Written, WrittenModel, WrittenPlane};
 
 use crate::{
-    Bindings, Endpoint, Engine, Error, Host, Launcher, Provider, Result, Script, Stamp, Wire, net,
+    Bindings, Endpoint, Engine, Error, ErrorKind, Host, Launcher, Provider, Result, Script, Stamp, Wire, net,
     secret::{ModelKey, SECRET_BYTES_MIN},
     toml_file,
 };
@@ -56,7 +56,9 @@ pub(crate) fn parse_amount(limit: Limit, text: &str) -> Result<u64> {
         Limit::CostPerEpisode => (text.parse().ok().and_then(millionths), "an amount of money, such as 0.50"),
         _ => (text.parse().ok(), "a whole number, 0 or more"),
     };
-    amount.ok_or_else(|| Error::new("definition", format!("{limit} cannot be {text}; write {form}")))
+    amount.ok_or_else(|| {
+        Error::new(ErrorKind::Definition, format!("{limit} cannot be {text}")).with_hint(format!("write {form}"))
+    })
 }
 
 fn millionths(amount: f64) -> Option<u64> {
@@ -64,11 +66,11 @@ fn millionths(amount: f64) -> Option<u64> {
 }
 
 fn unfit(why: impl std::fmt::Display) -> Error {
-    Error::new("agent_file", why)
+    Error::new(ErrorKind::AgentFile, why)
 }
 
 fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<(String, T)> {
-    toml_file::read(path, FILE_BYTES_MAX, "agent_file")
+    toml_file::read(path, FILE_BYTES_MAX, ErrorKind::AgentFile)
 }
 
 impl Host {
@@ -245,7 +247,7 @@ fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
 impl Prepared<'_> {
     /// The model, the tools and the check, ready to drive a run.
     pub fn bindings(&self) -> Result<Bindings> {
-        let (file, unbound) = (self.file, |why: &str| Error::new("binding", why));
+        let (file, unbound) = (self.file, |why: &str| Error::new(ErrorKind::Binding, why));
         let bind = || {
             let model = file.model().ok_or_else(|| {
                 unbound("there is no [model] with a provider; add one, or supply replies with `reseal drive`")

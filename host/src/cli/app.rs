@@ -10,7 +10,7 @@ use std::{
 use clap::Args;
 
 use crate::{
-    Bundle, Engine, Error, Host, Location, Result, Run, RunNotes, Scenarios, Snapshot, Store,
+    Bundle, Engine, Error, ErrorKind, Host, Location, Result, Run, RunNotes, Scenarios, Snapshot, Store,
     cli::{driving, output, standing::Standing},
 };
 
@@ -78,9 +78,10 @@ impl App {
     pub(crate) fn host_of(&self, run: &str) -> Result<Host> {
         let no_store = || {
             Error::new(
-                "not_found",
-                format!("there is no run named {run:?}, and no store in {}; check --store", self.location()),
+                ErrorKind::NotFound,
+                format!("there is no run named {run:?}, and no store in {}", self.location()),
             )
+            .with_hint("check --store")
         };
         self.host_for(&self.existing_host()?.ok_or_else(no_store)?.head(run)?.notes)
     }
@@ -132,8 +133,10 @@ impl App {
         if !self.uses_bundled_guest() {
             return Ok(bundle.snapshot(&self.engine_for(&RunNotes::default())?));
         }
-        let no_guest =
-            || Error::new("guest", format!("{} carries no guest; export it with --with-guest", path.display()));
+        let no_guest = || {
+            Error::new(ErrorKind::Guest, format!("{} carries no guest", path.display()))
+                .with_hint("export it with --with-guest")
+        };
         let engine = Engine::with_guest(bundle.guest()?.ok_or_else(no_guest)?);
         let guest = engine.guest_cid().map(|guest| guest.to_string()).unwrap_or_default();
         output::hint(format!(
@@ -146,9 +149,10 @@ impl App {
     pub(crate) fn find(&self, reference: &str) -> Result<Snapshot> {
         let stepped = reference.rsplit_once('@').filter(|_| !Path::new(reference).exists());
         let Some((name, step)) = stepped else { return self.find_head(reference) };
-        let step = step
-            .parse()
-            .map_err(|_| Error::new("not_found", format!("{step:?} is no step; write a REF such as {name}@2")))?;
+        let step = step.parse().map_err(|_| {
+            Error::new(ErrorKind::NotFound, format!("{step:?} is no step"))
+                .with_hint(format!("write a REF such as {name}@2"))
+        })?;
         self.find_head(name)?.at(step)
     }
 
@@ -165,13 +169,12 @@ impl App {
             None => None,
         };
         if found.is_some() && self.uses_bundled_guest() {
-            return Err(Error::new("guest", "only a bundle file has a bundled guest; name one, or pass --guest FILE"));
+            return Err(Error::new(ErrorKind::Guest, "only a bundle file has a bundled guest")
+                .with_hint("name one, or pass --guest FILE"));
         }
         found.ok_or_else(|| {
-            Error::new(
-                "not_found",
-                format!("no run, bundle file or root matches {name:?}; `{} runs` lists the runs", self.invocation()),
-            )
+            Error::new(ErrorKind::NotFound, format!("no run, bundle file or root matches {name:?}"))
+                .with_hint(format!("`{} runs` lists the runs", self.invocation()))
         })
     }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use reseal_kernel::{CallId, CallState, Halt, Limit, Mode, State, Status};
 
 use crate::{
-    AgentFile, Bindings, Choices, Engine, Error, Host, Prepared, Result, Run, RunNotes,
+    AgentFile, Bindings, Choices, Engine, Error, ErrorKind, Host, Prepared, Result, Run, RunNotes,
     agent_file::parse_amount,
     cli::{
         app::App,
@@ -109,8 +109,8 @@ impl Target {
 
 /// Adds what a run does wait for to the refusal of something else.
 fn with_next_step(app: &App, run: &Run, error: Error) -> Error {
-    let next = (error.kind() == "out_of_turn").then(|| Standing::of(run).ok()?.next_step(app)).flatten();
-    next.into_iter().fold(error, Error::then)
+    let next = (error.has_kind(ErrorKind::OutOfTurn)).then(|| Standing::of(run).ok()?.next_step(app)).flatten();
+    next.into_iter().fold(error, Error::with_note)
 }
 
 /// Gives a decision to the run that has the call, which may be a child.
@@ -136,7 +136,7 @@ pub(crate) fn bind(run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
     let Some(path) = agent.or(notes.agent.as_deref().filter(|_| !notes.driven)) else {
         let name = run.name();
         return Err(Error::new(
-            "binding",
+            ErrorKind::Binding,
             match run.status().state {
                 State::Observed => format!(
                     "run {name} is someone else's conversation; go on with `reseal fork {name} NEW --agent FILE`"
@@ -166,12 +166,12 @@ fn with_way_back(app: &App, run: &Run, error: Error) -> Error {
     let (resume, fork) = (format!("`{reseal} resume {name}`"), format!("`{reseal} fork {name} NEW --agent FILE`"));
     let next = match Standing::of(run).ok().filter(|standing| standing.state() == State::Unknown) {
         Some(standing) => standing.next_step(app).unwrap_or_default(),
-        None if error.kind() == "token_limit" => {
+        None if error.has_kind(ErrorKind::TokenLimit) => {
             format!("They are stamped, so then go on with {fork}, or try again with {resume}.")
         }
         None => format!("Run {name} is safe at step {step}. Go on with {resume}."),
     };
-    error.then(next)
+    error.with_note(next)
 }
 
 /// Drives a run and prints its answer. Its status is left to the caller.
@@ -202,13 +202,14 @@ pub(crate) fn ending(app: &App, run: &Run) -> Result<Exit> {
 
 /// Reads `LIMIT=N`.
 pub fn parse_grant(grant: &str) -> Result<(Limit, u64)> {
-    let (limit, amount) =
-        grant.split_once('=').ok_or_else(|| Error::new("usage", "write a grant as LIMIT=N, such as corrections=2"))?;
+    let (limit, amount) = grant
+        .split_once('=')
+        .ok_or_else(|| Error::new(ErrorKind::Usage, "write a grant as LIMIT=N, such as corrections=2"))?;
     let read = || {
         let limit = limit.trim().parse()?;
         Ok((limit, parse_amount(limit, amount.trim())?))
     };
-    read().map_err(|error: Error| Error::new("usage", error))
+    read().map_err(|error: Error| error.with_kind(ErrorKind::Usage))
 }
 
 pub(crate) fn lift_halt(run: &mut Run, grants: &[(Limit, u64)]) -> Result<()> {

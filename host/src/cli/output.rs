@@ -16,7 +16,7 @@ use reseal_kernel::Cid;
 use serde::Serialize;
 
 pub(crate) use super::printable::{printable, printable_json, printable_line};
-use crate::{Error, Result, atomic_file, secret::without_passwords};
+use crate::{Error, ErrorKind, Result, atomic_file, secret::without_passwords};
 
 static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -40,8 +40,8 @@ pub enum Exit {
 impl Exit {
     /// The status for an error.
     pub fn of(error: &Error) -> Self {
-        match error.kind() {
-            "usage" => Self::Usage,
+        match error.typed_kind() {
+            ErrorKind::Usage => Self::Usage,
             _ if error.is_bad_record() => Self::BadRecord,
             _ => Self::Error,
         }
@@ -100,7 +100,7 @@ pub(crate) fn line(text: impl Display) -> Result<()> {
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map(|text| printable_json(&text)).map_err(|cause| Error::new("io", cause))
+    serde_json::to_string(value).map(|text| printable_json(&text)).map_err(|cause| Error::new(ErrorKind::Io, cause))
 }
 
 /// Prints a value on one line of stdout.

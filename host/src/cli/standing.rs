@@ -4,7 +4,7 @@ use reseal_kernel::{Call, CallId, CallState, Cid, Halt, State, Status};
 use serde_json::{Value, json};
 
 use crate::{
-    Descendant, Error, Host, Result, Run, RunNotes, Snapshot,
+    Descendant, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot,
     cli::{
         app::App,
         output::{self, Exit, printable_line},
@@ -112,16 +112,12 @@ impl Standing {
             ([], Some(named)) if !named.contains('/') => {
                 Ok(Picked { child: None, call: named.parse()?, waits_at: None })
             }
-            ([], _) => Err(Error::new(
-                "out_of_turn",
-                format!("no such call is in the state {state}; the run's status lists its open calls"),
-            )),
+            ([], _) => Err(Error::new(ErrorKind::OutOfTurn, format!("no such call is in the state {state}"))
+                .with_hint("the run's status lists its open calls")),
             (several, _) => {
                 let ids: Vec<&str> = several.iter().map(|(id, ..)| id.as_str()).collect();
-                Err(Error::new(
-                    "ambiguous",
-                    format!("several calls are in the state {state}; name one of {}", ids.join(", ")),
-                ))
+                Err(Error::new(ErrorKind::Ambiguous, format!("several calls are in the state {state}"))
+                    .with_hint(format!("name one of {}", ids.join(", "))))
             }
         }
     }

@@ -6,7 +6,7 @@ use reseal_guest_abi::{Answer, Divergence, JsonText, Op, Request, Response, Stru
 use reseal_kernel::{Block, Checkpoint, Cid, Event, Phase, Plan, Spec, Status, Tool};
 
 use super::{Engine, Instance};
-use crate::{Error, Result, Source, store::overlay::Overlay};
+use crate::{Error, ErrorKind, Result, Source, store::overlay::Overlay};
 
 /// Enough for most turns: a reply, and its results and decisions.
 const RECENT_STEPS: u64 = 4;
@@ -123,7 +123,7 @@ impl Kernel {
         let mut read =
             |without_answer| self.call(Op::Status { run_id: run_id.into(), without_answer }, Vec::new(), source);
         match read(false) {
-            Err(error) if error.kind() == "erased" => {
+            Err(error) if error.has_kind(ErrorKind::Erased) => {
                 let mut status = expect!(read(true), Answer::Status(status) => *status)?;
                 status.text = Some(crate::store::source::ERASED.into());
                 Ok(status)

@@ -16,7 +16,7 @@ use reseal_guest_abi::{Format, Request, Response, Session};
 use reseal_kernel::{Cid, Codec, Limit, LocalTools, Tool};
 use sandbox::{Caps, Module, Sandbox};
 
-use crate::{Error, Result, text_file};
+use crate::{Error, ErrorKind, Result, text_file};
 
 const STOCK_GUEST: &[u8] = include_bytes!("../../guest/guest.wasm");
 pub(crate) const MODULE_BYTES_MAX: u64 = 32 << 20;
@@ -153,7 +153,7 @@ impl Instance {
             Running::Native(session) => return Ok(session.handle(request)),
             Running::Wasm { sandbox, load } => (sandbox, load),
         };
-        let encoded = Format::Postcard.encode(&request).map_err(|why| Error::new("event", why))?;
+        let encoded = Format::Postcard.encode(&request).map_err(|why| Error::new(ErrorKind::Event, why))?;
         drop(request);
         load.this_op += encoded.len() as u64;
         load.largest_op = load.largest_op.max(load.this_op);

@@ -10,7 +10,7 @@ use wasmtime::{
 };
 
 use super::{Peak, cache};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const STACK_BYTES: usize = 1 << 20;
 const TABLE_ELEMENTS_MAX: usize = 1 << 16;
@@ -43,7 +43,7 @@ fn engine() -> Result<&'static wasmtime::Engine> {
             config.memory_guard_size(LIMITED_GUARD_BYTES);
         }
         wasmtime::Engine::new(&config)
-            .map_err(|cause| Error::new("engine", format!("wasmtime cannot start here: {cause:#}")))
+            .map_err(|cause| Error::new(ErrorKind::Engine, format!("wasmtime cannot start here: {cause:#}")))
     });
     engine.as_ref().map_err(Error::clone)
 }
@@ -52,10 +52,8 @@ fn engine() -> Result<&'static wasmtime::Engine> {
 pub(crate) struct Module(wasmtime::Module, &'static str);
 
 pub(super) fn unfit(role: &str, why: impl std::fmt::Display) -> Error {
-    Error::new(
-        "guest",
-        format!("the {role} {why}; nothing was sealed. Rebuild it against this release, or use another"),
-    )
+    Error::new(ErrorKind::Guest, format!("the {role} {why}"))
+        .with_hint("nothing was sealed. Rebuild it against this release, or use another")
 }
 
 impl Module {
@@ -99,7 +97,7 @@ fn apply(store: &mut Store<StoreLimits>, caps: Caps) -> Result<()> {
     let limits = StoreLimitsBuilder::new().memory_size(caps.memory_bytes.try_into().unwrap_or(usize::MAX));
     *store.data_mut() =
         limits.table_elements(TABLE_ELEMENTS_MAX).memories(1).tables(4).trap_on_grow_failure(true).build();
-    store.set_fuel(caps.fuel).map_err(|cause| Error::new("engine", cause))
+    store.set_fuel(caps.fuel).map_err(|cause| Error::new(ErrorKind::Engine, cause))
 }
 
 /// The error to give if it was the operating system that refused, which says nothing about the module.
@@ -107,14 +105,14 @@ fn system_refusal(cause: &wasmtime::Error) -> Option<Error> {
     let is_from_system = cause.chain().any(|link| link.is::<rustix::io::Errno>() || link.is::<std::io::Error>())
         || cause.is::<wasmtime::OutOfMemory>();
     let why = format!("the system gave wasmtime no memory ({cause:#}); free some, or raise the limit of `ulimit -v`");
-    is_from_system.then(|| Error::new("engine", why))
+    is_from_system.then(|| Error::new(ErrorKind::Engine, why))
 }
 
 fn trapped(role: &str, cause: &wasmtime::Error) -> Error {
     if let Some(error) = system_refusal(cause) {
         return error;
     }
-    let spent = |what: &str| Error::new("exhausted", unfit(role, what));
+    let spent = |what: &str| Error::new(ErrorKind::Exhausted, unfit(role, what));
     match cause.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) => spent("ran out of fuel"),
         Some(Trap::StackOverflow) => spent("overflowed its stack"),
@@ -158,7 +156,7 @@ impl Sandbox {
         let role = self.role;
         let wild = || unfit(role, "returned a pointer outside its memory");
         let length = u32::try_from(request.len())
-            .map_err(|_| Error::new("over_limit", "a request to a module is larger than 4 GiB"))?;
+            .map_err(|_| Error::new(ErrorKind::OverLimit, "a request to a module is larger than 4 GiB"))?;
         let address = self.buffer.call(&mut self.store, length).map_err(|cause| trapped(role, &cause))?;
         self.memory.write(&mut self.store, address as usize, request).map_err(|_| wild())?;
         let answer = function.call(&mut self.store, parameters).map_err(|cause| trapped(role, &cause))?;

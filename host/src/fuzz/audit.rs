@@ -9,7 +9,7 @@ use reseal_kernel::{
 use serde_json::{Map, Value};
 
 use super::Violation;
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// These are passed before they can be known, so they must stop what comes next.
 const KNOWN_AFTERWARDS: [Limit; 4] =
@@ -110,7 +110,7 @@ impl<'a> Auditor<'a> {
                 self.note_reached(&refusal.to_string());
                 let fits = matches!(seen.event, Event::Input { text, .. } if self.within(Limit::InputBytes, text.content_bytes()).is_ok());
                 expect(
-                    !fits || refusal.kind() != "over_limit",
+                    !fits || !refusal.has_kind(ErrorKind::OverLimit),
                     "limit",
                     format_args!("an input within its limit was refused: {refusal}"),
                 )?;

@@ -9,7 +9,7 @@ use super::{
     FuzzReport, Violation,
     audit::{Auditor, Seen},
 };
-use crate::{Engine, Error, Result, Source, engine::Kernel, store::overlay::Staged};
+use crate::{Engine, Error, ErrorKind, Result, Source, engine::Kernel, store::overlay::Staged};
 
 /// One thing that the model, a tool or the person does. A call goes by its place among the open ones,
 /// so a move keeps a meaning when others are dropped. A place past the last names no call.
@@ -70,7 +70,7 @@ pub(super) struct Table<'a> {
 
 /// The kernel reads only the size of an input or a result, so no bytes need be made.
 fn sized(bytes: u64) -> Result<Payload> {
-    (Cid::of(Codec::Raw, &bytes.to_le_bytes()), bytes, 0).try_into().map_err(|why| Error::new("event", why))
+    (Cid::of(Codec::Raw, &bytes.to_le_bytes()), bytes, 0).try_into().map_err(|why| Error::new(ErrorKind::Event, why))
 }
 
 impl From<Error> for Violation {
@@ -175,7 +175,12 @@ impl<'a> Table<'a> {
         let fed = self.guest.feed(head, event.clone(), None, &self.blocks);
         let outcome = fed.as_ref().map(|step| step.root).map_err(Error::clone);
         let sealed = match fed {
-            Err(error) if matches!(error.kind(), "guest" | "exhausted" | "missing_block" | "damaged") => {
+            Err(error)
+                if matches!(
+                    error.typed_kind(),
+                    ErrorKind::Guest | ErrorKind::Exhausted | ErrorKind::MissingBlock | ErrorKind::Damaged
+                ) =>
+            {
                 return Err(error.into());
             }
             Err(refusal) => Err(refusal),

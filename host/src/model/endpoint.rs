@@ -14,7 +14,7 @@ use super::{
     ollama, openai,
     stall::StallTimer,
 };
-use crate::{Error, Observer, Reply, Result, json::Object, net};
+use crate::{Error, ErrorKind, Observer, Reply, Result, json::Object, net};
 
 /// The protocol that a server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl Wire {
         let (names, bytes_max) = (Names::new(&[]), Limit::ReplyBytes.ceiling());
         let draft = self
             .decode(body, &names, (bytes_max, Duration::MAX), &mut ())
-            .map_err(|failure| Error::new("provider", failure))?;
+            .map_err(|failure| Error::new(ErrorKind::Provider, failure))?;
         Ok(draft.into_reply(&names, None))
     }
 

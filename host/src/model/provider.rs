@@ -25,7 +25,7 @@ use super::{
     text_tools,
 };
 use crate::{
-    Endpoint, Error, Message, Model, Observer, Progress, Reply, Request, Result, Wire,
+    Endpoint, Error, ErrorKind, Message, Model, Observer, Progress, Reply, Request, Result, Wire,
     json::{self, Object, Quoted, Raw},
     net,
     secret::{REDACTED, SECRET_BYTES_MIN},
@@ -165,19 +165,16 @@ fn read_key(variable: &str) -> Result<String> {
     // People paste the key itself here, and it must not be echoed.
     let is_name = variable.len() <= 64 && variable.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     if !is_name {
-        return Err(Error::new(
-            "binding",
-            "api_key_env must name an environment variable, not hold the key; put the key in one",
-        ));
+        return Err(Error::new(ErrorKind::Binding, "api_key_env must name an environment variable, not hold the key")
+            .with_hint("put the key in one"));
     }
     let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
     match key.as_str() {
-        "" => Err(Error::new(
-            "binding",
-            format!("{variable} is not set; put the provider's key in it, or change api_key_env"),
-        )),
+        "" => Err(Error::new(ErrorKind::Binding, format!("{variable} is not set"))
+            .with_hint("put the provider's key in it, or change api_key_env")),
         key if key.contains(char::is_control) => {
-            Err(Error::new("binding", format!("{variable} holds a line break; set it to the key alone")))
+            Err(Error::new(ErrorKind::Binding, format!("{variable} holds a line break"))
+                .with_hint("set it to the key alone"))
         }
         _ => Ok(key),
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    Error, Model, Observer, Reply, Request, Result,
+    Error, ErrorKind, Model, Observer, Reply, Request, Result,
     json::{Object, Raw},
     text_file,
 };
@@ -26,7 +26,7 @@ impl Script {
         for (line, value) in text_file::json_values(&bytes) {
             let unfit = |why: &str| {
                 let form = r#"write one assistant message a line, such as {"role": "assistant", "content": "Hello"}"#;
-                Error::new("script", format!("line {line} of {} {why}; {form}", path.display()))
+                Error::new(ErrorKind::Script, format!("line {line} of {} {why}", path.display())).with_hint(form)
             };
             let value = Raw::parse(value.map_err(|why| unfit(&why))?);
             for message in if value.is_list() { value.items().collect() } else { vec![value] } {
@@ -63,7 +63,11 @@ impl Script {
         let (path, held) = (self.path.display(), self.replies.len());
         let (line, text) = self.replies.get(request.replies as usize).ok_or_else(|| {
             let wanted = request.replies + 1;
-            Error::new("script", format!("the script {path} has run out: it holds {held} replies, and reply {wanted} is needed; add a line to it"))
+            Error::new(
+                ErrorKind::Script,
+                format!("the script {path} has run out: it holds {held} replies, and reply {wanted} is needed"),
+            )
+            .with_hint("add a line to it")
         })?;
         let written = Raw::parse(text);
         let (finish, usage) = (written.get("finish_reason").string(), written.get("usage").json());

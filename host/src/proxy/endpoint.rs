@@ -23,7 +23,7 @@ use super::{
     request::Asked,
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     json::{self, Object},
     net,
 };
@@ -68,16 +68,18 @@ impl Endpoint {
     pub(super) fn refusal(&self, error: &Error) -> Answer {
         (self.report)(&format!("refused: {error}"));
         let mut answer = whole(JSON, error_json(error));
-        *answer.status_mut() = match error.kind() {
-            "request" | "not_recorded" | "name" | "name_taken" => StatusCode::BAD_REQUEST,
-            "unauthorized" => StatusCode::UNAUTHORIZED,
-            "forbidden" => StatusCode::FORBIDDEN,
-            "route" => StatusCode::NOT_FOUND,
-            "over_limit" => StatusCode::PAYLOAD_TOO_LARGE,
-            "upstream" => StatusCode::BAD_GATEWAY,
+        *answer.status_mut() = match error.typed_kind() {
+            ErrorKind::Request | ErrorKind::NotRecorded | ErrorKind::Name | ErrorKind::NameTaken => {
+                StatusCode::BAD_REQUEST
+            }
+            ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+            ErrorKind::Route => StatusCode::NOT_FOUND,
+            ErrorKind::OverLimit => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::Upstream => StatusCode::BAD_GATEWAY,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        let retries = if error.kind() == "upstream" { "true" } else { "false" };
+        let retries = if error.has_kind(ErrorKind::Upstream) { "true" } else { "false" };
         answer.headers_mut().insert("x-should-retry", HeaderValue::from_static(retries));
         answer
     }
@@ -107,7 +109,8 @@ impl Endpoint {
             }
             (method, _) => {
                 let served = "only POST /v1/chat/completions and GET /v1/models are served";
-                return Err(Error::new("route", format!("{served}, not {method} {path}; use Chat Completions")));
+                return Err(Error::new(ErrorKind::Route, format!("{served}, not {method} {path}"))
+                    .with_hint("use Chat Completions"));
             }
         };
         let Some((upstream, base)) = &self.upstream else { return self.replay(asked.as_ref()).map(Some) };
@@ -140,7 +143,8 @@ impl Endpoint {
 
     fn seal(&self, asked: &Asked, completion: &Completion) -> Result<()> {
         let recorded = self.recordings().record(asked, completion);
-        let step = recorded.map_err(|error| Error::new("store", error.within("the reply could not be recorded")))?;
+        let step =
+            recorded.map_err(|error| Error::new(ErrorKind::Store, error.within("the reply could not be recorded")))?;
         (self.report)(&format!("recorded {step}"));
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue, ORIGIN};
 
-use crate::{Error, Result, net};
+use crate::{Error, ErrorKind, Result, net};
 
 pub(super) const RUN_HEADER: &str = "x-reseal-run";
 const TOKEN_HEADER: &str = "x-reseal-token";
@@ -35,8 +35,10 @@ pub(super) struct Guard {
 
 impl Guard {
     pub(super) fn new(token: Option<&str>, api_key: Option<&str>) -> Result<Self> {
-        let unfit =
-            |_| Error::new("binding", "the upstream's key has a character that no header may hold; set it again");
+        let unfit = |_| {
+            Error::new(ErrorKind::Binding, "the upstream's key has a character that no header may hold")
+                .with_hint("set it again")
+        };
         let key =
             api_key.map(|key| HeaderValue::try_from(format!("Bearer {}", key.trim())).map_err(unfit)).transpose()?;
         Ok(Self { token: token.map(|token| blake3::hash(token.as_bytes())), key })
@@ -50,19 +52,22 @@ impl Guard {
     pub(super) fn admit(&self, headers: &HeaderMap) -> Result<()> {
         // The proxy serves no page, so every page is another site's.
         if headers.contains_key(ORIGIN) || headers.get("sec-fetch-site").is_some_and(|site| site != "none") {
-            return Err(Error::new("forbidden", "web pages may not use the proxy; call it from a program"));
+            return Err(
+                Error::new(ErrorKind::Forbidden, "web pages may not use the proxy").with_hint("call it from a program")
+            );
         }
         if self.token.is_some() {
             let has_token =
                 self.is_token(headers.get(TOKEN_HEADER), "") || self.is_token(headers.get(AUTHORIZATION), "Bearer ");
             let next = "the proxy needs its token; give it as the API key, or in the header X-Reseal-Token";
-            return if has_token { Ok(()) } else { Err(Error::new("unauthorized", next)) };
+            return if has_token { Ok(()) } else { Err(Error::new(ErrorKind::Unauthorized, next)) };
         }
         // A site can point a name of its own at this machine.
         let host = headers.get(HOST).and_then(|host| net::parse_url(&format!("http://{}", host.to_str().ok()?)).ok());
         match host.is_some_and(|url| net::is_loopback(&url)) {
             true => Ok(()),
-            false => Err(Error::new("forbidden", "the Host header is not loopback; use 127.0.0.1, or set a token")),
+            false => Err(Error::new(ErrorKind::Forbidden, "the Host header is not loopback")
+                .with_hint("use 127.0.0.1, or set a token")),
         }
     }
 

@@ -27,7 +27,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use recordings::Recordings;
 use reseal_kernel::Limit;
 
-use crate::{Error, Host, Result, net};
+use crate::{Error, ErrorKind, Host, Result, net};
 
 /// How long a client may take to send its body.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -66,9 +66,10 @@ fn listen(settings: &ProxySettings, has_token: bool) -> std::io::Result<Result<T
     if !has_token && !addresses.iter().all(|address| address.ip().is_loopback()) {
         let next = "set RESEAL_PROXY_TOKEN to a secret that clients must show, or listen on 127.0.0.1";
         return Ok(Err(Error::new(
-            "proxy",
-            format!("{} is beyond loopback, and needs a token; {next}", settings.listen),
-        )));
+            ErrorKind::Proxy,
+            format!("{} is beyond loopback, and needs a token", settings.listen),
+        )
+        .with_hint(next)));
     }
     TcpListener::bind(&addresses[..]).map(Ok)
 }
@@ -82,7 +83,8 @@ impl Proxy {
     ) -> Result<Self> {
         let most = Limit::InputBytes.default_value().unwrap_or(u64::MAX);
         if settings.body_bytes > most {
-            return Err(Error::new("usage", format!("a request can have at most {most} bytes; choose a lower limit")));
+            return Err(Error::new(ErrorKind::Usage, format!("a request can have at most {most} bytes"))
+                .with_hint("choose a lower limit"));
         }
         let url =
             settings.upstream.as_deref().map(net::parse_url).transpose().map_err(|it| it.within("the upstream"))?;
@@ -90,7 +92,8 @@ impl Proxy {
         let token = settings.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
         let guard = Guard::new(token, settings.api_key.as_deref())?;
         let unbound = |cause: std::io::Error| {
-            Error::new("proxy", format!("cannot listen on {}: {cause}; name a free HOST:PORT", settings.listen))
+            Error::new(ErrorKind::Proxy, format!("cannot listen on {}: {cause}", settings.listen))
+                .with_hint("name a free HOST:PORT")
         };
         let listener = listen(settings, token.is_some()).map_err(unbound)??;
         let address = listener.local_addr().map_err(unbound)?;
@@ -118,7 +121,9 @@ impl Proxy {
 
     /// Answers requests until the process ends.
     pub(crate) fn serve(self) -> Result<Infallible> {
-        let failed = |cause: std::io::Error| Error::new("proxy", format!("the proxy cannot start: {cause}; try again"));
+        let failed = |cause: std::io::Error| {
+            Error::new(ErrorKind::Proxy, format!("the proxy cannot start: {cause}")).with_hint("try again")
+        };
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failed)?;
         let (endpoint, body_bytes) = (Arc::new(self.endpoint), self.body_bytes);
         self.listener.set_nonblocking(true).map_err(failed)?;
@@ -142,15 +147,17 @@ impl Proxy {
 }
 
 async fn read_body(body: &mut Incoming, bytes_max: u64) -> Result<Bytes> {
-    let too_large =
-        || Error::new("over_limit", format!("the request passes {bytes_max} bytes; send less, or raise --body-bytes"));
+    let too_large = || {
+        Error::new(ErrorKind::OverLimit, format!("the request passes {bytes_max} bytes"))
+            .with_hint("send less, or raise --body-bytes")
+    };
     if body.size_hint().lower() > bytes_max {
         return Err(too_large());
     }
     match tokio::time::timeout(PATIENCE, Limited::new(body, bytes_max as usize).collect()).await {
         Ok(Ok(whole)) => Ok(whole.to_bytes()),
         Ok(Err(cause)) if cause.is::<http_body_util::LengthLimitError>() => Err(too_large()),
-        _ => Err(Error::new("request", "the request's body did not arrive whole; send it again")),
+        _ => Err(Error::new(ErrorKind::Request, "the request's body did not arrive whole").with_hint("send it again")),
     }
 }
 
@@ -164,7 +171,7 @@ async fn handle(endpoint: Arc<Endpoint>, body_bytes: u64, request: Request<Incom
         Ok(body) => {
             let (client, answer) = tokio::sync::oneshot::channel();
             tokio::task::spawn_blocking(move || endpoint.answer(&head, body, client));
-            answer.await.map_err(|cause| Error::new("proxy", cause))
+            answer.await.map_err(|cause| Error::new(ErrorKind::Proxy, cause))
         }
         Err(error) => {
             // A client that is still sending would see a broken connection, and retry.

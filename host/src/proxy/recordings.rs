@@ -9,7 +9,7 @@ use super::{
     request::{self, Asked, History, NO_MESSAGES},
 };
 use crate::{
-    Error, Head, Host, Result, Run, RunNotes, Snapshot, Source, json::Raw, record::conversation::role_of,
+    Error, ErrorKind, Head, Host, Result, Run, RunNotes, Snapshot, Source, json::Raw, record::conversation::role_of,
     runs::import::observed_agent,
 };
 
@@ -117,9 +117,10 @@ impl Recordings {
         crate::store::name::check_name(label)?;
         match self.host.store.head(label)? {
             Some(head) if head.notes.conversation.as_deref() != Some(label) => Err(Error::new(
-                "name_taken",
-                format!("run {label} exists, and was not recorded under that header; choose another name"),
-            )),
+                ErrorKind::NameTaken,
+                format!("run {label} exists, and was not recorded under that header"),
+            )
+            .with_hint("choose another name")),
             _ => Ok(()),
         }
     }
@@ -198,10 +199,11 @@ impl Recordings {
                     "this request has had all its recorded answers ({count}). Start the proxy again to serve them anew"
                 ),
             };
-            return Err(Error::new("not_recorded", why));
+            return Err(Error::new(ErrorKind::NotRecorded, why));
         };
         let source: &dyn Source = &*self.host.store;
-        let erased = || Error::new("not_recorded", "the answer to this request was erased. Record it with --upstream");
+        let erased =
+            || Error::new(ErrorKind::NotRecorded, "the answer to this request was erased. Record it with --upstream");
         let [message, rest] = [answer.message, answer.exchange.response].map(|it| source.text(it)?.ok_or_else(erased));
         let completion = Completion { message: message?, rest: rest? };
         answer.is_served = true;

@@ -10,7 +10,7 @@ use sse_core::{SseDecoder, SseEvent};
 
 use super::completion::{Chunks, Completion};
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     model::{
         http,
         stall::{StallTimer, Stalled},
@@ -21,7 +21,7 @@ use crate::{
 const ANSWER_BYTES_MAX: usize = 64 << 20;
 
 pub(super) fn upstream_error(what: impl std::fmt::Display) -> Error {
-    Error::new("upstream", format!("the upstream {what}; nothing was recorded, so try again"))
+    Error::new(ErrorKind::Upstream, format!("the upstream {what}")).with_hint("nothing was recorded, so try again")
 }
 
 fn broken(cause: std::io::Error) -> Error {
@@ -94,7 +94,7 @@ pub(super) fn relay(
             return Err(upstream_error("put an error in its stream"));
         }
         if has_more && !chunks.has_ended() && !send(std::mem::take(&mut held)) {
-            return Err(Error::new("gone", "the client left before the reply ended, so nothing was recorded"));
+            return Err(Error::new(ErrorKind::Gone, "the client left before the reply ended, so nothing was recorded"));
         }
     }
     seal(&chunks.completion().ok_or_else(|| upstream_error("ended its stream before the reply"))?)?;

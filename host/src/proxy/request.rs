@@ -3,7 +3,7 @@
 use reseal_kernel::{Limit, json::Json};
 
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     json::{self, Object, Raw},
 };
 
@@ -31,7 +31,8 @@ pub(super) struct Asked {
 impl Asked {
     pub(super) fn parse(body: &[u8], label: Option<String>) -> Result<Self> {
         let unfit = |why: &str| {
-            Error::new("request", format!(r#"the request {why}; send a JSON object with "model" and "messages""#))
+            Error::new(ErrorKind::Request, format!("the request {why}"))
+                .with_hint(r#"send a JSON object with "model" and "messages""#)
         };
         let text = str::from_utf8(body).map_err(|_| unfit("is not UTF-8"))?;
         let text = json::minify(text.trim_start_matches('\u{feff}')).map_err(|fault| unfit(&format!("is {fault}")))?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use reseal_kernel::{Event, Role, Spec};
 
 use crate::{
-    Error, Result, Snapshot,
+    Error, ErrorKind, Result, Snapshot,
     json::{self, Object, Raw},
     record::atif,
     text_file,
@@ -22,7 +22,7 @@ pub struct Conversation {
 
 fn unfit(why: impl std::fmt::Display) -> Error {
     let form = r#"a conversation is {"messages": […], "tools": […]}, a list of messages, or an ATIF trajectory"#;
-    Error::new("conversation", format!("it {why}; {form}"))
+    Error::new(ErrorKind::Conversation, format!("it {why}")).with_hint(form)
 }
 
 impl Conversation {

@@ -6,7 +6,7 @@ use reseal_kernel::{
 };
 use serde::Serialize;
 
-use crate::{Change, Error, Result, Snapshot, Source, json::Raw, store::source::ERASED};
+use crate::{Change, Error, ErrorKind, Result, Snapshot, Source, json::Raw, store::source::ERASED};
 
 /// One step, with its payloads read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -200,8 +200,8 @@ impl Snapshot {
                 let prompt = self
                     .spec()
                     .map(|spec| spec.persona_in_force().map_or(&spec.prompt, |persona| &persona.prompt).clone());
-                let prompt =
-                    prompt.or_else(|error| if error.kind() == "erased" { Ok(ERASED.into()) } else { Err(error) })?;
+                let prompt = prompt
+                    .or_else(|error| if error.has_kind(ErrorKind::Erased) { Ok(ERASED.into()) } else { Err(error) })?;
                 entry.text = Some(prompt).filter(|prompt| !prompt.is_empty());
             }
             Event::Reply { message, usage, .. } => {
@@ -249,10 +249,8 @@ impl Snapshot {
         pointer: &'a str,
     ) -> Result<impl Iterator<Item = Result<(LogEntry, Change)>> + 'a> {
         if !pointer.is_empty() && !pointer.starts_with('/') {
-            return Err(Error::new(
-                "usage",
-                format!("{pointer:?} is no JSON Pointer; write one such as /intents/goal"),
-            ));
+            return Err(Error::new(ErrorKind::Usage, format!("{pointer:?} is no JSON Pointer"))
+                .with_hint("write one such as /intents/goal"));
         }
         let (mut memory, mut value) = (None, None::<String>);
         let mut change_at = move |root: Cid| {

@@ -10,7 +10,7 @@ use reseal_guest_abi::Divergence;
 use reseal_kernel::{Block, Cause, Cid, Event, Limit, Limits, Place};
 use serde::Deserialize;
 
-use crate::{Outcome, Result, Runner, Snapshot, Trust, engine::Kernel, tools::WasmTool};
+use crate::{ErrorKind, Outcome, Result, Runner, Snapshot, Trust, engine::Kernel, tools::WasmTool};
 
 const STRETCH_STEPS: usize = 256;
 const THREADS_MAX: usize = 8;
@@ -198,7 +198,7 @@ impl Replayer<'_> {
             match self.step(block, &checkpoint) {
                 Ok(Finding::Follows) => {}
                 Ok(Finding::Unchecked) => replay.unchecked.push(checkpoint.step),
-                Err(error) if error.kind() == "erased" => replay.unchecked.push(checkpoint.step),
+                Err(error) if error.has_kind(ErrorKind::Erased) => replay.unchecked.push(checkpoint.step),
                 Ok(Finding::Diverges(divergence)) => {
                     replay.divergence = Some(divergence);
                     break;
@@ -225,7 +225,7 @@ impl Replayer<'_> {
     fn check_definition(&mut self, definition: Cid) -> Result<()> {
         if !self.sound_definitions.contains(&definition)
             && let Err(error) = self.kernel.spec(definition, self.snapshot.source())
-            && error.kind() != "erased"
+            && !error.has_kind(ErrorKind::Erased)
         {
             return Err(error);
         }
@@ -259,8 +259,8 @@ impl Replayer<'_> {
         };
         let replayed = match tool {
             Ok(tool) => tool.run(call, stamped.limits.allowed(Limit::ResultBytes)),
-            Err(error) if error.kind() == "exhausted" => Outcome::Exhausted,
-            Err(error) if error.kind() == "guest" => Outcome::Lost("the module is no wasm tool".into()),
+            Err(error) if error.has_kind(ErrorKind::Exhausted) => Outcome::Exhausted,
+            Err(error) if error.has_kind(ErrorKind::Guest) => Outcome::Lost("the module is no wasm tool".into()),
             Err(error) => return Err(error.clone()),
         };
         let recorded = match checkpoint.event {

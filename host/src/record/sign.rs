@@ -10,7 +10,7 @@ use ssh_key::{
     sha2::{Digest, Sha256, Sha512},
 };
 
-use crate::{Error, Result, text_file};
+use crate::{Error, ErrorKind, Result, text_file};
 
 const NAMESPACE: &str = "reseal";
 const FILE_BYTES_MAX: u64 = 16 << 20;
@@ -33,7 +33,7 @@ impl Signature {
     /// Signs `root` with the OpenSSH private key in a file. `passphrase` is asked only if it is needed.
     pub fn make(root: Cid, key_file: &Path, passphrase: impl FnOnce() -> Result<String>) -> Result<Self> {
         let unusable = |why: &str, cause: ssh_key::Error| {
-            Error::new("key", format!("the key in {} {why} ({cause})", key_file.display()))
+            Error::new(ErrorKind::Key, format!("the key in {} {why} ({cause})", key_file.display()))
         };
         let text = text_file::read(key_file, FILE_BYTES_MAX)?;
         let mut key = PrivateKey::from_openssh(text.trim())
@@ -45,7 +45,7 @@ impl Signature {
         let signature = key.sign(NAMESPACE, HashAlg::Sha512, statement(root).as_bytes()).map_err(cannot_sign)?;
         // A signature that `verify` would refuse must not be reported as made.
         if !signs(&signature, root) {
-            return Err(Error::new("key", format!("the key in {} {}", key_file.display(), unfit_key())));
+            return Err(Error::new(ErrorKind::Key, format!("the key in {} {}", key_file.display(), unfit_key())));
         }
         Ok(Self { root, armoured: signature.to_pem(LineEnding::LF).map_err(cannot_sign)? })
     }
@@ -61,7 +61,7 @@ impl Signature {
             .ok_or_else(|| {
                 let how = format!("make one with `echo {root} | ssh-keygen -Y sign -n {NAMESPACE} -f KEY`");
                 let why = format!("{} is not a signature of this head; {how}. Or else its key", path.display());
-                Error::new("key", format!("{why} {}", unfit_key()))
+                Error::new(ErrorKind::Key, format!("{why} {}", unfit_key()))
             })
     }
 
@@ -122,7 +122,8 @@ impl Signers {
         for (number, line) in text_file::numbered_lines(&bytes).filter(|(_, line)| !line.starts_with(b"#")) {
             let (principals, options, key) = parse_line(&String::from_utf8_lossy(line)).ok_or_else(|| {
                 let form = "write `NAME [OPTIONS] KEYTYPE KEY`, as in git's allowed signers";
-                Error::new("signers", format!("line {number} of {} is not an allowed signer; {form}", path.display()))
+                Error::new(ErrorKind::Signers, format!("line {number} of {} is not an allowed signer", path.display()))
+                    .with_hint(form)
             })?;
             if split_outside_quotes(&options, |it| it == ',').into_iter().all(option_allows) {
                 signers.push((principals, key));

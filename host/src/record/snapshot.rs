@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use reseal_kernel::{Checkpoint, Cid, Codec, Payload, Spec, Status};
 
 use crate::{
-    Bundle, Context, Engine, Head, Result, Source,
+    Bundle, Context, Engine, ErrorKind, Head, Result, Source,
     engine::Kernel,
     json::{Object, Quoted},
     store::source::{CidSet, ERASED, expect_known_rules},
@@ -107,7 +107,7 @@ impl Snapshot {
     /// The memory object, as canonical JSON. A plane that was erased is a marker.
     pub fn memory(&self) -> Result<String> {
         match (self.kernel().memory(self.root, self.source()), self.checkpoint()?.memory) {
-            (Err(error), Some(link)) if error.kind() == "erased" => {
+            (Err(error), Some(link)) if error.has_kind(ErrorKind::Erased) => {
                 let planes: BTreeMap<String, Payload> = self.source().require(link)?.decode()?;
                 let add = |memory: Object, (name, plane): (&String, &Payload)| {
                     Ok::<_, crate::Error>(

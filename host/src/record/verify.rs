@@ -3,7 +3,7 @@
 use reseal_kernel::{Cid, Codec, Mode};
 use serde::Serialize;
 
-use crate::{Erasure, Error, Result, Signers, Snapshot, store::source::CidSet};
+use crate::{Erasure, Error, ErrorKind, Result, Signers, Snapshot, store::source::CidSet};
 
 /// What the verifier knows from elsewhere.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ impl Trust {
         let why = format!(
             "payloads are absent ({claimed}), and only their bundle or source says that they were erased; --allow-erased accepts that"
         );
-        if claimed == 0 || self.allow_erased { Ok(()) } else { Err(Error::new("missing_block", why)) }
+        if claimed == 0 || self.allow_erased { Ok(()) } else { Err(Error::new(ErrorKind::MissingBlock, why)) }
     }
 }
 
@@ -79,7 +79,7 @@ impl Verdict {
 
     /// Turns a bad verdict into an error.
     pub fn into_result(self) -> Result<Self> {
-        let kind = if self.intact { "diverged" } else { "damaged" };
+        let kind = if self.intact { ErrorKind::Diverged } else { ErrorKind::Damaged };
         if self.ok { Ok(self) } else { Err(Error::new(kind, self.problems.join("; "))) }
     }
 
@@ -98,7 +98,7 @@ impl Snapshot {
     pub fn verify(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
         match (self.judge(trust, progress), self.unexpected(trust)) {
             // Anyone can make a record look newer, and a wrong head is wrong under any rules.
-            (Err(error), Some(why)) if error.kind() == "newer" => {
+            (Err(error), Some(why)) if error.has_kind(ErrorKind::Newer) => {
                 Ok(Verdict { root: Some(self.root), ..Verdict::unreadable(&error.within(why), trust) })
             }
             (verdict, _) => verdict,
@@ -162,7 +162,7 @@ impl Snapshot {
             match (source.intact_size(link.cid)?, link.size) {
                 (Some(size), Some(declared)) if size != declared => {
                     return Err(Error::new(
-                        "damaged",
+                        ErrorKind::Damaged,
                         format!("block {} has {size} bytes, not the declared {declared}", link.cid),
                     ));
                 }
@@ -188,7 +188,7 @@ impl Snapshot {
                 "the chain is held only from step {first}, block {}, which is inside the model's window",
                 chain[0]
             );
-            return Err(Error::new("missing_block", why));
+            return Err(Error::new(ErrorKind::MissingBlock, why));
         }
         // This store may have erased an equal payload from a run of its own, which vouches for no other.
         if self.head.as_ref().is_some_and(|head| head.notes.claims_erasure) {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use data_encoding::BASE64;
 
-use crate::{Engine, Error, Export, Result, Snapshot};
+use crate::{Engine, Error, ErrorKind, Export, Result, Snapshot};
 
 /// Markup, style and script, as `viewer/build.js` joins them. Its body is left open for the data.
 const TEMPLATE: &str = include_str!("../../viewer/built/page.html");
@@ -40,7 +40,7 @@ impl Snapshot {
         if bundle.is_too_large {
             let why = format!("the run has more than {} MiB, which is too large for a browser", BUNDLE_BYTES_MAX >> 20);
             let next = "view an earlier step, as RUN@STEP, or read it with `reseal log` and `reseal verify`";
-            return Err(Error::new("over_limit", format!("{why}; {next}")));
+            return Err(Error::new(ErrorKind::OverLimit, why).with_hint(next));
         }
         // Writing a bundle anew mends some damage, which would hide it from the page.
         self.check_blocks(&self.source().chain(self.root, 0)?)?;

@@ -4,7 +4,7 @@ use std::{sync::mpsc, thread};
 
 use reseal_kernel::{CallId, CallState, Cid, Event, State, Status};
 
-use crate::{Bindings, Error, Extras, Head, Host, Observer, Progress, Result, Run, RunNotes, Snapshot};
+use crate::{Bindings, Error, ErrorKind, Extras, Head, Host, Observer, Progress, Result, Run, RunNotes, Snapshot};
 
 /// A child that has not ended, or a child of such a child.
 #[derive(Clone, Debug)]
@@ -131,10 +131,8 @@ impl Run {
         if let Some((run, _)) =
             statuses.find(|(_, status)| status.calls.iter().any(|call| call.state == CallState::Unknown))
         {
-            return Err(Error::new(
-                "out_of_turn",
-                format!("a call of run {run} may have had its effect; resolve it first"),
-            ));
+            return Err(Error::new(ErrorKind::OutOfTurn, format!("a call of run {run} may have had its effect"))
+                .with_hint("resolve it first"));
         }
         let mut children = self.open_children()?;
         for (_, child) in children.iter_mut().filter(|(_, child)| !has_ended(child.status())) {

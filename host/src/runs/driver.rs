@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reseal_kernel::{Call, CallId, CallState, Checkpoint, Effect, Event, Limit, Place, State, Status, Tool};
 
 use crate::{
-    Decision, Error, LogEntry, Model, Observer, Outcome, Progress, Request, Result, Run, Runner, WasmTool,
+    Decision, Error, ErrorKind, LogEntry, Model, Observer, Outcome, Progress, Request, Result, Run, Runner, WasmTool,
     runs::recall::Recall,
     secret::{Author, ModelKey},
 };
@@ -70,21 +70,18 @@ impl Run {
     pub fn bind(&mut self, bindings: &Bindings) -> Result<()> {
         self.host.model_key = bindings.model_key();
         if self.spec().observed.is_some() {
-            return Err(Error::new(
-                "out_of_turn",
-                "this run is someone else's conversation; fork it with --agent to go on",
-            ));
+            return Err(Error::new(ErrorKind::OutOfTurn, "this run is someone else's conversation")
+                .with_hint("fork it with --agent to go on"));
         }
         if self.spec().check && bindings.check.is_none() {
-            return Err(Error::new(
-                "binding",
-                "the run stamped a check, and none is given; put it back, or fork the run with --agent",
-            ));
+            return Err(Error::new(ErrorKind::Binding, "the run stamped a check, and none is given")
+                .with_hint("put it back, or fork the run with --agent"));
         }
-        self.bind_tools(bindings.tools()).map_err(|error| match error.kind() {
-            "binding" => {
-                Error::new("binding", format!("{error}. Put the tool back as it was, or fork the run with --agent"))
-            }
+        self.bind_tools(bindings.tools()).map_err(|error| match error.typed_kind() {
+            ErrorKind::Binding => Error::new(
+                ErrorKind::Binding,
+                format!("{error}. Put the tool back as it was, or fork the run with --agent"),
+            ),
             _ => error,
         })
     }
@@ -148,9 +145,8 @@ impl Run {
             (None, Place::Module(module)) => {
                 Ok(Arc::new(WasmTool::new(module.content(&self.snapshot().source().require(module.cid())?)?)?))
             }
-            _ => {
-                Err(Error::new("binding", format!("tool {:?} is not registered; register it, then resume", call.name)))
-            }
+            _ => Err(Error::new(ErrorKind::Binding, format!("tool {:?} is not registered", call.name))
+                .with_hint("register it, then resume")),
         }
     }
 
@@ -162,8 +158,8 @@ impl Run {
         observer.progress(Progress::Asking);
         match bindings.model.reply(&Request { context: self.context()?, spec: &spec, replies, wants_summary }, observer)
         {
-            Err(error) if error.kind() == "context_overflow" => {
-                self.overflow().map_err(|refusal| error.then(refusal))?
+            Err(error) if error.has_kind(ErrorKind::ContextOverflow) => {
+                self.overflow().map_err(|refusal| error.with_note(refusal))?
             }
             Err(error) => return Err(error),
             Ok(reply) => {
@@ -201,7 +197,9 @@ impl Run {
         };
         match decided {
             Ok(status) => observer.progress(Progress::Sealed(status)),
-            Err(error) if error.kind() == "arguments" => observer.progress(Progress::Notice(&error.to_string())),
+            Err(error) if error.has_kind(ErrorKind::Arguments) => {
+                observer.progress(Progress::Notice(&error.to_string()))
+            }
             Err(error) => return Err(error),
         }
         Ok(true)
@@ -265,7 +263,7 @@ impl Run {
         if !is_open && self.checkpoint().is_ok_and(is_stored) {
             return Ok(());
         }
-        Err(error.then(unstored_result(call, &self.host.model_key.blanked_from(content, Author::Program))))
+        Err(error.with_note(unstored_result(call, &self.host.model_key.blanked_from(content, Author::Program))))
     }
 }
 

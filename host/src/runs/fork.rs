@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reseal_kernel::{CallId, Event, State};
 
-use crate::{Bundle, Error, Host, Result, Run, RunNotes, Snapshot, Source, Stamp, Trust};
+use crate::{Bundle, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, Source, Stamp, Trust};
 
 /// How a fork differs from its source.
 #[derive(Clone, Debug, Default)]
@@ -89,7 +89,7 @@ fn rewind(from: &Snapshot, results: &[(CallId, String)]) -> Result<(Snapshot, Ve
                 "call {call} was denied at step {}, so it has no result; fork from the step before, and approve it",
                 checkpoint.step
             );
-            return Err(Error::new("out_of_turn", why));
+            return Err(Error::new(ErrorKind::OutOfTurn, why));
         }
         if settled_call(&checkpoint.event).is_some_and(|call| results.iter().any(|(id, _)| *id == call)) {
             base = base.or(checkpoint.parent);
@@ -100,7 +100,10 @@ fn rewind(from: &Snapshot, results: &[(CallId, String)]) -> Result<(Snapshot, Ve
     }
     let base = base.map_or_else(|| from.clone(), |root| from.at_root(root));
     if base.status()?.state == State::Observed {
-        return Err(Error::new("out_of_turn", "an observed conversation has no calls of its own to give results to"));
+        return Err(Error::new(
+            ErrorKind::OutOfTurn,
+            "an observed conversation has no calls of its own to give results to",
+        ));
     }
     Ok((base, later))
 }

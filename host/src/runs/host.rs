@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, Cid, Event, Spec};
 
 use crate::{
-    Bindings, Engine, Error, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
+    Bindings, Engine, Error, ErrorKind, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
     engine::Kernel, secret::ModelKey, store::name,
 };
 
@@ -101,9 +101,10 @@ impl Host {
 
     /// The head of a run.
     pub fn head(&self, name: &str) -> Result<Head> {
-        self.store
-            .head(name)?
-            .ok_or_else(|| Error::new("not_found", format!("there is no run named {name:?}; `reseal runs` lists them")))
+        self.store.head(name)?.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("there is no run named {name:?}"))
+                .with_hint("`reseal runs` lists them")
+        })
     }
 
     /// Opens a run to move it. No other process can until the run is dropped.
@@ -136,7 +137,8 @@ impl Host {
             Err(_) => self.store.roots_starting_with(prefix)?,
         };
         if roots.len() > 1 {
-            return Err(Error::new("ambiguous", format!("more than one root starts with {prefix}; give more of it")));
+            return Err(Error::new(ErrorKind::Ambiguous, format!("more than one root starts with {prefix}"))
+                .with_hint("give more of it"));
         }
         Ok(roots.first().map(|root| Snapshot::new(self.store.clone(), self.engine.clone(), *root)))
     }

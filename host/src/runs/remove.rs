@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Error, Host, Result};
+use crate::{Error, ErrorKind, Host, Result};
 
 impl Host {
     /// Forgets a run that nobody is driving, and its children.
@@ -28,7 +28,7 @@ impl Host {
             // Its parent would start it afresh, and repeat its writes.
             if let Some(parent) = self.waiting_parent(head)? {
                 let why = format!("run {0} waits for this child; cancel or remove {0} instead", parent.name);
-                return Err(Error::new("needed", why));
+                return Err(Error::new(ErrorKind::Needed, why));
             }
             let mut descendants = children.remove(head.name.as_str()).unwrap_or_default();
             let mut next = 0;

@@ -7,7 +7,7 @@ use std::{
 
 use reseal_kernel::{CallState, Event, Resolution};
 
-use crate::{Error, Result, Run};
+use crate::{Error, ErrorKind, Result, Run};
 
 /// A command that was just killed takes a moment to go, and its watchdog looks ten times a second.
 const ENDING_PATIENCE: Duration = Duration::from_millis(500);
@@ -36,7 +36,7 @@ impl Run {
             if start.elapsed() > ENDING_PATIENCE {
                 let why =
                     format!("the first attempt at call {} is still running, and may yet have its effect", call.id);
-                return Err(Error::new("still_running", format!("{why}; {}", attempt.next_step())));
+                return Err(Error::new(ErrorKind::StillRunning, why).with_hint(attempt.next_step()));
             }
             thread::sleep(POLL);
         }

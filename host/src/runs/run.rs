@@ -5,7 +5,7 @@ use std::{sync::Arc, time::SystemTime};
 use reseal_kernel::{Block, CallId, Checkpoint, Cid, Event, Limit, Payload, Spec, Status};
 
 use crate::{
-    Context, Error, Extras, Head, Host, Lock, Reply, Result, RunNotes, Snapshot, Source, Stamp,
+    Context, Error, ErrorKind, Extras, Head, Host, Lock, Reply, Result, RunNotes, Snapshot, Source, Stamp,
     engine::Kernel,
     runs::parking::show_as_ready,
     secret::Author,
@@ -214,7 +214,9 @@ impl Run {
         let fed = self.kernel.feed((self.head.root, self.status.step), event, read, &self.staged);
         self.staged.blocks.truncate(held);
         // A refusal changed nothing, but any other failure may have left the guest anywhere.
-        let mut step = fed.inspect_err(|error| self.in_doubt |= matches!(error.kind(), "guest" | "exhausted"))?;
+        let mut step = fed.inspect_err(|error| {
+            self.in_doubt |= matches!(error.typed_kind(), ErrorKind::Guest | ErrorKind::Exhausted)
+        })?;
         self.in_doubt = true;
         step.complete(payloads, Some(&self.head_block), &self.staged)?;
         self.staged.add(step.blocks);
@@ -315,7 +317,7 @@ impl Run {
             return self.feed(Event::oversize_reply(size, usage), Vec::new());
         }
         let message = crate::json::minify(&reply.message)
-            .map_err(|fault| Error::new("event", format!("the reply is {fault}")))?;
+            .map_err(|fault| Error::new(ErrorKind::Event, format!("the reply is {fault}")))?;
         reseal_guest_abi::openai::expect_calls_in_tool_calls(&message)?;
         let (message, block) = self.payload(message.as_bytes(), Author::Speaker)?;
         let mut blocks = vec![block];

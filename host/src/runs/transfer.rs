@@ -4,7 +4,8 @@ use reseal_kernel::{Cid, Event};
 use serde::Serialize;
 
 use crate::{
-    Error, Extras, Head, Host, Result, Run, Snapshot, Trust, record::snapshot::Contents, store::source::CidSet,
+    Error, ErrorKind, Extras, Head, Host, Result, Run, Snapshot, Trust, record::snapshot::Contents,
+    store::source::CidSet,
 };
 
 /// How a run is copied between stores.
@@ -39,7 +40,8 @@ impl Host {
                 self.copy_signatures(&from)?;
                 return Ok((Run::restore(self, old.clone(), Some(lock))?, Transferred::default()));
             }
-            let refuse = |why: &str| Err(Error::new("conflict", format!("run {name} at the destination {why}")));
+            let refuse =
+                |why: &str| Err(Error::new(ErrorKind::Conflict, format!("run {name} at the destination {why}")));
             // A parent's head stands still while its children work.
             let children = self.descendants(old, &self.snapshot(name)?.status()?)?;
             let has_children = children
@@ -65,7 +67,7 @@ impl Host {
             .1?
             .divergence
         {
-            return Err(Error::new("diverged", divergence));
+            return Err(Error::new(ErrorKind::Diverged, divergence));
         }
         // Bindings are this store's own affair.
         let mut run =

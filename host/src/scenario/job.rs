@@ -8,7 +8,7 @@ use super::{
     episode::{Ending, Episode},
     template::MATCHED_BYTES_MAX,
 };
-use crate::{Error, Result, Snapshot, json::Raw, store::source::ERASED};
+use crate::{Error, ErrorKind, Result, Snapshot, json::Raw, store::source::ERASED};
 
 /// One step, with its arguments and its result in each run.
 pub(super) struct JobStep {
@@ -27,7 +27,7 @@ pub(super) struct Job {
 }
 
 fn unfit(why: String) -> Error {
-    Error::new("scenario", why)
+    Error::new(ErrorKind::Scenario, why)
 }
 
 /// A run's latest episode, with the calls that ran.

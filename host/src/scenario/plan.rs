@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::template::{Pattern, Template};
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     json::{Quoted, Span},
     toml_file,
 };
@@ -78,7 +78,7 @@ impl Argument {
 }
 
 fn unfit(why: impl fmt::Display) -> Error {
-    Error::new("scenario", why)
+    Error::new(ErrorKind::Scenario, why)
 }
 
 fn expect_known<'a>(mut names: impl Iterator<Item = &'a str>, known: &BTreeSet<&str>) -> Result<()> {
@@ -113,7 +113,7 @@ impl Step {
 impl Scenario {
     /// Reads and checks a file.
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let (_, scenario): (_, Self) = toml_file::read(path, FILE_BYTES_MAX, "scenario")?;
+        let (_, scenario): (_, Self) = toml_file::read(path, FILE_BYTES_MAX, ErrorKind::Scenario)?;
         scenario.check().map_err(|error| error.within(path.display()))?;
         Ok(scenario)
     }

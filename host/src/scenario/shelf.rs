@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scenario;
 use crate::{
-    Error, Location, Result, atomic_file,
+    Error, ErrorKind, Location, Result, atomic_file,
     store::{DEFAULT_FOLDER, name::check_name},
 };
 
@@ -96,10 +96,8 @@ impl Scenarios {
         check_name(name)?;
         let path = self.path(name);
         if path.exists() {
-            return Err(Error::new(
-                "name_taken",
-                format!("{} exists; delete it, or choose another name", path.display()),
-            ));
+            return Err(Error::new(ErrorKind::NameTaken, format!("{} exists", path.display()))
+                .with_hint("delete it, or choose another name"));
         }
         // A plan holds text from runs.
         atomic_file::make_private_folder(&self.0).map_err(|cause| Error::io("make", &self.0, cause))?;
@@ -109,8 +107,10 @@ impl Scenarios {
     }
 
     fn expect(&self, name: &str) -> Result<()> {
-        let unknown =
-            || Error::new("not_found", format!("there is no scenario {name:?}; `reseal scenario list` lists them"));
+        let unknown = || {
+            Error::new(ErrorKind::NotFound, format!("there is no scenario {name:?}"))
+                .with_hint("`reseal scenario list` lists them")
+        };
         (check_name(name).is_ok() && self.path(name).exists()).then_some(()).ok_or_else(unknown)
     }
 
@@ -132,7 +132,7 @@ impl Scenarios {
         let tools = scenario.tools();
         if let Some(tool) = terms.approve.iter().find(|tool| !tools.contains(&tool.as_str())) {
             let why = format!("scenario {name} never calls {tool:?}; choose from {}", tools.join(", "));
-            return Err(Error::new("scenario", why));
+            return Err(Error::new(ErrorKind::Scenario, why));
         }
         atomic_file::write_text(
             &self.file(name, "enabled"),

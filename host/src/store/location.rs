@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{SqliteStore, Store};
-use crate::{Error, Result, secret::without_passwords};
+use crate::{Error, ErrorKind, Result, secret::without_passwords};
 
 /// The store's folder, where none is named.
 pub(crate) const DEFAULT_FOLDER: &str = ".reseal";
@@ -47,23 +47,19 @@ impl Location {
     pub fn open(&self) -> Result<Arc<dyn Store>> {
         match self.url() {
             None if self.0.to_str().is_some_and(|path| path.starts_with("postgres:") || path.contains("password=")) => {
-                Err(Error::new(
-                    "store",
-                    "the store looks like a database; write postgres://USER:PASSWORD@HOST:PORT/DATABASE",
-                ))
+                Err(Error::new(ErrorKind::Store, "the store looks like a database")
+                    .with_hint("write postgres://USER:PASSWORD@HOST:PORT/DATABASE"))
             }
             None => Ok(Arc::new(SqliteStore::open(&self.0)?)),
             #[cfg(feature = "postgres")]
             Some(("postgres" | "postgresql", url)) => Ok(Arc::new(super::PostgresStore::open(url)?)),
             #[cfg(not(feature = "postgres"))]
-            Some(("postgres" | "postgresql", _)) => Err(Error::new(
-                "store",
-                "this build has no PostgreSQL store; install Reseal with `--features postgres`",
-            )),
-            Some((scheme, _)) => Err(Error::new(
-                "store",
-                format!("there is no store for {scheme}:// URLs; name a folder, or a postgres:// URL"),
-            )),
+            Some(("postgres" | "postgresql", _)) => {
+                Err(Error::new(ErrorKind::Store, "this build has no PostgreSQL store")
+                    .with_hint("install Reseal with `--features postgres`"))
+            }
+            Some((scheme, _)) => Err(Error::new(ErrorKind::Store, format!("there is no store for {scheme}:// URLs"))
+                .with_hint("name a folder, or a postgres:// URL")),
         }
     }
 }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use source::{Erasure, Source};
 pub use sqlite::SqliteStore;
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A run's place in its chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,8 +56,10 @@ impl Head {
     fn not_moved(&self) -> Error {
         let name = &self.name;
         match self.generation {
-            0 => Error::new("name_taken", format!("there is a run named {name} already; choose another name")),
-            _ => Error::new("conflict", format!("another process moved or removed run {name}; read its status again")),
+            0 => Error::new(ErrorKind::NameTaken, format!("there is a run named {name} already"))
+                .with_hint("choose another name"),
+            _ => Error::new(ErrorKind::Conflict, format!("another process moved or removed run {name}"))
+                .with_hint("read its status again"),
         }
     }
 }
@@ -89,19 +91,22 @@ pub struct RunNotes {
 
 impl RunNotes {
     fn to_json(&self) -> Result<String> {
-        serde_json::to_string(self).map_err(|cause| Error::new("store", format!("{cause}; use a path that is UTF-8")))
+        serde_json::to_string(self)
+            .map_err(|cause| Error::new(ErrorKind::Store, cause).with_hint("use a path that is UTF-8"))
     }
 }
 
 pub(crate) fn busy(name: &str) -> Error {
-    Error::new("busy", format!("another process is driving run {name}; wait for it to end, or stop it"))
+    Error::new(ErrorKind::Busy, format!("another process is driving run {name}"))
+        .with_hint("wait for it to end, or stop it")
 }
 
 fn newer(place: &str, version: i64) -> Error {
     Error::new(
-        "newer",
-        format!("the store {place} has schema version {version}, which is newer than this build; upgrade Reseal"),
+        ErrorKind::Newer,
+        format!("the store {place} has schema version {version}, which is newer than this build"),
     )
+    .with_hint("upgrade Reseal")
 }
 
 /// What a copy of a run brings with it besides blocks.

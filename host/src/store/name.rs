@@ -1,6 +1,6 @@
 //! The names of runs and scenarios.
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const NAME_BYTES_MAX: usize = 200;
 
@@ -16,7 +16,7 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
         return Ok(());
     }
     let rule = format!("start with a letter or digit, and go on with those or . _ - up to {NAME_BYTES_MAX} characters");
-    Err(Error::new("name", format!("{name:?} cannot name a run or a scenario; {rule}")))
+    Err(Error::new(ErrorKind::Name, format!("{name:?} cannot name a run or a scenario")).with_hint(rule))
 }
 
 /// A valid name that is near to `wanted`, with room for a suffix.

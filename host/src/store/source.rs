@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use reseal_kernel::{Block, Checkpoint, Cid, Codec, Link, Part, Payload, Position, Stamped, check_rules};
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// What stands in for an erased payload.
 pub(crate) const ERASED: &str = "[erased]";
@@ -96,7 +96,8 @@ impl dyn Source + '_ {
     /// Says why a block is absent.
     pub(crate) fn absence(&self, cid: Cid) -> Error {
         match self.erasure(cid) {
-            Ok(Some(_)) => Error::new("erased", format!("block {cid} was erased; use a later step of the run")),
+            Ok(Some(_)) => Error::new(ErrorKind::Erased, format!("block {cid} was erased"))
+                .with_hint("use a later step of the run"),
             Ok(None) => Error::missing(cid),
             Err(error) => error,
         }
@@ -123,7 +124,7 @@ impl dyn Source + '_ {
 
     fn range(&self, payload: Payload, start: u64, end: u64) -> Result<Option<String>> {
         let block = match self.require(payload.cid()) {
-            Err(error) if error.kind() == "erased" => return Ok(None),
+            Err(error) if error.has_kind(ErrorKind::Erased) => return Ok(None),
             found => found?,
         };
         let content = payload.content(&block)?;
@@ -162,8 +163,9 @@ impl dyn Source + '_ {
             if here == step {
                 return Ok(root);
             }
-            let no_step =
-                |why: &str| Error::new("not_found", format!("there is no step {step}: the chain {why} at step {here}"));
+            let no_step = |why: &str| {
+                Error::new(ErrorKind::NotFound, format!("there is no step {step}: the chain {why} at step {here}"))
+            };
             if here < step {
                 return Err(no_step("ends"));
             }
@@ -187,7 +189,7 @@ impl dyn Source + '_ {
                     "block {root} is step {}, and the parent of step {later}; get a sound copy",
                     checkpoint.step
                 );
-                return Err(Error::new("damaged", why));
+                return Err(Error::new(ErrorKind::Damaged, why));
             }
             roots.push(root);
             next = if from > 0 && checkpoint.step <= from { None } else { self.held_parent(root, &checkpoint)? };
@@ -203,7 +205,7 @@ impl dyn Source + '_ {
             let earlier = 1 << (step - 1).ilog2();
             match self.seek(root, earlier) {
                 Ok(root) if earlier >= from => marks.push((earlier, root)),
-                Err(error) if error.kind() != "not_found" => return Err(error),
+                Err(error) if !error.has_kind(ErrorKind::NotFound) => return Err(error),
                 _ => break,
             }
         }

@@ -136,7 +136,7 @@ pub(super) fn pending_erasure_key() -> Result<Vec<u8>> {
 pub(super) fn still_pending(error: Error) -> Error {
     error
         .within("the erasure is pending: its blocks are gone from every run, but their bytes may remain in the store's files")
-        .then("Once that is put right, `reseal gc` or `reseal erase --yes` finishes it.")
+        .with_note("Once that is put right, `reseal gc` or `reseal erase --yes` finishes it.")
 }
 
 /// The lowest and the highest root that start with `prefix`.

@@ -17,7 +17,7 @@ use super::{
     attempt::{CALL_KEY_VARIABLE, Marker, Watchdog},
     groups::Group,
 };
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const KEY_VARIABLES: &[&str] = &[
     "OPENAI_API_KEY",
@@ -204,13 +204,14 @@ impl Program {
             Ok(exit) => Ok((exit.code == 0, exit.report())),
             Err(Outcome::Lost(why)) => Ok((false, why.into())),
             Err(Outcome::Failed(why)) => Err(Error::new(
-                "binding",
-                format!("the check failed to run: {}; mend it", String::from_utf8_lossy(&why)),
-            )),
-            Err(_) => Err(Error::new(
-                "binding",
-                format!("the check printed more than {CHECK_BYTES_MAX} bytes; make it print less"),
-            )),
+                ErrorKind::Binding,
+                format!("the check failed to run: {}", String::from_utf8_lossy(&why)),
+            )
+            .with_hint("mend it")),
+            Err(_) => {
+                Err(Error::new(ErrorKind::Binding, format!("the check printed more than {CHECK_BYTES_MAX} bytes"))
+                    .with_hint("make it print less"))
+            }
         }
     }
 }

@@ -30,7 +30,7 @@ use super::{
     mcp_outcome::{is_too_large, outcome_of, proves_nothing_ran},
 };
 use crate::{
-    Error, Result, net,
+    Error, ErrorKind, Result, net,
     secret::{REDACTED, SECRET_BYTES_MIN},
 };
 
@@ -211,13 +211,10 @@ impl McpServer {
             .and_then(|it| within(START_TIMEOUT, it.service.list_all_tools())?.map_err(|cause| cause.to_string()));
         let listed = listed.map_err(|why| {
             Error::new(
-                "binding",
-                format!(
-                    "MCP server {:?} did not list its tools: {}; check its command or url",
-                    self.name,
-                    self.redacted(why.trim())
-                ),
+                ErrorKind::Binding,
+                format!("MCP server {:?} did not list its tools: {}", self.name, self.redacted(why.trim())),
             )
+            .with_hint("check its command or url")
         })?;
         let describe = |tool: rmcp::model::Tool| {
             let schema = Value::Object((*tool.input_schema).clone()).to_string();

@@ -4,7 +4,7 @@ use reseal_kernel::{Call, Cid, Codec};
 
 use super::{Outcome, Runner};
 use crate::{
-    Result,
+    ErrorKind, Result,
     engine::sandbox::{Caps, Module},
 };
 
@@ -34,9 +34,9 @@ impl Runner for WasmTool {
             })
         });
         // A replay compares these words, so they cannot be the engine's own.
-        outcome.unwrap_or_else(|error| match error.kind() {
+        outcome.unwrap_or_else(|error| match error.typed_kind() {
             // Another machine may have the memory that this one lacked, so that is no trap.
-            "exhausted" | "engine" => Outcome::Exhausted,
+            ErrorKind::Exhausted | ErrorKind::Engine => Outcome::Exhausted,
             _ => Outcome::Failed("the tool trapped".into()),
         })
     }

@@ -9,7 +9,7 @@ use reseal_kernel::{CallState, State};
 use rustyline::{DefaultEditor, error::ReadlineError};
 
 use crate::{
-    AgentFile, Bindings, Error, Resolution, Result, Run,
+    AgentFile, Bindings, Error, ErrorKind, Resolution, Result, Run,
     atomic_file::make_private_folder,
     cli::{
         app::App,
@@ -85,7 +85,7 @@ impl Chat<'_> {
                         "this conversation is in {} mode, which it keeps; /clear starts another",
                         run.spec().mode
                     );
-                    return Err(Error::new("binding", why));
+                    return Err(Error::new(ErrorKind::Binding, why));
                 }
                 if overrides.persona.is_some() {
                     output::hint("note: this conversation keeps its persona; /clear starts one with the new choice");

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    AgentFile, Error, Reply, Resolution, Result, Run,
+    AgentFile, Error, ErrorKind, Reply, Resolution, Result, Run,
     cli::{
         app::App,
         driving::{self, Overrides},
@@ -74,7 +74,7 @@ struct Line<'a> {
 }
 
 fn needed<T>(value: Option<T>, key: &str) -> Result<T> {
-    value.ok_or_else(|| Error::new("request", format!("this op needs {key:?}; add it")))
+    value.ok_or_else(|| Error::new(ErrorKind::Request, format!("this op needs {key:?}")).with_hint("add it"))
 }
 
 /// A string's content, or any other value as written.
@@ -102,7 +102,7 @@ impl Line<'_> {
             (Some(result), None, false) => Ok(Resolution::Done(result)),
             (None, Some(why), false) => Ok(Resolution::Failed(why)),
             (None, None, true) => Ok(Resolution::Retry),
-            _ => Err(Error::new("request", r#"resolve needs exactly one of "result", "failed" and "retry""#)),
+            _ => Err(Error::new(ErrorKind::Request, r#"resolve needs exactly one of "result", "failed" and "retry""#)),
         }
     }
 
@@ -117,9 +117,8 @@ impl Line<'_> {
             || Standing::of(run)?.pick(None, wanted).map(|it| (it.child, it.call)),
             |call| Ok((None, call)),
         )? {
-            (Some(child), call) => {
-                Err(Error::new("request", format!("call {call} is a child's; send this op to run {child}")))
-            }
+            (Some(child), call) => Err(Error::new(ErrorKind::Request, format!("call {call} is a child's"))
+                .with_hint(format!("send this op to run {child}"))),
             (None, call) => Ok(call),
         };
         match self.op {
@@ -159,12 +158,13 @@ impl Line<'_> {
 
 fn answer(app: &App, runs: &mut OpenRuns, bytes: &[u8]) -> Result<String> {
     let unreadable = |cause| {
-        Error::new("request", format!(r#"{cause}; send one object a line, such as {{"op": "status", "run": "r1"}}"#))
+        Error::new(ErrorKind::Request, cause)
+            .with_hint(r#"send one object a line, such as {"op": "status", "run": "r1"}"#)
     };
     let line: Line<'_> = serde_json::from_slice(bytes).map_err(unreadable)?;
     let mut run = match (line.op, line.run.as_deref()) {
         (Op::Start, _) if line.step.is_some_and(|step| step > 0) => {
-            return Err(Error::new("stale", "a run starts at step 0; leave the step out"));
+            return Err(Error::new(ErrorKind::Stale, "a run starts at step 0").with_hint("leave the step out"));
         }
         (Op::Start, _) => line.start(app)?,
         (_, name) => {
@@ -195,7 +195,8 @@ impl Arguments {
             let is_cut = bytes.len() as u64 > LINE_BYTES_MAX && !bytes.ends_with(b"\n");
             let answered = match bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii() {
                 _ if is_cut => {
-                    Err(Error::new("over_limit", format!("a line can have at most {LINE_BYTES_MAX} bytes; send less")))
+                    Err(Error::new(ErrorKind::OverLimit, format!("a line can have at most {LINE_BYTES_MAX} bytes"))
+                        .with_hint("send less"))
                 }
                 [] => continue,
                 line => answer(app, &mut runs, line),

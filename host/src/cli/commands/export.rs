@@ -1,7 +1,7 @@
 use std::{io::Write, path::PathBuf};
 
 use crate::{
-    Error, Export, Result, Snapshot,
+    Error, ErrorKind, Export, Result, Snapshot,
     cli::{
         app::App,
         output::{self, Exit},
@@ -42,10 +42,8 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         if self.format != Format::Car && (self.with_guest || self.head_only) {
-            return Err(Error::new(
-                "usage",
-                "--with-guest and --head-only are for bundles; drop them, or drop --format",
-            ));
+            return Err(Error::new(ErrorKind::Usage, "--with-guest and --head-only are for bundles")
+                .with_hint("drop them, or drop --format"));
         }
         if self.format == Format::Car && self.output.extension().is_some_and(|it| it == "json" || it == "jsonl") {
             output::hint("warning: a bundle is not JSON; --format openai and --format atif are");
@@ -78,10 +76,10 @@ fn sealing_guest(snapshot: &Snapshot) -> Result<Vec<u8>> {
         return Ok(carried);
     }
     match snapshot.head().and_then(|head| head.notes.guest) {
-        Some(sealer) if Some(sealer) != snapshot.engine().guest_cid() => Err(Error::new(
-            "guest",
-            format!("the run was sealed by guest {sealer}, which is not this one; pass that with --guest FILE"),
-        )),
+        Some(sealer) if Some(sealer) != snapshot.engine().guest_cid() => {
+            Err(Error::new(ErrorKind::Guest, format!("the run was sealed by guest {sealer}, which is not this one"))
+                .with_hint("pass that with --guest FILE"))
+        }
         _ => Ok(snapshot.engine().guest().unwrap_or_default().into()),
     }
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::{
-    AgentFile, Error, Fork, Result, Trust,
+    AgentFile, Error, ErrorKind, Fork, Result, Trust,
     cli::{
         app::App,
         driving::{self, Overrides},
@@ -35,7 +35,7 @@ impl Arguments {
         for result in &self.result {
             let (call, text) = result
                 .split_once('=')
-                .ok_or_else(|| Error::new("usage", "write a result as CALL=TEXT, such as 2.0=paid"))?;
+                .ok_or_else(|| Error::new(ErrorKind::Usage, "write a result as CALL=TEXT, such as 2.0=paid"))?;
             fork.results.push((call.parse()?, text.into()));
         }
         fork.notes = source.head().map(|head| head.notes.clone()).unwrap_or_default();
@@ -49,7 +49,8 @@ impl Arguments {
             fork.agent = Some(prepared.stamp);
             (fork.notes.agent, fork.notes.driven) = (Some(file.path().into()), !file.has_model());
         } else if self.overrides.is_set() {
-            return Err(Error::new("usage", "a fork keeps its definition unless --agent is given; add --agent FILE"));
+            return Err(Error::new(ErrorKind::Usage, "a fork keeps its definition unless --agent is given")
+                .with_hint("add --agent FILE"));
         }
         if source.bundle().is_some() {
             source.verify(&Trust::for_copying(), &mut output::progress("steps replayed"))?.into_result()?;

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    AgentFile, Error, FuzzReport, Fuzzer, Result, RunNotes, Violation,
+    AgentFile, Error, ErrorKind, FuzzReport, Fuzzer, Result, RunNotes, Violation,
     cli::{
         app::App,
         driving::Overrides,
@@ -63,10 +63,8 @@ impl Arguments {
 fn read_saved(path: &Path) -> Result<Violation> {
     let file = std::fs::File::open(path).map_err(|cause| Error::io("read", path, cause))?;
     serde_json::from_reader(std::io::BufReader::new(file)).map_err(|cause| {
-        Error::new(
-            "fuzz",
-            format!("{} is no saved failure ({cause}); name a file that `reseal fuzz` wrote", path.display()),
-        )
+        Error::new(ErrorKind::Fuzz, format!("{} is no saved failure ({cause})", path.display()))
+            .with_hint("name a file that `reseal fuzz` wrote")
     })
 }
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::{
-    Bundle, Conversation, Fork, Result, Run, Trust,
+    Bundle, Conversation, ErrorKind, Fork, Result, Run, Trust,
     cli::{
         app::App,
         output::{self, Exit},
@@ -61,7 +61,7 @@ impl Arguments {
             && others.len() >= BAD_LINES_NAMED
             && others.iter().all(|(_, conversation)| conversation.is_err())
         {
-            return Err(error.clone().within(place(*line)).then("No other line is a conversation either."));
+            return Err(error.clone().within(place(*line)).with_note("No other line is a conversation either."));
         }
         let (count, mut progress, mut exit) = (conversations.len(), output::progress("conversations read"), Exit::Done);
         for (done, (line, conversation)) in (0..).zip(conversations) {
@@ -72,7 +72,7 @@ impl Arguments {
             });
             match imported {
                 Ok(run) => note(run)?,
-                Err(error) if matches!(error.kind(), "conversation" | "over_limit") => {
+                Err(error) if matches!(error.typed_kind(), ErrorKind::Conversation | ErrorKind::OverLimit) => {
                     output::hint(format!("error: {}", error.within(place(line))));
                     exit = Exit::Error;
                 }

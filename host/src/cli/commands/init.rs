@@ -1,7 +1,7 @@
 use std::{fs, io::Write, path::PathBuf};
 
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     cli::{
         app::App,
         output::{self, Exit},
@@ -29,10 +29,8 @@ impl Arguments {
         let text = AGENT.replace("\"replies.jsonl\"", &serde_json::Value::from(script.as_str()).to_string());
         let files = [(agent.clone(), text.as_str()), (agent.with_file_name(script), REPLIES)];
         if let Some((taken, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-            return Err(Error::new(
-                "exists",
-                format!("{} exists, and nothing was written; name another file", taken.display()),
-            ));
+            return Err(Error::new(ErrorKind::Exists, format!("{} exists, and nothing was written", taken.display()))
+                .with_hint("name another file"));
         }
         for (path, text) in files {
             let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create_new(&path));

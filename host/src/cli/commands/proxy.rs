@@ -1,7 +1,7 @@
 use std::{num::NonZeroU32, time::Duration};
 
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     cli::{
         app::App,
         output::{self, Exit},
@@ -41,7 +41,10 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let key = |name: &String| {
-            let unset = || Error::new("binding", "the variable that --api-key-env names is not set; put the key in it");
+            let unset = || {
+                Error::new(ErrorKind::Binding, "the variable that --api-key-env names is not set")
+                    .with_hint("put the key in it")
+            };
             std::env::var(name).ok().filter(|key| !key.is_empty()).ok_or_else(unset)
         };
         let api_key = self.api_key_env.as_ref().map(key).transpose()?;

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 
 use crate::{
-    Error, Host, Location, Result, Transfer,
+    Error, ErrorKind, Host, Location, Result, Transfer,
     cli::{
         app::App,
         output::{self, Exit},
@@ -60,7 +60,9 @@ impl Copy {
     pub(super) fn pull(&self, app: &App) -> Result<Exit> {
         let other = self.location();
         if !other.exists() {
-            return Err(Error::new("not_found", format!("there is no store in {other}; check the path")));
+            return Err(
+                Error::new(ErrorKind::NotFound, format!("there is no store in {other}")).with_hint("check the path")
+            );
         }
         self.between(app, &Host::new(other.open()?, app.engine_for(&Default::default())?), || app.host())
     }

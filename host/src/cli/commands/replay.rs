@@ -5,7 +5,7 @@ use reseal_kernel::LocalTools;
 use serde_json::{json, value::RawValue};
 
 use crate::{
-    AgentFile, Change, Engine, Error, Result, Snapshot, Trust,
+    AgentFile, Change, Engine, Error, ErrorKind, Result, Snapshot, Trust,
     cli::{
         app::App,
         driving::Overrides,
@@ -44,7 +44,9 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         if self.engine == EngineName::Native && app.has_guest() {
-            return Err(Error::new("usage", "a guest runs only in wasm; drop --guest or --engine native"));
+            return Err(
+                Error::new(ErrorKind::Usage, "a guest runs only in wasm").with_hint("drop --guest or --engine native")
+            );
         }
         let mut snapshot = app.find(&self.reference)?;
         if self.engine == EngineName::Native {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::{
-    Error, Result, Signature, Trust,
+    Error, ErrorKind, Result, Signature, Trust,
     cli::{
         app::App,
         output::{self, Exit},
@@ -29,10 +29,8 @@ impl Arguments {
         let root = snapshot.root();
         snapshot.verify(&Trust::for_copying(), &mut output::progress("steps replayed"))?.into_result()?;
         let no_terminal = |_| {
-            Error::new(
-                "key",
-                "the key has a passphrase, and there is no terminal to ask on; sign with ssh-keygen and pass --attach",
-            )
+            Error::new(ErrorKind::Key, "the key has a passphrase, and there is no terminal to ask on")
+                .with_hint("sign with ssh-keygen and pass --attach")
         };
         let signature = match self.key {
             Some(key) => {

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use reseal_kernel::{Block, Cid, codec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const HEADER_BYTES_MAX: u64 = 1024;
 /// The largest payload that any limit allows, with its salt.
@@ -20,7 +20,8 @@ struct Header {
 }
 
 pub(super) fn damaged(offset: u64, why: impl std::fmt::Display) -> Error {
-    Error::new("damaged", format!("the bundle is damaged at offset {offset}: {why}; get a fresh copy"))
+    Error::new(ErrorKind::Damaged, format!("the bundle is damaged at offset {offset}: {why}"))
+        .with_hint("get a fresh copy")
 }
 
 fn write_section(out: &mut dyn Write, parts: &[&[u8]]) -> io::Result<()> {

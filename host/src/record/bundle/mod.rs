@@ -18,7 +18,7 @@ use reseal_kernel::{Block, Cid, Codec};
 pub use write::Export;
 
 use crate::{
-    Engine, Erasure, Error, Result, Signature, Snapshot, Source,
+    Engine, Erasure, Error, ErrorKind, Result, Signature, Snapshot, Source,
     store::source::{CidSet, ShortKey, short_key},
 };
 
@@ -111,7 +111,7 @@ impl Bundle {
         let source: &dyn Source = &bundle;
         let manifest = Manifest::read(&source.require(manifest_cid)?)?;
         // A head of a later release is refused where it is read, since even so it may not be the expected one.
-        if let Some(error) = source.checkpoint(head).err().filter(|error| error.kind() != "newer") {
+        if let Some(error) = source.checkpoint(head).err().filter(|error| !error.has_kind(ErrorKind::Newer)) {
             return Err(error);
         }
         bundle.erased = manifest.erased.iter().copied().filter(|cid| cid.codec() == Codec::Raw).collect();
@@ -138,7 +138,7 @@ impl Bundle {
         let Some(guest) = self.manifest.guest else { return Ok(None) };
         if guest.content_bytes() > crate::engine::MODULE_BYTES_MAX {
             return Err(Error::new(
-                "damaged",
+                ErrorKind::Damaged,
                 format!("the bundle's guest, block {}, is larger than 32 MiB", guest.cid()),
             ));
         }
@@ -149,7 +149,8 @@ impl Bundle {
     /// Rewrites the file with one more signature.
     pub fn add_signature(self: &Arc<Self>, signature: &Signature) -> Result<()> {
         if signature.root() != self.head {
-            return Err(Error::new("usage", "only a bundle's head can be signed in place; export this step first"));
+            return Err(Error::new(ErrorKind::Usage, "only a bundle's head can be signed in place")
+                .with_hint("export this step first"));
         }
         let mut magic = [0; 4];
         let compressed =
@@ -177,7 +178,7 @@ impl Bundle {
                 "manifest {} says that it starts at step {}, and it starts at step {first}",
                 self.manifest_cid, self.manifest.first
             );
-            return Err(Error::new("damaged", why));
+            return Err(Error::new(ErrorKind::Damaged, why));
         }
         let Some(stray) = self.index.iter().find(|located| !linked.has_key(&located.key)) else { return Ok(()) };
         Err(damaged(stray.offset, format!("nothing links block {}", self.cid_at(stray)?)))

@@ -9,7 +9,7 @@ use reseal_guest_abi::Manifest;
 use reseal_kernel::{Block, Payload};
 
 use super::car;
-use crate::{Error, Result, Snapshot, atomic_file};
+use crate::{Error, ErrorKind, Result, Snapshot, atomic_file};
 
 const ZSTD_LEVEL: i32 = 9;
 
@@ -28,7 +28,7 @@ pub struct Export {
 }
 
 fn unwritable(cause: io::Error) -> Error {
-    Error::new("io", format!("cannot write the bundle: {cause}; check the free space"))
+    Error::new(ErrorKind::Io, format!("cannot write the bundle: {cause}")).with_hint("check the free space")
 }
 
 impl Snapshot {

@@ -9,7 +9,7 @@ use super::{
     Doomed, EraseMatch,
     search::{Search, readings},
 };
-use crate::{Result, Source, runs::recall};
+use crate::{ErrorKind, Result, Source, runs::recall};
 
 /// What both put where they cut.
 const CUT: &str = "…";
@@ -108,7 +108,7 @@ fn is_call_to_recall(source: &dyn Source, answer: &Checkpoint, call: CallId) -> 
 /// The blocks that `recall` reads for a step of the chain at `root`: those of its event and its notes.
 fn said_at(source: &dyn Source, root: Cid, step: u64) -> Result<Vec<Cid>> {
     let Checkpoint { event, emitted, .. } = match source.seek(root, step) {
-        Err(error) if error.kind() == "not_found" => return Ok(Vec::new()),
+        Err(error) if error.has_kind(ErrorKind::NotFound) => return Ok(Vec::new()),
         found => source.checkpoint(found?)?,
     };
     let links = reseal_kernel::Block::encode(&(event, emitted))?.links()?;

@@ -15,7 +15,7 @@ pub(crate) use search::Search;
 use serde::Serialize;
 use survey::{Finding, Survey};
 
-use crate::{Erasure, Error, Head, Host, Result, Run, Source, store::source::CidSet};
+use crate::{Erasure, Error, ErrorKind, Head, Host, Result, Run, Source, store::source::CidSet};
 
 /// A message lists this many runs or obstacles, and counts the rest.
 const LISTED_MAX: usize = 10;
@@ -91,11 +91,14 @@ impl Host {
             drop(self.store.lock(&head.name).map_err(|error| error.within("nothing was erased"))?);
         }
         if !plan.obstacles.is_empty() {
-            return Err(Error::new("needed", format!("nothing was erased: {}", listed(&plan.obstacles, "; "))));
+            return Err(Error::new(
+                ErrorKind::Needed,
+                format!("nothing was erased: {}", listed(&plan.obstacles, "; ")),
+            ));
         }
         let payloads: Vec<Cid> = plan.matches.iter().map(|found| found.cid).collect();
-        self.store.erase_from(&heads, &payloads).map_err(|error| match error.kind() {
-            "conflict" => error.within("nothing was erased"),
+        self.store.erase_from(&heads, &payloads).map_err(|error| match error.typed_kind() {
+            ErrorKind::Conflict => error.within("nothing was erased"),
             _ => error,
         })?;
         Ok(plan)
@@ -105,7 +108,7 @@ impl Host {
     fn plan_with_heads(&self, run: &str, target: &EraseTarget) -> Result<(ErasePlan, Vec<Head>)> {
         let search = match target {
             EraseTarget::Text(text) if text.is_empty() => {
-                return Err(Error::new("usage", "the text to erase is empty; give some"));
+                return Err(Error::new(ErrorKind::Usage, "the text to erase is empty").with_hint("give some"));
             }
             EraseTarget::Text(text) => Some(Search::new(text)),
             EraseTarget::Block(_) => None,
@@ -230,9 +233,10 @@ impl Run {
         for cid in needs(source, &source.checkpoint(self.head.root)?, false)?.into_keys() {
             if !self.staged.blocks.contains_key(&cid) && self.host.has_erased(cid)? {
                 return Err(Error::new(
-                    "erased",
-                    format!("this step needs block {cid}, which this store has erased; use a later step"),
-                ));
+                    ErrorKind::Erased,
+                    format!("this step needs block {cid}, which this store has erased"),
+                )
+                .with_hint("use a later step"));
             }
         }
         Ok(())

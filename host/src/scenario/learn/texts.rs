@@ -2,7 +2,7 @@
 
 use super::Learner;
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     scenario::{
         columns::{Column, columns},
         template::{MATCHED_BYTES_MAX, PIECES_MAX, Pattern, Piece, Template},
@@ -29,7 +29,7 @@ impl Learner<'_> {
         let variable = self.variable(key, values, true);
         let name = self.name(variable);
         if variable == count {
-            let pattern = Pattern::try_from(pattern.to_owned()).map_err(|why| Error::new("scenario", why))?;
+            let pattern = Pattern::try_from(pattern.to_owned()).map_err(|why| Error::new(ErrorKind::Scenario, why))?;
             self.scenario.patterns.insert(name.clone(), pattern);
         }
         Ok(Piece::Name(name))

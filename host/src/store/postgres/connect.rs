@@ -17,7 +17,7 @@ use rustls::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::{Error, Result, net};
+use crate::{Error, ErrorKind, Result, net};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const IDLE_MAX: usize = 8;
@@ -83,8 +83,10 @@ fn tls(authority: Option<&str>, mode: SslMode) -> Result<MakeRustlsConnect> {
     let provider = rustls::crypto::CryptoProvider::get_default().cloned();
     let builder =
         provider.and_then(|it| ClientConfig::builder_with_provider(it).with_safe_default_protocol_versions().ok());
-    let builder = builder
-        .ok_or_else(|| Error::new("store", "this program's rustls provider has no TLS 1.2 or 1.3; install another"))?;
+    let builder = builder.ok_or_else(|| {
+        Error::new(ErrorKind::Store, "this program's rustls provider has no TLS 1.2 or 1.3")
+            .with_hint("install another")
+    })?;
     Ok(MakeRustlsConnect::new(builder.with_root_certificates(roots).with_no_client_auth()))
 }
 
@@ -93,7 +95,7 @@ impl Pool {
     pub(super) fn new(url: &str) -> Result<Self> {
         let unfit = |why: &str| {
             let form = "postgres://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for an @ in the password";
-            Error::new("store", format!("the store's URL {why}; write {form}"))
+            Error::new(ErrorKind::Store, format!("the store's URL {why}")).with_hint(format!("write {form}"))
         };
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let option = |key: &str| {

@@ -22,7 +22,7 @@ use super::{
     Extras, Freed, Head, Lock, Store,
     upkeep::{self, Held},
 };
-use crate::{Erasure, Result, Source};
+use crate::{Erasure, ErrorKind, Result, Source};
 
 const SCHEMA_VERSION: i64 = 1;
 /// The lock under which the tables are made: "reseal" in ASCII.
@@ -124,7 +124,7 @@ impl PostgresStore {
             }
             // Whoever has the lock now may keep it for long. Once they have sealed a step, waiting is of no use.
             let is_unmoved = |stored: Head| stored.id == head.id && stored.generation + 1 == head.generation;
-            if error.kind() == "busy" && !self.head(&head.name)?.is_some_and(is_unmoved) {
+            if error.has_kind(ErrorKind::Busy) && !self.head(&head.name)?.is_some_and(is_unmoved) {
                 return Err(head.not_moved());
             }
             thread::sleep(RECONNECT_PAUSE);

@@ -13,7 +13,7 @@ use postgres::{Client, Transaction, types::Type};
 use reseal_kernel::Cid;
 
 use super::tables::{NO_STATISTICS, Tables};
-use crate::{Error, Freed, Head, Result, store::upkeep};
+use crate::{Error, ErrorKind, Freed, Head, Result, store::upkeep};
 
 /// Long enough for ordinary transactions. A backup can take hours, and the erasure stays pending until it ends.
 const OLDER_TRANSACTION_PATIENCE: Duration = Duration::from_secs(10);
@@ -107,7 +107,7 @@ fn outwait_older_transactions(client: &mut Client) -> Result<()> {
     while !client.query_typed(older, &[(&now, Type::INT8)])?.is_empty() {
         if start.elapsed() > OLDER_TRANSACTION_PATIENCE {
             let why = "an older transaction, such as a backup's or a replica's, may still see them; wait for it to end";
-            return Err(Error::new("busy", why));
+            return Err(Error::new(ErrorKind::Busy, why));
         }
         thread::sleep(Duration::from_millis(50));
     }
@@ -125,5 +125,6 @@ fn rewrite(client: &mut Client, table: &str, who_may: &str) -> Result<()> {
 }
 
 fn not_allowed(table: &str, who_may: &str) -> Error {
-    Error::new("store", format!("this role may not rewrite the table {table}; connect as {who_may}, or a superuser"))
+    Error::new(ErrorKind::Store, format!("this role may not rewrite the table {table}"))
+        .with_hint(format!("connect as {who_may}, or a superuser"))
 }

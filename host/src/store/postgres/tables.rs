@@ -10,7 +10,7 @@ use postgres::{
 use reseal_kernel::{Block, Cid, Codec, Position};
 
 use crate::{
-    Error, Head, Result,
+    Error, ErrorKind, Head, Result,
     store::upkeep::{self, Held},
 };
 
@@ -41,7 +41,7 @@ pub(super) fn bytes_of(cids: &[Cid]) -> Vec<Vec<u8>> {
 
 pub(super) fn cid_at(row: &Row, column: usize) -> Result<Cid> {
     Cid::from_bytes(row.try_get(column)?)
-        .map_err(|cause| Error::new("damaged", format!("a key in the store is {cause}")))
+        .map_err(|cause| Error::new(ErrorKind::Damaged, format!("a key in the store is {cause}")))
 }
 
 /// The tables, as a connection or an open transaction sees them.
@@ -74,7 +74,8 @@ impl<'a, C: GenericClient> Tables<'a, C> {
             "SELECT name, id, root, generation, notes FROM reseal_runs WHERE $1 IS NULL OR name = $1 ORDER BY place";
         let head = |row: &Row| {
             let notes = serde_json::from_str(row.try_get(4)?).map_err(|cause| {
-                Error::new("store", format!("a run's notes are damaged: {cause}; restore the store from a backup"))
+                Error::new(ErrorKind::Store, format!("a run's notes are damaged: {cause}"))
+                    .with_hint("restore the store from a backup")
             })?;
             Ok(Head {
                 name: row.try_get(0)?,

@@ -12,7 +12,7 @@ use super::{
     space::Space,
     tables::{Tables, cid_at, key_of},
 };
-use crate::{Error, Freed, Head, Result, store::upkeep};
+use crate::{Error, ErrorKind, Freed, Head, Result, store::upkeep};
 
 /// The most rows, or pages, that one transaction takes on a full disk. More would save few syncs.
 const BATCH_MAX: usize = 65_536;
@@ -44,7 +44,7 @@ pub(super) fn remove(connection: &Connection, space: &Space, name: &str) -> Resu
 pub(super) fn collect(connection: &mut Connection, space: &Space, keep: Option<u64>) -> Result<Freed> {
     space.make_room();
     let collected = match collect_at_once(connection, keep) {
-        Err(error) if error.kind() == "store" && space.is_tight() => collect_in_batches(connection, keep),
+        Err(error) if error.has_kind(ErrorKind::Store) && space.is_tight() => collect_in_batches(connection, keep),
         collected => collected,
     };
     // A damaged run stops the sweep, and must not keep erased text in the file.
@@ -124,7 +124,7 @@ fn in_batches(
         match outcome {
             Ok(true) => return empty_log(connection).map(drop),
             Ok(false) => count = BATCH_MAX.min(count + count / 4 + 1),
-            Err(error) if error.kind() == "store" && count > 1 => count /= 2,
+            Err(error) if error.has_kind(ErrorKind::Store) && count > 1 => count /= 2,
             Err(error) => return Err(error),
         }
     }
@@ -157,7 +157,9 @@ fn finish_erasure(connection: &Connection) -> Result<()> {
     // An erasure that begins during the rewrite keeps its own note.
     let pending = Tables(connection).pending_erasures()?;
     if !compact(connection).map_err(upkeep::still_pending)? {
-        return Err(upkeep::still_pending(Error::new("busy", "a reader holds the write-ahead log; close it")));
+        return Err(upkeep::still_pending(
+            Error::new(ErrorKind::Busy, "a reader holds the write-ahead log").with_hint("close it"),
+        ));
     }
     for key in pending {
         Tables(connection).run("DELETE FROM erased WHERE cid = ?", [key]).map_err(upkeep::still_pending)?;

@@ -16,7 +16,7 @@ use rusqlite::Connection;
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
 use super::FILE;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// 32 KiB for the log's index, and the rest for a log of about 20 pages.
 const RESERVE_BYTES_MIN: u64 = 128 << 10;
@@ -71,7 +71,7 @@ impl Space {
             let needed = growth_of_database + added_bytes.min(UNLOGGED_BYTES_MAX) + self.reserve_bytes();
             if free < needed && !fits_in_free_pages {
                 let next = "free some space there, or with `reseal rm` and `reseal gc`, then resume";
-                return Err(Error::new("store", format!("the store's disk is full; {next}")));
+                return Err(Error::new(ErrorKind::Store, "the store's disk is full").with_hint(next));
             }
         }
         if !self.owes_reserve.swap(true, Relaxed) {
