@@ -1,0 +1,13 @@
+//! Reads and edits foreign JSON as text, so that its key order and its digits survive.
+//!
+//! Providers cache on the exact text of a request and sign parts of it, so parsing into a tree and printing it again
+//! would break both.
+
+mod compare;
+mod object;
+mod raw;
+
+pub use compare::{canonical, first_difference, shared_prefix_bytes};
+pub use object::{Object, list};
+pub use raw::Raw;
+pub use reseal_kernel::json::{Quoted, Span, minify};
