@@ -1,13 +1,16 @@
 //! Splices the kernel's plan into messages in OpenAI's form.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use reseal_kernel::{Cid, Entry, Part, Payload, Plan, Spec};
+use reseal_wire::{
+    Memo, RecordedMessage,
+    json::{self, Object, Raw},
+    message::{self, MessageView, ToolView},
+};
 
 use crate::{
-    Result, Source,
-    json::{self, Object, Quoted, Raw},
-    model::memo::Memo,
+    Error, Result, Source,
     store::{overlay::Overlay, source::ERASED},
 };
 
@@ -27,19 +30,35 @@ pub struct Message {
 }
 
 impl Message {
-    /// The message as a provider takes it. That is worked out once for each `form`.
-    pub(crate) fn translated<K, T>(&self, form: K, translate: impl FnOnce() -> T) -> Arc<T>
-    where
-        K: PartialEq + Send + Sync + 'static,
-        T: Send + Sync + 'static,
-    {
-        self.memo.get((form, self.stale, self.json.len()), translate)
+    fn new(json: Object) -> Self {
+        Self { json: json.to_string(), ..Self::default() }
+    }
+
+    pub(crate) fn view(&self) -> MessageView<'_> {
+        MessageView::parse(&self.json)
+    }
+
+    pub(super) fn as_recorded(&self) -> RecordedMessage<'_> {
+        RecordedMessage {
+            json: &self.json,
+            original: self.original.as_deref(),
+            is_stale: self.stale,
+            is_error: self.error,
+            memo: &self.memo,
+        }
     }
 }
 
-impl From<Object> for Message {
-    fn from(json: Object) -> Self {
-        Self { json: json.to_string(), ..Self::default() }
+/// A call in the latest reply, as its result must name it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct NamedCall {
+    id: String,
+    tool: String,
+}
+
+impl NamedCall {
+    fn result(&self, content: &str) -> Message {
+        Message::new(message::result(&self.id, &self.tool, content))
     }
 }
 
@@ -51,12 +70,10 @@ pub struct Context {
     pub messages: Vec<Message>,
     /// The tools, each as JSON text in OpenAI's form.
     pub tools: Vec<String>,
-    /// The id and the tool of each call in the latest reply.
-    calls: Vec<(String, String)>,
+    latest_calls: Vec<NamedCall>,
     /// Whether something in it was erased.
     has_gaps: bool,
-    /// For the tools.
-    pub(crate) memo: Memo,
+    pub(super) tools_memo: Memo,
 }
 
 impl Context {
@@ -69,6 +86,7 @@ impl Context {
         json::list(self.messages.iter().map(|message| &message.json))
     }
 
+    /// Builds the context that `plan` describes. If the plan only adds to `earlier`, only that part is read.
     pub(crate) fn splice(earlier: Option<Self>, plan: &Plan, spec: &Spec, source: &dyn Source) -> Result<Self> {
         let mut context = earlier.filter(|_| plan.extends).unwrap_or_default();
         let source: &dyn Source = &Overlay::holding(source.read_ahead(&payloads_of(plan))?, source);
@@ -76,162 +94,187 @@ impl Context {
             context.tools.push(source.splice(std::slice::from_ref(tool))?);
         }
         context.extend(&plan.entries, source)?;
-        match &spec.observed {
-            Some(envelope) => {
-                context.tools = Raw::parse(envelope).get("tools").items().map(|tool| tool.to_string()).collect()
-            }
-            None if plan.entries.iter().any(|entry| matches!(entry, Entry::Observed(_))) => context.pair_calls(),
-            None => {}
+
+        if let Some(envelope) = &spec.observed {
+            context.tools = ToolView::all_in(Raw::parse(envelope)).map(|tool| tool.raw().to_string()).collect();
+        } else if plan.entries.iter().any(|entry| matches!(entry, Entry::Observed(_))) {
+            context.pair_calls_with_results();
         }
         Ok(context)
     }
 
     pub(crate) fn extend(&mut self, entries: &[Entry], source: &dyn Source) -> Result<()> {
         for entry in entries {
-            let message = match entry {
-                Entry::System(parts) => json::message("system", &self.text(parts, source)?).into(),
-                Entry::User(parts) => {
-                    if self.has_gaps {
-                        self.void_signatures();
-                    }
-                    json::message("user", &self.text(parts, source)?).into()
-                }
-                Entry::Assistant { step, message, original, stale } => {
-                    let original = original.map(|original| source.text(original)).transpose()?;
-                    let json = source.text(*message)?;
-                    if json.is_none() || original == Some(None) {
-                        self.note_gap();
-                    }
-                    let original = original.flatten().filter(|_| json.is_some());
-                    let json =
-                        self.name_calls(json.unwrap_or_else(|| json::message("assistant", ERASED).to_string()), *step);
-                    Message { json, original, stale: *stale, ..Message::default() }
-                }
-                Entry::Result { call, content, error } => {
-                    let content = self.text(content, source)?;
-                    match self.calls.get(call.index as usize) {
-                        Some((id, name)) => Message { error: *error, ..tool_message(id, name, &content).into() },
-                        None => orphan(&content),
-                    }
-                }
-                Entry::Observed(message) => {
-                    let json = source.text(*message)?.filter(|json| Raw::parse(json).is_object());
-                    Message {
-                        json: json.unwrap_or_else(|| json::message("user", ERASED).to_string()),
-                        stale: true,
-                        ..Message::default()
-                    }
-                }
-                _ => return Err(crate::Error::unknown_plan()),
-            };
+            let message = self.message_of(entry, source)?;
             self.messages.push(message);
         }
         Ok(())
     }
 
+    fn message_of(&mut self, entry: &Entry, source: &dyn Source) -> Result<Message> {
+        Ok(match entry {
+            Entry::System(parts) => Message::new(message::text("system", &self.text(parts, source)?)),
+            Entry::User(parts) => {
+                if self.has_gaps {
+                    self.void_signatures();
+                }
+                Message::new(message::text("user", &self.text(parts, source)?))
+            }
+            Entry::Assistant { step, message, original, stale } => {
+                Message { stale: *stale, ..self.reply(*step, *message, *original, source)? }
+            }
+            Entry::Result { call, content, error } => {
+                let content = self.text(content, source)?;
+                match self.latest_calls.get(call.index as usize) {
+                    Some(call) => Message { error: *error, ..call.result(&content) },
+                    None => result_without_call(&content),
+                }
+            }
+            Entry::Observed(payload) => {
+                let json = source.text(*payload)?.filter(|json| Raw::parse(json).is_object());
+                let json = json.unwrap_or_else(|| message::text("user", ERASED).to_string());
+                Message { json, stale: true, ..Message::default() }
+            }
+            _ => return Err(Error::unknown_plan()),
+        })
+    }
+
+    fn reply(&mut self, step: u64, reply: Payload, original: Option<Payload>, source: &dyn Source) -> Result<Message> {
+        let original_text = match original {
+            Some(original) => source.text(original)?,
+            None => None,
+        };
+        if original.is_some() && original_text.is_none() {
+            self.note_gap();
+        }
+        let Some(json) = source.text(reply)? else {
+            self.note_gap();
+            self.latest_calls.clear();
+            return Ok(Message::new(message::text("assistant", ERASED)));
+        };
+        Ok(Message { json: self.name_calls(json, step), original: original_text, ..Message::default() })
+    }
+
     fn text(&mut self, parts: &[Part], source: &dyn Source) -> Result<String> {
         let text = source.splice(parts)?;
+        if !text.contains(ERASED) {
+            return Ok(text);
+        }
         // The marker alone proves nothing, since anyone can write it.
-        for part in parts.iter().filter(|_| text.contains(ERASED)) {
-            if let Part::Range { payload, .. } = part
-                && source.intact_size(payload.cid())?.is_none()
-            {
+        for cid in parts.iter().filter_map(payload_of) {
+            if source.intact_size(cid)?.is_none() {
                 self.note_gap();
             }
         }
         Ok(text)
     }
 
-    /// The time of an erasure is not in the chain, so only the latest episode keeps its thinking.
+    /// Providers sign a reply's thinking over the messages before it, and an erasure changes those. The chain does not
+    /// say when that happened, so only the latest episode keeps its thinking.
     fn note_gap(&mut self) {
         self.has_gaps = true;
         self.void_signatures();
     }
 
     fn void_signatures(&mut self) {
-        self.messages.iter_mut().for_each(|message| message.stale = true);
+        for message in &mut self.messages {
+            message.stale = true;
+        }
     }
 
     /// Remembers a reply's calls. The reply stays as it is, unless it lacks a role or usable ids.
     fn name_calls(&mut self, json: String, step: u64) -> String {
-        let reply = Raw::parse(&json);
-        let (mut used, mut calls, mut is_whole) = (HashSet::new(), Vec::new(), reply.get("role").exists());
-        self.calls.clear();
-        for (index, call) in reply.get("tool_calls").items().enumerate() {
-            let mut id = call.get("id").text();
-            if id.is_empty() || !used.insert(id.clone()) {
-                (id, is_whole) = (format!("call_{step}_{index}"), false);
+        let reply = MessageView::parse(&json);
+        let mut needs_repair = !reply.has_role();
+        let mut used_ids = HashSet::new();
+        self.latest_calls.clear();
+        for (index, call) in reply.calls().enumerate() {
+            let mut id = call.id();
+            if id.is_empty() || !used_ids.insert(id.clone()) {
+                id = format!("call_{step}_{index}");
+                needs_repair = true;
             }
-            calls.push((call, id.clone()));
-            self.calls.push((id, call.get("function").get("name").text()));
+            self.latest_calls.push(NamedCall { id, tool: call.name() });
         }
-        if is_whole {
+        if !needs_repair {
             return json;
         }
-        let mut mended = Object::from(reply).with_text("role", "assistant");
-        if !calls.is_empty() {
-            mended.set(
-                "tool_calls",
-                json::list(calls.iter().map(|(call, id)| Object::from(*call).with("id", Quoted(id)))),
-            );
+
+        let repaired = Object::from(reply.raw()).with_text("role", "assistant");
+        if self.latest_calls.is_empty() {
+            return repaired.to_string();
         }
-        mended.to_string()
+        let calls = reply.calls().zip(&self.latest_calls).map(|(call, named)| call.with_id(&named.id));
+        message::with_calls(repaired, calls).to_string()
     }
 
     /// Gives every call a result and every result a call, which an observed conversation may lack.
-    fn pair_calls(&mut self) {
+    fn pair_calls_with_results(&mut self) {
         let mut messages = std::mem::take(&mut self.messages).into_iter().peekable();
-        let is_result = |message: &Message| Raw::parse(&message.json).get("role").text() == "tool";
-        let content = |message: &Message| Raw::parse(&message.json).get("content").content_text();
         while let Some(mut message) = messages.next() {
-            if is_result(&message) {
-                self.messages.push(orphan(&content(&message)));
+            if message.view().is_result() {
+                self.messages.push(result_without_call(&message.view().text()));
                 continue;
             }
-            let recorded_ids: Vec<String> =
-                Raw::parse(&message.json).get("tool_calls").items().map(|call| call.get("id").text()).collect();
+            let recorded_ids: Vec<String> = message.view().calls().map(|call| call.id()).collect();
             if recorded_ids.is_empty() {
                 self.messages.push(message);
                 continue;
             }
             message.json = self.name_calls(message.json, self.messages.len() as u64);
             self.messages.push(message);
-            let mut results: Vec<Message> = std::iter::from_fn(|| messages.next_if(is_result)).collect();
-            for (recorded, (id, name)) in recorded_ids.iter().zip(&self.calls) {
-                let at =
-                    results.iter().position(|result| Raw::parse(&result.json).get("tool_call_id").text() == *recorded);
-                self.messages.push(match at.map(|at| results.remove(at)) {
-                    Some(result) if recorded == id => result,
-                    Some(result) => tool_message(id, name, &content(&result)).into(),
-                    None => tool_message(id, name, "No result was recorded for this call.").into(),
-                });
+
+            let mut results = Vec::new();
+            while let Some(result) = messages.next_if(|next| next.view().is_result()) {
+                results.push(result);
             }
-            self.messages.extend(results.iter().map(|result| orphan(&content(result))));
+            self.push_results_in_call_order(&recorded_ids, results);
+        }
+    }
+
+    /// `recorded_ids` are the ids that the latest reply's calls had before any repair.
+    fn push_results_in_call_order(&mut self, recorded_ids: &[String], mut results: Vec<Message>) {
+        for (recorded_id, call) in recorded_ids.iter().zip(&self.latest_calls) {
+            let found = results.iter().position(|result| result.view().answered_call_id() == *recorded_id);
+            let Some(index) = found else {
+                self.messages.push(call.result("No result was recorded for this call."));
+                continue;
+            };
+            let result = results.remove(index);
+            self.messages.push(if *recorded_id == call.id { result } else { call.result(&result.view().text()) });
+        }
+        for result in results {
+            self.messages.push(result_without_call(&result.view().text()));
         }
     }
 }
 
+fn payload_of(part: &Part) -> Option<Cid> {
+    match part {
+        Part::Range { payload, .. } => Some(payload.cid()),
+        _ => None,
+    }
+}
+
 fn payloads_of(plan: &Plan) -> Vec<Cid> {
-    let of_part = |part: &Part| if let Part::Range { payload, .. } = part { Some(payload.cid()) } else { None };
-    let of_entry = |entry: &Entry| match entry {
-        Entry::System(parts) | Entry::User(parts) | Entry::Result { content: parts, .. } => {
-            parts.iter().filter_map(of_part).collect()
+    let mut cids: Vec<Cid> = plan.tools.iter().filter_map(payload_of).collect();
+    for entry in &plan.entries {
+        match entry {
+            Entry::System(parts) | Entry::User(parts) | Entry::Result { content: parts, .. } => {
+                cids.extend(parts.iter().filter_map(payload_of));
+            }
+            Entry::Assistant { message, original, .. } => {
+                cids.push(message.cid());
+                cids.extend(original.as_ref().map(Payload::cid));
+            }
+            Entry::Observed(message) => cids.push(message.cid()),
+            _ => {}
         }
-        Entry::Assistant { message, original, .. } => [message].into_iter().chain(original).map(Payload::cid).collect(),
-        Entry::Observed(message) => vec![message.cid()],
-        _ => Vec::new(),
-    };
-    plan.tools.iter().filter_map(of_part).chain(plan.entries.iter().flat_map(of_entry)).collect()
+    }
+    cids
 }
 
-fn tool_message(id: &str, name: &str, content: &str) -> Object {
-    Object::new()
-        .with_text("role", "tool")
-        .with_text("tool_call_id", id)
-        .with_text("name", name)
-        .with_text("content", content)
-}
-
-fn orphan(content: &str) -> Message {
-    json::message("user", &format!("The result of a call that is no longer on record:\n{content}")).into()
+/// Providers refuse a result that answers no call, so it is shown as a user's message.
+fn result_without_call(content: &str) -> Message {
+    Message::new(message::text("user", &format!("The result of a call that is no longer on record:\n{content}")))
 }

@@ -1,20 +1,19 @@
 //! Where a model is, and the protocol that it speaks.
 
-use std::time::Duration;
+use std::{io::Read, time::Duration};
 
 use reqwest::Url;
 use reseal_kernel::Limit;
-
-use super::{
-    anthropic,
-    draft::{Decoder, Draft, Live},
-    failure::Failure,
-    http,
-    names::Names,
-    ollama, openai,
-    stall::StallTimer,
+use reseal_wire::{
+    Failure, Format, LiveReply, Purpose, Received, ReplyReader, ToolNames, anthropic::Anthropic, json::Object,
+    ollama::Ollama, openai::OpenAi,
 };
-use crate::{Error, ErrorKind, Observer, Reply, Result, json::Object, net};
+
+use super::interface::Reply;
+use crate::{Error, ErrorKind, Result, net};
+
+/// The default of the providers' own SDKs. A reasoning model can think for minutes before its first token.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The protocol that a server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,54 +28,30 @@ pub enum Wire {
 }
 
 impl Wire {
-    /// Reads the body of a provider's answer as a reply, streamed or not. It is here for the fuzz target.
-    #[doc(hidden)]
-    pub fn read_reply(self, body: impl std::io::Read) -> Result<Reply> {
-        let (names, bytes_max) = (Names::new(&[]), Limit::ReplyBytes.ceiling());
-        let draft = self
-            .decode(body, &names, (bytes_max, Duration::MAX), &mut ())
-            .map_err(|failure| Error::new(ErrorKind::Provider, failure))?;
-        Ok(draft.into_reply(&names, None))
-    }
-
-    /// The provider's own server, and the variable that holds its key.
-    pub(super) fn own_server(self) -> (&'static str, Option<&'static str>) {
+    pub(super) fn format(self) -> &'static dyn Format {
         match self {
-            Self::OpenAi => ("https://api.openai.com/v1", Some("OPENAI_API_KEY")),
-            Self::Anthropic => ("https://api.anthropic.com", Some("ANTHROPIC_API_KEY")),
-            Self::Ollama => ("http://127.0.0.1:11434", None),
+            Self::OpenAi => &OpenAi,
+            Self::Anthropic => &Anthropic,
+            Self::Ollama => &Ollama,
         }
     }
 
-    pub(super) fn decode(
-        self,
-        response: impl std::io::Read,
-        names: &Names,
-        (bytes_max, timeout): (u64, Duration),
-        observer: &mut dyn Observer,
-    ) -> Result<Draft, Failure> {
-        let mut decoder: Box<dyn Decoder> = match self {
-            Wire::OpenAi => Box::new(openai::Completion::new(names)),
-            Wire::Anthropic => Box::<anthropic::Answer>::default(),
-            Wire::Ollama => Box::<ollama::Chat>::default(),
-        };
-        let mut live = Live::new(observer);
-        let timer = StallTimer::start(timeout);
-        // Escapes can make a value six times the size of its text.
-        let read = http::read_values(response, &timer, bytes_max as usize * 6 + (1 << 20), &mut |value| {
-            let before = (live.bytes, live.deltas);
-            let ended = decoder.take(value, &mut live)?;
-            if (live.bytes, live.deltas) != before {
-                timer.reset();
-            }
-            if live.bytes > bytes_max { Err(Failure::Oversize(live.bytes)) } else { Ok(ended) }
-        });
-        match read {
-            Ok(()) => decoder.end(),
-            // A reply that is whole has been paid for, even if the server never says that its answer has ended.
-            Err(stall @ Failure::Stalled(_)) => decoder.end().map_err(|_| stall),
-            Err(failure) => Err(failure),
+    /// Reads the body of a provider's response as a reply, streamed or not. It is here for the fuzz target.
+    #[doc(hidden)]
+    pub fn read_reply(self, mut body: impl Read) -> Result<Reply> {
+        let mut bytes = Vec::new();
+        body.read_to_end(&mut bytes).map_err(|cause| Error::new(ErrorKind::Provider, cause))?;
+        self.decode_reply(&bytes).map_err(|failure| Error::new(ErrorKind::Provider, failure))
+    }
+
+    fn decode_reply(self, body: &[u8]) -> Result<Reply, Failure> {
+        let no_tools = ToolNames::default();
+        let decoder = self.format().decoder(Purpose::Reply(&no_tools));
+        let mut reader = ReplyReader::new(decoder, LiveReply::default(), Limit::ReplyBytes.ceiling());
+        if reader.push(body)? != Received::End {
+            reader.push_end()?;
         }
+        Ok(Reply::from_wire(reader.into_draft()?.into()))
     }
 }
 
@@ -107,21 +82,30 @@ pub struct Endpoint {
 impl Endpoint {
     /// A model at the provider's own server, streamed.
     pub fn new(wire: Wire, name: &str) -> Self {
-        let (base_url, api_key_env, native_tools, context_tokens) = Default::default();
-        let (name, parameters, timeout) = (name.into(), "{}".into(), Duration::from_secs(600));
-        Self { wire, name, parameters, base_url, api_key_env, stream: true, native_tools, context_tokens, timeout }
+        Self {
+            wire,
+            name: name.into(),
+            parameters: "{}".into(),
+            base_url: None,
+            api_key_env: None,
+            stream: true,
+            native_tools: None,
+            context_tokens: None,
+            timeout: DEFAULT_TIMEOUT,
+        }
     }
 
     pub(crate) fn base(&self) -> Result<Url> {
-        net::parse_url(self.base_url.as_deref().unwrap_or(self.wire.own_server().0))
-            .map_err(|error| error.within("base_url"))
+        let url = self.base_url.as_deref().unwrap_or(self.wire.format().server().base_url);
+        net::parse_url(url).map_err(|error| error.within("base_url"))
     }
 
     /// The variable that holds the key. A provider's key goes to no other server unless it is named.
     pub(crate) fn key_variable(&self) -> Option<&str> {
-        let (own_url, own_variable) = self.wire.own_server();
-        let is_own_server = self.base().is_ok_and(|base| base.as_str().trim_end_matches('/') == own_url);
-        self.api_key_env.as_deref().or(own_variable.filter(|_| is_own_server))
+        let own_server = self.wire.format().server();
+        let is_own_server = self.base().is_ok_and(|base| base.as_str().trim_end_matches('/') == own_server.base_url);
+        let default_variable = if is_own_server { own_server.key_variable } else { None };
+        self.api_key_env.as_deref().or(default_variable)
     }
 
     /// The name and the parameters, for [`Spec::model`](reseal_kernel::Spec::model).

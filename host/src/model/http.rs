@@ -1,162 +1,106 @@
-//! One HTTP request to a model, and the JSON values that its answer holds, however they are framed.
+//! One attempt at a request to a model: the I/O around the wire crate's encoder and reader.
 
-use std::{
-    io::{BufRead, BufReader, Read},
-    num::NonZeroUsize,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
-use reqwest::{
-    Url,
-    blocking::{Client, Response},
-    header::{CONTENT_TYPE, HeaderMap},
-};
-use sse_core::{SseDecoder, SseEvent};
+use reqwest::{RequestBuilder, header::HeaderMap};
+use reseal_wire::{Draft, Failure, Received, ReplyReader};
 
-use super::{
-    failure::Failure,
-    stall::{StallTimer, Stalled},
-};
 use crate::{
-    Result,
-    json::{Raw, Span},
-    net::with_causes,
+    Cancellation,
+    net::{self, Interruption, Response},
 };
 
-const ERROR_BYTES_MAX: u64 = 64 << 10;
+/// Far more than is quoted of an error, so that one in JSON can still be parsed.
+const ERROR_BYTES_MAX: usize = 64 << 10;
 /// An error's status says most of it, so its body is not worth a long wait.
-const ERROR_PATIENCE: Duration = Duration::from_secs(5);
-/// Framing can be a hundred times the size of what it carries.
-pub(crate) const STREAM_BYTES_MAX: u64 = 1 << 30;
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) fn post(client: &Client, url: Url, headers: &HeaderMap, body: String) -> Result<Response, Failure> {
-    let sent = client.post(url).headers(headers.clone()).header(CONTENT_TYPE, "application/json").body(body).send();
-    let mut response = sent.map_err(|cause| Failure::transient(with_causes(&cause.without_url())))?;
-    if response.status().is_success() {
-        return Ok(response);
-    }
+/// Sends a request. Any status but a success is a failure.
+pub(super) fn send(request: RequestBuilder, timeout: Duration, cancellation: &Cancellation) -> Result<Response, Failure> {
+    let response = net::send(request, timeout, cancellation).map_err(Failure::transient)?;
+    if response.status().is_success() { Ok(response) } else { Err(failure_in(response)) }
+}
+
+fn failure_in(mut response: Response) -> Failure {
     let mut body = Vec::new();
-    _ = StallTimer::start(ERROR_PATIENCE).watch(&mut response).take(ERROR_BYTES_MAX).read_to_end(&mut body);
-    let header = |name: &str| response.headers().get(name)?.to_str().ok();
-    let seconds =
-        |name: &str, unit: f64| Duration::try_from_secs_f64(header(name)?.trim().parse::<f64>().ok()? * unit).ok();
-    let date = || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
-    let wait = seconds("retry-after-ms", 0.001).or(seconds("retry-after", 1.0)).or_else(date);
-    Err(
-        match (Failure::of(Some(response.status().as_u16()), &String::from_utf8_lossy(&body)), header("x-should-retry"))
-        {
-            (Failure::Transient(why, _), Some("false")) => Failure::Lasting(why),
-            (Failure::Transient(why, _), _) | (Failure::Lasting(why), Some("true")) => Failure::Transient(why, wait),
-            (failure, _) => failure,
-        },
-    )
-}
+    response.shorten_timeout(ERROR_BODY_TIMEOUT);
+    // Whatever part of the body arrives is enough to quote.
+    _ = response.read_into(&mut body, ERROR_BYTES_MAX);
 
-fn broken(cause: std::io::Error) -> Failure {
-    // Each further attempt would wait as long again, and might be billed.
-    if Stalled::is_cause_of(&cause) {
-        return Failure::Stalled(format!("{cause}; if the model needs longer, raise timeout_seconds in [model]"));
-    }
-    Failure::transient(format!("the connection broke before the reply ended: {}", with_causes(&cause)))
-}
-
-/// Takes a value of an answer, and says whether it was the last.
-pub(super) type Each<'a> = dyn FnMut(&str) -> Result<bool, Failure> + 'a;
-
-/// Reads server-sent events, JSON lines or one JSON value: servers do not always send what was asked for.
-pub(super) fn read_values(
-    body: impl Read,
-    timer: &StallTimer,
-    value_bytes_max: usize,
-    each: &mut Each<'_>,
-) -> Result<(), Failure> {
-    let mut input = BufReader::new(timer.watch(body).take(STREAM_BYTES_MAX));
-    // The first value may be the whole answer. Events and later lines may be empty, so `each` judges those.
-    timer.count_any_text(true);
-    let first = loop {
-        match input.fill_buf().map_err(broken)?.first().copied() {
-            Some(b' ' | b'\t' | b'\r' | b'\n' | 0xef | 0xbb | 0xbf) => input.consume(1),
-            Some(first) => break first,
-            None => return Err(Failure::transient("the server's answer was empty")),
+    let failure = Failure::classify(Some(response.status().as_u16()), &String::from_utf8_lossy(&body));
+    // OpenAI and Anthropic overrule their own statuses with this header.
+    match (failure, header(response.headers(), "x-should-retry")) {
+        (Failure::Transient(why, _), Some("false")) => Failure::Lasting(why),
+        (Failure::Transient(why, _), _) | (Failure::Lasting(why), Some("true")) => {
+            Failure::Transient(why, requested_wait(response.headers(), SystemTime::now()))
         }
+        (failure, _) => failure,
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// How long the server asks a client to wait before its next attempt.
+fn requested_wait(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let duration = |name: &str, seconds_per_unit: f64| {
+        let units: f64 = header(headers, name)?.trim().parse().ok()?;
+        Duration::try_from_secs_f64(units * seconds_per_unit).ok()
     };
-    match first {
-        b'd' | b'e' | b'i' | b'r' | b':' => {
-            timer.count_any_text(false);
-            read_events(input, value_bytes_max, each)
-        }
-        _ => read_lines(input, value_bytes_max, &mut |value| {
-            timer.count_any_text(false);
-            each(value)
-        }),
-    }
+    let until_date = || httpdate::parse_http_date(header(headers, "retry-after")?).ok()?.duration_since(now).ok();
+    duration("retry-after-ms", 0.001).or(duration("retry-after", 1.0)).or_else(until_date)
 }
 
-fn read_events(mut input: impl BufRead, bytes_max: usize, each: &mut Each<'_>) -> Result<(), Failure> {
-    let mut decoder = SseDecoder::with_limit(NonZeroUsize::MIN.saturating_add(bytes_max));
+/// Reads a response to the end of its reply.
+pub(super) fn read_reply(mut response: Response, mut reader: ReplyReader<'_>) -> Result<Draft, Failure> {
     loop {
-        let read = input.fill_buf().map_err(broken)?;
-        let count = read.len();
-        // Some servers leave out the blank line after the last event.
-        let mut chunk = if count == 0 { b"\n\n" } else { read };
-        while let Some(event) = decoder.next(&mut chunk) {
-            let SseEvent::Message(message) = event.map_err(|_| Failure::Oversize(bytes_max as u64))? else { continue };
-            if message.event == "error" {
-                return Err(Failure::of(None, &message.data));
+        let chunk = match response.next_chunk() {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => {
+                reader.push_end()?;
+                return reader.into_draft();
             }
-            if !message.data.trim().is_empty() && each(message.data.trim())? {
-                return Ok(());
-            }
-        }
-        if count == 0 {
-            return Ok(());
-        }
-        input.consume(count);
-    }
-}
-
-fn read_lines(mut input: impl BufRead, bytes_max: usize, each: &mut Each<'_>) -> Result<(), Failure> {
-    let mut read = |until: Option<u8>, bytes: &mut Vec<u8>| {
-        let mut limited = (&mut input).take(bytes_max as u64);
-        let count = match until {
-            Some(end) => limited.read_until(end, bytes),
-            None => limited.read_to_end(bytes),
+            // A reply that is whole has been paid for, even if the server never ends its response.
+            Err(timeout) if timeout.is_timeout() => return reader.into_draft().map_err(|_| failure_of(&timeout)),
+            Err(interruption) => return Err(failure_of(&interruption)),
         };
-        let count = count.map_err(broken)?;
-        if bytes.len() >= bytes_max { Err(Failure::Oversize(bytes.len() as u64)) } else { Ok(count) }
-    };
-    loop {
-        let mut bytes = Vec::new();
-        if read(Some(b'\n'), &mut bytes)? == 0 {
-            return Ok(());
-        }
-        if bytes.trim_ascii().is_empty() {
-            continue;
-        }
-        if Span::whole(&String::from_utf8_lossy(&bytes)).is_err() {
-            read(None, &mut bytes)?;
-        }
-        if each(String::from_utf8_lossy(&bytes).trim())? {
-            return Ok(());
+        match reader.push(&chunk)? {
+            Received::KeepAlive => {}
+            Received::Progress => response.note_progress(),
+            Received::End => return reader.into_draft(),
         }
     }
 }
 
-/// Reads one value of an answer, and turns an error inside it into a failure.
-pub(super) fn parse_value(text: &str) -> Result<Raw<'_>, Failure> {
-    let value = Raw::parse(text);
-    if !value.is_object() {
-        let start = &text[..text.floor_char_boundary(200)];
-        return Err(match text.starts_with('{') {
-            true => Failure::transient(format!("the answer is cut short, or is broken JSON: {start}")),
-            false if value.items().any(|item| item.get("error").exists()) => Failure::of(None, text),
-            false => Failure::Lasting(format!("the answer is not a JSON object, so check base_url: {start}")),
-        });
+pub(super) fn failure_of(interruption: &Interruption) -> Failure {
+    match interruption {
+        // Each further attempt would wait as long again, and might be billed.
+        Interruption::Stalled(_) => Failure::Stalled(interruption.to_string()),
+        _ => Failure::transient(format!("the connection broke before the reply ended: {interruption}")),
     }
-    if is_error(value) { Err(Failure::of(None, text)) } else { Ok(value) }
 }
 
-pub(crate) fn is_error(value: Raw<'_>) -> bool {
-    value.get("error").json().is_some_and(|error| !["{}", "\"\"", "false"].contains(&error))
-        || value.get("object").text() == "error"
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wait_of(headers: &[(&'static str, &str)]) -> Option<Duration> {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        requested_wait(&headers, SystemTime::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn a_wait_is_read_in_milliseconds_in_seconds_or_as_a_date() {
+        assert_eq!(wait_of(&[("retry-after", "2"), ("retry-after-ms", "250")]), Some(Duration::from_millis(250)));
+        assert_eq!(wait_of(&[("retry-after", "1.5")]), Some(Duration::from_millis(1500)));
+        assert_eq!(wait_of(&[("retry-after", "Thu, 01 Jan 1970 00:01:00 GMT")]), Some(Duration::from_secs(60)));
+    }
+
+    #[test]
+    fn a_wait_that_is_no_duration_is_ignored() {
+        for value in ["-1", "NaN", "1e999", "soon"] {
+            assert_eq!(wait_of(&[("retry-after", value)]), None, "{value}");
+        }
+    }
 }

@@ -1,59 +1,45 @@
-//! A model behind HTTP: builds the request, retries within bounds, and gives the reply its one form.
+//! A model behind HTTP: holds the key, retries within bounds, and explains a failure.
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use reqwest::{
-    Url,
-    blocking::Client,
-    header::{HeaderMap, HeaderValue},
+    Client, Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use reseal_kernel::{Finish, Limit};
+use reseal_wire::{
+    Abilities, Draft, Failure, Format, Fragment, LiveReply, ModelCall, Question, Server,
+    json::{Object, Raw},
+};
 
 use super::{
-    anthropic,
-    draft::{Draft, split_thinking},
-    failure::Failure,
+    context::Message,
+    endpoint::Endpoint,
     http,
-    names::{Names, wire_name},
-    ollama::{self, Abilities},
-    openai,
-    stall::StallTimer,
-    text_tools,
+    interface::{Model, Reply, Request},
 };
 use crate::{
-    Endpoint, Error, ErrorKind, Message, Model, Observer, Progress, Reply, Request, Result, Wire,
-    json::{self, Object, Quoted, Raw},
-    net,
+    Cancellation, Error, ErrorKind, Observer, Progress, Result,
+    net::{self, Response},
     secret::{REDACTED, SECRET_BYTES_MIN},
 };
 
-const ATTEMPTS: u32 = 4;
-const SHOW_ATTEMPTS: u32 = 2;
+/// With waits of 0.5, 1 and 2 s, these outlast a brief fault. After a longer one, the run can be resumed.
+const REPLY_ATTEMPTS: u32 = 4;
+/// The request for a reply follows anyway, and reports a server that is down.
+const ABILITIES_ATTEMPTS: u32 = 2;
+/// Each later wait is twice the one before.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// A server that asks for a longer wait has a quota that a person should hear about.
 const WAIT_MAX: Duration = Duration::from_secs(120);
-const SHOWN_BYTES_MAX: usize = 16 << 20;
-
-/// A request in OpenAI's form, with its tools named as on the wire.
-pub(super) struct Prompt<'a> {
-    pub(super) model: String,
-    parameters: String,
-    pub(super) stream: bool,
-    /// The tools are sent all the same, or the provider's cache would miss.
-    pub(super) forbids_calls: bool,
-    pub(super) messages: Vec<&'a Message>,
-    /// In the wire's own form.
-    pub(super) tools: &'a [String],
-}
-
-impl Prompt<'_> {
-    pub(super) fn parameters(&self) -> Raw<'_> {
-        Raw::parse(&self.parameters)
-    }
-}
+/// A model's description holds its licence and its template, and can list every tensor.
+const DESCRIPTION_BYTES_MAX: usize = 16 << 20;
+/// No one gives a variable a longer name, but many keys are longer.
+const VARIABLE_NAME_BYTES_MAX: usize = 64;
 
 /// A model at an [`Endpoint`].
 pub struct Provider {
@@ -62,6 +48,7 @@ pub struct Provider {
     client: Client,
     headers: HeaderMap,
     key: Option<String>,
+    /// What the server has said of each model, by its name.
     abilities: Mutex<HashMap<String, Abilities>>,
 }
 
@@ -70,120 +57,153 @@ impl Provider {
     pub fn new(endpoint: Endpoint) -> Result<Self> {
         let base = endpoint.base()?;
         let key = endpoint.key_variable().map(read_key).transpose()?;
-        let mut headers = HeaderMap::new();
-        let (header, scheme) =
-            if endpoint.wire == Wire::Anthropic { ("x-api-key", "") } else { ("authorization", "Bearer ") };
-        if let Some(mut value) = key.as_ref().and_then(|key| HeaderValue::from_str(&format!("{scheme}{key}")).ok()) {
-            value.set_sensitive(true);
-            headers.insert(header, value);
-        }
-        if endpoint.wire == Wire::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
-        }
-        Ok(Self {
-            client: net::client(&base, endpoint.timeout)?,
-            endpoint,
-            base,
-            headers,
-            key,
-            abilities: Mutex::default(),
-        })
+        let headers = headers_for(endpoint.wire.format().server(), key.as_deref());
+        Ok(Self { client: net::client(&base)?, endpoint, base, headers, key, abilities: Mutex::default() })
     }
 
-    fn url(&self, path: &str) -> Url {
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
-        url
+    fn format(&self) -> &'static dyn Format {
+        self.endpoint.wire.format()
     }
 
-    /// The setting that is most likely at fault.
-    fn remedy(&self, why: &str) -> &'static str {
-        match (why.get(..8), &self.key, self.endpoint.wire) {
-            (Some("HTTP 401" | "HTTP 403"), None, _) => "\nNo key was sent. Name its variable with api_key_env.",
-            (Some("HTTP 401"), ..) => "\nCheck the key in the variable that api_key_env names.",
-            (Some("HTTP 404"), _, Wire::OpenAi) => "\nCheck the model's name, and base_url, which mostly ends in /v1.",
-            (Some("HTTP 404"), ..) => "\nCheck the model's name, and base_url, which has no /v1.",
-            _ => "",
-        }
+    fn post(&self, path: &str, body: String, cancellation: &Cancellation) -> Result<Response, Failure> {
+        let request = self.client.post(net::url_below(&self.base, path)).headers(self.headers.clone()).body(body);
+        http::send(request, self.endpoint.timeout, cancellation)
     }
 
     /// Servers quote a key that they refuse.
     fn redacted(&self, text: &str) -> String {
-        self.secret().map_or(text.into(), |key| text.replace(key, REDACTED))
-    }
-
-    /// If this fails, the request that follows says why.
-    fn abilities(&self, model: &str) -> Abilities {
-        let mut known = self.abilities.lock().unwrap_or_else(PoisonError::into_inner);
-        for attempt in 0..SHOW_ATTEMPTS {
-            if self.endpoint.wire != Wire::Ollama || known.contains_key(model) {
-                break;
-            }
-            std::thread::sleep(FIRST_WAIT * attempt);
-            let (mut abilities, body) = (Abilities::default(), Object::new().with_text("model", model).to_string());
-            let asked = http::post(&self.client, self.url("api/show"), &self.headers, body).and_then(|response| {
-                http::read_values(response, &StallTimer::start(self.endpoint.timeout), SHOWN_BYTES_MAX, &mut |shown| {
-                    abilities = Abilities::read(Raw::parse(shown));
-                    Ok(true)
-                })
-            });
-            known.extend((!matches!(asked, Err(Failure::Transient(..)))).then(|| (model.into(), abilities)));
+        match self.secret() {
+            Some(key) => text.replace(key, REDACTED),
+            None => text.into(),
         }
-        known.get(model).copied().unwrap_or_default()
     }
 
-    fn send(
+    fn known_abilities(&self) -> MutexGuard<'_, HashMap<String, Abilities>> {
+        self.abilities.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What the server says of `model`. If it does not answer, the request for a reply will say why.
+    fn abilities(&self, model: &str, cancellation: &Cancellation) -> Abilities {
+        let Some(path) = self.format().server().abilities_path else { return Abilities::default() };
+        if let Some(known) = self.known_abilities().get(model) {
+            return *known;
+        }
+        for attempt in 0..ABILITIES_ATTEMPTS {
+            cancellation.sleep(FIRST_WAIT * attempt);
+            let abilities = match self.ask_for_abilities(path, model, cancellation) {
+                Ok(abilities) => abilities,
+                Err(Failure::Transient(..)) => continue,
+                Err(_) => Abilities::default(),
+            };
+            self.known_abilities().insert(model.into(), abilities);
+            return abilities;
+        }
+        Abilities::default()
+    }
+
+    fn ask_for_abilities(&self, path: &str, model: &str, cancellation: &Cancellation) -> Result<Abilities, Failure> {
+        let mut response = self.post(path, Object::new().with_text("model", model).to_string(), cancellation)?;
+        let mut description = Vec::new();
+        response.read_into(&mut description, DESCRIPTION_BYTES_MAX).map_err(|cause| http::failure_of(&cause))?;
+        Ok(self.format().read_abilities(Raw::parse(&String::from_utf8_lossy(&description))))
+    }
+
+    fn attempt(&self, call: &ModelCall<'_>, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Draft, Failure> {
+        let response = self.post(self.format().server().reply_path, call.body(), request.cancellation)?;
+        let mut show = |fragment: Fragment<'_>| match fragment {
+            Fragment::Text(text) => observer.progress(Progress::Text(text)),
+            Fragment::Thinking(text) => observer.progress(Progress::Thinking(text)),
+        };
+        let reader = call.reader(LiveReply::new(&mut show), request.spec.limits.allowed(Limit::ReplyBytes));
+        http::read_reply(response, reader)
+    }
+
+    fn attempt_with_retries(
         &self,
-        url: &Url,
-        body: &str,
-        names: &Names,
-        bytes_max: u64,
+        call: &ModelCall<'_>,
+        request: &Request<'_>,
         observer: &mut dyn Observer,
     ) -> Result<Draft, Failure> {
         let mut attempts = 1;
         loop {
-            let response = http::post(&self.client, url.clone(), &self.headers, body.into());
-            let limits = (bytes_max, self.endpoint.timeout);
-            let (why, wait) = match response.and_then(|it| self.endpoint.wire.decode(it, names, limits, observer)) {
-                Err(Failure::Transient(why, wait)) => (why, wait.unwrap_or(FIRST_WAIT * (1 << (attempts - 1)))),
+            tracing::debug!(server = net::public_url(&self.base), attempt = attempts, "asking the model");
+            let (why, requested_wait) = match self.attempt(call, request, observer) {
+                Err(Failure::Transient(why, wait)) if !request.cancellation.is_cancelled() => (why, wait),
                 outcome => return outcome,
             };
+            let wait = requested_wait.unwrap_or(FIRST_WAIT * 2u32.pow(attempts - 1));
             if wait > WAIT_MAX {
                 return Err(Failure::Lasting(format!("{why} (it asks for a wait of {} s)", wait.as_secs())));
             }
-            if attempts == ATTEMPTS {
-                return Err(Failure::Lasting(format!("{why} (after {ATTEMPTS} attempts)")));
+            if attempts == REPLY_ATTEMPTS {
+                return Err(Failure::Lasting(format!("{why} (after {REPLY_ATTEMPTS} attempts)")));
             }
             observer.progress(Progress::Notice(&self.redacted(&format!("{why}; trying again in {wait:.1?}"))));
-            std::thread::sleep(wait);
+            request.cancellation.sleep(wait);
             attempts += 1;
+        }
+    }
+
+    fn error_of(&self, model: &str, failure: &Failure) -> Error {
+        let url = net::public_url(&net::url_below(&self.base, self.format().server().reply_path));
+        let reason = self.redacted(&format!("model {model:?} at {url} gave no reply: {failure}"));
+        let error = Error::new(ErrorKind::Provider, reason);
+        match failure {
+            Failure::Overflow(_) => error.with_kind(ErrorKind::ContextOverflow),
+            Failure::Stalled(_) => error.with_hint("if the model needs longer, raise timeout_seconds in [model]"),
+            _ => match self.likely_remedy(failure.http_status()) {
+                Some(remedy) => error.with_note(remedy),
+                None => error,
+            },
+        }
+    }
+
+    /// Names the setting that is most likely at fault.
+    fn likely_remedy(&self, status: Option<u16>) -> Option<&'static str> {
+        let base_has_version = self.format().server().base_url.ends_with("/v1");
+        match status? {
+            401 | 403 if self.key.is_none() => Some("No key was sent. Name its variable with api_key_env."),
+            401 => Some("Check the key in the variable that api_key_env names."),
+            404 if base_has_version => Some("Check the model's name, and base_url, which mostly ends in /v1."),
+            404 => Some("Check the model's name, and base_url, which has no /v1."),
+            _ => None,
         }
     }
 }
 
+fn headers_for(server: &Server, key: Option<&str>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    if let Some(key) = key
+        && let Ok(mut value) = HeaderValue::from_str(&format!("{}{key}", server.key_prefix))
+    {
+        value.set_sensitive(true);
+        headers.insert(server.key_header, value);
+    }
+    for &(name, value) in server.headers {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers
+}
+
 fn read_key(variable: &str) -> Result<String> {
     // People paste the key itself here, and it must not be echoed.
-    let is_name = variable.len() <= 64 && variable.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    let is_name = variable.len() <= VARIABLE_NAME_BYTES_MAX
+        && variable.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
     if !is_name {
         return Err(Error::new(ErrorKind::Binding, "api_key_env must name an environment variable, not hold the key")
             .with_hint("put the key in one"));
     }
     let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
-    match key.as_str() {
-        "" => Err(Error::new(ErrorKind::Binding, format!("{variable} is not set"))
-            .with_hint("put the provider's key in it, or change api_key_env")),
-        key if key.contains(char::is_control) => {
-            Err(Error::new(ErrorKind::Binding, format!("{variable} holds a line break"))
-                .with_hint("set it to the key alone"))
-        }
-        _ => Ok(key),
+    if key.is_empty() {
+        return Err(Error::new(ErrorKind::Binding, format!("{variable} is not set"))
+            .with_hint("put the provider's key in it, or change api_key_env"));
     }
-}
-
-/// A tool or a call in OpenAI's form, under another name.
-fn renamed(item: Raw<'_>, rename: impl Fn(&str) -> String) -> Object {
-    let function = item.get("function");
-    Object::from(item).with("function", Object::from(function).with_text("name", &rename(&function.get("name").text())))
+    if key.contains(char::is_control) {
+        return Err(Error::new(ErrorKind::Binding, format!("{variable} holds a line break"))
+            .with_hint("set it to the key alone"));
+    }
+    Ok(key)
 }
 
 impl Model for Provider {
@@ -192,110 +212,40 @@ impl Model for Provider {
     }
 
     fn context_tokens(&self) -> Option<u64> {
-        self.endpoint.context_tokens.or_else(|| self.abilities(&self.endpoint.name).context_tokens)
+        let ask_server = || self.abilities(&self.endpoint.name, &Cancellation::new()).context_tokens;
+        self.endpoint.context_tokens.or_else(ask_server)
     }
 
     fn reply(&self, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Reply> {
         let stamp = if request.spec.model.is_empty() { self.endpoint.stamp() } else { request.spec.model.clone() };
-        let (model, parameters) =
-            (Raw::parse(&stamp).get("name").text(), Raw::parse(&stamp).get("parameters").to_string());
-        let abilities = self.abilities(&model);
-        let has_tools = self.endpoint.native_tools.or(abilities.tools).unwrap_or(true);
-        let (messages, tools) = (&request.context.messages, &request.context.tools);
-        let wire = self.endpoint.wire;
-        let offer = request.context.memo.get((wire, tools.len()), || {
-            let renamed = tools.iter().map(|tool| renamed(Raw::parse(tool), wire_name).to_string());
-            let on_wire = renamed.map(|tool| if wire == Wire::Anthropic { anthropic::tool(&tool) } else { tool });
-            (Names::new(tools), on_wire.collect::<Vec<_>>())
-        });
-        let (names, as_text) = (&offer.0, (!has_tools).then(|| text_tools::as_text(messages, tools)));
-        let (messages, tools) = match &as_text {
-            None => (messages.iter().collect(), &offer.1[..]),
-            Some(turns) => (turns.iter().map(|turn| &**turn).collect(), &[][..]),
-        };
-        let prompt = Prompt {
-            model,
-            parameters,
-            stream: self.endpoint.stream,
+        let stamp = Raw::parse(&stamp);
+        let model = stamp.get("name").text();
+        let abilities = self.abilities(&model, request.cancellation);
+        let messages: Vec<_> = request.context.messages.iter().map(Message::as_recorded).collect();
+        let question = Question {
+            model: &model,
+            parameters: stamp.get("parameters"),
+            messages: &messages,
+            tools: &request.context.tools,
+            tools_memo: &request.context.tools_memo,
+            has_native_tools: self.endpoint.native_tools.or(abilities.tools).unwrap_or(true),
             forbids_calls: request.wants_summary,
-            messages,
-            tools,
+            stream: self.endpoint.stream,
+            abilities,
+            context_tokens: self.endpoint.context_tokens,
         };
-        let (path, body) = match self.endpoint.wire {
-            Wire::OpenAi => ("chat/completions", openai::request(&prompt)),
-            Wire::Anthropic => ("v1/messages", anthropic::request(&prompt)),
-            Wire::Ollama => ("api/chat", ollama::request(&prompt, abilities, self.endpoint.context_tokens)),
-        };
-        let (url, bytes_max) = (self.url(path), request.spec.limits.allowed(Limit::ReplyBytes));
-        let failed = |kind: &'static str, why: &str| {
-            Error::new(
-                kind,
-                self.redacted(&format!("model {:?} at {} gave no reply: {why}", prompt.model, net::public_url(&url))),
-            )
-        };
-        let mut draft = match self.send(&url, &body.to_string(), names, bytes_max, observer) {
-            Ok(draft) => draft,
+        let call = ModelCall::new(self.format(), question);
+
+        match self.attempt_with_retries(&call, request, observer) {
+            Ok(draft) => Ok(Reply::from_wire(call.finish(draft))),
+            Err(_) if request.cancellation.is_cancelled() => Err(Cancellation::error()),
+            // These two are the model's own mistakes, so they are sealed and the kernel corrects them.
             Err(Failure::Malformed(why)) => {
                 observer.progress(Progress::Notice(&self.redacted(&why)));
-                return Ok(Reply { finish: Finish::Malformed, ..Reply::text("") });
+                Ok(Reply { finish: Finish::Malformed, ..Reply::text("") })
             }
-            Err(Failure::Oversize(size)) => return Ok(Reply { oversize: Some(size), ..Reply::default() }),
-            Err(Failure::Overflow(why)) => return Err(failed("context_overflow", &why)),
-            Err(failure) => return Err(failed("provider", &format!("{failure}{}", self.remedy(&failure.to_string())))),
-        };
-        if self.endpoint.wire != Wire::Anthropic {
-            draft.part_thinking();
+            Err(Failure::Oversize(size)) => Ok(Reply { oversize: Some(size), ..Reply::default() }),
+            Err(failure) => Err(self.error_of(&model, &failure)),
         }
-        if !has_tools && !request.context.tools.is_empty() && !request.wants_summary {
-            draft.read_calls_from_text(names);
-        }
-        let tokens_max =
-            ["max_tokens", "max_completion_tokens"].iter().find_map(|key| prompt.parameters().get(key).count());
-        Ok(draft.into_reply(names, tokens_max.filter(|_| self.endpoint.wire != Wire::Anthropic)))
-    }
-}
-
-impl Draft {
-    fn part_thinking(&mut self) {
-        let has_thinking =
-            ["reasoning_content", "reasoning"].iter().any(|key| !self.message.get(key).text().is_empty());
-        let text = self.message.get("content").text();
-        if let Some((thinking, answer)) = split_thinking(&text).filter(|_| !has_thinking) {
-            self.original.get_or_insert_with(|| Object::new().with("openai", &self.message));
-            self.message.set("content", Quoted(answer));
-            self.message.set("reasoning_content", Quoted(&thinking));
-        }
-    }
-
-    fn read_calls_from_text(&mut self, names: &Names) {
-        let text = self.message.get("content").text();
-        let reading = text_tools::read(&text, names);
-        if reading.malformed && self.finish == Finish::Stop {
-            self.finish = Finish::Malformed;
-        } else if !reading.calls.is_empty() && !self.message.get("tool_calls").exists() {
-            self.original =
-                (!text.contains(reseal_kernel::RESULT_MARKER)).then(|| Object::new().with_text("text", &text));
-            self.message.set("content", Quoted(reading.prose.trim()));
-            self.message.set("tool_calls", json::list(reading.calls));
-        }
-    }
-
-    pub(super) fn into_reply(mut self, names: &Names, tokens_max: Option<u64>) -> Reply {
-        let calls: Vec<Object> = self
-            .message
-            .get("tool_calls")
-            .items()
-            .map(|call| renamed(call, |name| names.stamped(name).into()))
-            .collect();
-        if !calls.is_empty() {
-            self.message.set("tool_calls", json::list(calls));
-            // Some servers label a cut-off call as whole. They differ on whether thinking counts towards the limit.
-            let counts = [self.usage.map(|usage| usage.output), self.completion_tokens];
-            if tokens_max.is_some() && counts.contains(&tokens_max) {
-                self.finish = Finish::Length;
-            }
-        }
-        let original = self.original.map(|original| original.to_string());
-        Reply { finish: self.finish, usage: self.usage, original, ..Reply::new(self.message.to_string()) }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{
-    Error, ErrorKind, Model, Observer, Reply, Request, Result,
-    json::{Object, Raw},
-    text_file,
-};
+use reseal_kernel::Spec;
+use reseal_wire::json::{Object, Raw};
 
+use super::interface::{Model, Reply, Request};
+use crate::{Error, ErrorKind, Observer, Result, text_file};
+
+/// A script is read into memory whole. This leaves room for several of the largest replies.
 const SCRIPT_BYTES_MAX: u64 = 512 << 20;
 
 /// Replies in order. The chain's count of replies is the position, so a restart loses no place.
@@ -24,60 +25,63 @@ impl Script {
         let bytes = text_file::read_unmarked(path, SCRIPT_BYTES_MAX)?;
         let mut replies = Vec::new();
         for (line, value) in text_file::json_values(&bytes) {
-            let unfit = |why: &str| {
+            let bad_line = |why: String| {
                 let form = r#"write one assistant message a line, such as {"role": "assistant", "content": "Hello"}"#;
                 Error::new(ErrorKind::Script, format!("line {line} of {} {why}", path.display())).with_hint(form)
             };
-            let value = Raw::parse(value.map_err(|why| unfit(&why))?);
-            for message in if value.is_list() { value.items().collect() } else { vec![value] } {
-                reseal_kernel::Reply::parse(&message.to_string())
-                    .map_err(|why| unfit(&format!("is refused: {why}")))?;
-                reseal_guest_abi::openai::expect_calls_in_tool_calls(&message.to_string())
-                    .map_err(|refusal| unfit(&format!("is refused: {}", refusal.message)))?;
-                replies.push((line, message.to_string()));
+            let value = Raw::parse(value.map_err(bad_line)?);
+            let messages = if value.is_list() { value.items().collect() } else { vec![value] };
+            for message in messages {
+                let message = message.to_string();
+                check_reply(&message).map_err(|why| bad_line(format!("is refused: {why}")))?;
+                replies.push((line, message));
             }
         }
         Ok(Self { path: path.into(), replies })
     }
+
+    fn path_for_child(&self, child: &Spec) -> PathBuf {
+        let beside = |name: &str| self.path.with_extension(format!("{}.jsonl", name.replace('/', "-")));
+        let for_persona = child.persona.as_deref().map(beside).filter(|path| path.exists());
+        for_persona.unwrap_or_else(|| beside("child"))
+    }
+
+    fn reply_at(&self, index: u64) -> Result<Reply> {
+        let path = self.path.display();
+        let Some((line, text)) = self.replies.get(index as usize) else {
+            let count = self.replies.len();
+            let reason =
+                format!("the script {path} has run out: it holds {count} replies, and reply {} is needed", index + 1);
+            return Err(Error::new(ErrorKind::Script, reason).with_hint("add a line to it"));
+        };
+        let written = Raw::parse(text);
+        let finish_reason = written.get("finish_reason").string();
+        let usage = written.get("usage").json();
+        let message = if finish_reason.is_some() || usage.is_some() {
+            Object::from(written).without(&["finish_reason", "usage"]).to_string()
+        } else {
+            text.clone()
+        };
+        Reply::from_openai(&message, finish_reason.as_deref(), usage)
+            .map_err(|error| error.within(format!("line {line} of {path}")))
+    }
+}
+
+/// Finds a message that a run would refuse, before any run starts.
+fn check_reply(message: &str) -> Result<(), String> {
+    reseal_kernel::Reply::parse(message).map_err(|why| why.to_string())?;
+    reseal_guest_abi::openai::expect_calls_in_tool_calls(message).map_err(|refusal| refusal.message)
 }
 
 impl Model for Script {
     /// A child reads `STEM.PERSONA.jsonl`, or else `STEM.child.jsonl`. A summary takes no line.
     fn reply(&self, request: &Request<'_>, _: &mut dyn Observer) -> Result<Reply> {
-        let beside = |name: &str| self.path.with_extension(format!("{}.jsonl", name.replace('/', "-")));
-        match request.spec {
-            _ if request.wants_summary => {
-                Ok(Reply::text(&format!("The script has given {} replies.", request.replies)))
-            }
-            spec if spec.child => Self::read(
-                &spec.persona.as_deref().map(beside).filter(|path| path.exists()).unwrap_or(beside("child")),
-            )?
-            .line(request),
-            _ => self.line(request),
+        if request.wants_summary {
+            return Ok(Reply::text(&format!("The script has given {} replies.", request.replies)));
         }
-    }
-}
-
-impl Script {
-    fn line(&self, request: &Request<'_>) -> Result<Reply> {
-        let (path, held) = (self.path.display(), self.replies.len());
-        let (line, text) = self.replies.get(request.replies as usize).ok_or_else(|| {
-            let wanted = request.replies + 1;
-            Error::new(
-                ErrorKind::Script,
-                format!("the script {path} has run out: it holds {held} replies, and reply {wanted} is needed"),
-            )
-            .with_hint("add a line to it")
-        })?;
-        let written = Raw::parse(text);
-        let (finish, usage) = (written.get("finish_reason").string(), written.get("usage").json());
-        let mut message = text.clone();
-        if finish.is_some() || usage.is_some() {
-            let mut object = Object::from(written);
-            object.retain(|key| !["finish_reason", "usage"].contains(&key));
-            message = object.to_string();
+        if request.spec.child {
+            return Self::read(&self.path_for_child(request.spec))?.reply_at(request.replies);
         }
-        Reply::from_openai(&message, finish.as_deref(), usage)
-            .map_err(|error| error.within(format!("line {line} of {path}")))
+        self.reply_at(request.replies)
     }
 }

@@ -1,11 +1,10 @@
-//! Runs a program with no shell, a time-out, an output cap and none of the providers' keys.
+//! Runs a program as a tool or a check, with a timeout and a cap on its output.
 
 use std::{
     io::{Read, Write},
     ops::RangeInclusive,
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::mpsc::{self, SyncSender},
+    process::ExitStatus,
+    sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender},
     thread,
     time::{Duration, Instant},
 };
@@ -16,80 +15,31 @@ use super::{
     Outcome, Runner, Site,
     attempt::{CALL_KEY_VARIABLE, Marker, Watchdog},
     groups::Group,
+    launcher::Launcher,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Cancellation, Error, ErrorKind, Result};
 
-const KEY_VARIABLES: &[&str] = &[
-    "OPENAI_API_KEY",
-    "AZURE_OPENAI_API_KEY",
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "OLLAMA_API_KEY",
-    "OPENROUTER_API_KEY",
-    "GEMINI_API_KEY",
-    "GOOGLE_API_KEY",
-    "DEEPSEEK_API_KEY",
-    "GROQ_API_KEY",
-    "MISTRAL_API_KEY",
-    "XAI_API_KEY",
-];
+/// Only the end of stderr is kept, which is where a program says why it failed.
 const STDERR_BYTES_MAX: usize = 64 << 10;
 /// Past its cap a program may print this much more, so that it can finish its work.
 const DRAINED_BYTES_MAX: u64 = 64 << 20;
-/// A process that left the group may hold the pipes open for ever.
-const PIPE_PATIENCE: Duration = Duration::from_millis(500);
+/// How long output may still come after the exit. A process that left the group may hold the pipes open for ever.
+const PIPE_TIMEOUT: Duration = Duration::from_millis(500);
+/// The capacity of a pipe on Linux, so one read can empty it.
+const READ_BYTES: usize = 64 << 10;
+/// Only a few, so that a program that prints without end is slowed down and memory stays bounded.
+const QUEUED_EVENTS_MAX: usize = 4;
+/// How often the call of a quiet program looks for a cancellation. A person notices no delay this short.
+const CANCELLATION_POLL: Duration = Duration::from_millis(50);
 /// A shell exits with 128 and the number of the signal that ended its command.
 const SIGNAL_EXIT_CODES: RangeInclusive<i32> = 129..=159;
+/// A check's output is held in memory whole, and a check is not told the agent's own limit.
 const CHECK_BYTES_MAX: u64 = 32 << 20;
 
-/// Where programs start, and what they must not see.
-#[derive(Clone, Debug)]
-pub struct Launcher {
-    folder: PathBuf,
-    hidden: Vec<String>,
-}
-
 impl Launcher {
-    /// Starts programs in `folder`, without the well-known providers' keys.
-    pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), hidden: KEY_VARIABLES.iter().map(|name| name.to_string()).collect() }
-    }
-
-    /// Hides one more environment variable.
-    #[must_use]
-    pub fn hiding(mut self, variable: &str) -> Self {
-        self.hidden.push(variable.into());
-        self
-    }
-
-    pub(crate) fn within(mut self, folder: &str) -> Self {
-        self.folder.push(folder);
-        self
-    }
-
     /// A program and its arguments. A relative path with a slash starts from the folder.
     pub fn program(&self, words: Vec<String>, timeout: Duration) -> Program {
         Program { launcher: self.clone(), words, timeout }
-    }
-
-    pub(super) fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    pub(super) fn command(&self, words: &[String]) -> Command {
-        let (program, arguments) = words.split_first().map_or(("", words), |(first, rest)| (first.as_str(), rest));
-        let mut command = Command::new(if program.contains('/') { self.folder.join(program) } else { program.into() });
-        command
-            .args(arguments)
-            .current_dir(&self.folder)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        self.hidden.iter().for_each(|name| _ = command.env_remove(name));
-        if std::env::var("RESEAL_STORE").is_ok_and(|store| crate::secret::without_passwords(&store) != store) {
-            command.env_remove("RESEAL_STORE");
-        }
-        command
     }
 }
 
@@ -113,32 +63,69 @@ impl Exit {
     pub(super) fn report(&self) -> Vec<u8> {
         let mut report = format!("exit status {}", self.code).into_bytes();
         for stream in [&self.stdout, &self.stderr].into_iter().filter(|stream| !stream.is_empty()) {
-            report.extend(Some(b'\n').filter(|end| report.last() != Some(end)));
+            if !report.ends_with(b"\n") {
+                report.push(b'\n');
+            }
             report.extend(stream);
         }
         report
     }
 }
 
-enum Heard {
+enum ProcessEvent {
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),
-    Exit,
+    Exited,
 }
 
-fn listen(pipe: Option<impl Read + Send + 'static>, heard: fn(Vec<u8>) -> Heard, to: SyncSender<Heard>) {
+/// Feeds a program its input, and reports what it does. Each pipe has a thread, so that none can block another.
+fn connect(group: &mut Group, input: &str) -> Receiver<ProcessEvent> {
+    let (sender, events) = mpsc::sync_channel(QUEUED_EVENTS_MAX);
+    if let Some(mut stdin) = group.leader_process.stdin.take() {
+        let input = input.to_owned();
+        // A program need not read its input, so a failure here means nothing.
+        thread::spawn(move || stdin.write_all(input.as_bytes()));
+    }
+    forward(group.leader_process.stdout.take(), ProcessEvent::Stdout, sender.clone());
+    forward(group.leader_process.stderr.take(), ProcessEvent::Stderr, sender.clone());
+    let wait_for_exit = group.waiter();
+    thread::spawn(move || {
+        wait_for_exit();
+        _ = sender.send(ProcessEvent::Exited);
+    });
+    events
+}
+
+fn forward(pipe: Option<impl Read + Send + 'static>, event: fn(Vec<u8>) -> ProcessEvent, to: SyncSender<ProcessEvent>) {
     let Some(mut pipe) = pipe else { return };
     thread::spawn(move || {
-        let mut buffer = vec![0; 64 << 10];
+        let mut buffer = vec![0; READ_BYTES];
         while let Ok(count @ 1..) = pipe.read(&mut buffer) {
-            if to.send(heard(buffer[..count].into())).is_err() {
+            if to.send(event(buffer[..count].into())).is_err() {
                 break;
             }
         }
     });
 }
 
+/// What has been seen of a program.
+#[derive(Default)]
+struct Observed {
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+    /// The size of stdout, with the part that was not kept.
+    printed_bytes: u64,
+    /// Whether it printed so much that it was no longer waited for.
+    was_cut_off: bool,
+    /// `None` unless it ended by itself.
+    status: Option<ExitStatus>,
+}
+
 impl Program {
+    fn name(&self) -> &str {
+        self.words.first().map_or("", String::as_str)
+    }
+
     /// Runs the program to its end. With a `marker` it is a write.
     pub(super) fn execute(
         &self,
@@ -146,68 +133,81 @@ impl Program {
         key: &str,
         bytes_max: u64,
         marker: Option<&Marker>,
+        cancellation: &Cancellation,
     ) -> Result<Exit, Outcome> {
-        let name = self.words.first().map_or("", String::as_str);
         let mut command = self.launcher.command(&self.words);
         let mut group = Group::spawn(command.env(CALL_KEY_VARIABLE, key), marker.and_then(Marker::file))
-            .map_err(|cause| Outcome::Failed(format!("cannot start {name}: {cause}").into()))?;
+            .map_err(|cause| Outcome::failed(format!("cannot start {}: {cause}", self.name())))?;
         let _watchdog = Watchdog::start(group.leader(), self.timeout, marker);
-        let (sender, heard) = mpsc::sync_channel(4);
-        let (stdin, input, wait) = (group.0.stdin.take(), input.to_owned(), group.waiter());
-        thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
-        listen(group.0.stdout.take(), Heard::Stdout, sender.clone());
-        listen(group.0.stderr.take(), Heard::Stderr, sender.clone());
-        thread::spawn(move || {
-            wait();
-            _ = sender.send(Heard::Exit);
-        });
+        let observed = self.observe(&mut group, input, bytes_max, cancellation);
+        self.exit_of(observed, bytes_max, marker.is_some())
+    }
 
-        let (mut stdout, mut stderr, mut printed, mut status) = (Vec::new(), Vec::new(), 0, None);
-        let (mut since, mut patience) = (Instant::now(), self.timeout);
-        while let Some(next) = patience.checked_sub(since.elapsed()).and_then(|left| heard.recv_timeout(left).ok()) {
-            match next {
-                Heard::Stdout(bytes) => {
-                    printed += bytes.len() as u64;
-                    if printed <= bytes_max {
-                        stdout.extend(bytes);
-                    } else if printed - bytes_max > DRAINED_BYTES_MAX {
-                        break;
+    fn observe(&self, group: &mut Group, input: &str, bytes_max: u64, cancellation: &Cancellation) -> Observed {
+        let events = connect(group, input);
+        let mut observed = Observed::default();
+        let mut since = Instant::now();
+        let mut timeout = self.timeout;
+        while !observed.was_cut_off && !cancellation.is_cancelled() {
+            let Some(time_left) = timeout.checked_sub(since.elapsed()) else { break };
+            match events.recv_timeout(time_left.min(CANCELLATION_POLL)) {
+                Ok(ProcessEvent::Stdout(bytes)) => {
+                    observed.printed_bytes += bytes.len() as u64;
+                    if observed.printed_bytes <= bytes_max {
+                        observed.stdout.extend(bytes);
                     }
+                    observed.was_cut_off = observed.printed_bytes.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
                 }
-                Heard::Stderr(bytes) => {
-                    stderr.extend(bytes);
-                    stderr.drain(..stderr.len().saturating_sub(STDERR_BYTES_MAX));
+                Ok(ProcessEvent::Stderr(bytes)) => {
+                    observed.stderr.extend(bytes);
+                    let excess = observed.stderr.len().saturating_sub(STDERR_BYTES_MAX);
+                    observed.stderr.drain(..excess);
                 }
-                Heard::Exit => (status, since, patience) = (group.end().ok(), Instant::now(), PIPE_PATIENCE),
+                Ok(ProcessEvent::Exited) => {
+                    observed.status = group.end().ok();
+                    since = Instant::now();
+                    timeout = PIPE_TIMEOUT;
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        let was_cut_off = printed.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
-        match status.map(|status| (status, status.code())) {
-            Some((_, Some(code))) if marker.is_some() && SIGNAL_EXIT_CODES.contains(&code) => {
-                Err(Outcome::Lost(format!("{name} exited with status {code}, so a signal ended what it ran")))
-            }
-            Some((_, Some(_))) if printed > bytes_max => Err(Outcome::Oversize(printed)),
-            // A write that is ended before it finishes has not failed: nobody knows how far it came.
-            None if was_cut_off && marker.is_some() => {
-                Err(Outcome::Lost(format!("{name} was ended, since it printed far more than result_bytes")))
-            }
-            None if was_cut_off => Err(Outcome::Oversize(printed)),
-            Some((_, Some(code))) => Ok(Exit { code, stdout, stderr }),
-            Some((status, None)) => Err(Outcome::Lost(format!("{name} was ended by {status}"))),
-            None => Err(Outcome::Lost(format!("{name} timed out after {:?} (timeout_seconds)", self.timeout))),
+        observed
+    }
+
+    /// A write that is ended before it finishes has not failed: nobody knows how far it came.
+    fn exit_of(&self, observed: Observed, bytes_max: u64, is_write: bool) -> Result<Exit, Outcome> {
+        let Observed { stdout, stderr, printed_bytes, was_cut_off, status } = observed;
+        let name = self.name();
+        let Some(status) = status else {
+            return Err(if !was_cut_off {
+                Outcome::Lost(format!("{name} timed out after {:?} (timeout_seconds)", self.timeout))
+            } else if is_write {
+                Outcome::Lost(format!("{name} was ended, since it printed far more than result_bytes"))
+            } else {
+                Outcome::Oversize(printed_bytes)
+            });
+        };
+        let Some(code) = status.code() else { return Err(Outcome::Lost(format!("{name} was ended by {status}"))) };
+        if is_write && SIGNAL_EXIT_CODES.contains(&code) {
+            return Err(Outcome::Lost(format!("{name} exited with status {code}, so a signal ended what it ran")));
         }
+        if printed_bytes > bytes_max {
+            return Err(Outcome::Oversize(printed_bytes));
+        }
+        Ok(Exit { code, stdout, stderr })
     }
 
     /// Runs the program as a check, with the answer on stdin. It passes on exit status 0.
     pub fn judge(&self, answer: &str) -> Result<(bool, Vec<u8>)> {
-        match self.execute(answer, "", CHECK_BYTES_MAX, None) {
+        match self.execute(answer, "", CHECK_BYTES_MAX, None, &Cancellation::new()) {
             Ok(exit) => Ok((exit.code == 0, exit.report())),
             Err(Outcome::Lost(why)) => Ok((false, why.into())),
             Err(Outcome::Failed(why)) => Err(Error::new(
                 ErrorKind::Binding,
                 format!("the check failed to run: {}", String::from_utf8_lossy(&why)),
             )
-            .with_hint("mend it")),
+            .with_hint("fix it")),
             Err(_) => {
                 Err(Error::new(ErrorKind::Binding, format!("the check printed more than {CHECK_BYTES_MAX} bytes"))
                     .with_hint("make it print less"))
@@ -221,8 +221,13 @@ impl Runner for Program {
         self.run_at(call, bytes_max, &Site::default())
     }
 
+    fn run_cancellable(&self, call: &Call, bytes_max: u64, cancellation: &Cancellation) -> Outcome {
+        self.run_at(call, bytes_max, &Site { cancellation: cancellation.clone(), ..Site::default() })
+    }
+
     fn run_at(&self, call: &Call, bytes_max: u64, site: &Site) -> Outcome {
-        site.marking(call, |marker| match self.execute(&call.arguments, &call.key, bytes_max, marker) {
+        let cancellation = site.cancellation_of(call);
+        site.marking(call, |marker| match self.execute(&call.arguments, &call.key, bytes_max, marker, &cancellation) {
             Ok(exit) if exit.code == 0 => Outcome::Done(exit.stdout),
             Ok(exit) => Outcome::Failed(exit.report()),
             Err(outcome) => outcome,

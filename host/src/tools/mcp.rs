@@ -1,56 +1,27 @@
-//! MCP servers over stdio and streamable HTTP, in the stateless revision or with the older handshake.
+//! An MCP server as a source of tools: lists them, calls them, and decides what a failed call means.
 
 use std::{
-    collections::BTreeMap,
-    io::{BufRead, BufReader, Read},
-    sync::{Arc, Mutex, OnceLock, PoisonError, mpsc},
-    thread,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use reqwest::header::{HeaderName, HeaderValue};
 use reseal_kernel::{Call, Effect, Tool, json::Json};
 use rmcp::{
-    RoleClient, ServiceError,
-    model::{CallToolRequestParams, CallToolResponse, ProtocolVersion},
-    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
-    transport::{
-        IntoTransport, StreamableHttpClientTransport, async_rw::AsyncRwTransport,
-        streamable_http_client::StreamableHttpClientTransportConfig,
-    },
+    ServiceError,
+    model::{CallToolRequestParams, CallToolResponse},
 };
-use rustix::process::Signal;
 use serde_json::Value;
-use tokio::runtime::Runtime;
 
 use super::{
-    Launcher, Outcome, Runner, Site,
+    Outcome, Runner, Site,
     attempt::{Marker, Watchdog},
-    groups::Group,
+    mcp_connection::{Connection, MESSAGE_BYTES_MAX, McpAddress, START_TIMEOUT, within},
     mcp_outcome::{is_too_large, outcome_of, proves_nothing_ran},
 };
 use crate::{
-    Error, ErrorKind, Result, net,
+    Cancellation, Error, ErrorKind, Result, net, runtime,
     secret::{REDACTED, SECRET_BYTES_MIN},
 };
-
-/// Enough for a server that is downloaded as it starts, and for the probe of an older one.
-const START_TIMEOUT: Duration = Duration::from_secs(60);
-const STOP_PATIENCE: Duration = Duration::from_millis(500);
-const LOG_BYTES_MAX: usize = 1000;
-/// Twice the highest `result_bytes`, since most servers send a result both as text and as structured content, and
-/// 1 MiB for what is around it. The kernel then holds the result to the run's own limit.
-const MESSAGE_BYTES_MAX: usize = (1 << 30) + (1 << 20);
-
-/// How to reach an MCP server.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum McpAddress {
-    /// A program and its arguments, with more environment variables.
-    Command(Launcher, Vec<String>, BTreeMap<String, String>),
-    /// A URL, with headers.
-    Url(String, BTreeMap<String, String>),
-}
 
 /// A server. A connection that breaks is made again for the next call.
 pub struct McpServer {
@@ -58,113 +29,6 @@ pub struct McpServer {
     address: McpAddress,
     timeout: Duration,
     connection: Mutex<Option<Arc<Connection>>>,
-}
-
-struct Connection {
-    service: RunningService<RoleClient, ()>,
-    process: Option<Group>,
-}
-
-fn runtime() -> Result<&'static Runtime, String> {
-    static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
-    let build = || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    RUNTIME.get_or_init(build).as_ref().map_err(|cause| cause.to_string())
-}
-
-fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, String> {
-    runtime()?
-        .block_on(async { tokio::time::timeout(timeout, work).await })
-        .map_err(|_| format!("it timed out after {timeout:?}"))
-}
-
-fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
-    transport: impl IntoTransport<RoleClient, E, A>,
-    lifecycle: ClientLifecycleMode,
-) -> Result<RunningService<RoleClient, ()>, String> {
-    within(START_TIMEOUT, ().serve_with_lifecycle(transport, lifecycle))?.map_err(|cause| cause.to_string())
-}
-
-impl Connection {
-    /// Some older servers die of the probe for the stateless revision, so they get a second start without it.
-    fn open(address: &McpAddress) -> Result<Self, String> {
-        let probing =
-            ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
-        Self::start(address, probing).or_else(|_| Self::start(address, ClientLifecycleMode::Initialize))
-    }
-
-    fn start(address: &McpAddress, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
-        let _inside = runtime()?.enter();
-        match address {
-            McpAddress::Command(launcher, words, variables) => {
-                Self::spawn(launcher.command(words).envs(variables), lifecycle)
-            }
-            McpAddress::Url(url, headers) => {
-                let parsed = net::parse_url(url).map_err(|error| error.to_string())?;
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-                for (name, value) in headers {
-                    let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-                    config
-                        .custom_headers
-                        .extend([header.ok_or_else(|| format!("its header {name:?} cannot be sent"))?]);
-                }
-                let client = net::async_client(&parsed).map_err(|error| error.to_string())?;
-                // The default sends a call again after a 404, which a gateway can give once the call has run.
-                config.reinit_on_expired_session = false;
-                config.max_sse_event_size = MESSAGE_BYTES_MAX;
-                config.max_json_response_size = MESSAGE_BYTES_MAX;
-                Ok(Self {
-                    service: handshake(StreamableHttpClientTransport::with_client(client, config), lifecycle)?,
-                    process: None,
-                })
-            }
-        }
-    }
-
-    fn spawn(command: &mut std::process::Command, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
-        let mut group = Group::spawn(command, None)
-            .map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
-        let (Some(stdout), Some(stdin), Some(stderr)) =
-            (group.0.stdout.take(), group.0.stdin.take(), group.0.stderr.take())
-        else {
-            return Err("it has no pipes".into());
-        };
-        let (sender, last_words) = mpsc::channel();
-        thread::spawn(move || sender.send(end_of_log(stderr)));
-        let pipes = tokio::process::ChildStdout::from_std(stdout)
-            .and_then(|stdout| Ok((stdout, tokio::process::ChildStdin::from_std(stdin)?)));
-        let transport = pipes
-            .map(|(stdout, stdin)| AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MESSAGE_BYTES_MAX));
-        match transport.map_err(|cause| cause.to_string()).and_then(|transport| handshake(transport, lifecycle)) {
-            Ok(service) => Ok(Self { service, process: Some(group) }),
-            Err(why) => Err(format!("{why} {}", last_words.recv_timeout(STOP_PATIENCE).unwrap_or_default().trim())),
-        }
-    }
-}
-
-fn end_of_log(stderr: impl Read) -> String {
-    let mut log = Vec::new();
-    for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
-        log.extend(line.into_iter().chain([b'\n']));
-        log.drain(..log.len().saturating_sub(LOG_BYTES_MAX));
-    }
-    String::from_utf8_lossy(&log).into()
-}
-
-impl Drop for Connection {
-    /// Closes the server's input, then asks it to stop. Dropping its group then makes it.
-    fn drop(&mut self) {
-        _ = within(STOP_PATIENCE, self.service.close());
-        let Some(group) = &self.process else { return };
-        let ((sender, ended), wait) = (mpsc::channel(), group.waiter());
-        thread::spawn(move || {
-            wait();
-            sender.send(())
-        });
-        if ended.recv_timeout(STOP_PATIENCE).is_err() {
-            group.signal(Signal::TERM);
-            _ = ended.recv_timeout(STOP_PATIENCE);
-        }
-    }
 }
 
 impl McpServer {
@@ -175,40 +39,47 @@ impl McpServer {
 
     /// Errors quote the URL, and servers quote a token that they refuse.
     fn redacted(&self, why: &str) -> String {
-        let (mut why, mut secrets) = (why.to_owned(), Vec::new());
+        let mut why = why.to_owned();
+        let mut secrets: Vec<String> = Vec::new();
         match &self.address {
             McpAddress::Command(_, _, variables) => secrets.extend(variables.values().cloned()),
             McpAddress::Url(url, headers) => {
-                secrets.extend(headers.values().flat_map(|value| value.split(' ').next_back().map(String::from)));
+                // A value such as "Bearer TOKEN" has its secret last.
+                secrets.extend(headers.values().filter_map(|value| value.split(' ').next_back()).map(String::from));
                 if let Ok(url) = net::parse_url(url) {
                     why = why.replace(url.as_str(), &url.origin().ascii_serialization());
-                    secrets.extend(
-                        url.query_pairs()
-                            .map(|(_, value)| value.into())
-                            .chain(url.path().split('/').chain(url.password()).map(String::from)),
-                    );
+                    secrets.extend(url.query_pairs().map(|(_, value)| value.into()));
+                    secrets.extend(url.path().split('/').map(String::from));
+                    secrets.extend(url.password().map(String::from));
                 }
             }
         }
-        secrets
-            .iter()
-            .filter(|secret| secret.len() >= SECRET_BYTES_MIN)
-            .fold(why, |why, secret| why.replace(secret, REDACTED))
+        for secret in secrets.iter().filter(|secret| secret.len() >= SECRET_BYTES_MIN) {
+            why = why.replace(secret, REDACTED);
+        }
+        why
+    }
+
+    fn kept_connection(&self) -> MutexGuard<'_, Option<Arc<Connection>>> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn connection(&self) -> Result<Arc<Connection>, String> {
-        let mut held = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        match &*held {
-            Some(connection) if !connection.service.is_transport_closed() => Ok(connection.clone()),
-            _ => Ok(held.insert(Arc::new(Connection::open(&self.address).map_err(|why| self.redacted(&why))?)).clone()),
+        let mut kept = self.kept_connection();
+        if let Some(connection) = kept.as_ref().filter(|connection| !connection.client.is_transport_closed()) {
+            return Ok(connection.clone());
         }
+        let connection = Arc::new(Connection::open(&self.address).map_err(|why| self.redacted(&why))?);
+        *kept = Some(connection.clone());
+        Ok(connection)
     }
 
     /// The server's tools, sorted by name. Each is a write, whatever the server says of it.
     pub fn tools(&self) -> Result<Vec<Tool>> {
-        let listed = self
-            .connection()
-            .and_then(|it| within(START_TIMEOUT, it.service.list_all_tools())?.map_err(|cause| cause.to_string()));
+        let listed = self.connection().and_then(|connection| {
+            let listed = runtime::block_on(within(START_TIMEOUT, connection.client.list_all_tools()))?;
+            listed.map_err(|cause| cause.to_string())
+        });
         let listed = listed.map_err(|why| {
             Error::new(
                 ErrorKind::Binding,
@@ -231,19 +102,19 @@ impl McpServer {
         Arc::new((self.clone(), name.to_owned()))
     }
 
-    fn call(&self, tool: &str, call: &Call, marker: Option<&Marker>) -> Outcome {
+    fn call(&self, tool: &str, call: &Call, marker: Option<&Marker>, cancellation: &Cancellation) -> Outcome {
         let Ok(arguments) = serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments) else {
-            return Err("the arguments must be a JSON object".into()).into();
+            return Outcome::failed("the arguments must be a JSON object");
         };
         // The client holds numbers in 64 bits, and what is sent must be what was approved.
         let value_of = |text: &str| Json::parse(text, u64::MAX).map(|value| format!("{value:#}"));
         if value_of(&Value::Object(arguments.clone()).to_string()) != value_of(&call.arguments) {
-            return Err("a number has more digits than can be sent exactly, so nothing ran; round it".into()).into();
+            return Outcome::failed("a number has more digits than can be sent exactly, so nothing ran; round it");
         }
         let connection = match self.connection() {
             Ok(connection) => connection,
             Err(why) => {
-                return Err(format!("MCP server {:?} cannot be reached, so nothing ran: {why}", self.name)).into();
+                return Outcome::failed(format!("MCP server {:?} cannot be reached, so nothing ran: {why}", self.name));
             }
         };
         let mut request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
@@ -251,14 +122,18 @@ impl McpServer {
         let local_server = connection.process.as_ref();
         let _watchdog = local_server.and_then(|group| Watchdog::start(group.leader(), self.timeout, marker));
         // `call_tool` would send the call again for as long as the server asks for more input.
-        match within(self.timeout, connection.service.call_tool_once(request)) {
+        let response = within(self.timeout, connection.client.call_tool_once(request));
+        let Some(response) = cancellation.wait_for(response) else {
+            return Outcome::Lost("the call was cancelled".into());
+        };
+        match response {
             Ok(Ok(CallToolResponse::Complete(result))) => outcome_of(&serde_json::to_value(result).unwrap_or_default()),
             // A tool may do part of its work before it asks.
             Ok(Ok(CallToolResponse::InputRequired(_))) if call.effect == Effect::Write => {
                 Outcome::Lost("the server asked for input, which Reseal does not give, and may have begun".into())
             }
             Ok(Ok(CallToolResponse::InputRequired(_))) => {
-                Err("the server asked for input, which Reseal does not give".into()).into()
+                Outcome::failed("the server asked for input, which Reseal does not give")
             }
             Ok(Ok(_)) => self.broken(&connection, "it gave no result"),
             Ok(Err(error)) => self.outcome_of_error(&connection, &error, call.effect),
@@ -282,13 +157,14 @@ impl McpServer {
         if is_write && proves_nothing_ran(error) {
             self.disconnect(connection);
             let why = self.redacted(&error.to_string());
-            return Err(format!("MCP server {:?} did not take the call, so nothing ran: {why}", self.name)).into();
+            return Outcome::failed(format!("MCP server {:?} did not take the call, so nothing ran: {why}", self.name));
         }
         self.broken(connection, &error.to_string())
     }
 
     fn disconnect(&self, connection: &Arc<Connection>) {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner).take_if(|held| Arc::ptr_eq(held, connection));
+        // Another call may have made a new connection already.
+        self.kept_connection().take_if(|kept| Arc::ptr_eq(kept, connection));
     }
 
     fn broken(&self, connection: &Arc<Connection>, why: &str) -> Outcome {
@@ -302,12 +178,17 @@ impl Runner for (Arc<McpServer>, String) {
         self.run_at(call, bytes_max, &Site::default())
     }
 
+    fn run_cancellable(&self, call: &Call, bytes_max: u64, cancellation: &Cancellation) -> Outcome {
+        self.run_at(call, bytes_max, &Site { cancellation: cancellation.clone(), ..Site::default() })
+    }
+
     fn run_at(&self, call: &Call, _: u64, site: &Site) -> Outcome {
         let (server, tool) = self;
+        let cancellation = site.cancellation_of(call);
         match server.address {
-            McpAddress::Command(..) => site.marking(call, |marker| server.call(tool, call, marker)),
+            McpAddress::Command(..) => site.marking(call, |marker| server.call(tool, call, marker, &cancellation)),
             // Nothing here can tell whether a distant server is still at work.
-            McpAddress::Url(..) => server.call(tool, call, None),
+            McpAddress::Url(..) => server.call(tool, call, None, &cancellation),
         }
     }
 }

@@ -5,7 +5,9 @@ mod builtin;
 mod command;
 mod files;
 mod groups;
+mod launcher;
 mod mcp;
+mod mcp_connection;
 mod mcp_outcome;
 mod off_limits;
 mod wasm;
@@ -14,11 +16,15 @@ use std::path::PathBuf;
 
 pub(crate) use attempt::{Markers, RunningAttempt};
 pub use builtin::{Builtin, Workspace};
-pub use command::{Launcher, Program};
+pub use command::Program;
+pub use launcher::Launcher;
 pub(crate) use groups::end_commands_and_exit;
-pub use mcp::{McpAddress, McpServer};
+pub use mcp::McpServer;
+pub use mcp_connection::McpAddress;
 use reseal_kernel::{Call, Effect};
 pub use wasm::WasmTool;
+
+use crate::Cancellation;
 
 /// What became of a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,9 +42,18 @@ pub enum Outcome {
     Lost(String),
 }
 
+impl Outcome {
+    fn failed(why: impl Into<String>) -> Self {
+        Self::Failed(why.into().into_bytes())
+    }
+}
+
 impl From<Result<String, String>> for Outcome {
     fn from(result: Result<String, String>) -> Self {
-        result.map_or_else(|why| Self::Failed(why.into()), |content| Self::Done(content.into()))
+        match result {
+            Ok(content) => Self::Done(content.into()),
+            Err(why) => Self::failed(why),
+        }
     }
 }
 
@@ -47,14 +62,21 @@ pub trait Runner: Send + Sync {
     /// Runs a call. A result past `bytes_max` need not be kept.
     fn run(&self, call: &Call, bytes_max: u64) -> Outcome;
 
+    /// The same, for a runner that can stop early. Once a call is cancelled, its outcome is ignored.
+    ///
+    /// A write is never cancelled, since nobody would know how far it had come.
+    fn run_cancellable(&self, call: &Call, bytes_max: u64, _cancellation: &Cancellation) -> Outcome {
+        self.run(call, bytes_max)
+    }
+
     /// The same, for a runner that needs to know where the run is kept. It is what a driver calls.
     #[doc(hidden)]
-    fn run_at(&self, call: &Call, bytes_max: u64, _site: &Site) -> Outcome {
-        self.run(call, bytes_max)
+    fn run_at(&self, call: &Call, bytes_max: u64, site: &Site) -> Outcome {
+        self.run_cancellable(call, bytes_max, &site.cancellation_of(call))
     }
 }
 
-/// The places on this machine that belong to a run's host.
+/// What a runner may need to know of the host that calls it.
 #[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 pub struct Site {
@@ -62,11 +84,18 @@ pub struct Site {
     pub(crate) store: Option<PathBuf>,
     /// The folder of scenarios, which holds their approvals.
     pub(crate) scenarios: Option<PathBuf>,
+    /// The driver's signal to stop.
+    pub(crate) cancellation: Cancellation,
 }
 
 impl Site {
     pub(crate) fn markers(&self) -> Markers {
         Markers::of_store(self.store.as_deref())
+    }
+
+    /// A write gets a signal that nobody can give.
+    fn cancellation_of(&self, call: &Call) -> Cancellation {
+        if call.effect == Effect::Write { Cancellation::new() } else { self.cancellation.clone() }
     }
 
     /// Runs `attempt` under a marker if the call is a write. Any other call is safe to repeat.
@@ -76,7 +105,7 @@ impl Site {
         }
         let marker = match self.markers().create(&call.key) {
             Ok(marker) => marker,
-            Err(cause) => return Err(format!("the call cannot be marked as running, so nothing ran: {cause}")).into(),
+            Err(cause) => return Outcome::failed(format!("the call cannot be marked as running, so nothing ran: {cause}")),
         };
         let outcome = attempt(Some(&marker));
         if !matches!(outcome, Outcome::Lost(_)) {

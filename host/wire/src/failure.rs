@@ -61,6 +61,11 @@ impl Failure {
         Self::transient("the answer ended before the reply did")
     }
 
+    /// The HTTP status that [`Failure::classify`] was given, if there was one.
+    pub fn http_status(&self) -> Option<u16> {
+        self.to_string().strip_prefix("HTTP ")?.split_once(':')?.0.parse().ok()
+    }
+
     /// Classifies an error `body`, which came with an HTTP `status` or else inside a stream.
     pub fn classify(status: Option<u16>, body: &str) -> Self {
         let document = Raw::parse(body);
@@ -126,41 +131,6 @@ pub(crate) fn expect_object(text: &str) -> Result<Raw<'_>, Failure> {
 fn is_error(value: Raw<'_>) -> bool {
     let has_error_member = value.get("error").json().is_some_and(|error| !["{}", "\"\"", "false"].contains(&error));
     has_error_member || value.get("object").text() == "error"
-}
-
-impl fmt::Display) -> Self {
-        Self::Transient(why.to_string(), None)
-    }
-
-    /// Sorts an error `body`, which came with an HTTP `status` or else inside a stream.
-    pub(super) fn of(status: Option<u16>, body: &str) -> Self {
-        let whole = Raw::parse(body);
-        let whole = whole.items().next().unwrap_or(whole);
-        let error = whole.get("error").or(whole);
-        let words = error.get("message").string().or(error.string()).or(error.get("detail").string());
-        let words = words.unwrap_or_else(|| body.trim().into());
-        // Cut between words, since half a key would escape redaction.
-        let start = &words[..words.floor_char_boundary(QUOTE_BYTES_MAX)];
-        let words = if start.len() < words.len() {
-            start.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || "-_".contains(it))
-        } else {
-            start
-        };
-        let labels = ["type", "code", "status"].map(|key| error.get(key).string_or_json()).join(" ").to_lowercase();
-        let all = format!("{labels} {}", words.to_lowercase());
-        let says = |text: &str, marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
-        let why = status.map_or_else(|| words.into(), |status| format!("HTTP {status}: {words}"));
-        let is_transient = match status.map(u64::from).or(error.get("code").count()) {
-            Some(code) => matches!(code, 408 | 409 | 429 | 500..600),
-            None => says(&labels, TRANSIENT),
-        };
-        match () {
-            () if says(&all, MALFORMED) => Self::Malformed(words.into()),
-            () if says(&all, OVERFLOW) => Self::Overflow(why),
-            () if is_transient && !says(&all, SPENT) => Self::transient(why),
-            () => Self::Lasting(why),
-        }
-    }
 }
 
 impl fmt::Display for Failure {
