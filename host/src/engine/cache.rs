@@ -1,7 +1,11 @@
-//! Compiled modules, kept between processes.
+//! Keeps compiled modules between processes.
 //!
-//! A cached module is native code, so whoever can write one runs as the user. Each carries a
-//! checksum keyed with a secret that only this user can read, in a folder that only they can write.
+//! A cached module is native code, so whoever can write one can run code as the user. An entry is therefore the
+//! compiled module followed by a checksum, which is keyed with a secret that only this user can read. The secret and
+//! the entries are in a folder that only this user can write.
+//!
+//! No failure here is an error. An entry that is missing, damaged or open to others is ignored, and the module is
+//! compiled again.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -14,7 +18,11 @@ use std::{
 use reseal_kernel::Cid;
 use wasmtime::{Engine, Module};
 
-const CHECKSUM_BYTES: usize = 32;
+const CHECKSUM_BYTES: usize = blake3::OUT_LEN;
+const OWNER_ONLY_MODE: u32 = 0o700;
+const GROUP_AND_OTHERS_BITS: u32 = 0o077;
+
+type Key = [u8; blake3::KEY_LEN];
 
 pub(super) fn load_or_compile(engine: &Engine, wasm: &[u8], cid: Cid) -> wasmtime::Result<Module> {
     let entry = Entry::find(engine, cid);
@@ -22,80 +30,115 @@ pub(super) fn load_or_compile(engine: &Engine, wasm: &[u8], cid: Cid) -> wasmtim
         return Ok(module);
     }
     let module = Module::from_binary(engine, wasm)?;
-    if let (Some(entry), Ok(compiled)) = (entry, module.serialize()) {
-        // Without the cache, the next start is only slower.
-        replace(&entry.path, &[&compiled[..], blake3::keyed_hash(&entry.key, &compiled).as_bytes()].concat());
+    if let Some(entry) = entry {
+        entry.store(&module);
     }
     Ok(module)
 }
 
+/// The place of one module in the cache. The file need not exist.
 struct Entry {
     path: PathBuf,
-    /// Bound to the module too, so that one entry cannot be renamed to another.
-    key: [u8; 32],
+    /// The key of the checksum. It depends on the file's name, so that one entry cannot be renamed to another.
+    key: Key,
 }
 
 impl Entry {
     fn find(engine: &Engine, module: Cid) -> Option<Self> {
-        let folder = folder()?;
+        let folder = private_cache_folder()?;
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
         let name = format!("{module}-{:016x}.cwasm", settings.finish());
-        let key = *blake3::keyed_hash(&secret(&folder)?, name.as_bytes()).as_bytes();
+        let key = *blake3::keyed_hash(&read_or_create_secret(&folder)?, name.as_bytes()).as_bytes();
         Some(Self { path: folder.join(name), key })
     }
 
-    /// Maps the file, since copying it would take a third of a short command's time.
+    /// Loads the module if its checksum is right.
+    ///
+    /// The file is mapped, since copying it would take a third of a short command's time.
     #[allow(unsafe_code)]
     fn load(&self, engine: &Engine) -> Option<Module> {
-        let (mut file, mut checksum) = (open_private(&self.path)?, [0; CHECKSUM_BYTES]);
-        let size = file.metadata().ok()?.len().checked_sub(CHECKSUM_BYTES as u64)?;
-        let found = blake3::Hasher::new_keyed(&self.key).update_reader((&file).take(size)).ok()?.finalize();
-        file.read_exact(&mut checksum).ok().filter(|()| found == checksum)?;
-        // SAFETY: the keyed checksum shows that this user's wasmtime serialised these very bytes,
+        let mut file = open_private(&self.path)?;
+        let module_bytes = file.metadata().ok()?.len().checked_sub(CHECKSUM_BYTES as u64)?;
+        let mut hasher = blake3::Hasher::new_keyed(&self.key);
+        hasher.update_reader((&file).take(module_bytes)).ok()?;
+        let mut checksum = [0; CHECKSUM_BYTES];
+        file.read_exact(&mut checksum).ok()?;
+        if hasher.finalize() != checksum {
+            return None;
+        }
+
+        // SAFETY: the keyed checksum shows that this user's wasmtime serialised exactly these bytes,
         // and an entry is only ever replaced, never written in place.
         let mapped = unsafe { Module::deserialize_open_file(engine, file.try_clone().ok()?) };
-        mapped.ok().or_else(|| {
-            let mut compiled = vec![0; size as usize];
-            file.read_exact_at(&mut compiled, 0).ok()?;
-            // SAFETY: the same bytes, for a file system that maps nothing as code.
-            unsafe { Module::deserialize(engine, compiled) }.ok()
-        })
+        if let Ok(module) = mapped {
+            return Some(module);
+        }
+
+        // Some file systems do not allow a file to be mapped as code.
+        let mut compiled = vec![0; module_bytes as usize];
+        file.read_exact_at(&mut compiled, 0).ok()?;
+        // SAFETY: these are the bytes that were checked above.
+        unsafe { Module::deserialize(engine, compiled) }.ok()
+    }
+
+    /// Tries to save the module. A failure only makes the next start slower.
+    fn store(&self, module: &Module) {
+        let Ok(mut bytes) = module.serialize() else { return };
+        let checksum = blake3::keyed_hash(&self.key, &bytes);
+        bytes.extend_from_slice(checksum.as_bytes());
+        replace(&self.path, &bytes);
     }
 }
 
-/// Where the cache is. A relative path would name a place inside whatever repository the user stands in.
+/// Where the cache is.
 pub(crate) fn cache_folder() -> Option<PathBuf> {
-    let absolute = |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("reseal/modules"))
+    let user_cache = match absolute_path_in("XDG_CACHE_HOME") {
+        Some(folder) => folder,
+        None => absolute_path_in("HOME")?.join(".cache"),
+    };
+    Some(user_cache.join("reseal/modules"))
 }
 
-/// The same folder, made if need be, unless others can reach it.
-fn folder() -> Option<PathBuf> {
+/// A relative path is ignored, since it would point into whatever repository the user is working in.
+fn absolute_path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// Creates the cache's folder if it is missing. Returns `None` if other users have access to it.
+fn private_cache_folder() -> Option<PathBuf> {
     let folder = cache_folder()?;
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
+    DirBuilder::new().recursive(true).mode(OWNER_ONLY_MODE).create(&folder).ok()?;
     is_private(&fs::metadata(&folder).ok()?).then_some(folder)
 }
 
 fn is_private(metadata: &fs::Metadata) -> bool {
-    metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o077 == 0
+    metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & GROUP_AND_OTHERS_BITS == 0
 }
 
 fn open_private(path: &Path) -> Option<File> {
-    File::open(path).ok().filter(|file| file.metadata().is_ok_and(|metadata| is_private(&metadata)))
+    let file = File::open(path).ok()?;
+    is_private(&file.metadata().ok()?).then_some(file)
 }
 
-fn secret(folder: &Path) -> Option<[u8; 32]> {
+/// A secret that is unreadable or open to others is replaced, which invalidates every entry.
+fn read_or_create_secret(folder: &Path) -> Option<Key> {
     let path = folder.join("key");
-    let mut kept = [0; 32];
-    open_private(&path).and_then(|mut file| file.read_exact(&mut kept).ok()).map(|()| kept).or_else(|| {
-        let secret = crate::random().ok()?;
-        replace(&path, &secret).map(|()| secret)
-    })
+    let mut stored = Key::default();
+    if let Some(mut file) = open_private(&path)
+        && file.read_exact(&mut stored).is_ok()
+    {
+        return Some(stored);
+    }
+    let secret: Key = crate::random().ok()?;
+    replace(&path, &secret)?;
+    Some(secret)
 }
 
+/// Replaces a file by renaming a new one over it, because another process may have the old one mapped.
 fn replace(path: &Path, bytes: &[u8]) -> Option<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent()?).ok()?;
     file.write_all(bytes).ok()?;
-    file.persist(path).ok().map(drop)
+    file.persist(path).ok()?;
+    Some(())
 }

@@ -1,5 +1,9 @@
-//! What runs the kernel: a guest in wasmtime, or the same dispatch natively.
+//! Runs the kernel, either as a guest in wasmtime or natively through the same dispatch.
+//!
+//! An [`Engine`] holds a guest, and compiles it on first use. An [`Instance`] is one running copy, which answers one
+//! request of the ABI at a time. The rest of the host uses [`Kernel`], which wraps an instance in typed calls.
 
+mod backstops;
 mod cache;
 mod kernel;
 pub(crate) mod sandbox;
@@ -10,22 +14,18 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use backstops::Load;
 pub(crate) use cache::cache_folder;
 pub(crate) use kernel::Kernel;
 use reseal_guest_abi::{Format, Request, Response, Session};
-use reseal_kernel::{Cid, Codec, Limit, LocalTools, Tool};
-use sandbox::{Caps, Module, Sandbox};
+use reseal_kernel::{Cid, Codec, LocalTools, Tool};
+use sandbox::{Module, Sandbox};
 
 use crate::{Error, ErrorKind, Result, text_file};
 
 const STOCK_GUEST: &[u8] = include_bytes!("../../guest/guest.wasm");
+/// The largest guest or wasm tool. A module may come from a stranger's bundle, and no fuel limits its compilation.
 pub(crate) const MODULE_BYTES_MAX: u64 = 32 << 20;
-const BASE_FUEL: u64 = 1_500_000_000;
-const FUEL_PER_BYTE: u64 = 30_000;
-/// A guest cannot buy itself more fuel than this by answering at length.
-const ANSWER_BYTES_FUELLED: u64 = 1 << 20;
-const BASE_MEMORY_BYTES: u64 = 256 << 20;
-const MEMORY_PER_BYTE: u64 = 96;
 
 /// What runs the kernel. Clones share the compiled guest.
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl Engine {
         Self::with_guest(STOCK_GUEST)
     }
 
-    /// A guest of one's own in wasmtime. It is not trusted.
+    /// A custom guest in wasmtime. It is not trusted.
     pub fn with_guest(guest: impl Into<Cow<'static, [u8]>>) -> Self {
         Self(Arc::new(Kind::Wasm { guest: guest.into(), cid: OnceLock::new(), compiled: OnceLock::new() }))
     }
@@ -79,38 +79,20 @@ impl Engine {
         Kernel::new(self).local_tools()
     }
 
-    /// A fresh instance, to speak the ABI with directly.
+    /// Starts a fresh instance, for a caller that uses the ABI directly.
     pub fn instance(&self) -> Result<Instance> {
-        Ok(Instance(match &*self.0 {
+        let running = match &*self.0 {
             Kind::Native(local_tools) => Running::Native(Box::new(Session::new(local_tools.clone()))),
             Kind::Wasm { guest, cid, compiled } => {
                 let cid = *cid.get_or_init(|| Cid::of(Codec::Raw, guest));
-                let module =
-                    compiled.get_or_init(|| Module::compile(guest, cid, "guest")).as_ref().map_err(Error::clone)?;
-                Running::Wasm { sandbox: Box::new(module.instantiate(Load::default().caps())?), load: Load::default() }
+                let compiled = compiled.get_or_init(|| Module::compile(guest, cid, "guest"));
+                let module = compiled.as_ref().map_err(Error::clone)?;
+                let load = Load::default();
+                let sandbox = Box::new(module.instantiate(load.caps())?);
+                Running::Wasm { sandbox, load }
             }
-        }))
-    }
-}
-
-/// What a guest has had to work on. It keeps blocks between calls, so the largest counts.
-#[derive(Default)]
-struct Load {
-    this_op: u64,
-    largest_op: u64,
-    /// Memory can grow by small patches, and then shows only in what the guest returns.
-    largest_answer: u64,
-}
-
-impl Load {
-    /// The backstops for a call. They sit well above what the kernel's own limits let it use.
-    fn caps(&self) -> Caps {
-        let fuel = FUEL_PER_BYTE.saturating_mul(self.largest_op + self.largest_answer.min(ANSWER_BYTES_FUELLED));
-        let held = self.largest_op + self.largest_answer.min(Limit::MemoryBytes.ceiling());
-        Caps {
-            fuel: fuel.saturating_add(BASE_FUEL),
-            memory_bytes: held.saturating_mul(MEMORY_PER_BYTE).saturating_add(BASE_MEMORY_BYTES),
-        }
+        };
+        Ok(Instance(running))
     }
 }
 
@@ -128,8 +110,11 @@ pub struct Peak {
 
 impl Peak {
     pub(crate) fn max(self, other: Self) -> Self {
-        let (fuel, memory_bytes) = (self.fuel.max(other.fuel), self.memory_bytes.max(other.memory_bytes));
-        Self { fuel, memory_bytes, backstop_percent: self.backstop_percent.max(other.backstop_percent) }
+        Self {
+            fuel: self.fuel.max(other.fuel),
+            memory_bytes: self.memory_bytes.max(other.memory_bytes),
+            backstop_percent: self.backstop_percent.max(other.backstop_percent),
+        }
     }
 }
 
@@ -154,16 +139,16 @@ impl Instance {
             Running::Wasm { sandbox, load } => (sandbox, load),
         };
         let encoded = Format::Postcard.encode(&request).map_err(|why| Error::new(ErrorKind::Event, why))?;
+        // A request can hold large blocks, which need not stay in memory beside their encoding.
         drop(request);
-        load.this_op += encoded.len() as u64;
-        load.largest_op = load.largest_op.max(load.this_op);
+        load.record_request(encoded.len() as u64);
         let answer = sandbox.call_guest(&encoded, load.caps())?;
-        load.largest_answer = load.largest_answer.max(answer.len() as u64);
+        load.record_answer(answer.len() as u64);
         let response = Format::Postcard
             .decode_response(answer)
             .map_err(|why| kernel::misbehaved(format!("gave an answer that cannot be read ({why})")))?;
         if !matches!(response, Response::Need(_)) {
-            load.this_op = 0;
+            load.end_operation();
         }
         Ok(response)
     }
