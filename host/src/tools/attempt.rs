@@ -1,15 +1,29 @@
-//! Notices a write that is still running after its host has died.
+//! Detects a write that is still running after its host has died, so that a retry cannot run beside it.
 //!
-//! SIGKILL gives a host no chance to end its commands. The run's lock goes with the host, so nothing in the store
+//! SIGKILL gives a host no chance to end its commands. The run's lock dies with the host, so nothing in the store
 //! shows that the first attempt is alive. Two things outlive the host for that purpose:
 //!
 //! - A **marker** is a locked file, named after the call's key. The command inherits the lock, so the system releases
-//!   it only when the command has ended. While it is held, a retry is refused.
+//!   it only when the command has ended.
 //! - A **watchdog** is a small shell script that wakes when the host dies, and enforces the timeout in its place. It
-//!   holds the marker too, for a program that closes what it inherits, and for an MCP server, which started earlier.
+//!   holds the marker too. That covers a program that closes the files it inherits, and an MCP server, which started
+//!   before the marker existed.
+//!
+//! # Protocol
+//!
+//! 1. Before a write starts, the host creates and locks its marker with [`Markers::create`].
+//! 2. The host starts the command in a process group of its own, and then calls [`Watchdog::start`]. That records the
+//!    group's id in the marker, so that a person can be told what to kill.
+//! 3. When the call returns, the host drops the watchdog. If the outcome is known, it calls [`Marker::remove`].
+//!    Otherwise the file stays, since some process may still hold it.
+//! 4. If the host dies first, the watchdog waits until the group's leader ends or the deadline passes. It then kills
+//!    the group and exits, which releases the lock.
+//! 5. Before a host accepts an event that would run an unknown write again, it asks [`Markers::running`], and refuses
+//!    the event if the attempt is alive. A marker that exists but is not locked does not count as alive.
+//! 6. Once an event has settled the unknown call, [`Markers::forget`] deletes the file.
 //!
 //! A process can both close the marker and leave its group, as one does that Python starts in a new session. It still
-//! has the call's key in its environment, and on Linux it is found by that.
+//! has the call's key in its environment, so on Linux `running` also searches `/proc` for that key.
 
 use std::{
     collections::BTreeSet,
@@ -29,20 +43,27 @@ use rustix::{
 /// The environment variable that gives a command its call's key.
 pub(super) const CALL_KEY_VARIABLE: &str = "RESEAL_CALL_KEY";
 
-/// Its arguments are the leader of a process group, and the deadline in seconds since 1970. Only the host holds the
-/// other end of its stdin, so `read` returns when the host dies. The group then ends with its leader, or at the deadline.
+/// The watchdog's script. `$1` is the leader of a process group, and `$2` is the deadline in seconds since 1970.
 ///
-/// An orphan that has ended stays a zombie until the first process reaps it, which in many containers is never.
+/// Only the host holds the other end of its stdin, so `read` returns when the host dies. The script then kills the
+/// group as soon as the leader has ended or the deadline has passed.
+///
+/// `kill -0` also succeeds for a zombie, so the script reads the leader's state too. An orphan stays a zombie until
+/// process 1 reaps it, which in many containers is never.
 const WATCHDOG: &str = r#"read -r _
 while kill -0 "$1" && ! grep -q '^State:.Z' "/proc/$1/status" && [ "$(date +%s)" -le "$2" ]; do sleep 0.1; done
 kill -s KILL -- "-$1""#;
 
-/// A container may have no folder to write to, and another user's marker cannot be replaced. The call then runs without
-/// the file, and only its environment shows that it is alive.
+/// The errors after which a call runs without a marker file, so that only its environment shows that it is alive. A
+/// container may have no writable folder, and another user's marker cannot be replaced.
 const NO_PLACE_FOR_A_FILE: [ErrorKind; 3] =
     [ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem, ErrorKind::AlreadyExists];
 
-/// Where the markers of one store are.
+/// A marker's name holds 128 bits of the key's hash, which is enough to rule out a collision.
+const NAME_HEX_DIGITS: usize = 32;
+const OWNER_ONLY_MODE: u32 = 0o700;
+
+/// The folder that holds the markers of one store.
 #[derive(Clone, Debug)]
 pub(crate) struct Markers(PathBuf);
 
@@ -56,40 +77,54 @@ impl Markers {
         })
     }
 
-    /// Hashed, since other users can list a temporary folder.
+    /// The key is hashed, since other users can list a temporary folder.
     fn path(&self, key: &str) -> PathBuf {
-        self.0.join(format!("reseal-attempt-{:.32}", blake3::hash(key.as_bytes()).to_hex().as_str()))
+        let hash = blake3::hash(key.as_bytes()).to_hex();
+        self.0.join(format!("reseal-attempt-{}", &hash.as_str()[..NAME_HEX_DIGITS]))
     }
 
     /// Marks the call with this key as running.
     pub(super) fn create(&self, key: &str) -> io::Result<Marker> {
         self.forget(key);
         let path = self.path(key);
-        let folder = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
-        let file = match folder.and_then(|()| File::options().append(true).create_new(true).open(&path)) {
+        let file = match self.create_file(&path) {
+            Ok(file) => file,
             Err(cause) if NO_PLACE_FOR_A_FILE.contains(&cause.kind()) => return Ok(Marker { file: None, path }),
-            file => file?,
+            Err(cause) => return Err(cause),
         };
-        // This waits only for whoever is asking about the call, and they share the lock for just a moment.
+        // This can only wait for a caller of `running`, which holds a shared lock for just a moment.
         file.lock()?;
         Ok(Marker { file: Some(file), path })
+    }
+
+    fn create_file(&self, path: &Path) -> io::Result<File> {
+        DirBuilder::new().recursive(true).mode(OWNER_ONLY_MODE).create(&self.0)?;
+        File::options().append(true).create_new(true).open(path)
     }
 
     /// The attempt at the call with this key that is alive on this machine, if there is one.
     pub(crate) fn running(&self, key: &str) -> Option<RunningAttempt> {
         let opened = File::open(self.path(key));
-        // Reading every process is slow, and a listing can have thousands of calls that never started here.
+        // Where a marker could have been made, its absence proves that the call is not running. That saves reading
+        // every process, which is too slow for a listing with thousands of calls that never started here.
         let is_absent = opened.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
-        if is_absent && self.0.ancestors().find(|it| it.exists()).is_some_and(is_writable) {
+        if is_absent && self.can_hold_files() {
             return None;
         }
-        let held = opened.ok().filter(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)));
-        let mut groups = groups_with_call_key(key);
-        if groups.is_empty() {
-            // The file is empty if its host died before it could note the group.
-            groups.extend(io::read_to_string(held?).ok().and_then(|text| text.parse::<i32>().ok()));
+        let locked_marker = opened.ok().filter(is_locked);
+        let groups = groups_with_call_key(key);
+        if !groups.is_empty() {
+            return Some(RunningAttempt { groups });
         }
-        Some(RunningAttempt { groups })
+        // The file is empty if its host died before it could record the group.
+        let text = io::read_to_string(locked_marker?).unwrap_or_default();
+        let recorded_group = text.parse::<i32>().ok();
+        Some(RunningAttempt { groups: BTreeSet::from_iter(recorded_group) })
+    }
+
+    /// Whether the folder is writable, or could be created.
+    fn can_hold_files(&self) -> bool {
+        self.0.ancestors().find(|folder| folder.exists()).is_some_and(is_writable)
     }
 
     /// Removes a marker that is no longer needed. One that stays does no harm.
@@ -102,16 +137,27 @@ fn is_writable(folder: &Path) -> bool {
     access(folder, Access::WRITE_OK).is_ok()
 }
 
+/// Whether an attempt holds the marker. If none does, the caller has a shared lock until it closes the file.
+fn is_locked(marker: &File) -> bool {
+    matches!(marker.try_lock_shared(), Err(TryLockError::WouldBlock))
+}
+
 /// The groups of the processes that were started with this call's key. Without `/proc` there are none.
 fn groups_with_call_key(key: &str) -> BTreeSet<i32> {
-    let wanted = format!("{CALL_KEY_VARIABLE}={key}");
-    let group_of = |entry: fs::DirEntry| {
-        let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let environment = fs::read(entry.path().join("environ")).ok()?;
-        let has_key = environment.split(|byte| *byte == 0).any(|variable| variable == wanted.as_bytes());
-        Some(getpgid(Some(has_key.then_some(process)?)).ok()?.as_raw_nonzero().get())
-    };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(group_of).collect()
+    let Ok(entries) = fs::read_dir("/proc") else { return BTreeSet::new() };
+    let assignment = format!("{CALL_KEY_VARIABLE}={key}");
+    entries.flatten().filter_map(|entry| group_if_started_with(&entry, &assignment)).collect()
+}
+
+/// The process group of an entry of `/proc`, if the entry is a process whose environment has `assignment`.
+fn group_if_started_with(entry: &fs::DirEntry, assignment: &str) -> Option<i32> {
+    let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+    let environment = fs::read(entry.path().join("environ")).ok()?;
+    if !environment.split(|byte| *byte == 0).any(|variable| variable == assignment.as_bytes()) {
+        return None;
+    }
+    let group = getpgid(Some(process)).ok()?;
+    Some(group.as_raw_nonzero().get())
 }
 
 /// An attempt that has not ended.
@@ -144,32 +190,39 @@ impl Marker {
         self.file.as_ref()
     }
 
-    /// For an attempt whose outcome is known. Otherwise the marker stays, since some process may still hold it.
+    /// Deletes the file. Call this only if the outcome is known, since otherwise some process may still hold it.
     pub(super) fn remove(self) {
         _ = fs::remove_file(&self.path);
     }
 }
 
-/// A watchdog. Dropping it ends it.
+/// A running watchdog. Dropping it kills the script, and leaves the watched group alone.
 pub(super) struct Watchdog(Child);
 
 impl Watchdog {
-    /// Watches the process group of `leader`. Without `/bin/sh` there is none, which costs an orphan only its timeout.
+    /// Watches the process group of `leader`.
+    ///
+    /// Without `/bin/sh` this returns `None`. The call still runs, but nothing enforces its timeout if the host dies.
     pub(super) fn start(leader: Pid, timeout: Duration, marker: Option<&Marker>) -> Option<Self> {
         let leader = leader.as_raw_nonzero().to_string();
-        let mut held = Stdio::null();
+        // The script prints nothing. It gets the marker as its stdout only so that it holds the lock.
+        let mut stdout = Stdio::null();
         if let Some(mut file) = marker.and_then(Marker::file) {
             // The number is only for a hint, so a full disk must not stop the call.
             _ = file.write_all(leader.as_bytes());
-            held = file.try_clone().ok()?.into();
+            stdout = file.try_clone().ok()?.into();
         }
+        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
         // The shell compares signed numbers.
-        let deadline = SystemTime::UNIX_EPOCH.elapsed().ok()?.saturating_add(timeout).as_secs().min(i64::MAX as u64);
+        let deadline = now.saturating_add(timeout).as_secs().min(i64::MAX as u64);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", WATCHDOG, "reseal-watchdog", &leader, &deadline.to_string()]);
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir("/");
+        command.env_clear().current_dir("/");
+        if let Some(path) = std::env::var_os("PATH") {
+            command.env("PATH", path);
+        }
         // In a group of its own, it survives a signal to the host's whole group.
-        command.process_group(0).stdin(Stdio::piped()).stdout(held).stderr(Stdio::null());
+        command.process_group(0).stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::null());
         super::groups::spawn_helper(&mut command).ok().map(Self)
     }
 }

@@ -1,12 +1,15 @@
-//! The built-in tools, as the model sees them and as they are dispatched.
+//! Describes the built-in tools to the model, and dispatches their calls.
+//!
+//! The names, descriptions and schemas are stamped into definitions, so changing one byte of them changes roots.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use reseal_kernel::{Call, Effect, Tool};
+use reseal_wire::json::{self, Quoted, Raw};
 use serde::Deserialize;
 
 use super::{Launcher, Outcome, Runner, Site, attempt::Marker, files::Folders};
-use crate::{Result, json::Raw};
+use crate::Result;
 
 /// A tool that comes with Reseal. Each is opt-in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -28,60 +31,64 @@ pub enum Builtin {
 }
 
 impl Builtin {
-    /// The tool. `programs` are those that `shell` is narrowed to.
+    /// The tool's descriptor. `programs` are those that `shell` is restricted to.
     pub fn tool(self, programs: Option<&[String]>) -> Tool {
         const PATH: &str = r#""path":{"type":"string","description":"Relative to the working folder."}"#;
-        let tool = |name: &str, effect: Effect, description: &str, properties: &str, required: &str| {
-            let schema = format!(
-                r#"{{"type":"object","properties":{{{properties}}},"required":[{required}],"additionalProperties":false}}"#
-            );
-            Tool::new(name, description, &schema, effect)
-        };
+        const OFFSET: &str = r#""offset":{"type":"integer","minimum":1,"description":"The first line."}"#;
+        const LIMIT: &str = r#""limit":{"type":"integer","minimum":1,"description":"How many lines."}"#;
+        const PATTERN: &str = r#""pattern":{"type":"string"}"#;
+        const CONTENT: &str = r#""content":{"type":"string"}"#;
+        const OLD_TEXT: &str = r#""old_text":{"type":"string","minLength":1}"#;
+        const NEW_TEXT: &str = r#""new_text":{"type":"string"}"#;
+        const COMMAND: &str = r#""command":{"type":"string"}"#;
+
         match self {
             Self::ReadFile => {
-                let lines = r#""offset":{"type":"integer","minimum":1,"description":"The first line."},"limit":{"type":"integer","minimum":1,"description":"How many lines."}"#;
-                tool(
-                    "read_file",
-                    Effect::Read,
-                    "Read a text file, or some of its lines.",
-                    &format!("{PATH},{lines}"),
-                    r#""path""#,
-                )
+                let description = "Read a text file, or some of its lines.";
+                let schema = object_schema(&[PATH, OFFSET, LIMIT], &["path"]);
+                Tool::new("read_file", description, &schema, Effect::Read)
             }
             Self::ListDirectory => {
-                tool("list_directory", Effect::Read, "List a folder. The names of folders end in a slash.", PATH, "")
+                let description = "List a folder. The names of folders end in a slash.";
+                let schema = object_schema(&[PATH], &[]);
+                Tool::new("list_directory", description, &schema, Effect::Read)
             }
             Self::Grep => {
-                let about = "Find the lines that match a regular expression, in a file or under a folder. Hidden files are skipped.";
-                tool("grep", Effect::Read, about, &format!(r#""pattern":{{"type":"string"}},{PATH}"#), r#""pattern""#)
+                let description = "Find the lines that match a regular expression, in a file or under a folder. \
+                                   Hidden files are skipped.";
+                let schema = object_schema(&[PATTERN, PATH], &["pattern"]);
+                Tool::new("grep", description, &schema, Effect::Read)
             }
             Self::WriteFile => {
-                let properties = format!(r#"{PATH},"content":{{"type":"string"}}"#);
-                tool(
-                    "write_file",
-                    Effect::Write,
-                    "Make a file, or replace all of it.",
-                    &properties,
-                    r#""path","content""#,
-                )
+                let description = "Make a file, or replace all of it.";
+                let schema = object_schema(&[PATH, CONTENT], &["path", "content"]);
+                Tool::new("write_file", description, &schema, Effect::Write)
             }
             Self::EditFile => {
-                let properties =
-                    format!(r#"{PATH},"old_text":{{"type":"string","minLength":1}},"new_text":{{"type":"string"}}"#);
-                let about = "Replace old_text, which must occur exactly once in the file, with new_text.";
-                tool("edit_file", Effect::Write, about, &properties, r#""path","old_text","new_text""#)
+                let description = "Replace old_text, which must occur exactly once in the file, with new_text.";
+                let schema = object_schema(&[PATH, OLD_TEXT, NEW_TEXT], &["path", "old_text", "new_text"]);
+                Tool::new("edit_file", description, &schema, Effect::Write)
             }
             Self::Shell => {
-                let about = programs.map_or("Run a command line with sh.".into(), |programs| {
-                    format!(
+                let description = match programs {
+                    None => "Run a command line with sh.".to_owned(),
+                    Some(programs) => format!(
                         "Run one of these programs, with no shell, so no pipes, wildcards or variables: {}.",
                         programs.join(", ")
-                    )
-                });
-                tool("shell", Effect::Write, &about, r#""command":{"type":"string"}"#, r#""command""#)
+                    ),
+                };
+                let schema = object_schema(&[COMMAND], &["command"]);
+                Tool::new("shell", &description, &schema, Effect::Write)
             }
         }
     }
+}
+
+/// The schema of an object that has only these `properties`, each of which is written as `"name":{…}`.
+fn object_schema(properties: &[&str], required: &[&str]) -> String {
+    let properties = properties.join(",");
+    let required = json::list(required.iter().copied().map(Quoted));
+    format!(r#"{{"type":"object","properties":{{{properties}}},"required":{required},"additionalProperties":false}}"#)
 }
 
 /// What the built-in tools may reach.
@@ -100,7 +107,8 @@ impl Workspace {
         programs: Option<Vec<String>>,
         timeout: Duration,
     ) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { folders: Folders::open(launcher.folder(), folders)?, launcher, programs, timeout }))
+        let folders = Folders::open(launcher.folder(), folders)?;
+        Ok(Arc::new(Self { folders, launcher, programs, timeout }))
     }
 
     /// What runs `builtin` here.
@@ -109,13 +117,9 @@ impl Workspace {
     }
 
     fn shell(&self, line: String, key: &str, bytes_max: u64, marker: Option<&Marker>) -> Outcome {
-        let words = match (&self.programs, shlex::split(&line)) {
-            (None, _) => vec!["sh".into(), "-c".into(), line],
-            (Some(programs), Some(words)) if words.first().is_some_and(|first| programs.contains(first)) => words,
-            (Some(programs), Some(_)) => {
-                return Err(format!("that program is not allowed; use one of: {}", programs.join(", "))).into();
-            }
-            (Some(_), None) => return Err("the command has a quote that is not closed".into()).into(),
+        let words = match shell_words(line, self.programs.as_deref()) {
+            Ok(words) => words,
+            Err(why) => return Outcome::Failed(why.into()),
         };
         match self.launcher.program(words, self.timeout).execute("", key, bytes_max, marker) {
             Ok(exit) if exit.code == 0 => Outcome::Done(exit.report()),
@@ -125,25 +129,65 @@ impl Workspace {
     }
 }
 
+/// The program and the arguments that run `line`. With a list of `programs` no shell is used, since a shell could start
+/// any other program.
+fn shell_words(line: String, programs: Option<&[String]>) -> Result<Vec<String>, String> {
+    let Some(programs) = programs else { return Ok(vec!["sh".into(), "-c".into(), line]) };
+    let Some(words) = shlex::split(&line) else { return Err("the command has a quote that is not closed".into()) };
+    if !words.first().is_some_and(|program| programs.contains(program)) {
+        return Err(format!("that program is not allowed; use one of: {}", programs.join(", ")));
+    }
+    Ok(words)
+}
+
 impl Runner for (Arc<Workspace>, Builtin) {
     fn run(&self, call: &Call, bytes_max: u64) -> Outcome {
         self.run_at(call, bytes_max, &Site::default())
     }
 
     fn run_at(&self, call: &Call, bytes_max: u64, site: &Site) -> Outcome {
-        let (folders, arguments) = (self.0.folders.avoiding(site), Raw::parse(&call.arguments));
-        let (text, count) = (|key: &str| arguments.get(key).text(), |key: &str| arguments.get(key).count());
+        let (workspace, builtin) = self;
+        let files = workspace.folders.avoiding(site);
+        let arguments = Raw::parse(&call.arguments);
+        let text = |key: &str| arguments.get(key).text();
+        let count = |key: &str| arguments.get(key).count();
         let path = text("path");
-        let done = match self.1 {
+        let result = match builtin {
             Builtin::Shell => {
-                return site.marking(call, |marker| self.0.shell(text("command"), &call.key, bytes_max, marker));
+                return site.marking(call, |marker| workspace.shell(text("command"), &call.key, bytes_max, marker));
             }
-            Builtin::ReadFile => folders.read(&path, count("offset"), count("limit"), bytes_max),
-            Builtin::ListDirectory => folders.list(&path),
-            Builtin::Grep => folders.grep(&path, &text("pattern")),
-            Builtin::WriteFile => folders.write(&path, &text("content")),
-            Builtin::EditFile => folders.edit(&path, &text("old_text"), &text("new_text")),
+            Builtin::ReadFile => files.read(&path, count("offset"), count("limit"), bytes_max),
+            Builtin::ListDirectory => files.list(&path),
+            Builtin::Grep => files.grep(&path, &text("pattern")),
+            Builtin::WriteFile => files.write(&path, &text("content")),
+            Builtin::EditFile => files.edit(&path, &text("old_text"), &text("new_text")),
         };
-        done.map_err(|cause| format!("{}: {cause}", if path.is_empty() { "." } else { &path })).into()
+        let shown_path = if path.is_empty() { "." } else { path.as_str() };
+        result.map_err(|cause| format!("{shown_path}: {cause}")).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_schema_has_no_spaces_and_keeps_its_order() {
+        assert_eq!(
+            object_schema(&[r#""b":{}"#, r#""a":{}"#], &["b", "a"]),
+            r#"{"type":"object","properties":{"b":{},"a":{}},"required":["b","a"],"additionalProperties":false}"#
+        );
+    }
+
+    #[test]
+    fn a_list_of_programs_replaces_the_shell() {
+        assert_eq!(shell_words("ls | wc".into(), None).unwrap(), ["sh", "-c", "ls | wc"]);
+
+        let programs = ["ls".to_owned()];
+        let restricted = |line: &str| shell_words(line.into(), Some(&programs[..]));
+        assert_eq!(restricted("ls 'a b' | wc").unwrap(), ["ls", "a b", "|", "wc"]);
+        assert_eq!(restricted("wc").unwrap_err(), "that program is not allowed; use one of: ls");
+        assert_eq!(restricted("").unwrap_err(), "that program is not allowed; use one of: ls");
+        assert_eq!(restricted("ls 'a").unwrap_err(), "the command has a quote that is not closed");
     }
 }

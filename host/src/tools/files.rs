@@ -1,4 +1,9 @@
-//! File tools. Every path is opened through a folder's handle, so `..` and symlinks cannot leave it.
+//! The built-in file tools.
+//!
+//! Each tool first finds the allowed folder that holds the model's path, and checks that the path is not in a store.
+//! It then opens the rest of the path through that folder's handle, so `..` and symlinks cannot leave the folder.
+//!
+//! The text of an error here is the call's result, which the model reads.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -7,97 +12,119 @@ use std::{
 
 use cap_std::{
     ambient_authority,
-    fs::{Dir, File, OpenOptions},
+    fs::{Dir, File, OpenOptions, Permissions},
 };
 use regex_lite::Regex;
 
 use super::{Site, off_limits::OffLimits};
 use crate::{Error, Result, atomic_file::sync_folder};
 
+/// `grep` and `edit` hold a whole file in memory. This equals the default of the `result_bytes` limit.
 const FILE_BYTES_MAX: u64 = 64 << 20;
+/// This keeps a broad pattern from flooding the model's context.
 const MATCHES_MAX: usize = 1000;
+/// A matching line is cut to this length, since a minified file can be a single line.
 const MATCH_CHARACTERS_MAX: usize = 500;
 
+/// The folders that the file tools may use.
 pub(super) struct Folders {
     /// Where relative paths start.
     base: PathBuf,
-    /// Each folder under the name that it was given, and under its real one.
-    allowed: Vec<([PathBuf; 2], Dir)>,
+    allowed: Vec<AllowedFolder>,
 }
 
-/// The allowed folders, less what belongs to a store.
+/// A model may refer to a folder by either of its two paths.
+struct AllowedFolder {
+    /// The path as it was given, starting from the base.
+    named: PathBuf,
+    /// The same with its links resolved.
+    real: PathBuf,
+    handle: Dir,
+}
+
+/// The allowed folders, without what belongs to a store.
 pub(super) struct Files<'a> {
     folders: &'a Folders,
     off_limits: OffLimits,
 }
 
-fn refusal<T>(why: impl Into<String>) -> io::Result<T> {
-    Err(io::Error::other(why.into()))
-}
-
-/// Resolves the `..` that a path starts with. Later ones are left for the handle to judge.
-fn joined(base: &Path, path: &Path) -> PathBuf {
-    let (mut base, mut rest) =
-        (base.to_owned(), path.components().skip_while(|part| *part == Component::CurDir).peekable());
-    while rest.next_if_eq(&Component::ParentDir).is_some() {
-        base.pop();
-    }
-    base.extend(rest);
-    base
-}
-
 impl Folders {
     pub(super) fn open(base: &Path, folders: &[PathBuf]) -> Result<Self> {
-        let open = |folder: &PathBuf| {
-            let named = joined(base, folder);
-            let opened =
-                named.canonicalize().and_then(|real| Ok((Dir::open_ambient_dir(&real, ambient_authority())?, real)));
-            opened.map(|(dir, real)| ([named, real], dir)).map_err(|cause| Error::io("open the folder", folder, cause))
-        };
-        Ok(Self { base: base.into(), allowed: folders.iter().map(open).collect::<Result<_>>()? })
+        let mut allowed = Vec::new();
+        for folder in folders {
+            let failed = |cause: io::Error| Error::io("open the folder", folder, cause);
+            let named = join_resolving_leading_dots(base, folder);
+            let real = named.canonicalize().map_err(failed)?;
+            let handle = Dir::open_ambient_dir(&real, ambient_authority()).map_err(failed)?;
+            allowed.push(AllowedFolder { named, real, handle });
+        }
+        Ok(Self { base: base.into(), allowed })
     }
 
     pub(super) fn avoiding(&self, site: &Site) -> Files<'_> {
         Files { folders: self, off_limits: OffLimits::of(site) }
     }
+
+    /// The allowed folder that holds a path that the model wrote, and the path relative to that folder.
+    fn locate(&self, path: &str) -> Option<(&AllowedFolder, PathBuf)> {
+        if let Some(found) = self.outermost_holding(&join_resolving_leading_dots(&self.base, Path::new(path))) {
+            return Some(found);
+        }
+        if path.starts_with("..") {
+            return None;
+        }
+        // If the agent's own folder is not allowed, relative paths start from the first folder that is.
+        self.outermost_holding(&self.allowed.first()?.named.join(path))
+    }
+
+    /// Allowed folders may be nested. The outermost one is used, since its handle lets a link or `..` reach furthest.
+    fn outermost_holding(&self, full_path: &Path) -> Option<(&AllowedFolder, PathBuf)> {
+        let mut candidates = Vec::new();
+        for folder in &self.allowed {
+            for prefix in [&folder.named, &folder.real] {
+                if let Ok(relative) = full_path.strip_prefix(prefix) {
+                    candidates.push((folder, Path::new(".").join(relative)));
+                }
+            }
+        }
+        candidates.into_iter().max_by_key(|(_, relative)| relative.as_os_str().len())
+    }
 }
 
 impl Files<'_> {
-    /// The allowed folder that holds `path`, and the way from there.
-    fn find(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
-        let Folders { base, allowed } = self.folders;
-        let inside = |full: PathBuf| {
-            let ways = allowed.iter().flat_map(|folder| folder.0.iter().map(move |name| (folder, name)));
-            ways.filter_map(|(folder, name)| Some((folder, Path::new(".").join(full.strip_prefix(name).ok()?))))
-                .max_by_key(|(_, way)| way.as_os_str().len())
-        };
-        // Where the agent's own folder is not allowed, the first that is stands in for it.
-        let from_first = || inside(allowed.first()?.0[0].join(path)).filter(|_| !path.starts_with(".."));
-        let Some((([_, real], dir), way)) = inside(joined(base, Path::new(path))).or_else(from_first) else {
+    /// The handle of the allowed folder that holds `path`, and the path relative to it.
+    fn resolve(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
+        let Some((folder, relative)) = self.folders.locate(path) else {
             return refusal("it is outside the allowed folders");
         };
-        if self.off_limits.covers(real, &way) {
+        if self.off_limits.covers(&folder.real, &relative) {
             return refusal("it belongs to a Reseal store");
         }
-        Ok((dir, dir.canonicalize(&way).unwrap_or(way)))
+        // A file that is yet to be written has no canonical path.
+        let relative = folder.handle.canonicalize(&relative).unwrap_or(relative);
+        Ok((&folder.handle, relative))
     }
 
+    /// Reads a text file. Lines are counted from 1.
     pub(super) fn read(
         &self,
         path: &str,
-        first: Option<u64>,
-        count: Option<u64>,
+        first_line: Option<u64>,
+        line_count: Option<u64>,
         bytes_max: u64,
     ) -> io::Result<String> {
-        let (dir, way) = self.find(path)?;
-        let (mut file, mut bytes) = (BufReader::new(open_file(dir, &way)?), Vec::new());
-        for line in 1..first.unwrap_or(1) {
+        let (dir, relative) = self.resolve(path)?;
+        let mut file = BufReader::new(open_plain_file(dir, &relative)?);
+        for line in 1..first_line.unwrap_or(1) {
             if file.skip_until(b'\n')? == 0 {
                 return refusal(format!("it has only {} lines", line - 1));
             }
         }
+
+        // One byte more than the cap is enough to show that the text is too large.
         let mut file = file.take(bytes_max + 1);
-        for _ in 0..count.unwrap_or(u64::MAX) {
+        let mut bytes = Vec::new();
+        for _ in 0..line_count.unwrap_or(u64::MAX) {
             if file.read_until(b'\n', &mut bytes)? == 0 {
                 break;
             }
@@ -105,44 +132,57 @@ impl Files<'_> {
         if bytes.len() as u64 > bytes_max {
             return refusal(format!("it is larger than result_bytes, {bytes_max}; read a part with offset and limit"));
         }
-        let bytes = crate::text_file::unmarked(bytes).filter(|bytes| !bytes.contains(&0));
-        bytes.map_or_else(|| refusal("it is not a text file"), |bytes| Ok(String::from_utf8_lossy(&bytes).into()))
+        match crate::text_file::unmarked(bytes) {
+            Some(bytes) if !bytes.contains(&0) => Ok(String::from_utf8_lossy(&bytes).into()),
+            _ => refusal("it is not a text file"),
+        }
     }
 
     pub(super) fn list(&self, path: &str) -> io::Result<String> {
-        let (dir, way) = self.find(path)?;
-        let names = entries(dir, &way)?
-            .into_iter()
-            .map(|(name, is_folder)| format!("{}{}\n", name.display(), if is_folder { "/" } else { "" }));
-        Ok(Some(names.collect::<String>()).filter(|names| !names.is_empty()).unwrap_or("The folder is empty.".into()))
+        let (dir, relative) = self.resolve(path)?;
+        let mut listing = String::new();
+        for entry in sorted_entries(dir, &relative)? {
+            listing.push_str(&entry.name.to_string_lossy());
+            listing.push_str(if entry.is_folder { "/\n" } else { "\n" });
+        }
+        Ok(if listing.is_empty() { "The folder is empty.".into() } else { listing })
     }
 
+    /// Searches depth first, in the order of names. It skips hidden entries, and anything that cannot be read as text.
     pub(super) fn grep(&self, path: &str, pattern: &str) -> io::Result<String> {
+        struct Pending {
+            /// The path as the model would write it.
+            shown: PathBuf,
+            relative: PathBuf,
+            is_folder: bool,
+        }
+
         let pattern =
             Regex::new(pattern).or_else(|cause| refusal(format!("the pattern is no regular expression: {cause}")))?;
-        let (dir, way) = self.find(path)?;
-        let mut pending = vec![(PathBuf::from(path), way.clone(), dir.metadata(way)?.is_dir())];
+        let (dir, relative) = self.resolve(path)?;
+        let is_folder = dir.metadata(&relative)?.is_dir();
+        let mut stack = vec![Pending { shown: path.into(), relative, is_folder }];
         let mut matches = Vec::new();
-        while let Some((shown, way, is_folder)) = pending.pop().filter(|_| matches.len() <= MATCHES_MAX) {
+        while let Some(Pending { shown, relative, is_folder }) = stack.pop() {
             if is_folder {
-                let inner = entries(dir, &way).unwrap_or_default().into_iter().rev();
-                let searched = inner.filter(|(name, _)| !name.to_string_lossy().starts_with('.'));
-                pending.extend(searched.map(|(name, is_folder)| (shown.join(&name), way.join(&name), is_folder)));
-            } else if let Ok(text) = self.read(&shown.to_string_lossy(), None, None, FILE_BYTES_MAX) {
-                let (shown, found) = (
-                    shown.strip_prefix(".").unwrap_or(&shown),
-                    (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)),
-                );
-                matches.extend(
-                    found
-                        .take(MATCHES_MAX + 1)
-                        .map(|(number, line)| format!("{}:{number}:{line:.MATCH_CHARACTERS_MAX$}", shown.display())),
-                );
+                // The entries are pushed in reverse, so that they are popped in order.
+                for Entry { name, is_folder } in sorted_entries(dir, &relative).unwrap_or_default().into_iter().rev() {
+                    if !name.to_string_lossy().starts_with('.') {
+                        stack.push(Pending { shown: shown.join(&name), relative: relative.join(&name), is_folder });
+                    }
+                }
+                continue;
             }
-        }
-        if matches.len() > MATCHES_MAX {
-            matches.truncate(MATCHES_MAX);
-            matches.push(format!("[Only the first {MATCHES_MAX} matches are shown. Narrow the search.]"));
+            // `read` resolves each path again, which keeps a store's files out of the search.
+            let Ok(text) = self.read(&shown.to_string_lossy(), None, None, FILE_BYTES_MAX) else { continue };
+            let shown = shown.strip_prefix(".").unwrap_or(&shown).display();
+            for (index, line) in text.lines().enumerate().filter(|(_, line)| pattern.is_match(line)) {
+                if matches.len() == MATCHES_MAX {
+                    matches.push(format!("[Only the first {MATCHES_MAX} matches are shown. Narrow the search.]"));
+                    return Ok(matches.join("\n"));
+                }
+                matches.push(format!("{shown}:{}:{line:.MATCH_CHARACTERS_MAX$}", index + 1));
+            }
         }
         Ok(if matches.is_empty() { "No line matches.".into() } else { matches.join("\n") })
     }
@@ -151,67 +191,150 @@ impl Files<'_> {
         self.replace(path, content, format!("Wrote {} bytes to {path}.", content.len()))
     }
 
-    /// Replaces the file in one move, so that a crash leaves the old one or the new. The result starts with `report`.
-    fn replace(&self, path: &str, content: &str, report: String) -> io::Result<String> {
-        let (dir, way) = self.find(path)?;
-        let existing = dir.symlink_metadata(&way).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            return refusal("it is not a plain file inside the allowed folders");
-        }
-        if existing.as_ref().is_some_and(|metadata| metadata.permissions().readonly()) {
-            return refusal("it is read-only");
-        }
-        way.parent()
-            .filter(|parent| !parent.as_os_str().is_empty())
-            .map_or(Ok(()), |parent| dir.create_dir_all(parent))?;
-        let temporary = way.with_file_name(format!(
-            ".reseal-{:016x}",
-            getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?
-        ));
-        let mut file = dir.open_with(&temporary, OpenOptions::new().write(true).create_new(true))?;
-        let written = existing.map_or(Ok(()), |metadata| file.set_permissions(metadata.permissions()));
-        let written = written.and_then(|()| file.write_all(content.as_bytes())).and_then(|()| file.sync_all());
-        written.and_then(|()| dir.rename(&temporary, dir, &way)).inspect_err(|_| _ = dir.remove_file(&temporary))?;
-        // A name is durable once its folder is synced, and any folder on the way may be new.
-        let sync = |folder| sync_folder(dir.open(Path::new(".").join(folder)).map(File::into_std));
-        Ok(match way.ancestors().skip(1).try_for_each(sync) {
-            Ok(()) => report,
-            // The file has changed, so this is no failure: a model would make the edit again.
-            Err(cause) => format!("{report} It may not survive a power cut: {cause}"),
-        })
-    }
-
     pub(super) fn edit(&self, path: &str, old: &str, new: &str) -> io::Result<String> {
-        let (dir, way) = self.find(path)?;
-        let text = io::read_to_string(open_file(dir, &way)?.take(FILE_BYTES_MAX + 1))?;
+        let (dir, relative) = self.resolve(path)?;
+        let text = io::read_to_string(open_plain_file(dir, &relative)?.take(FILE_BYTES_MAX + 1))?;
         if text.len() as u64 > FILE_BYTES_MAX {
             return refusal(format!("it is larger than {FILE_BYTES_MAX} bytes"));
         }
-        // A model writes LF, whatever the file has.
-        let has_crlf = text.contains("\r\n") && !old.contains('\r') && (!old.contains('\n') || !text.contains(old));
-        let [old, new] =
-            [old, new].map(|it| if has_crlf { it.replace("\r\n", "\n").replace('\n', "\r\n") } else { it.into() });
-        match (text.find(&old), text.rfind(&old)) {
-            (None, _) => refusal("old_text was not found; read the file and copy the passage exactly"),
-            (first, last) if first != last => {
-                refusal("old_text occurs more than once; include more of the text around it")
+        self.replace(path, &replace_passage(&text, old, new)?, format!("Edited {path}."))
+    }
+
+    /// Replaces the file with one rename, so that a crash leaves the old one or the new. The result starts with `report`.
+    fn replace(&self, path: &str, content: &str, report: String) -> io::Result<String> {
+        let (dir, relative) = self.resolve(path)?;
+        let mut permissions = None;
+        if let Ok(existing) = dir.symlink_metadata(&relative) {
+            if !existing.is_file() {
+                return refusal("it is not a plain file inside the allowed folders");
             }
-            _ => self.replace(path, &text.replacen(&old, &new, 1), format!("Edited {path}.")),
+            // A rename ignores the permissions of the file that it replaces.
+            if existing.permissions().readonly() {
+                return refusal("it is read-only");
+            }
+            permissions = Some(existing.permissions());
+        }
+        if let Some(parent) = relative.parent()
+            && !parent.as_os_str().is_empty()
+        {
+            dir.create_dir_all(parent)?;
+        }
+
+        let suffix = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
+        let temporary = relative.with_file_name(format!(".reseal-{suffix:016x}"));
+        let file = dir.open_with(&temporary, OpenOptions::new().write(true).create_new(true))?;
+        let replaced = write_and_sync(file, content, permissions).and_then(|()| dir.rename(&temporary, dir, &relative));
+        if let Err(cause) = replaced {
+            _ = dir.remove_file(&temporary);
+            return Err(cause);
+        }
+
+        match sync_ancestors(dir, &relative) {
+            Ok(()) => Ok(report),
+            // The file has changed, so this must not be a failure. A model would make the edit again.
+            Err(cause) => Ok(format!("{report} It may not survive a power cut: {cause}")),
         }
     }
 }
 
-/// Opening a pipe or a device could block for ever.
-fn open_file(dir: &Dir, way: &Path) -> io::Result<File> {
-    if dir.metadata(way)?.is_file() { dir.open(way) } else { refusal("it is not a plain file") }
+fn refusal<T>(why: impl Into<String>) -> io::Result<T> {
+    Err(io::Error::other(why.into()))
 }
 
-/// The names in a folder, sorted, and whether each is a folder. A link to a folder is not one.
-fn entries(dir: &Dir, way: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
-    let read = |entry: io::Result<cap_std::fs::DirEntry>| {
-        entry.and_then(|entry| Ok((entry.file_name().into(), entry.file_type()?.is_dir())))
+/// Joins two paths, and resolves each `..` at the start of `path`. A later `..` is left for the folder's handle to check.
+fn join_resolving_leading_dots(base: &Path, path: &Path) -> PathBuf {
+    let mut joined = base.to_owned();
+    let mut rest = path.components().skip_while(|part| *part == Component::CurDir).peekable();
+    while rest.next_if_eq(&Component::ParentDir).is_some() {
+        joined.pop();
+    }
+    joined.extend(rest);
+    joined
+}
+
+/// Replaces the only occurrence of `old` in `text`.
+fn replace_passage(text: &str, old: &str, new: &str) -> io::Result<String> {
+    // A model writes LF, whatever the file has. Its passages are converted, unless `old` shows that it knows better: it
+    // has a CR, or it matches lines that really end in LF.
+    let matches_lf_lines = old.contains('\n') && text.contains(old);
+    let needs_crlf = text.contains("\r\n") && !old.contains('\r') && !matches_lf_lines;
+    let convert = |passage: &str| {
+        if needs_crlf { passage.replace("\r\n", "\n").replace('\n', "\r\n") } else { passage.to_owned() }
     };
-    let mut entries = dir.read_dir(way)?.map(read).collect::<io::Result<Vec<_>>>()?;
-    entries.sort();
+    let old = convert(old);
+    let new = convert(new);
+
+    let Some(first) = text.find(&old) else {
+        return refusal("old_text was not found; read the file and copy the passage exactly");
+    };
+    // Searching from the end also finds a second occurrence that overlaps the first.
+    if text.rfind(&old) != Some(first) {
+        return refusal("old_text occurs more than once; include more of the text around it");
+    }
+    Ok(text.replacen(&old, &new, 1))
+}
+
+fn write_and_sync(mut file: File, content: &str, permissions: Option<Permissions>) -> io::Result<()> {
+    if let Some(permissions) = permissions {
+        file.set_permissions(permissions)?;
+    }
+    file.write_all(content.as_bytes())?;
+    file.sync_all()
+}
+
+/// A name is durable once its folder is synced, and any folder on the path may be new.
+fn sync_ancestors(dir: &Dir, relative: &Path) -> io::Result<()> {
+    for folder in relative.ancestors().skip(1) {
+        sync_folder(dir.open(Path::new(".").join(folder)).map(File::into_std))?;
+    }
+    Ok(())
+}
+
+/// Refuses anything but a plain file, since opening a pipe or a device could block forever.
+fn open_plain_file(dir: &Dir, relative: &Path) -> io::Result<File> {
+    if dir.metadata(relative)?.is_file() { dir.open(relative) } else { refusal("it is not a plain file") }
+}
+
+struct Entry {
+    name: PathBuf,
+    /// A link to a folder does not count, so a search cannot go round in circles.
+    is_folder: bool,
+}
+
+fn sorted_entries(dir: &Dir, relative: &Path) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for entry in dir.read_dir(relative)? {
+        let entry = entry?;
+        entries.push(Entry { name: entry.file_name().into(), is_folder: entry.file_type()?.is_dir() });
+    }
+    entries.sort_by(|left, right| left.name.cmp(&right.name));
     Ok(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_leading_dots_are_resolved() {
+        let join = |path: &str| join_resolving_leading_dots(Path::new("/a/b"), Path::new(path));
+        assert_eq!(join("./../c"), Path::new("/a/c"));
+        assert_eq!(join("c/../d"), Path::new("/a/b/c/../d"));
+        assert_eq!(join("/c"), Path::new("/c"));
+    }
+
+    #[test]
+    fn a_passage_must_occur_exactly_once() {
+        let failure = |text: &str, old: &str| replace_passage(text, old, "x").unwrap_err().to_string();
+        assert_eq!(replace_passage("abc", "b", "x").unwrap(), "axc");
+        assert!(failure("abc", "d").starts_with("old_text was not found"));
+        assert!(failure("aaa", "aa").starts_with("old_text occurs more than once"));
+    }
+
+    #[test]
+    fn an_edit_follows_the_line_endings_of_the_file() {
+        assert_eq!(replace_passage("a\r\nb\r\n", "a\nb", "c\nd").unwrap(), "c\r\nd\r\n");
+        assert_eq!(replace_passage("a\r\nb\r\n", "a", "c\nd").unwrap(), "c\r\nd\r\nb\r\n");
+        assert_eq!(replace_passage("a\nb\r\n", "a\nb", "c\nd").unwrap(), "c\nd\r\n");
+    }
 }

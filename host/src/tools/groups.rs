@@ -1,4 +1,8 @@
-//! The process groups that this process has started, so that none outlives its use.
+//! Tracks the process groups that this process has started, so that none outlives its use.
+//!
+//! A group is in the list from its start until just before its leader is reaped. The system cannot reuse the id in that
+//! time, so a signal to a listed group never reaches a stranger. The list's lock is also held around every spawn, so
+//! that a file meant for one child is not inherited by another.
 
 use std::{
     fs::File,
@@ -10,23 +14,26 @@ use std::{
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-fn groups() -> MutexGuard<'static, Vec<Pid>> {
+fn lock_groups() -> MutexGuard<'static, Vec<Pid>> {
     static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
     GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Ends every running command and MCP server, and exits. For a handler of Ctrl-C.
+/// Ends every running command and MCP server, and exits. The handler of Ctrl-C calls this.
 ///
 /// The deaths are not sealed as results, so a write that was under way becomes unknown.
 pub(crate) fn end_commands_and_exit(code: i32) -> ! {
-    let groups = groups();
-    groups.iter().for_each(|group| _ = kill_process_group(*group, Signal::KILL));
+    // The lock is held until the exit, so that no other thread can start a command or report one as killed.
+    let groups = lock_groups();
+    for group in groups.iter() {
+        _ = kill_process_group(*group, Signal::KILL);
+    }
     std::process::exit(code)
 }
 
 /// Starts a child that is not to be ended with the others. It inherits nothing that is meant for a [`Group`].
 pub(super) fn spawn_helper(command: &mut Command) -> io::Result<Child> {
-    let _no_other_spawn = groups();
+    let _no_other_spawn = lock_groups();
     command.spawn()
 }
 
@@ -36,8 +43,9 @@ pub(super) struct Group(pub(super) Child);
 impl Group {
     /// Starts `command`, which inherits the open file `shared`.
     pub(super) fn spawn(command: &mut Command, shared: Option<&File>) -> io::Result<Self> {
-        // While this is held, no other thread starts a child, which would inherit the copy too.
-        let mut groups = groups();
+        // While the lock is held, no other thread starts a child, which would inherit the copy too.
+        let mut groups = lock_groups();
+        // Rust opens files as close-on-exec, and `dup` makes a copy without that flag.
         let _inheritable_copy = shared.map(rustix::io::dup).transpose()?;
         let child = command.process_group(0).spawn()?;
         groups.push(Pid::from_child(&child));
@@ -48,7 +56,7 @@ impl Group {
         Pid::from_child(&self.0)
     }
 
-    /// A function that blocks until the leader ends. It leaves the id taken, so the group stays ours.
+    /// Returns a function that blocks until the leader ends. It does not reap the leader, so the id cannot be reused.
     pub(super) fn waiter(&self) -> impl FnOnce() + Send + use<> {
         let leader = self.leader();
         move || {
@@ -56,16 +64,18 @@ impl Group {
         }
     }
 
+    /// Signals the whole group, unless it has already been ended.
     pub(super) fn signal(&self, signal: Signal) {
         let leader = self.leader();
-        if groups().contains(&leader) {
+        if lock_groups().contains(&leader) {
             _ = kill_process_group(leader, signal);
         }
     }
 
+    /// Kills the whole group, and reaps its leader.
     pub(super) fn end(&mut self) -> io::Result<ExitStatus> {
         self.signal(Signal::KILL);
-        groups().retain(|group| *group != self.leader());
+        lock_groups().retain(|group| *group != self.leader());
         // The leader may have left its group.
         _ = self.0.kill();
         self.0.wait()

@@ -39,34 +39,94 @@ pub(super) fn proves_nothing_ran(error: &ServiceError) -> bool {
         Some(HttpError::AuthRequired(_) | HttpError::InsufficientScope(_)) => true,
         Some(HttpError::Client(cause)) => cause.is_connect(),
         Some(HttpError::HttpStatus(answer)) => REFUSING_STATUSES.contains(&answer.status),
-        // The client gives other statuses only in words.
-        Some(HttpError::UnexpectedServerResponse(words)) => {
-            REFUSING_STATUSES.iter().any(|status| words.starts_with(&format!("HTTP {status} ")))
+        // The client reports other statuses only as text.
+        Some(HttpError::UnexpectedServerResponse(text)) => {
+            REFUSING_STATUSES.iter().any(|status| text.starts_with(&format!("HTTP {status} ")))
         }
         _ => false,
     }
 }
 
-/// Whether the server answered, at more length than is read.
+/// Whether the server answered, but with more bytes than the client reads.
 pub(super) fn is_too_large(error: &ServiceError) -> bool {
     matches!(error, ServiceError::ResponseTooLarge { .. })
         || matches!(http_error(error), Some(HttpError::ResponseBodyTooLarge { .. }))
 }
 
+/// Turns the result of `tools/call` into the text that the model sees, with each part on a new line.
 pub(super) fn outcome_of(result: &Value) -> Outcome {
-    let text = |part: &Value| match part["text"].as_str().or(part["resource"]["text"].as_str()) {
+    let mut parts: Vec<String> = result["content"].as_array().into_iter().flatten().map(text_of_part).collect();
+    if let Some(structured) = result.get("structuredContent")
+        && !is_repeated_in(structured, &parts)
+    {
+        parts.push(structured.to_string());
+    }
+    let content = parts.join("\n").into_bytes();
+    if result["isError"] == true { Outcome::Failed(content) } else { Outcome::Done(content) }
+}
+
+fn text_of_part(part: &Value) -> String {
+    match part["text"].as_str().or(part["resource"]["text"].as_str()) {
         Some(text) => text.to_owned(),
         None if part["type"] == "resource_link" => part.to_string(),
         None => format!("[{} content is not shown]", part["type"].as_str().unwrap_or("binary")),
-    };
-    let mut parts: Vec<String> = result["content"].as_array().into_iter().flatten().map(text).collect();
-    // Most servers repeat it as text, and the Python SDK wraps a plain value as `result`.
-    let is_repeated = |data: &Value| {
-        let is_wrapper = data.as_object().is_some_and(|members| members.keys().eq(["result"]));
-        parts.iter().any(|part| is_wrapper || part.parse::<Value>().is_ok_and(|said| said == *data))
-    };
-    let structured = result.get("structuredContent").filter(|data| !is_repeated(data));
-    parts.extend(structured.map(Value::to_string));
-    let content = parts.join("\n").into_bytes();
-    if result["isError"] == true { Outcome::Failed(content) } else { Outcome::Done(content) }
+    }
+}
+
+/// Whether the text parts already say what the structured content says, as they do with most servers.
+fn is_repeated_in(structured: &Value, parts: &[String]) -> bool {
+    // The Python SDK sends a plain value as text, and again wrapped as `{"result": VALUE}`.
+    let is_wrapper = structured.as_object().is_some_and(|members| members.keys().eq(["result"]));
+    if is_wrapper {
+        return !parts.is_empty();
+    }
+    parts.iter().any(|part| part.parse::<Value>().is_ok_and(|parsed| parsed == *structured))
+}
+
+#[cfg(test)]
+mod tests {
+    use rmcp::model::ErrorData;
+    use serde_json::json;
+
+    use super::*;
+
+    #[track_caller]
+    fn check(result: Value, expected: &str) {
+        assert_eq!(outcome_of(&result), Outcome::Done(expected.into()));
+    }
+
+    #[test]
+    fn text_is_shown_and_other_content_is_named() {
+        check(json!({}), "");
+        check(json!({"content": [{"text": "a"}, {"type": "resource", "resource": {"text": "b"}}]}), "a\nb");
+        check(json!({"content": [{"type": "image", "data": "AAAA"}]}), "[image content is not shown]");
+        check(json!({"content": [{}]}), "[binary content is not shown]");
+        check(json!({"content": [{"type": "resource_link", "uri": "a"}]}), r#"{"type":"resource_link","uri":"a"}"#);
+    }
+
+    #[test]
+    fn structured_content_is_added_unless_the_text_repeats_it() {
+        check(json!({"content": [{"text": "Found."}], "structuredContent": {"n": 1}}), "Found.\n{\"n\":1}");
+        check(json!({"content": [{"text": "{ \"n\": 1 }"}], "structuredContent": {"n": 1}}), "{ \"n\": 1 }");
+    }
+
+    #[test]
+    fn a_wrapped_value_is_shown_only_if_there_is_no_text() {
+        check(json!({"content": [{"text": "7"}], "structuredContent": {"result": 7}}), "7");
+        check(json!({"content": [], "structuredContent": {"result": 7}}), r#"{"result":7}"#);
+    }
+
+    #[test]
+    fn a_result_marked_as_an_error_is_a_failure() {
+        let result = json!({"content": [{"text": "No."}], "isError": true});
+        assert_eq!(outcome_of(&result), Outcome::Failed("No.".into()));
+    }
+
+    #[test]
+    fn only_a_refusal_proves_that_nothing_ran() {
+        let answered = |code: ErrorCode| ServiceError::McpError(ErrorData::new(code, "no", None));
+        assert!(proves_nothing_ran(&answered(ErrorCode::INVALID_PARAMS)));
+        assert!(!proves_nothing_ran(&answered(ErrorCode::INTERNAL_ERROR)));
+        assert!(!proves_nothing_ran(&ServiceError::TransportClosed));
+    }
 }

@@ -1,4 +1,4 @@
-//! The files that file tools may not touch, even inside an allowed folder.
+//! Decides which files the file tools may not touch, even inside an allowed folder.
 //!
 //! A store holds more than its database: its scenarios hold approvals, and its locks keep a write from running twice.
 
@@ -20,24 +20,30 @@ impl OffLimits {
         Self(folders.filter_map(|folder| real_path(&folder)).collect())
     }
 
-    /// Whether `way`, from the allowed folder whose real path is `allowed`, leads into any store.
-    pub(super) fn covers(&self, allowed: &Path, way: &Path) -> bool {
-        // Where a link leads out of the allowed folder, the folder's handle refuses it later.
-        let Some(path) = real_path(&allowed.join(way)) else { return false };
+    /// Whether `relative` leads into any store or any of the host's folders. It starts from the allowed folder whose
+    /// real path is `allowed`.
+    pub(super) fn covers(&self, allowed: &Path, relative: &Path) -> bool {
+        // If a link leads out of the allowed folder, the folder's handle refuses it later.
+        let Some(path) = real_path(&allowed.join(relative)) else { return false };
         if SqliteStore::is_own_file(&path) || self.0.iter().any(|folder| path.starts_with(folder)) {
             return true;
         }
-        path.ancestors().filter(|folder| is_store(folder)).any(|store| {
-            let entry = path.strip_prefix(store).ok().and_then(|inside| inside.iter().next());
-            let is_own_entry =
-                entry.is_some_and(|entry| STORE_ENTRIES.iter().any(|own| entry.eq_ignore_ascii_case(own)));
-            // An agent may have been given the very folder that its store is in. Then only the store's entries count.
-            is_own_entry || !allowed.starts_with(store)
-        })
+        let mut stores = path.ancestors().filter(|folder| is_store(folder));
+        // An agent may have been given the store's folder, or one inside it. Then only the store's own entries are off
+        // limits. Otherwise the whole folder is.
+        stores.any(|store| is_in_store_entry(&path, store) || !allowed.starts_with(store))
     }
 }
 
-/// The default name counts before a store is made there, and for a store at a URL, which keeps its scenarios there.
+/// Whether `path` is one of the [`STORE_ENTRIES`] of `store`, or is inside one. Some file systems ignore letter case.
+fn is_in_store_entry(path: &Path, store: &Path) -> bool {
+    let Ok(inside) = path.strip_prefix(store) else { return false };
+    let Some(entry) = inside.iter().next() else { return false };
+    STORE_ENTRIES.iter().any(|name| entry.eq_ignore_ascii_case(name))
+}
+
+/// Whether `folder` holds a store, or has the default name for one. The name counts because a store may be made there
+/// later, and because a store at a URL keeps its scenarios there.
 fn is_store(folder: &Path) -> bool {
     SqliteStore::exists(folder) || folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case(DEFAULT_FOLDER))
 }
