@@ -1,4 +1,6 @@
-//! The personas and policies of an agent file, resolved once for stamping.
+//! Reads an agent's personas, and works out which of the tools that come with the rules it has.
+//!
+//! Personas are copied into the spec, so their files are read only when a run starts.
 
 use std::{
     collections::BTreeSet,
@@ -9,7 +11,7 @@ use reseal_kernel::{Persona, Place, Spec, Tool};
 use serde::Deserialize;
 use toml::Value;
 
-use super::{AgentFile, read_toml, unfit};
+use super::{AgentFile, invalid, mcp::reserved_names, read_toml};
 use crate::{Error, Result, toml_file::nearest};
 
 #[derive(Deserialize)]
@@ -26,121 +28,223 @@ struct WrittenPersona {
     memory: Option<bool>,
 }
 
-fn stem(path: &Path) -> String {
+/// A persona's name is that of its file, without the extension.
+fn name_of(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into()
 }
 
 fn read(path: &Path) -> Result<Persona> {
-    let (_, written): (_, WrittenPersona) = read_toml(path)?;
+    let (_, written) = read_toml::<WrittenPersona>(path)?;
+    let tools = tool_selection(written.tools).map_err(|error| error.within(path.display()))?;
+    let has_no_tools = tools.as_ref().is_some_and(BTreeSet::is_empty);
     let mut persona = Persona::default();
-    persona.tools = match written.tools {
-        Some(word) if word.as_str() == Some("none") => Some(BTreeSet::new()),
-        tools => {
-            let listed = tools.filter(|tools| tools.as_str() != Some("all")).map(Value::try_into).transpose();
-            listed
-                .map_err(|_| unfit(format!(r#"{}: tools must be "all", "none" or a list of names"#, path.display())))?
-        }
-    };
-    persona.mcp = written.mcp.unwrap_or(true) && !persona.tools.as_ref().is_some_and(BTreeSet::is_empty);
-    (persona.name, persona.title, persona.description) = (stem(path), written.name, written.description);
-    (persona.prompt, persona.memory) = (written.prompt, written.memory.unwrap_or(true));
+    persona.name = name_of(path);
+    persona.title = written.name;
+    persona.description = written.description;
+    persona.prompt = written.prompt;
+    persona.tools = tools;
+    persona.mcp = written.mcp.unwrap_or(true) && !has_no_tools;
+    persona.memory = written.memory.unwrap_or(true);
     Ok(persona)
 }
 
-/// By file name, or else by display name, whatever the letter case.
+/// Reads a persona's `tools`. `None` means all of the agent's tools.
+fn tool_selection(written: Option<Value>) -> Result<Option<BTreeSet<String>>> {
+    let Some(written) = written else { return Ok(None) };
+    match written.as_str() {
+        Some("all") => Ok(None),
+        Some("none") => Ok(Some(BTreeSet::new())),
+        _ => match written.try_into::<BTreeSet<String>>() {
+            Ok(names) => Ok(Some(names)),
+            Err(_) => Err(invalid(r#"tools must be "all", "none" or a list of names"#)),
+        },
+    }
+}
+
+/// Finds a persona by its exact file name, or else by its file name or its display name in any letter case.
 fn find(files: &[PathBuf], wanted: &str) -> Result<Persona> {
-    let is_near = |name: &str| name.to_lowercase() == wanted.trim().to_lowercase();
-    if let Some(file) =
-        files.iter().find(|file| stem(file) == wanted).or(files.iter().find(|file| is_near(&stem(file))))
-    {
+    let matches_loosely = |name: &str| name.to_lowercase() == wanted.trim().to_lowercase();
+    if let Some(file) = files.iter().find(|file| name_of(file) == wanted) {
         return read(file);
     }
-    let mut titled: Vec<Persona> = files
-        .iter()
-        .filter_map(|file| read(file).ok())
-        .filter(|it| !it.title.is_empty() && is_near(&it.title))
-        .collect();
-    let known = files.iter().map(|file| stem(file)).collect::<Vec<_>>().join(", ");
-    match titled.len() {
-        1 => Ok(titled.remove(0)),
-        0 if files.is_empty() => {
-            Err(unfit(format!("there is no persona {wanted:?}; add NAME.toml to the personas folder")))
-        }
-        0 => Err(unfit(format!("there is no persona {wanted:?}; the personas are {known}"))),
-        _ => Err(unfit(format!("several personas are called {wanted:?}; give one of the file names {known}"))),
+    if let Some(file) = files.iter().find(|file| matches_loosely(&name_of(file))) {
+        return read(file);
     }
+
+    // A broken file is skipped, so that it does not keep another persona from being used.
+    let readable = files.iter().filter_map(|file| read(file).ok());
+    let mut found: Vec<Persona> =
+        readable.filter(|persona| !persona.title.is_empty() && matches_loosely(&persona.title)).collect();
+    let known = files.iter().map(|file| name_of(file)).collect::<Vec<_>>().join(", ");
+    let missing = || invalid(format!("there is no persona {wanted:?}"));
+    match found.len() {
+        1 => Ok(found.remove(0)),
+        0 if files.is_empty() => Err(missing().with_hint("add NAME.toml to the personas folder")),
+        0 => Err(missing().with_hint(format!("the personas are {known}"))),
+        _ => Err(invalid(format!("several personas are called {wanted:?}"))
+            .with_hint(format!("give one of the file names {known}"))),
+    }
+}
+
+/// Whether the persona names this tool. One that has all tools names none.
+fn lists(persona: &Persona, tool: &str) -> bool {
+    persona.tools.as_ref().is_some_and(|tools| tools.contains(tool))
+}
+
+/// Whether the persona could use `spawn` if the agent had it, either directly or by searching for it.
+fn may_use_spawn(persona: &Persona) -> bool {
+    persona.tools.is_none() || lists(persona, "spawn") || lists(persona, "tool_search")
 }
 
 /// Whether an agent may use MCP, itself or through a child. If not, no server is started.
 pub(super) fn needs_mcp(spec: &Spec) -> bool {
-    let has_children = spec.tools.iter().any(|tool| tool.place == Place::Builtin && tool.name == "spawn");
-    let by_child = has_children && (spec.default_persona.is_none() || spec.personas.iter().any(|persona| persona.mcp));
-    by_child || spec.persona_in_force().is_none_or(|persona| persona.mcp) || spec.tools.iter().any(|tool| tool.mcp)
+    let agent_may = spec.persona_in_force().is_none_or(|persona| persona.mcp);
+    let can_spawn = spec.tools.iter().any(|tool| tool.place == Place::Builtin && tool.name == "spawn");
+    // Without a default persona, a child may have no persona to restrict it.
+    let child_may = spec.default_persona.is_none() || spec.personas.iter().any(|persona| persona.mcp);
+    let has_stamped_mcp_tools = spec.tools.iter().any(|tool| tool.mcp);
+    agent_may || (can_spawn && child_may) || has_stamped_mcp_tools
 }
 
 impl AgentFile {
+    /// The persona files, sorted, because their order is stamped. Only the default folder may be missing.
     fn persona_files(&self) -> Result<Vec<PathBuf>> {
         let folder = self.folder().join(self.written.personas.as_deref().unwrap_or("personas".as_ref()));
         if self.written.personas.is_none() && !folder.is_dir() {
             return Ok(Vec::new());
         }
-        let listed =
-            folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
-        let mut files = listed.map_err(|cause| Error::io("list", &folder, cause))?;
-        files.retain(|file| file.extension().is_some_and(|it| it == "toml") && !stem(file).starts_with('.'));
+        let failed = |cause: std::io::Error| Error::io("list", &folder, cause);
+        let mut files = Vec::new();
+        for entry in folder.read_dir().map_err(failed)? {
+            let file = entry.map_err(failed)?.path();
+            if file.extension().is_some_and(|extension| extension == "toml") && !name_of(&file).starts_with('.') {
+                files.push(file);
+            }
+        }
         files.sort();
         Ok(files)
     }
 
-    /// Fills in the persona, and the built-in tools that the file or a persona names.
+    /// Fills in the persona, and those tools that come with the rules which the file or a persona names.
     ///
-    /// Only an agent that can spawn stamps the other personas too.
+    /// Only an agent that can spawn stamps the other personas too, since a child may use any of them.
     pub(super) fn stamp_personas(&self, wanted: Option<&str>, spec: &mut Spec) -> Result<()> {
-        let (files, default) = (self.persona_files()?, self.written.persona.as_deref());
+        let files = self.persona_files()?;
+        let default = self.written.persona.as_deref();
         let chosen = wanted.or(default).map(|name| find(&files, name)).transpose()?;
-        let lists = |persona: &Persona, name: &str| persona.tools.as_ref().is_some_and(|tools| tools.contains(name));
-        let is_own = |name: &str| self.written.tools.iter().any(|tool| tool.get_ref().name == name);
-        let is_named = |personas: &[Persona], name: &str| {
-            self.written.builtins.iter().any(|it| it.of_rules() == Some(name))
-                || (personas.iter().any(|it| lists(it, name)) && !is_own(name))
-        };
-        let may_find =
-            chosen.as_ref().is_none_or(|it| it.tools.is_none() || lists(it, "spawn") || lists(it, "tool_search"));
+        let can_spawn = chosen.as_ref().is_none_or(may_use_spawn) && self.requests_builtin("spawn", chosen.as_slice());
+
         spec.persona = chosen.as_ref().map(|persona| persona.name.clone());
-        spec.personas = Vec::from_iter(chosen);
-        let spawns = may_find && is_named(&spec.personas, "spawn");
-        if spawns {
+        if can_spawn {
             spec.personas = files.iter().map(|file| read(file)).collect::<Result<_>>()?;
-            spec.default_persona = default.map(|name| find(&files, name)).transpose()?.map(|persona| persona.name);
+            spec.default_persona = match default {
+                Some(name) => Some(find(&files, name)?.name),
+                None => None,
+            };
+        } else {
+            spec.personas = Vec::from_iter(chosen);
         }
-        let is_on = |name: &&str| {
-            if matches!(*name, "spawn" | "wait") { spawns && !is_own(name) } else { is_named(&spec.personas, name) }
-        };
-        spec.tools = Tool::BUILTIN
-            .iter()
-            .copied()
-            .filter(is_on)
-            .filter_map(|name| Tool::builtin(name, &spec.personas))
-            .collect();
+
+        let mut tools = Vec::new();
+        for &name in Tool::BUILTIN {
+            let is_enabled = match name {
+                // `wait` comes with `spawn`, and is of no use without it.
+                "spawn" | "wait" => can_spawn && !self.defines_tool(name),
+                _ => self.requests_builtin(name, &spec.personas),
+            };
+            if is_enabled {
+                tools.extend(Tool::builtin(name, &spec.personas));
+            }
+        }
+        spec.tools = tools;
         Ok(())
     }
 
-    /// A misspelt name would quietly hide a tool or a policy. One that an unasked server may have is let be.
+    /// Whether `builtins` or one of `personas` asks for a tool that comes with the rules. If the file defines a tool of
+    /// the same name, a persona means that one.
+    fn requests_builtin(&self, name: &str, personas: &[Persona]) -> bool {
+        let by_file = self.written.builtins.iter().any(|builtin| builtin.of_rules() == Some(name));
+        let by_persona = personas.iter().any(|persona| lists(persona, name)) && !self.defines_tool(name);
+        by_file || by_persona
+    }
+
+    fn defines_tool(&self, name: &str) -> bool {
+        self.written.tools.iter().any(|tool| tool.get_ref().name == name)
+    }
+
+    /// Refuses a persona or a policy that names an unknown tool, since a misspelt name would silently have no effect.
     pub(super) fn check_tool_names(&self, spec: &Spec) -> Result<()> {
-        if !needs_mcp(spec) && (self.written.mcp_servers.is_some() || !self.written.mcp.is_empty()) {
+        let has_servers = self.written.mcp_servers.is_some() || !self.written.mcp.is_empty();
+        if has_servers && !needs_mcp(spec) {
+            // The servers were not asked, so any name could be one of theirs.
             return Ok(());
         }
-        let known: BTreeSet<&str> =
-            spec.tools.iter().map(|tool| tool.name.as_str()).chain(super::mcp::reserved()).collect();
-        let listed = spec
-            .personas
-            .iter()
-            .flat_map(|it| it.tools.iter().flatten().map(move |tool| (format!("persona {:?}", it.name), tool)));
-        let mut named =
-            listed.chain(spec.policies.iter().filter_map(|policy| Some(("a policy".into(), policy.tool.as_ref()?))));
-        let Some((owner, tool)) = named.find(|(_, tool)| !known.contains(tool.as_str())) else { return Ok(()) };
-        let way_out = nearest(tool, known.into_iter())
-            .map_or("add it to the agent".into(), |near| format!("did you mean {near:?}?"));
-        Err(unfit(format!("{owner} names the tool {tool:?}, which the agent lacks; {way_out}")))
+        let known: BTreeSet<&str> = spec.tools.iter().map(|tool| tool.name.as_str()).chain(reserved_names()).collect();
+        for persona in &spec.personas {
+            for tool in persona.tools.iter().flatten() {
+                expect_known(tool, &known, &format!("persona {:?}", persona.name))?;
+            }
+        }
+        for tool in spec.policies.iter().filter_map(|policy| policy.tool.as_deref()) {
+            expect_known(tool, &known, "a policy")?;
+        }
+        Ok(())
+    }
+}
+
+fn expect_known(tool: &str, known: &BTreeSet<&str>, named_by: &str) -> Result<()> {
+    if known.contains(tool) {
+        return Ok(());
+    }
+    let error = invalid(format!("{named_by} names the tool {tool:?}, which the agent lacks"));
+    Err(match nearest(tool, known.iter().copied()) {
+        Some(similar) => error.with_hint(format!("did you mean {similar:?}?")),
+        None => error.with_hint("add it to the agent"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Writes a persona for each file name and its extra settings, and looks for `wanted` among them.
+    fn find_among(personas: &[(&str, &str)], wanted: &str) -> Result<Persona> {
+        let folder = tempfile::tempdir().unwrap();
+        let mut files = Vec::new();
+        for (name, settings) in personas {
+            let file = folder.path().join(format!("{name}.toml"));
+            std::fs::write(&file, format!("prompt = 'Help.'\n{settings}")).unwrap();
+            files.push(file);
+        }
+        find(&files, wanted)
+    }
+
+    #[test]
+    fn tools_are_all_none_or_a_list() {
+        assert_eq!(tool_selection(None), Ok(None));
+        assert_eq!(tool_selection(Some(Value::from("all"))), Ok(None));
+        assert_eq!(tool_selection(Some(Value::from("none"))), Ok(Some(BTreeSet::new())));
+        assert_eq!(tool_selection(Some(Value::from(vec!["all"]))), Ok(Some(BTreeSet::from(["all".to_owned()]))));
+        assert!(tool_selection(Some(Value::from("grep"))).is_err());
+    }
+
+    #[test]
+    fn a_persona_without_tools_has_no_mcp() {
+        assert!(find_among(&[("clerk", "")], "clerk").unwrap().mcp);
+        assert!(!find_among(&[("clerk", "tools = []\nmcp = true")], "clerk").unwrap().mcp);
+    }
+
+    #[test]
+    fn a_file_name_takes_precedence_over_a_display_name() {
+        let personas = [("boss", "name = 'Clerk'"), ("broken", "="), ("clerk", "name = 'Front desk'")];
+        assert_eq!(find_among(&personas, " CLERK ").unwrap().name, "clerk");
+        assert_eq!(find_among(&personas, "front DESK").unwrap().name, "clerk");
+    }
+
+    #[test]
+    fn a_missing_or_ambiguous_name_lists_the_files() {
+        let personas = [("a", "name = 'Twin'"), ("b", "name = 'Twin'")];
+        assert_eq!(find_among(&personas, "twin").unwrap_err().hint(), Some("give one of the file names a, b"));
+        assert_eq!(find_among(&personas, "c").unwrap_err().hint(), Some("the personas are a, b"));
     }
 }

@@ -1,4 +1,4 @@
-//! The tools that an agent file names, each with what runs it.
+//! Pairs each tool that an agent file names with what runs it.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -6,80 +6,108 @@ use reseal_kernel::{Block, Effect, Payload, Place, Tool};
 use toml::Value;
 
 use super::{
-    AgentFile, unfit,
+    AgentFile, invalid,
     written::{BuiltinName, WrittenTool},
 };
 use crate::{Builtin, Result, Runner, WasmTool, Workspace, engine::MODULE_BYTES_MAX, text_file, toml_file::to_json};
 
-pub(super) struct Bound {
+/// A tool's descriptor, which is stamped, and its binding, which is not.
+pub(super) struct BoundTool {
     pub(super) tool: Tool,
     /// `None` where a `drive` caller runs it.
     pub(super) runner: Option<Arc<dyn Runner>>,
+    /// Describes, for a person, what the tool can access.
     pub(super) reach: String,
 }
 
+/// Quotes a command as a person would type it in a shell.
 pub(super) fn command_line(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| format!("{words:?}"))
 }
 
 impl AgentFile {
-    pub(super) fn tools(&self, with_mcp: bool, modules: &mut Vec<Block>) -> Result<Vec<Bound>> {
+    /// The file's `[[tools]]`, then the host's built-in tools, then those of the MCP servers.
+    ///
+    /// The block of each wasm module is added to `modules`.
+    pub(super) fn tools(&self, with_mcp: bool, modules: &mut Vec<Block>) -> Result<Vec<BoundTool>> {
         let mut tools = Vec::new();
         for written in &self.written.tools {
             let place = || format!("{}, tool {:?}", self.line(written.span()), written.get_ref().name);
-            tools.push(self.tool(written.get_ref(), modules).map_err(|error| error.within(place()))?);
+            tools.push(self.bind_tool(written.get_ref(), modules).map_err(|error| error.within(place()))?);
         }
         tools.extend(self.builtins()?);
-        let served = if with_mcp { self.mcp_tools(&tools)? } else { Vec::new() };
-        Ok(tools.into_iter().chain(served).collect())
+        if with_mcp {
+            let served = self.mcp_tools(&tools)?;
+            tools.extend(served);
+        }
+        Ok(tools)
     }
 
-    fn tool(&self, written: &WrittenTool, modules: &mut Vec<Block>) -> Result<Bound> {
-        let mut tool = Tool::default();
-        (tool.name, tool.description) = (written.name.clone(), written.description.clone());
-        (tool.ask, tool.deduplicate) = (written.ask, written.deduplicate.unwrap_or(true));
-        tool.effect = written.effect.unwrap_or(if written.wasm.is_some() { Effect::Read } else { Effect::Write });
-        tool.parameters = match &written.parameters {
-            Some(Value::String(json)) => json.clone(),
-            Some(schema) => to_json(schema)?,
-            None => tool.parameters,
-        };
-        let (runner, reach): (Option<Arc<dyn Runner>>, _) = match (&written.command, &written.wasm) {
-            (Some(_), Some(_)) => return Err(unfit("it has both a command and a wasm module; keep one")),
+    fn bind_tool(&self, written: &WrittenTool, modules: &mut Vec<Block>) -> Result<BoundTool> {
+        let mut tool = descriptor(written)?;
+        match (&written.command, &written.wasm) {
+            (Some(_), Some(_)) => Err(invalid("it has both a command and a wasm module").with_hint("keep one")),
             (Some(words), None) => {
                 let program = self.launcher().program(words.0.clone(), self.timeout(written.timeout_seconds));
-                (Some(Arc::new(program)), format!("the command {}, not sandboxed", command_line(&words.0)))
+                let reach = format!("the command {}, not sandboxed", command_line(&words.0));
+                Ok(BoundTool { tool, runner: Some(Arc::new(program)), reach })
             }
             (None, Some(path)) => {
                 let wasm = text_file::read_bytes(&self.folder().join(path), MODULE_BYTES_MAX)?;
                 let (module, block) = Payload::new(&wasm, None);
                 tool.place = Place::Module(module);
                 modules.push(block);
-                (
-                    Some(Arc::new(WasmTool::new(&wasm)?)),
-                    format!("the module {}, with no files, network or clock", path.display()),
-                )
+                let runner = WasmTool::new(&wasm)?;
+                let reach = format!("the module {}, with no files, network or clock", path.display());
+                Ok(BoundTool { tool, runner: Some(Arc::new(runner)), reach })
             }
-            (None, None) => (None, "whatever the `drive` caller runs".into()),
-        };
-        Ok(Bound { tool, runner, reach })
+            (None, None) => Ok(BoundTool { tool, runner: None, reach: "whatever the `drive` caller runs".into() }),
+        }
     }
 
-    fn builtins(&self) -> Result<Vec<Bound>> {
-        let (folders, programs) =
-            (self.written.folders.clone().unwrap_or(vec![PathBuf::new()]), &self.written.programs);
+    fn builtins(&self) -> Result<Vec<BoundTool>> {
+        // The empty path stands for the agent file's own folder.
+        let folders = self.written.folders.clone().unwrap_or_else(|| vec![PathBuf::new()]);
+        let programs = &self.written.programs;
         let workspace = Workspace::open(self.launcher(), &folders, programs.clone(), self.timeout(None))?;
-        let shown = |folder: &PathBuf| self.folder().join(folder).components().as_path().display().to_string();
-        let reach = |builtin: Builtin| match (builtin, programs) {
+        let mut tools = Vec::new();
+        for builtin in self.written.builtins.iter().filter_map(BuiltinName::of_host) {
+            tools.push(BoundTool {
+                tool: builtin.tool(programs.as_deref()),
+                runner: Some(workspace.runner(builtin)),
+                reach: self.builtin_reach(builtin, &folders),
+            });
+        }
+        Ok(tools)
+    }
+
+    fn builtin_reach(&self, builtin: Builtin, folders: &[PathBuf]) -> String {
+        match (builtin, &self.written.programs) {
             (Builtin::Shell, None) => "any command line, not sandboxed".into(),
             (Builtin::Shell, Some(programs)) => format!("the programs {}, not sandboxed", programs.join(", ")),
-            _ => format!("files under {}", folders.iter().map(shown).collect::<Vec<_>>().join(", ")),
-        };
-        let bind = |builtin: Builtin| Bound {
-            tool: builtin.tool(programs.as_deref()),
-            runner: Some(workspace.runner(builtin)),
-            reach: reach(builtin),
-        };
-        Ok(self.written.builtins.iter().filter_map(BuiltinName::of_host).map(bind).collect())
+            _ => {
+                // Going through `components` drops the trailing slash that joining an empty path leaves.
+                let show = |folder: &PathBuf| self.folder().join(folder).components().as_path().display().to_string();
+                let shown: Vec<String> = folders.iter().map(show).collect();
+                format!("files under {}", shown.join(", "))
+            }
+        }
     }
+}
+
+fn descriptor(written: &WrittenTool) -> Result<Tool> {
+    // A wasm tool is pure. Any other may have an effect, unless the file says that it has none.
+    let default_effect = if written.wasm.is_some() { Effect::Read } else { Effect::Write };
+    let mut tool = Tool::default();
+    tool.name = written.name.clone();
+    tool.description = written.description.clone();
+    tool.effect = written.effect.unwrap_or(default_effect);
+    tool.ask = written.ask;
+    tool.deduplicate = written.deduplicate.unwrap_or(true);
+    match &written.parameters {
+        Some(Value::String(json)) => tool.parameters = json.clone(),
+        Some(schema) => tool.parameters = to_json(schema)?,
+        None => {}
+    }
+    Ok(tool)
 }

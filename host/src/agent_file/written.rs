@@ -1,6 +1,9 @@
 //! The agent file as people write it. An unknown key is an error, so a misspelt limit is never ignored.
+//!
+//! Serde's errors can include the names of these types and the order of their fields. A `Spanned` value is checked
+//! after parsing, and keeps its position so that the error can name its line.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use indexmap::IndexMap;
 use reseal_kernel::{Effect, Limit, Mode, Policy, Tool};
@@ -8,6 +11,9 @@ use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
 use crate::Builtin;
+
+/// About 32 years. That is in effect no timeout, and can still be added to a clock without overflow.
+const TIMEOUT_SECONDS_MAX: f64 = 1e9;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -123,6 +129,7 @@ impl TryFrom<String> for BuiltinName {
         if Tool::BUILTIN.contains(&name.as_str()) {
             return Ok(Self::Rules(name));
         }
+        // Serde's message ends with a list of the host's names, and the other names are added to it.
         let unknown = |error: toml::de::Error| format!("{}, `{}`", error.message().trim(), Tool::BUILTIN.join("`, `"));
         Value::from(name).try_into().map(Self::Host).map_err(unknown)
     }
@@ -147,26 +154,60 @@ impl TryFrom<Value> for Words {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let words = value
-            .try_into::<Vec<String>>()
-            .ok()
-            .filter(|words| words.first().is_some_and(|program| !program.is_empty()));
-        words
-            .map(Self)
-            .ok_or(r#"a command gets no shell, so write it as a list of strings, such as ["./pay.sh", "--fast"]"#)
+        match value.try_into::<Vec<String>>() {
+            Ok(words) if words.first().is_some_and(|program| !program.is_empty()) => Ok(Self(words)),
+            _ => Err(r#"a command gets no shell, so write it as a list of strings, such as ["./pay.sh", "--fast"]"#),
+        }
     }
 }
 
+/// A timeout, written in seconds with or without a fraction.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "f64")]
-pub(super) struct Seconds(pub(super) std::time::Duration);
+pub(super) struct Seconds(pub(super) Duration);
 
 impl TryFrom<f64> for Seconds {
     type Error = &'static str;
 
     fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        let fits = seconds > 0.0 && seconds <= 1e9;
-        fits.then(|| Self(std::time::Duration::from_secs_f64(seconds)))
-            .ok_or("timeout_seconds must be above 0, and at most 1000000000")
+        if seconds > 0.0 && seconds <= TIMEOUT_SECONDS_MAX {
+            Ok(Self(Duration::from_secs_f64(seconds)))
+        } else {
+            Err("timeout_seconds must be above 0, and at most 1000000000")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_a_list_of_strings_that_starts_with_a_program() {
+        assert_eq!(Words::try_from(Value::from(vec!["ls", ""])).unwrap().0, ["ls", ""]);
+        assert!(Words::try_from(Value::from("ls -l")).is_err());
+        assert!(Words::try_from(Value::from(vec![""])).is_err());
+        assert!(Words::try_from(Value::Array(Vec::new())).is_err());
+        assert!(Words::try_from(Value::Array(vec![Value::Integer(1)])).is_err());
+    }
+
+    #[test]
+    fn a_timeout_is_positive_and_bounded() {
+        assert_eq!(Seconds::try_from(0.5_f64).unwrap().0, Duration::from_millis(500));
+        assert!(Seconds::try_from(TIMEOUT_SECONDS_MAX).is_ok());
+        for seconds in [0.0, -1.0, TIMEOUT_SECONDS_MAX + 1.0, f64::NAN] {
+            assert!(Seconds::try_from(seconds).is_err(), "{seconds}");
+        }
+    }
+
+    #[test]
+    fn a_builtin_belongs_to_the_host_or_to_the_rules() {
+        let parse = |name: &str| BuiltinName::try_from(name.to_owned());
+        assert_eq!(parse("grep").unwrap().of_host(), Some(Builtin::Grep));
+        assert_eq!(parse("tasks").unwrap().of_rules(), Some("tasks"));
+
+        let message = parse("gerp").unwrap_err();
+        assert!(message.contains("`grep`"), "{message}");
+        assert!(message.contains("`tasks`"), "{message}");
     }
 }
