@@ -7,13 +7,13 @@ use std::{
 
 use regex_lite::Regex;
 
-/// What stands in for a secret.
+/// The text that replaces a secret.
 pub(crate) const REDACTED: &str = "[key]";
 
 /// Shorter keys are placeholders for servers that need none, and would match ordinary text.
 pub(crate) const SECRET_BYTES_MIN: usize = 8;
 
-/// No provider's key is this short.
+/// No provider's key is this short, so a key or a word up to this length counts as a placeholder.
 const PLACEHOLDER_BYTES_MAX: usize = 19;
 
 /// Who wrote a text that is to be sealed.
@@ -44,25 +44,32 @@ impl ModelKey {
 
     /// `content` with the key blanked out. It need not be UTF-8.
     pub(crate) fn blanked_from<'a>(&self, content: &'a [u8], author: Author) -> Cow<'a, [u8]> {
-        let key = self.0.as_deref().filter(|key| match author {
-            Author::Program => true,
-            // People and models use such words as "lm-studio", and blanking one would change what a write is given.
-            Author::Speaker => !is_placeholder(key),
-            Author::WasmTool => false,
-        });
-        let Some(key) = key.filter(|key| content.utf8_chunks().any(|chunk| chunk.valid().contains(key))) else {
-            return content.into();
-        };
+        let Some(key) = self.key_to_blank(author) else { return Cow::Borrowed(content) };
+        if !content.utf8_chunks().any(|chunk| chunk.valid().contains(key)) {
+            return Cow::Borrowed(content);
+        }
         let mut blanked = Vec::with_capacity(content.len());
         for chunk in content.utf8_chunks() {
             blanked.extend(chunk.valid().replace(key, REDACTED).as_bytes());
             blanked.extend(chunk.invalid());
         }
-        blanked.into()
+        Cow::Owned(blanked)
+    }
+
+    /// The key, if it is to be blanked out of what this author writes.
+    fn key_to_blank(&self, author: Author) -> Option<&str> {
+        let key = self.0.as_deref()?;
+        let applies = match author {
+            Author::Program => true,
+            // People and models use words such as "lm-studio", and blanking one would change a write's arguments.
+            Author::Speaker => !is_placeholder(key),
+            Author::WasmTool => false,
+        };
+        applies.then_some(key)
     }
 }
 
-/// Whether a key is short, or made of words, as those are that local servers take in place of a real one.
+/// Whether a key looks like one that a local server accepts in place of a real key: short, or made only of words.
 fn is_placeholder(key: &str) -> bool {
     let is_word =
         |part: &str| part.len() <= PLACEHOLDER_BYTES_MAX && part.bytes().all(|byte| byte.is_ascii_alphabetic());
@@ -71,8 +78,53 @@ fn is_placeholder(key: &str) -> bool {
 
 /// `text` with the password of each URL in it starred out.
 pub(crate) fn without_passwords(text: &str) -> String {
-    static PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"(postgres(?:ql)?:/+[^:/]*:).*(@)|(://[^\s:/]*:)\S*(@)|(\bpassword=)[^&\n]*").ok()
-    });
-    PASSWORD.as_ref().map_or_else(String::new, |password| password.replace_all(text, "$1$3$5***$2$4").into())
+    // The groups capture what is kept: 1, 3 or 5 comes before the password, and 2 or 4 after it.
+    const PATTERN: &str = concat!(
+        // In a PostgreSQL URL, everything up to the line's last `@` counts, even spaces.
+        r"(postgres(?:ql)?:/+[^:/]*:).*(@)",
+        // Any other URL ends at white space.
+        r"|(://[^\s:/]*:)\S*(@)",
+        // A password can also be a parameter.
+        r"|(\bpassword=)[^&\n]*",
+    );
+    static PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(PATTERN).ok());
+    // If the pattern were ever invalid, showing nothing would be safer than showing a password.
+    let Some(password) = PASSWORD.as_ref() else { return String::new() };
+    password.replace_all(text, "$1$3$5***$2$4").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_blanked_between_bytes_that_are_not_utf8() {
+        let key = ModelKey::new(Some("lm-studio"));
+        assert_eq!(key.blanked_from(b"\xfflm-studio\xfe", Author::Program).into_owned(), b"\xff[key]\xfe");
+    }
+
+    #[test]
+    fn what_is_blanked_depends_on_the_author() {
+        let is_blanked = |key: &str, author: Author| ModelKey::new(Some(key)).is_in(key.as_bytes(), author);
+        assert!(is_blanked("lm-studio", Author::Program));
+        assert!(!is_blanked("lm-studio", Author::Speaker));
+        assert!(is_blanked("example-0123456789-0123456789", Author::Speaker));
+        assert!(!is_blanked("example-0123456789-0123456789", Author::WasmTool));
+        assert!(!is_blanked("", Author::Program));
+    }
+
+    #[test]
+    fn a_placeholder_is_short_or_made_of_words() {
+        assert!(is_placeholder(&"1".repeat(PLACEHOLDER_BYTES_MAX)));
+        assert!(!is_placeholder(&"a".repeat(PLACEHOLDER_BYTES_MAX + 1)));
+        assert!(is_placeholder("no-key-is-needed_for this server"));
+    }
+
+    #[test]
+    fn passwords_are_starred_out() {
+        assert_eq!(without_passwords("postgres://ann:a b@c@host/db"), "postgres://ann:***@host/db");
+        assert_eq!(without_passwords("https://ann:pw@host, ann@mail"), "https://ann:***@host, ann@mail");
+        assert_eq!(without_passwords("db?password=a b&user=ann"), "db?password=***&user=ann");
+        assert_eq!(without_passwords("http://host:8080/path"), "http://host:8080/path");
+    }
 }

@@ -114,7 +114,9 @@ impl Kernel {
     /// Stamps `spec`. Returns the definition's CID, its blocks, and the schema keywords that will not be checked.
     pub(crate) fn define(&mut self, spec: &Spec) -> Result<(Cid, Vec<Block>, Vec<String>)> {
         let answer = self.call_without_blocks(Op::Define(Box::new(JsonText(spec.clone()))))?;
-        expect!(answer, Answer::Defined { definition, blocks, unchecked } => (definition, check_cids(blocks)?, unchecked))
+        let (definition, blocks, unchecked) =
+            expect!(answer, Answer::Defined { definition, blocks, unchecked } => (definition, blocks, unchecked))?;
+        Ok((definition, check_cids(blocks)?, unchecked))
     }
 
     pub(crate) fn spec(&mut self, definition: Cid, source: &dyn Source) -> Result<Spec> {

@@ -200,7 +200,7 @@ impl Files<'_> {
         self.replace(path, &replace_passage(&text, old, new)?, format!("Edited {path}."))
     }
 
-    /// Replaces the file with one rename, so that a crash leaves the old one or the new. The result starts with `report`.
+    /// Replaces the file with one rename, so a crash leaves the old one or the new. The result starts with `report`.
     fn replace(&self, path: &str, content: &str, report: String) -> io::Result<String> {
         let (dir, relative) = self.resolve(path)?;
         let mut permissions = None;
@@ -241,7 +241,7 @@ fn refusal<T>(why: impl Into<String>) -> io::Result<T> {
     Err(io::Error::other(why.into()))
 }
 
-/// Joins two paths, and resolves each `..` at the start of `path`. A later `..` is left for the folder's handle to check.
+/// Joins two paths, and resolves each `..` at the start of `path`. The folder's handle checks any later `..`.
 fn join_resolving_leading_dots(base: &Path, path: &Path) -> PathBuf {
     let mut joined = base.to_owned();
     let mut rest = path.components().skip_while(|part| *part == Component::CurDir).peekable();

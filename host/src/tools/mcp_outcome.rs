@@ -1,7 +1,8 @@
 //! Reads an MCP server's answer to a call: its result, or what its error shows about whether the tool ran.
 //!
 //! A model that is told that a write failed will try it again. So only an error that proves that nothing ran may be
-//! sealed as a failure. A gateway can report a closed connection or an internal error after the tool has had its effect.
+//! sealed as a failure. A gateway can report a closed connection or an internal error after the tool has had its
+//! effect.
 
 use rmcp::{ServiceError, model::ErrorCode, transport::streamable_http_client::StreamableHttpError};
 use serde_json::Value;
