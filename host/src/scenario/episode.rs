@@ -1,95 +1,141 @@
-//! The latest episode of a chain, as a prompt, its calls with their results, and an answer.
+//! Reads the latest episode of a chain: a prompt, the calls that followed with their outcomes, and an answer.
+//!
+//! The chain may be a run of our own, or a conversation that was observed elsewhere. An observed result names its call
+//! by the provider's id, whereas our own events use the kernel's.
 
 use reseal_kernel::{CallId, Code, Event, Role};
+use reseal_wire::message::MessageView;
 
-use crate::{LogEntry, Result, Snapshot, json::Raw, store::source::ERASED};
+use crate::{LogEntry, LogNote, Result, Snapshot, store::source::ERASED};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(super) enum CallOutcome {
+    /// The call has no result yet.
     Open,
-    Done(String),
-    /// It failed or was denied, or its result is gone.
+    Succeeded(String),
+    /// The call failed or was denied, or its result was erased.
     Failed,
-    /// The rules ran nothing for it.
-    Unrun,
+    /// The kernel did not run the call, because it was invalid or a duplicate.
+    NotRun,
+}
+
+impl CallOutcome {
+    fn of_result(entry: &LogEntry) -> Self {
+        let text = entry.text.as_deref().unwrap_or_default();
+        if entry.error || text == ERASED { Self::Failed } else { Self::Succeeded(text.into()) }
+    }
+
+    /// The outcome of a call that the kernel answered itself.
+    fn of_note(note: &LogNote) -> Self {
+        if note.code.is_correction() || note.code == Code::DuplicateCall {
+            Self::NotRun
+        } else if note.code.is_error() {
+            Self::Failed
+        } else {
+            Self::Succeeded(note.text.clone())
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Made {
+pub(super) struct RecordedCall {
     pub(super) id: CallId,
     pub(super) tool: String,
-    /// Those that it ran with.
+    /// The arguments that it ran with, which a person may have edited.
     pub(super) arguments: String,
-    pub(super) ending: Ending,
+    pub(super) outcome: CallOutcome,
     provider_id: String,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Episode {
     /// The step of its input.
-    pub(super) step: u64,
+    pub(super) input_step: u64,
     pub(super) prompt: String,
-    pub(super) calls: Vec<Made>,
+    pub(super) calls: Vec<RecordedCall>,
+    /// The text of the latest reply, if that reply made no calls.
     pub(super) answer: Option<String>,
-    /// The mark of each reply.
-    pub(super) sources: Vec<Option<String>>,
+    /// For each reply, what wrote it in place of the model, if anything did.
+    pub(super) reply_sources: Vec<Option<String>>,
 }
 
 impl Episode {
-    /// `None` where there is no input, or where `goes_on` refuses an event since.
-    pub(super) fn read(head: &Snapshot, goes_on: impl Fn(&Event) -> bool) -> Result<Option<Self>> {
-        let mut roots = vec![head.root];
+    /// Reads back from `head` to the latest input.
+    ///
+    /// Returns `None` if there is no input, or as soon as `accepts` refuses one of the events after it.
+    pub(super) fn read(head: &Snapshot, accepts: impl Fn(&Event) -> bool) -> Result<Option<Self>> {
+        let mut roots = Vec::new();
+        let mut root = head.root;
         loop {
-            let checkpoint = head.source().checkpoint(roots[roots.len() - 1])?;
+            roots.push(root);
+            let checkpoint = head.source().checkpoint(root)?;
             if matches!(checkpoint.event, Event::Input { .. } | Event::Observed { role: Role::User, .. }) {
                 break;
             }
-            let Some(parent) = checkpoint.parent.filter(|_| goes_on(&checkpoint.event)) else { return Ok(None) };
-            roots.push(parent);
+            match checkpoint.parent {
+                Some(parent) if accepts(&checkpoint.event) => root = parent,
+                _ => return Ok(None),
+            }
         }
         let mut episode = Self::default();
         for root in roots.into_iter().rev() {
-            episode.add(head.at_root(root).entry()?);
+            episode.add(&head.at_root(root).entry()?);
         }
         Ok(Some(episode))
     }
 
-    fn call(&mut self, id: Option<CallId>) -> Option<&mut Made> {
-        self.calls.iter_mut().rfind(|call| Some(call.id) == id)
+    fn add(&mut self, entry: &LogEntry) {
+        match (entry.kind, entry.role) {
+            ("input", _) | (_, Some(Role::User)) => {
+                self.input_step = entry.step;
+                self.prompt = entry.text.clone().unwrap_or_default();
+            }
+            ("reply", _) | (_, Some(Role::Assistant)) => self.add_reply(entry),
+            (_, Some(Role::Tool)) => self.add_observed_result(entry),
+            _ => self.add_call_event(entry),
+        }
+        for note in &entry.notes {
+            if let Some(call) = self.call_mut(note.call) {
+                call.outcome = CallOutcome::of_note(note);
+            }
+        }
     }
 
-    fn add(&mut self, entry: LogEntry) {
-        let (message, text) = (Raw::parse(&entry.message), entry.text.clone().unwrap_or_default());
-        let ending = if entry.error || text == ERASED { Ending::Failed } else { Ending::Done(text.clone()) };
-        match (entry.kind, entry.role) {
-            ("input", _) | (_, Some(Role::User)) => (self.step, self.prompt) = (entry.step, text),
-            ("reply", _) | (_, Some(Role::Assistant)) => {
-                self.answer = entry.calls.is_empty().then_some(text);
-                self.sources.push(entry.source);
-                self.calls.extend(entry.calls.into_iter().zip(message.get("tool_calls").items()).map(|(call, raw)| {
-                    let provider_id = raw.get("id").text();
-                    Made { id: call.id, tool: call.name, arguments: call.arguments, ending: Ending::Open, provider_id }
-                }));
-            }
-            (_, Some(Role::Tool)) => {
-                let id = message.get("tool_call_id").text();
-                let open = self.calls.iter_mut().find(|call| call.ending == Ending::Open && call.provider_id == id);
-                open.into_iter().for_each(|call| call.ending = ending.clone());
-            }
-            (kind, _) => match (kind, self.call(entry.call)) {
-                ("approve", Some(call)) if entry.text.is_some() => call.arguments = text,
-                ("deny", Some(call)) => call.ending = Ending::Failed,
-                ("result" | "resolve", Some(call)) if entry.text.is_some() => call.ending = ending,
-                _ => {}
-            },
+    fn add_reply(&mut self, entry: &LogEntry) {
+        self.answer = entry.calls.is_empty().then(|| entry.text.clone().unwrap_or_default());
+        self.reply_sources.push(entry.source.clone());
+        for (call, written) in entry.calls.iter().zip(MessageView::parse(&entry.message).calls()) {
+            self.calls.push(RecordedCall {
+                id: call.id,
+                tool: call.name.clone(),
+                arguments: call.arguments.clone(),
+                outcome: CallOutcome::Open,
+                provider_id: written.id(),
+            });
         }
-        for note in entry.notes {
-            let Some(call) = self.call(note.call) else { continue };
-            call.ending = match note.code {
-                code if code.is_correction() || code == Code::DuplicateCall => Ending::Unrun,
-                code if code.is_error() => Ending::Failed,
-                _ => Ending::Done(note.text),
-            };
+    }
+
+    /// A provider's ids may repeat, so the result goes to the first open call that has its id.
+    fn add_observed_result(&mut self, entry: &LogEntry) {
+        let id = MessageView::parse(&entry.message).answered_call_id();
+        let answered = self.calls.iter_mut().find(|call| call.outcome == CallOutcome::Open && call.provider_id == id);
+        if let Some(call) = answered {
+            call.outcome = CallOutcome::of_result(entry);
         }
+    }
+
+    /// Applies a result, or a person's decision about a call.
+    fn add_call_event(&mut self, entry: &LogEntry) {
+        let Some(call) = self.call_mut(entry.call) else { return };
+        match (entry.kind, &entry.text) {
+            ("approve", Some(edited_arguments)) => call.arguments.clone_from(edited_arguments),
+            ("deny", _) => call.outcome = CallOutcome::Failed,
+            ("result" | "resolve", Some(_)) => call.outcome = CallOutcome::of_result(entry),
+            _ => {}
+        }
+    }
+
+    fn call_mut(&mut self, id: Option<CallId>) -> Option<&mut RecordedCall> {
+        self.calls.iter_mut().rfind(|call| Some(call.id) == id)
     }
 }

@@ -1,8 +1,11 @@
 //! A folder of scenarios, and what a person has allowed each to do.
+//!
+//! A scenario has up to three files. `NAME.toml` is its plan. `NAME.enabled` exists while it is enabled, and holds the
+//! [`Terms`]. `NAME.matches` lists the inputs that it would have answered while it only observed.
 
 use std::{
     fs,
-    io::Write,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -15,14 +18,18 @@ use crate::{
     store::{DEFAULT_FOLDER, name::check_name},
 };
 
+const PLAN_EXTENSION: &str = "toml";
+const TERMS_EXTENSION: &str = "enabled";
+const MATCHES_EXTENSION: &str = "matches";
+
 /// The terms on which a scenario is enabled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Terms {
     /// The tools whose calls the host may approve for it.
     pub(crate) approve: Vec<String>,
-    /// Whether it only notes the prompts that it would have answered.
+    /// Whether it only records the prompts that it would have answered.
     pub(crate) observe: bool,
-    /// The terms lapse when the plan changes, since an agent may be able to write files.
+    /// The digest of the plan. The terms lapse when the plan changes, since an agent may be able to write files.
     plan: String,
 }
 
@@ -37,6 +44,7 @@ pub(crate) enum Enablement {
     Changed,
 }
 
+/// A scenario that is enabled, and unchanged since then.
 pub(crate) struct Enabled {
     pub(super) name: String,
     pub(super) scenario: Scenario,
@@ -44,7 +52,7 @@ pub(crate) struct Enabled {
 }
 
 impl Enabled {
-    /// What its replies and decisions carry as their source.
+    /// The source that its replies and approvals carry. The digest tells one version of a plan from another.
     pub(crate) fn mark(&self) -> String {
         format!("scenario {} (plan {:.12})", self.name, self.terms.plan)
     }
@@ -60,7 +68,7 @@ impl Scenarios {
         Self(folder.into())
     }
 
-    /// Those of a store. A store at a URL has them on this machine, where the default store would.
+    /// The scenarios of a store. If the store is at a URL, they are local, in the default store's folder.
     pub fn of(store: &Location) -> Self {
         Self(store.folder().unwrap_or(DEFAULT_FOLDER.as_ref()).join("scenarios"))
     }
@@ -73,20 +81,27 @@ impl Scenarios {
         self.0.exists()
     }
 
-    fn file(&self, name: &str, ending: &str) -> PathBuf {
-        self.0.join(format!("{name}.{ending}"))
+    fn file(&self, name: &str, extension: &str) -> PathBuf {
+        self.0.join(format!("{name}.{extension}"))
     }
 
-    /// Where a scenario's file is.
+    /// The path of a scenario's plan.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.file(name, "toml")
+        self.file(name, PLAN_EXTENSION)
     }
 
-    /// Their names, in order.
+    /// The names of the scenarios, sorted. A folder that cannot be read has none.
     pub(crate) fn names(&self) -> Vec<String> {
-        let files = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let names = files.filter_map(|file| Some(file.to_str()?.strip_suffix(".toml")?.to_owned()));
-        let mut names: Vec<String> = names.filter(|name| check_name(name).is_ok()).collect();
+        let Ok(entries) = fs::read_dir(&self.0) else { return Vec::new() };
+        let mut names = Vec::new();
+        for entry in entries.flatten() {
+            let file_name = entry.file_name();
+            if let Some((name, PLAN_EXTENSION)) = file_name.to_str().and_then(|text| text.rsplit_once('.'))
+                && check_name(name).is_ok()
+            {
+                names.push(name.to_owned());
+            }
+        }
         names.sort();
         names
     }
@@ -99,29 +114,36 @@ impl Scenarios {
             return Err(Error::new(ErrorKind::NameTaken, format!("{} exists", path.display()))
                 .with_hint("delete it, or choose another name"));
         }
-        // A plan holds text from runs.
+        // The folder is private because a plan holds text from runs.
         atomic_file::make_private_folder(&self.0).map_err(|cause| Error::io("make", &self.0, cause))?;
-        ["enabled", "matches"].iter().try_for_each(|ending| self.delete(name, ending))?;
+        // A deleted scenario of the same name may have left these files behind.
+        self.delete(name, TERMS_EXTENSION)?;
+        self.delete(name, MATCHES_EXTENSION)?;
         atomic_file::write_text(&path, &scenario.to_string())?;
-        self.read(name).map(drop).inspect_err(|_| _ = fs::remove_file(&path))
+        // Keep the file only if it can be read back. A learnt plan may be too large, for example.
+        if let Err(error) = self.read(name) {
+            _ = fs::remove_file(&path);
+            return Err(error);
+        }
+        Ok(())
     }
 
-    fn expect(&self, name: &str) -> Result<()> {
-        let unknown = || {
-            Error::new(ErrorKind::NotFound, format!("there is no scenario {name:?}"))
-                .with_hint("`reseal scenario list` lists them")
-        };
-        (check_name(name).is_ok() && self.path(name).exists()).then_some(()).ok_or_else(unknown)
+    fn check_exists(&self, name: &str) -> Result<()> {
+        if check_name(name).is_ok() && self.path(name).exists() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::NotFound, format!("there is no scenario {name:?}"))
+            .with_hint("`reseal scenario list` lists them"))
     }
 
-    /// Reads a scenario.
+    /// Reads a scenario, and whether it is enabled.
     pub(crate) fn read(&self, name: &str) -> Result<(Scenario, Enablement)> {
-        self.expect(name)?;
+        self.check_exists(name)?;
         let scenario = Scenario::read(&self.path(name))?;
-        let enablement = match fs::read(self.file(name, "enabled")).map(|it| serde_json::from_slice::<Terms>(&it)) {
-            Err(_) => Enablement::Off,
-            Ok(Ok(terms)) if terms.plan == scenario.digest() => Enablement::On(terms),
-            Ok(_) => Enablement::Changed,
+        let Ok(json) = fs::read(self.file(name, TERMS_EXTENSION)) else { return Ok((scenario, Enablement::Off)) };
+        let enablement = match serde_json::from_slice::<Terms>(&json) {
+            Ok(terms) if terms.plan == scenario.digest() => Enablement::On(terms),
+            _ => Enablement::Changed,
         };
         Ok((scenario, enablement))
     }
@@ -131,55 +153,58 @@ impl Scenarios {
         let (scenario, _) = self.read(name)?;
         let tools = scenario.tools();
         if let Some(tool) = terms.approve.iter().find(|tool| !tools.contains(&tool.as_str())) {
-            let why = format!("scenario {name} never calls {tool:?}; choose from {}", tools.join(", "));
-            return Err(Error::new(ErrorKind::Scenario, why));
+            return Err(Error::new(ErrorKind::Scenario, format!("scenario {name} never calls {tool:?}"))
+                .with_hint(format!("choose from {}", tools.join(", "))));
         }
-        atomic_file::write_text(
-            &self.file(name, "enabled"),
-            &serde_json::json!(Terms { plan: scenario.digest(), ..terms }).to_string(),
-        )
+        let terms = Terms { plan: scenario.digest(), ..terms };
+        atomic_file::write_text(&self.file(name, TERMS_EXTENSION), &serde_json::json!(terms).to_string())
     }
 
-    /// Turns a scenario off, also in the middle of an episode.
+    /// Turns a scenario off, even in the middle of an episode.
     pub(crate) fn disable(&self, name: &str) -> Result<()> {
-        self.expect(name)?;
-        self.delete(name, "enabled")
+        self.check_exists(name)?;
+        self.delete(name, TERMS_EXTENSION)
     }
 
-    fn delete(&self, name: &str, ending: &str) -> Result<()> {
-        let path = self.file(name, ending);
-        match fs::remove_file(&path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(()),
+    /// Deletes one of a scenario's files, if it exists.
+    fn delete(&self, name: &str, extension: &str) -> Result<()> {
+        let path = self.file(name, extension);
+        let removed = match fs::remove_file(&path) {
             // Without the sync, a power cut could bring back approvals that a person has withdrawn.
-            removed => removed
-                .and_then(|()| atomic_file::sync_folder(fs::File::open(&self.0)))
-                .map_err(|cause| Error::io("remove", &path, cause)),
-        }
+            Ok(()) => atomic_file::sync_folder(fs::File::open(&self.0)),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+            Err(cause) => Err(cause),
+        };
+        removed.map_err(|cause| Error::io("remove", &path, cause))
     }
 
-    /// The REF of each input that it would have answered while it only observed.
+    /// Each input that a scenario would have answered while it only observed, as `RUN@STEP` and without repeats.
     pub(crate) fn matches(&self, name: &str) -> Vec<String> {
-        let text = fs::read_to_string(self.file(name, "matches")).unwrap_or_default();
-        text.lines().collect::<IndexSet<_>>().into_iter().map(String::from).collect()
+        let text = fs::read_to_string(self.file(name, MATCHES_EXTENSION)).unwrap_or_default();
+        let distinct: IndexSet<&str> = text.lines().collect();
+        distinct.into_iter().map(String::from).collect()
     }
 
-    pub(super) fn note_match(&self, name: &str, run: &str, step: u64) -> Result<()> {
-        let path = self.file(name, "matches");
+    pub(super) fn record_match(&self, name: &str, run: &str, step: u64) -> Result<()> {
+        let path = self.file(name, MATCHES_EXTENSION);
         let file = fs::OpenOptions::new().create(true).append(true).open(&path);
         file.and_then(|mut file| file.write_all(format!("{run}@{step}\n").as_bytes()))
             .map_err(|cause| Error::io("write", &path, cause))
     }
 
-    /// A scenario that cannot be used must not stop a run, so that is only said.
-    pub(super) fn enabled(&self, say: &mut dyn FnMut(String)) -> Vec<Enabled> {
+    /// The enabled scenarios. One that cannot be used must not stop a run, so it only causes a notice.
+    pub(super) fn enabled(&self, notify: &mut dyn FnMut(String)) -> Vec<Enabled> {
         let mut enabled = Vec::new();
-        for name in self.names().into_iter().filter(|name| self.file(name, "enabled").exists()) {
+        for name in self.names() {
+            if !self.file(&name, TERMS_EXTENSION).exists() {
+                continue;
+            }
             match self.read(&name) {
                 Ok((scenario, Enablement::On(terms))) => enabled.push(Enabled { name, scenario, terms }),
                 Ok(_) => {
-                    say(format!("scenario {name} has been edited, and is off until `reseal scenario enable {name}`"))
+                    notify(format!("scenario {name} has been edited, and is off until `reseal scenario enable {name}`"))
                 }
-                Err(error) => say(format!("scenario {name} is left out: {error}")),
+                Err(error) => notify(format!("scenario {name} is left out: {error}")),
             }
         }
         enabled

@@ -1,93 +1,126 @@
-//! Text with `{name}` in it: filled in from values, or matched to find them.
+//! Text with `{name}` placeholders in it. A doubled brace stands for a literal one.
 
-use std::{collections::BTreeMap, fmt, time::Instant};
+use std::fmt;
 
-use indexmap::IndexMap;
-use regex_lite::{Regex, RegexBuilder};
+use reseal_wire::json::Raw;
 use serde::{Deserialize, Serialize};
 
-use crate::json::{Quoted, Raw};
+use super::values::{Values, as_text};
 
-pub(super) const PIECES_MAX: usize = 512;
-/// With the size of a pattern, this bounds the time between two looks at the clock.
-pub(super) const MATCHED_BYTES_MAX: usize = 32 << 10;
-const PATTERN_BYTES_MAX: usize = 32 << 10;
-
-/// From each name to its value, as JSON text.
-pub(super) type Values = BTreeMap<String, String>;
+/// The matcher recurses once for each piece, so this bounds its stack.
+const PIECES_MAX: usize = 512;
+/// Each placeholder usually comes with one literal.
+pub(super) const PLACEHOLDERS_MAX: usize = PIECES_MAX / 2;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Piece {
     Literal(String),
+    /// A placeholder for the value of this name.
     Name(String),
 }
 
+/// A sequence of pieces, in which no literal is empty or follows another literal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(super) struct Template(pub(super) Vec<Piece>);
+pub(super) struct Template(Vec<Piece>);
 
-/// What a value may look like. It must fit as a whole.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub(super) struct Pattern {
-    written: String,
-    whole: Regex,
-}
+impl Template {
+    /// A template that is one placeholder.
+    pub(super) fn placeholder(name: String) -> Self {
+        Self(vec![Piece::Name(name)])
+    }
 
-impl TryFrom<String> for Pattern {
-    type Error = String;
+    pub(super) fn pieces(&self) -> &[Piece] {
+        &self.0
+    }
 
-    fn try_from(written: String) -> Result<Self, String> {
-        let build = |text: &str| RegexBuilder::new(text).size_limit(PATTERN_BYTES_MAX).build();
-        let whole = build(&written).and_then(|_| build(&format!("^(?:{written})$")));
-        whole.map(|whole| Self { written, whole }).map_err(|fault| format!("{fault}; write a regular expression"))
+    pub(super) fn push_literal(&mut self, text: &str) {
+        if let Some(Piece::Literal(last)) = self.0.last_mut() {
+            last.push_str(text);
+        } else if !text.is_empty() {
+            self.0.push(Piece::Literal(text.into()));
+        }
+    }
+
+    pub(super) fn push_placeholder(&mut self, name: String) {
+        self.0.push(Piece::Name(name));
+    }
+
+    /// The last word of its final literal, which often labels the value that follows.
+    pub(super) fn last_word(&self) -> &str {
+        let Some(Piece::Literal(text)) = self.0.last() else { return "" };
+        text.rsplit(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty()).unwrap_or_default()
+    }
+
+    /// The name in each placeholder.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Name(name) => Some(name.as_str()),
+            Piece::Literal(_) => None,
+        })
+    }
+
+    /// Replaces each placeholder with its value. The error says which name has none.
+    pub(super) fn fill(&self, values: &Values) -> Result<String, String> {
+        let mut text = String::new();
+        for piece in &self.0 {
+            match piece {
+                Piece::Literal(literal) => text.push_str(literal),
+                Piece::Name(name) => {
+                    let json = values.get(name).ok_or_else(|| format!("{name} has no value"))?;
+                    text.push_str(&as_text(Raw::parse(json)));
+                }
+            }
+        }
+        Ok(text)
     }
 }
 
-impl From<Pattern> for String {
-    fn from(pattern: Pattern) -> Self {
-        pattern.written
-    }
-}
-
-/// A string's content, or any other value as written.
-pub(super) fn shown(value: Raw<'_>) -> String {
-    value.string().unwrap_or_else(|| value.to_string())
+/// Whether a placeholder's name may contain this character.
+pub(super) fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }
 
 impl TryFrom<String> for Template {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let (mut template, mut rest) = (Self::default(), text.as_str());
-        while let Some(at) = rest.find(['{', '}']) {
-            template.push_literal(&rest[..at]);
-            let (brace, after) = rest[at..].split_at(1);
-            let is_name = |name: &str| !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || it == '_');
-            rest = match (after.strip_prefix(brace), after.split_once('}')) {
-                (Some(after), _) => {
-                    template.push_literal(brace);
-                    after
-                }
-                (None, Some((name, after))) if brace == "{" && is_name(name) => {
-                    template.0.push(Piece::Name(name.into()));
-                    after
-                }
-                _ => return Err("a brace stands alone; write a value as {name}, and a brace as {{ or }}".into()),
-            };
+        let mut template = Self::default();
+        let mut rest = text.as_str();
+        while let Some(offset) = rest.find(['{', '}']) {
+            template.push_literal(&rest[..offset]);
+            let (brace, after_brace) = rest[offset..].split_at(1);
+            if let Some(after_pair) = after_brace.strip_prefix(brace) {
+                template.push_literal(brace);
+                rest = after_pair;
+            } else if brace == "{"
+                && let Some((name, after_name)) = after_brace.split_once('}')
+                && !name.is_empty()
+                && name.chars().all(is_name_character)
+            {
+                template.push_placeholder(name.into());
+                rest = after_name;
+            } else {
+                return Err("a brace stands alone; write a value as {name}, and a brace as {{ or }}".into());
+            }
         }
         template.push_literal(rest);
-        let too_many = || format!("a text can hold at most {} values; use fewer", PIECES_MAX / 2);
-        (template.0.len() <= PIECES_MAX).then_some(template).ok_or_else(too_many)
+        if template.0.len() > PIECES_MAX {
+            return Err(format!("a text can hold at most {PLACEHOLDERS_MAX} values; use fewer"));
+        }
+        Ok(template)
     }
 }
 
 impl fmt::Display for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|piece| match piece {
-            Piece::Literal(text) => f.write_str(&text.replace('{', "{{").replace('}', "}}")),
-            Piece::Name(name) => write!(f, "{{{name}}}"),
-        })
+        for piece in &self.0 {
+            match piece {
+                Piece::Literal(text) => f.write_str(&text.replace('{', "{{").replace('}', "}}"))?,
+                Piece::Name(name) => write!(f, "{{{name}}}")?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -97,97 +130,47 @@ impl From<Template> for String {
     }
 }
 
-impl Template {
-    pub(super) fn push_literal(&mut self, text: &str) {
-        match self.0.last_mut() {
-            Some(Piece::Literal(last)) => last.push_str(text),
-            _ => self.0.extend((!text.is_empty()).then(|| Piece::Literal(text.into()))),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Template, String> {
+        Template::try_from(text.to_owned())
+    }
+
+    #[test]
+    fn a_doubled_brace_is_a_literal_and_prints_as_it_was_written() {
+        let template = parse("a {{{größe_2}}}").unwrap();
+        let expected = [Piece::Literal("a {".into()), Piece::Name("größe_2".into()), Piece::Literal("}".into())];
+        assert_eq!(template.pieces(), expected);
+        assert_eq!(template.to_string(), "a {{{größe_2}}}");
+        assert!(parse("").unwrap().pieces().is_empty());
+    }
+
+    #[test]
+    fn any_other_brace_must_enclose_a_name() {
+        for text in ["{", "}", "{}", "{a", "}a}", "{a b}", "{a-b}", "{a}}", "{{a}"] {
+            assert!(parse(text).unwrap_err().starts_with("a brace stands alone"), "{text}");
         }
     }
 
-    /// The word that it ends with, which may say what comes next.
-    pub(super) fn last_word(&self) -> &str {
-        let Some(Piece::Literal(text)) = self.0.last() else { return "" };
-        text.rsplit(|it: char| !it.is_alphabetic()).find(|word| !word.is_empty()).unwrap_or_default()
+    #[test]
+    fn the_number_of_pieces_is_limited() {
+        let longest = "{a} ".repeat(PLACEHOLDERS_MAX);
+        assert!(parse(&longest).is_ok());
+        assert_eq!(parse(&format!("{longest}{{a}}")).unwrap_err(), "a text can hold at most 256 values; use fewer");
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|piece| if let Piece::Name(name) = piece { Some(name.as_str()) } else { None })
+    #[test]
+    fn a_string_is_filled_in_without_quotes_and_a_number_with_its_digits() {
+        let values = Values::from([("who".into(), r#""Bo\nb""#.into()), ("price".into(), "1.50".into())]);
+        assert_eq!(parse("{who}: {price}").unwrap().fill(&values).unwrap(), "Bo\nb: 1.50");
+        assert_eq!(parse("{who} {when}").unwrap().fill(&values).unwrap_err(), "when has no value");
     }
 
-    /// The text, or the name that has no value.
-    pub(super) fn fill(&self, values: &Values) -> Result<String, String> {
-        let text = |piece: &Piece| match piece {
-            Piece::Literal(text) => Ok(text.clone()),
-            Piece::Name(name) => values.get(name).map(|json| shown(Raw::parse(json))).ok_or_else(|| name.clone()),
-        };
-        self.0.iter().map(text).collect()
-    }
-}
-
-/// Why a text gave no values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Miss {
-    Differs,
-    /// It can be read in two ways, or time ran out before that was known.
-    Doubtful,
-}
-
-pub(super) struct Matcher<'a> {
-    pub(super) patterns: &'a IndexMap<String, Pattern>,
-    pub(super) deadline: Instant,
-}
-
-impl Matcher<'_> {
-    /// `known`, with the values of the one way in which `text` fits any of `templates`.
-    pub(super) fn read(&self, templates: &[Template], text: &str, known: &Values) -> Result<Values, Miss> {
-        let mut found = None;
-        for template in templates.iter().filter(|_| text.len() <= MATCHED_BYTES_MAX) {
-            self.search(&template.0, text.trim(), &mut known.clone(), &mut found)?;
-        }
-        found.ok_or(Miss::Differs)
-    }
-
-    fn search(
-        &self,
-        pieces: &[Piece],
-        text: &str,
-        values: &mut Values,
-        found: &mut Option<Values>,
-    ) -> Result<(), Miss> {
-        let Some((piece, later)) = pieces.split_first() else {
-            let is_second = text.is_empty() && found.get_or_insert_with(|| values.clone()) != values;
-            return if is_second { Err(Miss::Doubtful) } else { Ok(()) };
-        };
-        let literal = match piece {
-            Piece::Literal(literal) => literal.clone(),
-            Piece::Name(name) if let Some(json) = values.get(name) => shown(Raw::parse(json)),
-            Piece::Name(name) => {
-                for end in (1..=text.len()).filter(|end| text.is_char_boundary(*end)) {
-                    let (value, rest) = text.split_at(end);
-                    if Instant::now() > self.deadline {
-                        return Err(Miss::Doubtful);
-                    }
-                    if may_start(later, rest) && self.fits(name, value) {
-                        values.insert(name.clone(), Quoted(value).to_string());
-                        self.search(later, rest, values, found)?;
-                        values.remove(name);
-                    }
-                }
-                return Ok(());
-            }
-        };
-        text.strip_prefix(&literal).map_or(Ok(()), |rest| self.search(later, rest, values, found))
-    }
-
-    fn fits(&self, name: &str, value: &str) -> bool {
-        self.patterns.get(name).map_or_else(|| !value.contains(char::is_whitespace), |it| it.whole.is_match(value))
-    }
-}
-
-fn may_start(pieces: &[Piece], text: &str) -> bool {
-    match pieces.first() {
-        Some(Piece::Literal(literal)) => text.starts_with(literal),
-        next => next.is_some() != text.is_empty(),
+    #[test]
+    fn the_last_word_skips_punctuation_but_not_a_placeholder() {
+        assert_eq!(parse("Your receipt: #").unwrap().last_word(), "receipt");
+        assert_eq!(parse("receipt {id}").unwrap().last_word(), "");
     }
 }

@@ -1,192 +1,248 @@
-//! Lays the texts of several runs side by side, to see which parts stay and which are values.
+//! Aligns the texts of several runs, to find which parts are fixed and which are values.
+//!
+//! For example, "Pay Alice 12." and "Pay Bob 15." align as "Pay ", a word, " ", a word and ".". The caller can offer
+//! candidates, such as the amounts 12 and 15 in a later call's arguments, and learns where the texts hold them.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 
-/// Scripts from here on are written with no spaces, so a value may start at any character.
-const UNSPACED: char = '\u{2e80}';
+use reseal_kernel::json::Json;
+
+/// The first CJK block. These scripts are written without spaces, so a value may start at any character.
+const FIRST_UNSPACED_CHARACTER: char = '\u{2e80}';
+/// The marks that join words into one value, as in an email address, a path or a date.
 const JOINERS: &str = "-.@/:";
-/// Escaped, since an editor may decompose an accented letter, and so break the range.
-const LATIN_LETTERS: &str = r"\xC0-\u024F";
-
+/// A longer difference between the texts is taken to be free prose, and not a value.
 pub(super) const PHRASE_BYTES_MAX: usize = 200;
 
 /// What may differ between the texts at one place.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Gaps {
     Words,
     Phrases,
 }
 
+#[derive(Debug, PartialEq)]
 pub(super) enum Part<'a> {
-    /// The same in every text.
+    /// A token that is the same in every text.
     Same(&'a str),
     /// The candidate with this index.
     Candidate(usize),
-    /// A word or a phrase in each text.
+    /// A word or a phrase from each text, which no candidate explains.
     Other(Vec<String>),
 }
 
-fn is_letter(character: char) -> bool {
-    character == '_' || (character.is_alphanumeric() && character < UNSPACED)
+pub(super) fn is_word_character(c: char) -> bool {
+    c == '_' || (c.is_alphanumeric() && c < FIRST_UNSPACED_CHARACTER)
+}
+
+fn is_digit(c: char) -> bool {
+    c.is_ascii_digit()
 }
 
 pub(super) fn has_digit(text: &str) -> bool {
-    text.contains(|it: char| it.is_ascii_digit())
+    text.contains(is_digit)
 }
 
-/// Whether a value can start or end at `at`. It cannot inside a word, or inside a number such as 1,250.50.
-fn is_edge(text: &str, at: usize) -> bool {
-    let (before, after) = text.split_at(at);
-    let is_digit = |it: char| it.is_ascii_digit();
-    let splits_number = (before.ends_with(is_digit)
-        && after.strip_prefix(['.', ',']).is_some_and(|it| it.starts_with(is_digit)))
-        || (after.starts_with(is_digit) && before.strip_suffix(['.', ',']).is_some_and(|it| it.ends_with(is_digit)));
-    !(splits_number || (before.ends_with(is_letter) && after.starts_with(is_letter)))
+/// Whether `text` is a plain decimal, such as `-12.50`.
+pub(super) fn is_number(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    unsigned.splitn(2, '.').all(|digits| !digits.is_empty() && digits.chars().all(is_digit))
 }
 
-fn find(text: &str, value: &str) -> Option<usize> {
-    let mut starts = text.match_indices(value).map(|(at, _)| at).filter(|_| !value.is_empty());
-    starts.find(|at| is_edge(text, *at) && is_edge(text, at + value.len()))
-}
-
-pub(super) fn mentions(text: &str, value: &str) -> bool {
-    find(text, value).is_some()
-}
-
+/// Whether both texts are plain decimals of equal value, such as `1.50` and `1.5`.
 pub(super) fn are_same_number(left: &str, right: &str) -> bool {
-    let value = |text: &str| reseal_kernel::json::Json::parse(text, 1).ok().map(|number| format!("{number:#}"));
-    is_number(left) && is_number(right) && value(left).is_some() && value(left) == value(right)
-}
-
-pub(super) fn repeats(text: &str, value: &str) -> bool {
-    mentions(text, value) || are_same_number(text, value)
+    // The alternate format prints equal numbers alike.
+    let normalised = |text: &str| Json::parse(text, 1).ok().map(|number| format!("{number:#}"));
+    is_number(left) && is_number(right) && normalised(left).is_some() && normalised(left) == normalised(right)
 }
 
 pub(super) fn is_name_or_number(text: &str) -> bool {
     has_digit(text) || (text.starts_with(char::is_uppercase) && text.contains(char::is_lowercase))
 }
 
-/// The length of each text's phrase before the next word or mark that all have.
-fn phrases(rests: &[&str]) -> Option<Vec<usize>> {
-    let mut at = 0;
-    while at < rests[0].len().min(PHRASE_BYTES_MAX) {
-        let anchor = token(&rests[0][at..]);
-        let before = |rest: &&str| Some(rest[..find(rest, anchor)?].trim_end().len()).filter(|bytes| *bytes > 0);
-        if let Some(lengths) = rests.iter().map(before).collect::<Option<Vec<_>>>().filter(|_| anchor != " ") {
-            return Some(lengths);
-        }
-        at += anchor.len();
+/// Whether a value can start or end at `offset`. It cannot inside a word, or inside a number such as 1,250.50.
+fn is_boundary(text: &str, offset: usize) -> bool {
+    const SEPARATORS: [char; 2] = ['.', ','];
+    let (before, after) = text.split_at(offset);
+    let is_in_word = before.ends_with(is_word_character) && after.starts_with(is_word_character);
+    let is_before_separator =
+        before.ends_with(is_digit) && after.strip_prefix(SEPARATORS).is_some_and(|rest| rest.starts_with(is_digit));
+    let is_after_separator =
+        after.starts_with(is_digit) && before.strip_suffix(SEPARATORS).is_some_and(|rest| rest.ends_with(is_digit));
+    !(is_in_word || is_before_separator || is_after_separator)
+}
+
+/// The offset of the first occurrence of `value` that starts and ends at a boundary.
+fn find_whole(text: &str, value: &str) -> Option<usize> {
+    if value.is_empty() {
+        return None;
     }
-    rests.iter().map(|rest| Some(rest.len()).filter(|bytes| *bytes > 0)).collect()
+    let mut starts = text.match_indices(value).map(|(start, _)| start);
+    starts.find(|start| is_boundary(text, *start) && is_boundary(text, start + value.len()))
+}
+
+fn starts_with_whole(text: &str, value: &str) -> bool {
+    !value.is_empty() && text.starts_with(value) && is_boundary(text, value.len())
+}
+
+/// Whether `text` contains `value`, other than as part of a longer word or number.
+pub(super) fn mentions(text: &str, value: &str) -> bool {
+    find_whole(text, value).is_some()
+}
+
+/// Whether `text` mentions `value`, or is the same number in another notation.
+pub(super) fn repeats(text: &str, value: &str) -> bool {
+    mentions(text, value) || are_same_number(text, value)
 }
 
 /// The first word of a text, or else its first character.
-fn token(text: &str) -> &str {
-    &text[..(1..text.len()).find(|at| text.is_char_boundary(*at) && is_edge(text, *at)).unwrap_or(text.len())]
+fn first_token(text: &str) -> &str {
+    let end = (1..text.len()).find(|offset| text.is_char_boundary(*offset) && is_boundary(text, *offset));
+    &text[..end.unwrap_or(text.len())]
 }
 
-/// The first word with those that are joined to it, as in an address or an id.
-fn compound(text: &str) -> &str {
-    let mut end = token(text).len();
-    while let Some(rest) = text[end..].strip_prefix(|it| JOINERS.contains(it)).filter(|it| it.starts_with(is_letter)) {
-        end += 1 + token(rest).len();
+/// The first word together with the words that are joined to it, as in an address or an id.
+fn first_compound(text: &str) -> &str {
+    let mut end = first_token(text).len();
+    while let Some(rest) = text[end..].strip_prefix(|c: char| JOINERS.contains(c))
+        && rest.starts_with(is_word_character)
+    {
+        // Every joiner is one byte long.
+        end += 1 + first_token(rest).len();
     }
     &text[..end]
 }
 
-/// Walks all texts at once. A candidate has a value for each, and counts only where all of them have theirs.
+/// The phrase that each text has before the first token that they all share. If they share none, each whole text is
+/// its phrase. No phrase may be empty.
+fn leading_phrases(texts: &[&str]) -> Option<Vec<String>> {
+    let mut offset = 0;
+    while offset < texts[0].len().min(PHRASE_BYTES_MAX) {
+        let anchor = first_token(&texts[0][offset..]);
+        // A space would end every phrase at its first word.
+        if anchor != " "
+            && let Some(phrases) = texts.iter().map(|text| phrase_before(text, anchor)).collect::<Option<Vec<_>>>()
+        {
+            return Some(phrases);
+        }
+        offset += anchor.len();
+    }
+    if texts.iter().any(|text| text.is_empty()) {
+        return None;
+    }
+    Some(texts.iter().map(|text| String::from(*text)).collect())
+}
+
+fn phrase_before(text: &str, anchor: &str) -> Option<String> {
+    let phrase = text[..find_whole(text, anchor)?].trim_end();
+    (!phrase.is_empty()).then(|| phrase.to_owned())
+}
+
+/// The index of the longest candidate that starts every text. Of equally long ones, the first wins.
+fn leading_candidate(texts: &[&str], candidates: &[&[String]]) -> Option<usize> {
+    let starts_every_text =
+        |index: &usize| texts.iter().zip(candidates[*index]).all(|(text, value)| starts_with_whole(text, value));
+    (0..candidates.len()).filter(starts_every_text).min_by_key(|index| Reverse(candidates[*index][0].len()))
+}
+
+/// Divides all `texts` into the same sequence of parts, or returns `None` if they differ by more than `gaps`.
 ///
-/// `is_other` can pick out a word that is the same in all. Texts that differ by more than `gaps` give `None`.
+/// A candidate has one value for each text, and counts only where every text has its own. `is_value` can mark a word
+/// as [`Part::Other`] although it is the same in every text, which is how values are found in a single run.
 pub(super) fn align<'a>(
     texts: &[&'a str],
     candidates: &[&[String]],
     gaps: Gaps,
-    is_other: impl Fn(&str) -> bool,
+    is_value: impl Fn(&str) -> bool,
 ) -> Option<Vec<Part<'a>>> {
-    let (mut rests, mut parts) = (texts.to_vec(), Vec::new());
+    let mut rests = texts.to_vec();
+    let mut parts = Vec::new();
     while rests.iter().any(|rest| !rest.is_empty()) {
-        let starts = |(rest, value): (&&str, &String)| {
-            !value.is_empty() && rest.starts_with(value.as_str()) && is_edge(rest, value.len())
-        };
-        let fitting = candidates.iter().enumerate().filter(|(_, values)| rests.iter().zip(**values).all(starts));
-        let longest = fitting.min_by_key(|(at, values)| (std::cmp::Reverse(values[0].len()), *at));
-        let (first, are_words) = (token(rests[0]), rests.iter().all(|rest| rest.starts_with(is_letter)));
-        let is_same = rests.iter().all(|rest| token(rest) == first);
-        let taken: Vec<usize> = if let Some((at, values)) = longest {
-            parts.push(Part::Candidate(at));
-            values.iter().map(String::len).collect()
+        let token = first_token(rests[0]);
+        let is_same = rests.iter().all(|rest| first_token(rest) == token);
+        let are_words = rests.iter().all(|rest| rest.starts_with(is_word_character));
+        let part = if let Some(index) = leading_candidate(&rests, candidates) {
+            Part::Candidate(index)
         } else if gaps == Gaps::Phrases && !is_same {
-            let lengths = phrases(&rests)?;
-            parts.push(Part::Other(rests.iter().zip(&lengths).map(|(rest, bytes)| rest[..*bytes].into()).collect()));
-            lengths
-        } else if are_words && (!is_same || is_other(compound(rests[0]))) {
-            parts.push(Part::Other(rests.iter().map(|rest| compound(rest).into()).collect()));
-            rests.iter().map(|rest| compound(rest).len()).collect()
+            Part::Other(leading_phrases(&rests)?)
+        } else if are_words && (!is_same || is_value(first_compound(rests[0]))) {
+            Part::Other(rests.iter().map(|rest| first_compound(rest).to_owned()).collect())
         } else if is_same {
-            parts.push(Part::Same(first));
-            vec![first.len(); rests.len()]
+            Part::Same(token)
         } else {
             return None;
         };
-        rests.iter_mut().zip(taken).for_each(|(rest, bytes)| *rest = &rest[bytes..]);
+        for (run, rest) in rests.iter_mut().enumerate() {
+            let consumed = match &part {
+                Part::Same(token) => token.len(),
+                Part::Candidate(index) => candidates[*index][run].len(),
+                Part::Other(values) => values[run].len(),
+            };
+            *rest = &rest[consumed..];
+        }
+        parts.push(part);
     }
     Some(parts)
 }
 
-fn is_number(text: &str) -> bool {
-    let parts = text.strip_prefix('-').unwrap_or(text).splitn(2, '.');
-    parts.into_iter().all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// A pattern for values like those that a person wrote, and little else.
-pub(super) fn prompt_pattern(values: &[String]) -> String {
-    let any = |mark: char| values.iter().any(|value| value.contains(mark));
-    if values.iter().all(|value| is_number(value)) {
-        return format!(r"{}\d+{}", if any('-') { "-?" } else { "" }, if any('.') { r"(\.\d+)?" } else { "" });
+    fn strings(texts: &[&str]) -> Vec<String> {
+        texts.iter().map(|text| String::from(*text)).collect()
     }
-    let others = values.iter().flat_map(|value| value.chars()).filter(|it| *it != ' ' && !it.is_ascii_alphanumeric());
-    let class = |other: char| match other {
-        '\u{250}'.. => r"\x{250}-\x{10FFFF}".into(),
-        _ if other.is_alphabetic() || other == '_' => String::new(),
-        _ => regex_lite::escape(&other.to_string()),
-    };
-    let letter =
-        format!(r"[\w{LATIN_LETTERS}{}]", others.map(class).collect::<BTreeSet<_>>().into_iter().collect::<String>());
-    let words = || values.iter().flat_map(|value| value.split(' '));
-    let has_inside = |mark: &char| {
-        words().all(|word| {
-            word.starts_with(|it| is_letter(it) && it <= 'ɏ') && word.trim_end_matches(*mark).contains(*mark)
-        })
-    };
-    let word = match () {
-        () if let Some(mark) = "@./-".chars().find(has_inside) => {
-            format!(r"[\w{LATIN_LETTERS}]{letter}*{}{letter}+", regex_lite::escape(&mark.to_string()))
+
+    #[test]
+    fn a_value_is_not_found_inside_a_word_or_a_number() {
+        assert!(mentions("order 12.", "12"));
+        assert!(mentions("订单12号", "12"));
+        assert!(!mentions("order 123", "12"));
+        assert!(!mentions("order_12", "12"));
+        assert!(!mentions("anything", ""));
+        for part in ["1", "250", "50"] {
+            assert!(!mentions("1,250.50", part), "{part}");
         }
-        () if words().all(has_digit) => format!(r"{letter}*\d{letter}*"),
-        () if words().all(|word| word.starts_with(|it: char| it.is_uppercase() && it <= 'Þ')) => {
-            format!(r"[A-Z\xC0-\xDE]{letter}*")
+    }
+
+    #[test]
+    fn only_plain_decimals_are_compared_by_value() {
+        assert!(are_same_number("1.50", "1.5"));
+        assert!(!are_same_number("1.5", "15"));
+        for text in ["", "-", "1.", ".5", "1.2.3", "1e3", "+1"] {
+            assert!(!is_number(text), "{text}");
         }
-        () if words().all(|word| !word.is_empty()) => format!("{letter}+"),
-        () => format!("{letter}*"),
-    };
-    match values.iter().map(|value| value.matches(' ').count()).max() {
-        Some(spaces @ 1..=8) => format!("{word}( {word}){{0,{spaces}}}"),
-        Some(9..) => format!("{word}( {word})*"),
-        _ => word,
     }
-}
 
-/// A pattern for values like those that a tool gave.
-pub(super) fn result_pattern(values: &[String]) -> &'static str {
-    match () {
-        () if values.iter().any(|value| value.contains('\n')) => "(?s).+",
-        () if values.iter().any(|value| value.contains(char::is_whitespace)) => ".+",
-        () if values.iter().all(|value| is_number(value)) => r"-?\d+(\.\d+)?",
-        () if values.iter().all(|value| has_digit(value)) => r"\S*\d\S*",
-        () => r"\S+",
+    #[test]
+    fn a_compound_ends_before_a_trailing_joiner() {
+        assert_eq!(first_compound("al@mail.example. Thanks"), "al@mail.example");
+        assert_eq!(first_compound("2026-01-02 at noon"), "2026-01-02");
+        assert_eq!(first_token("1,250.50 cents"), "1,250.50");
+        assert_eq!(first_token(""), "");
     }
-}
 
-pub(super) fn one_of(values: &[String]) -> String {
-    Vec::from_iter(values.iter().map(|value| regex_lite::escape(value)).collect::<BTreeSet<_>>()).join("|")
+    #[test]
+    fn the_longest_candidate_wins_and_then_the_first() {
+        let short = strings(&["Al", "Bo"]);
+        let long = strings(&["Al Ek", "Bo Li"]);
+        let parts = align(&["Al Ek: 12", "Bo Li: 7"], &[&short[..], &long[..], &long[..]], Gaps::Words, |_| false);
+        let expected = [Part::Candidate(1), Part::Same(":"), Part::Same(" "), Part::Other(strings(&["12", "7"]))];
+        assert_eq!(parts.unwrap(), expected);
+    }
+
+    #[test]
+    fn gaps_of_different_lengths_align_only_as_phrases() {
+        let texts = ["New York!", "Rome!"];
+        assert_eq!(align(&texts, &[], Gaps::Words, |_| false), None);
+        let expected = [Part::Other(strings(&["New York", "Rome"])), Part::Same("!")];
+        assert_eq!(align(&texts, &[], Gaps::Phrases, |_| false).unwrap(), expected);
+        assert_eq!(align(&["Done", "Done twice"], &[], Gaps::Phrases, |_| false), None);
+    }
+
+    #[test]
+    fn the_caller_picks_the_values_in_a_single_text() {
+        let expected = [Part::Same("id"), Part::Same(" "), Part::Other(strings(&["R-37"]))];
+        assert_eq!(align(&["id R-37"], &[], Gaps::Words, has_digit).unwrap(), expected);
+    }
 }

@@ -1,72 +1,123 @@
 //! Learns where each argument comes from.
+//!
+//! An argument is explained, in order of preference, as a known variable, as a text, an object or a list that is built
+//! from variables, or as a constant. If it is none of these, the plan hands over there.
+//!
+//! Throughout, `cells` holds the value from each run, and `place` names the argument in a warning.
+
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
+use reseal_wire::json::{self, Raw};
 
-use super::{Learner, Variable};
+use super::{Learner, may_vary};
 use crate::{
-    json::Raw,
     scenario::{
-        columns::are_equal,
         plan::Argument,
-        template::{Piece, Template, shown},
+        template::Template,
+        values::{JsonType, all_equal, as_text, is_empty_container},
         words,
     },
     toml_file,
 };
 
+/// Objects and lists at this depth are not taken apart, which bounds the recursion.
 const NESTING_MAX: usize = 16;
-
-fn constant(value: Raw<'_>) -> Argument {
-    let json = crate::json::minify(&value.to_string()).map_or_else(|_| value.to_string(), String::from);
-    let fits = |it: &toml::Value| it.is_str() || toml_file::to_json(it).is_ok_and(|written| written == json);
-    serde_json::from_str(&json).ok().filter(fits).map_or(Argument::Json(json.clone()), Argument::Constant)
-}
+/// The note on an unknown argument quotes only this much of each value, so that the plan stays readable.
+const QUOTED_CHARS_MAX: usize = 60;
 
 impl Learner<'_> {
-    pub(super) fn members(&mut self, cells: &[Raw<'_>], place: &str, depth: usize) -> IndexMap<String, Argument> {
-        let member = |(key, _): (String, Raw<'_>)| {
+    /// Learns each member of an object.
+    pub(super) fn learn_members(&mut self, cells: &[Raw<'_>], place: &str, depth: usize) -> IndexMap<String, Argument> {
+        let mut members = IndexMap::new();
+        for (key, _) in cells[0].members() {
             let inner: Vec<Raw<'_>> = cells.iter().map(|cell| cell.get(&key)).collect();
-            let argument = self.argument(&inner, &format!("{place}{key}"), depth + 1);
-            (key, argument)
-        };
-        cells[0].members().map(member).collect()
+            let argument = self.learn_argument(&inner, &format!("{place}{key}"), depth + 1);
+            members.insert(key, argument);
+        }
+        members
     }
 
-    fn argument(&mut self, cells: &[Raw<'_>], place: &str, depth: usize) -> Argument {
-        let values: Vec<String> = cells.iter().copied().map(shown).collect();
-        let all_start = |marks: &str| cells.iter().all(|cell| cell.to_string().starts_with(|it| marks.contains(it)));
-        let keys = |cell: &Raw<'_>| cell.members().map(|(key, _)| key).collect::<std::collections::BTreeSet<_>>();
-        let same_outline = |it: &Raw<'_>| (keys(it), it.items().count()) == (keys(&cells[0]), cells[0].items().count());
-        let splits = depth < NESTING_MAX && cells.iter().all(same_outline);
-        let is_equal =
-            |known: &Variable| known.values.iter().zip(&values).all(|(it, other)| words::are_same_number(it, other));
-        let by_value = || self.variables.iter().position(is_equal).filter(|_| all_start("-0123456789"));
-        let found = match self.variables.iter().position(|variable| variable.values == values).or_else(by_value) {
-            _ if !self.may_vary(&values) || ["[]", "{}"].contains(&values.concat().as_str()) => None,
-            Some(at) if all_start("-0123456789") => Some(Argument::Number(Template(vec![Piece::Name(self.name(at))]))),
-            Some(at) if all_start("\"") => Some(Argument::Text(Template(vec![Piece::Name(self.name(at))]))),
-            Some(at) => Some(Argument::Value(self.name(at))),
-            None if all_start("\"") => self.text(&values).filter(|it| it.names().next().is_some()).map(Argument::Text),
-            None if splits && all_start("{") => {
-                Some(Argument::Object(self.members(cells, &format!("{place}."), depth)))
-            }
-            None if splits && all_start("[") => {
-                let item = |at: usize| {
-                    let inner: Vec<Raw<'_>> = cells.iter().filter_map(|cell| cell.items().nth(at)).collect();
-                    self.argument(&inner, &format!("{place}[{at}]"), depth + 1)
-                };
-                Some(Argument::List((0..cells[0].items().count()).map(item).collect()))
-            }
-            None => None,
-        };
-        found.unwrap_or_else(|| if are_equal(&values) { constant(cells[0]) } else { self.unknown(place, &values) })
+    /// Learns each item of a list.
+    fn learn_items(&mut self, cells: &[Raw<'_>], place: &str, depth: usize) -> Vec<Argument> {
+        let mut items = Vec::new();
+        for index in 0..cells[0].items().count() {
+            let inner: Vec<Raw<'_>> = cells.iter().filter_map(|cell| cell.items().nth(index)).collect();
+            items.push(self.learn_argument(&inner, &format!("{place}[{index}]"), depth + 1));
+        }
+        items
     }
 
-    fn unknown(&mut self, place: &str, values: &[String]) -> Argument {
+    fn learn_argument(&mut self, cells: &[Raw<'_>], place: &str, depth: usize) -> Argument {
+        let values: Vec<String> = cells.iter().copied().map(as_text).collect();
+        // In a single run, an empty list or object would match any other by chance.
+        if may_vary(&values) && !is_empty_container(&values.concat()) {
+            let shared_type = JsonType::shared_by(cells);
+            if let Some(argument) = self.as_variable(&values, shared_type) {
+                return argument;
+            }
+            let can_take_apart = depth < NESTING_MAX && have_same_shape(cells);
+            match shared_type {
+                Some(JsonType::String) => {
+                    if let Some(template) = self.template_for(&values)
+                        && template.names().next().is_some()
+                    {
+                        return Argument::Text(template);
+                    }
+                }
+                Some(JsonType::Object) if can_take_apart => {
+                    return Argument::Object(self.learn_members(cells, &format!("{place}."), depth));
+                }
+                Some(JsonType::List) if can_take_apart => return Argument::List(self.learn_items(cells, place, depth)),
+                _ => {}
+            }
+        }
+        if all_equal(&values) {
+            return constant(cells[0]);
+        }
         self.warnings.push(format!("{place} cannot be worked out, so the model takes over there"));
-        Argument::Unknown(format!(
-            "it was {}",
-            values.iter().map(|it| format!("{it:.60}")).collect::<Vec<_>>().join(", then ")
-        ))
+        let quoted: Vec<String> = values.iter().map(|value| format!("{value:.QUOTED_CHARS_MAX$}")).collect();
+        Argument::Unknown(format!("it was {}", quoted.join(", then ")))
+    }
+
+    /// Explains a whole argument as one variable.
+    fn as_variable(&mut self, values: &[String], shared_type: Option<JsonType>) -> Option<Argument> {
+        let mut index = self.find_variable(values);
+        if index.is_none() && shared_type == Some(JsonType::Number) {
+            // A model may write 12.5 where the prompt had 12.50.
+            index = self.variables.iter().position(|variable| are_same_numbers(&variable.values, values));
+        }
+        let name = self.use_variable(index?);
+        Some(match shared_type {
+            Some(JsonType::Number) => Argument::Number(Template::placeholder(name)),
+            Some(JsonType::String) => Argument::Text(Template::placeholder(name)),
+            _ => Argument::Value(name),
+        })
+    }
+}
+
+fn are_same_numbers(left: &[String], right: &[String]) -> bool {
+    left.iter().zip(right).all(|(left, right)| words::are_same_number(left, right))
+}
+
+/// Whether the values all have the same keys, or the same number of items.
+fn have_same_shape(cells: &[Raw<'_>]) -> bool {
+    let first = shape(cells[0]);
+    cells[1..].iter().all(|cell| shape(*cell) == first)
+}
+
+fn shape(value: Raw<'_>) -> (BTreeSet<String>, usize) {
+    (value.members().map(|(key, _)| key).collect(), value.items().count())
+}
+
+/// A constant as a TOML value if that gives back the same JSON, and otherwise as JSON text.
+fn constant(value: Raw<'_>) -> Argument {
+    let written = value.to_string();
+    let minified = json::minify(&written).unwrap_or(written);
+    match serde_json::from_str::<toml::Value>(&minified) {
+        Ok(value) if value.is_str() || toml_file::to_json(&value).is_ok_and(|json| json == minified) => {
+            Argument::Constant(value)
+        }
+        _ => Argument::Json(minified),
     }
 }

@@ -1,40 +1,59 @@
-//! Learns what each result must look like for the plan to go on.
+//! Learns what to capture from each JSON result, and what the result must look like for the plan to continue.
 
 use indexmap::IndexSet;
+use reseal_wire::json::Raw;
 
-use super::{Learner, Variable};
-use crate::{
-    json::Raw,
-    scenario::{
-        columns::{Column, are_equal, keys_within},
-        template::Template,
-        words,
-    },
+use super::{Learner, ResultColumn};
+use crate::scenario::{
+    columns::{Column, keys_within},
+    template::Template,
+    values::{all_equal, is_empty_container},
+    words,
 };
 
-/// A key with one of these in it says how a call went.
-const VERDICTS: [&str; 7] = ["status", "state", "error", "outcome", "success", "warning", "message"];
+/// A key that contains one of these words probably says how the call went.
+const STATUS_WORDS: [&str; 7] = ["status", "state", "error", "outcome", "success", "warning", "message"];
+/// An expected value is copied into the plan, so a longer one is left unchecked.
 const EXPECTED_BYTES_MAX: usize = 500;
 
-/// The keys of the results, unless they seem to be data: no one result has them all.
+/// The keys that a step's results may have.
+///
+/// Returns `None` if a result is plain text, or if no single result has all the keys. In that case the keys are
+/// probably data, such as ids.
 pub(super) fn shared_keys(documents: &[String]) -> Option<Vec<String>> {
-    let each: Vec<IndexSet<String>> = documents.iter().map(|text| keys_within(Raw::parse(text))).collect();
-    let all: IndexSet<&String> = each.iter().flatten().collect();
-    let is_shared = each.iter().any(|keys| keys.len() == all.len()) && documents.iter().all(|it| !it.starts_with('"'));
-    is_shared.then(|| all.into_iter().cloned().collect())
+    if documents.iter().any(|json| json.starts_with('"')) {
+        return None;
+    }
+    let keys_by_run: Vec<IndexSet<String>> = documents.iter().map(|json| keys_within(Raw::parse(json))).collect();
+    let all_keys: IndexSet<&String> = keys_by_run.iter().flatten().collect();
+    let one_has_all = keys_by_run.iter().any(|keys| keys.len() == all_keys.len());
+    one_has_all.then(|| all_keys.into_iter().cloned().collect())
+}
+
+fn is_status(column: &Column) -> bool {
+    let key = column.key.to_lowercase();
+    column.is_word
+        && STATUS_WORDS.iter().any(|word| key.contains(word))
+        && !column.values.iter().any(|value| words::has_digit(value))
 }
 
 impl Learner<'_> {
+    /// Captures each variable that the plan uses from every place that holds it, so that those places must agree.
     pub(super) fn add_takes(&mut self) {
-        for Variable { name, places, .. } in &self.variables {
-            for (name, (at, column)) in name.iter().flat_map(|name| places.iter().map(move |place| (name, place))) {
-                let (number, result) = (at + 1, &mut self.scenario.steps[*at].result);
-                if result.text.iter().flat_map(Template::names).all(|captured| captured != name) {
-                    result.take.entry(column.pointer.clone()).or_insert(name.clone());
+        for variable in &self.variables {
+            let Some(name) = &variable.name else { continue };
+            for ResultColumn { step_index, column } in &variable.sources {
+                let result = &mut self.scenario.steps[*step_index].result;
+                let is_in_template = result.text.iter().flat_map(Template::names).any(|captured| captured == name);
+                if !is_in_template {
+                    result.take.entry(column.pointer.clone()).or_insert_with(|| name.clone());
                 }
-                // With more to choose from, the model might have chosen otherwise.
-                result.expect.extend(column.list_ends.iter().map(|end| (end.clone(), vec!["null".into()])));
+                // The list must not be longer than it was, since the model might then have chosen another item.
+                for end in &column.list_ends {
+                    result.expect.insert(end.clone(), vec!["null".into()]);
+                }
                 if column.is_in_uneven_list {
+                    let number = step_index + 1;
                     let pointer = &column.pointer;
                     self.warnings.push(format!("step {number}: {pointer} is taken, whatever else its list holds"));
                 }
@@ -42,26 +61,38 @@ impl Learner<'_> {
         }
     }
 
+    /// Restricts places in the results to their recorded values. This must run after [`Self::add_takes`].
     pub(super) fn add_expectations(&mut self) {
-        let last = self.job.steps.len() - 1;
-        for (at, column) in &self.columns {
-            let (result, Column { pointer, values, .. }) = (&mut self.scenario.steps[*at].result, column);
-            let is_taken = result.take.contains_key(pointer);
-            let is_verdict = VERDICTS.iter().any(|verdict| column.key.to_lowercase().contains(verdict))
-                && column.is_word
-                && values.iter().all(|value| !words::has_digit(value));
-            let is_switch = column.is_switch || values.iter().all(|value| ["[]", "{}"].contains(&value.as_str()));
-            let is_fixed = match values.len() {
-                1 => (is_verdict || is_switch) && !(is_taken && *at == last && self.job.ends_in_read),
-                _ if are_equal(values) => column.is_word || is_switch,
-                _ => is_verdict && !is_taken,
-            };
-            let is_beside_taken = || result.take.keys().any(|taken| taken.starts_with(&column.item));
-            if is_fixed && (!column.is_in_uneven_list || is_beside_taken()) && values[0].len() <= EXPECTED_BYTES_MAX {
-                result
-                    .expect
-                    .insert(pointer.clone(), values.iter().cloned().collect::<IndexSet<_>>().into_iter().collect());
+        for place in &self.result_columns {
+            if self.should_expect(place) {
+                let distinct: IndexSet<String> = place.column.values.iter().cloned().collect();
+                let result = &mut self.scenario.steps[place.step_index].result;
+                result.expect.insert(place.column.pointer.clone(), distinct.into_iter().collect());
             }
+        }
+    }
+
+    fn should_expect(&self, place: &ResultColumn) -> bool {
+        let column = &place.column;
+        let takes = &self.scenario.steps[place.step_index].result.take;
+        if column.values[0].len() > EXPECTED_BYTES_MAX {
+            return false;
+        }
+        // In a list whose length varies, only an item that the plan takes from is checked.
+        if column.is_in_uneven_list && !takes.keys().any(|pointer| pointer.starts_with(&column.item_prefix)) {
+            return false;
+        }
+        let is_taken = takes.contains_key(&column.pointer);
+        let is_flag = column.is_flag || column.values.iter().all(|value| is_empty_container(value));
+        if column.values.len() == 1 {
+            // A value that the answer reports from a final read is what the person asked for, so it may differ.
+            let is_last_step = place.step_index + 1 == self.job.steps.len();
+            let is_reported = is_taken && is_last_step && self.job.ends_in_read;
+            (is_status(column) || is_flag) && !is_reported
+        } else if all_equal(&column.values) {
+            column.is_word || is_flag
+        } else {
+            is_status(column) && !is_taken
         }
     }
 }

@@ -1,84 +1,42 @@
-//! Learns the forms of prompts, plain text results and texts that hold values.
+//! Learns templates: those that capture values from prompts and plain-text results, and those that are filled in.
 
-use super::Learner;
+use super::{Learner, may_vary};
 use crate::{
     Error, ErrorKind, Result,
     scenario::{
         columns::{Column, columns},
-        template::{MATCHED_BYTES_MAX, PIECES_MAX, Pattern, Piece, Template},
+        matcher::{MATCHED_BYTES_MAX, PATTERN_HINT, Pattern},
+        patterns,
+        template::{PLACEHOLDERS_MAX, Template},
         words::{self, Gaps, PHRASE_BYTES_MAX, Part},
     },
 };
 
-fn trimmed(texts: &[String]) -> Vec<&str> {
-    texts.iter().map(|text| text.trim()).collect()
+/// Results that differ in this many places are taken to have no common form.
+const RESULT_PLACEHOLDERS_LIMIT: usize = PLACEHOLDERS_MAX / 4;
+
+/// Something that the texts may hold, with its value in each run.
+struct Candidate {
+    label: String,
+    values: Vec<String>,
+}
+
+impl Candidate {
+    /// Whether each run's text mentions that run's value.
+    fn is_in_all(&self, texts: &[&str]) -> bool {
+        texts.iter().zip(&self.values).all(|(text, value)| words::mentions(text, value))
+    }
 }
 
 impl Learner<'_> {
-    /// Whether each run has its value again in its answer, or in one place of the steps from `first` on.
-    fn is_repeated(&self, values: &[String], first: usize) -> bool {
-        let later = self.job.steps[first..].iter().flat_map(|step| [&step.arguments, &step.results]);
-        let places = later.flat_map(|texts| columns(texts).into_iter().map(|it| it.values).chain([texts.clone()]));
-        let mut places = places.chain([self.job.answers.clone()]);
-        places.any(|texts| texts.iter().zip(values).all(|(text, value)| words::repeats(text, value)))
-    }
-
-    /// Names a value that is read out of a text, and gives it a pattern if it is new.
-    fn capture(&mut self, key: &str, values: &[String], pattern: &str) -> Result<Piece> {
-        let count = self.variables.len();
-        let variable = self.variable(key, values, true);
-        let name = self.name(variable);
-        if variable == count {
-            let pattern = Pattern::try_from(pattern.to_owned()).map_err(|why| Error::new(ErrorKind::Scenario, why))?;
-            self.scenario.patterns.insert(name.clone(), pattern);
-        }
-        Ok(Piece::Name(name))
-    }
-
-    /// The arguments of the steps from `first` on that may have been read out of a text.
-    fn wanted(&self, first: usize) -> Vec<Column> {
-        let all = self.job.steps[first..].iter().flat_map(|step| columns(&step.arguments));
-        all.filter(|column| column.is_word && self.may_vary(&column.values)).collect()
-    }
-
-    pub(super) fn prompts(&mut self) -> Result<()> {
-        let (texts, mut wanted) = (trimmed(&self.job.prompts), self.wanted(0));
-        wanted.sort_by_key(|column| !texts.iter().zip(&column.values).all(|(text, it)| words::mentions(text, it)));
-        let is_in_argument = |word: &str| {
-            texts.len() == 1 && words::has_digit(word) && wanted.iter().any(|it| words::repeats(&it.values[0], word))
-        };
-        let candidates: Vec<&[String]> = wanted.iter().map(|column| &column.values[..]).collect();
-        let forms = match words::align(&texts, &candidates, Gaps::Words, is_in_argument) {
-            Some(parts) => vec![parts],
-            // Each wording is kept, with the values that all of them hold.
-            None => {
-                let is_in_all =
-                    |values: &&[String]| texts.iter().zip(*values).all(|(text, it)| words::mentions(text, it));
-                let shared: Vec<&[String]> = candidates.into_iter().take_while(is_in_all).collect();
-                let alone = |run: usize| {
-                    let own: Vec<&[String]> = shared.iter().map(|values| &values[run..=run]).collect();
-                    words::align(&texts[run..=run], &own, Gaps::Words, |_| false)
-                };
-                (0..texts.len()).filter_map(alone).collect()
-            }
-        };
-        for parts in forms {
-            let mut template = Template::default();
-            for part in parts {
-                match part {
-                    Part::Same(text) => template.push_literal(text),
-                    Part::Candidate(at) => {
-                        let Column { key, values, .. } = &wanted[at];
-                        template.0.push(self.capture(key, values, &words::prompt_pattern(values))?);
-                    }
-                    // A word that nothing repeats may be a "not", or "production", so it must be one that was seen.
-                    Part::Other(values) => {
-                        let is_value = self.is_repeated(&values, 0);
-                        let pattern = if is_value { words::prompt_pattern(&values) } else { words::one_of(&values) };
-                        template.0.push(self.capture("word", &values, &pattern)?);
-                    }
-                }
-            }
+    pub(super) fn learn_prompts(&mut self) -> Result<()> {
+        let job = self.job;
+        let prompts = trimmed(&job.prompts);
+        let mut candidates = self.argument_candidates(0);
+        // Those that every prompt holds come first, which `align_prompts` relies on.
+        candidates.sort_by_key(|candidate| !candidate.is_in_all(&prompts));
+        for parts in align_prompts(&prompts, &candidates) {
+            let template = self.prompt_template(parts, &candidates)?;
             if !self.scenario.prompts.contains(&template) {
                 self.scenario.prompts.push(template);
             }
@@ -86,58 +44,176 @@ impl Learner<'_> {
         Ok(())
     }
 
-    /// The form that the plain text results of a step share, if they do.
-    pub(super) fn text_result(&mut self, at: usize) -> Result<Option<Template>> {
-        let texts = trimmed(&self.job.steps[at].results);
-        let known = self.variables.iter().filter(|it| it.is_word).map(|it| (it.key.clone(), it.values.clone()));
-        let wanted: Vec<_> = known.chain(self.wanted(at + 1).into_iter().map(|it| (it.key, it.values))).collect();
-        let candidates: Vec<&[String]> = wanted.iter().map(|(_, values)| &values[..]).collect();
-        let fits = texts.iter().all(|text| text.len() <= MATCHED_BYTES_MAX);
-        let align = |gaps| words::align(&texts, &candidates, gaps, |word| texts.len() == 1 && words::has_digit(word));
-        let parts = fits.then(|| align(Gaps::Words).or_else(|| align(Gaps::Phrases)));
-        let is_short = |parts: &Vec<Part<'_>>| {
-            let is_long = |part: &Part<'_>| matches!(part, Part::Other(texts) if texts.iter().any(|it| it.len() > PHRASE_BYTES_MAX));
-            parts.iter().filter(|it| !matches!(it, Part::Same(_))).count() < PIECES_MAX / 8
-                && !parts.iter().any(is_long)
-        };
-        let Some(parts) = parts.flatten().filter(is_short) else { return Ok(None) };
+    fn prompt_template(&mut self, parts: Vec<Part<'_>>, candidates: &[Candidate]) -> Result<Template> {
         let mut template = Template::default();
         for part in parts {
-            let label = template.last_word().to_lowercase();
-            let (key, values) = match &part {
+            match part {
+                Part::Same(text) => template.push_literal(text),
+                Part::Candidate(index) => {
+                    let Candidate { label, values } = &candidates[index];
+                    template.push_placeholder(self.capture(label, values, patterns::for_prompt(values))?);
+                }
+                Part::Other(values) => {
+                    // A word that nothing repeats may change the job, as "not" or "production" would. It may
+                    // therefore take only the recorded values.
+                    let is_value = self.is_repeated(&values, 0);
+                    let pattern = if is_value { patterns::for_prompt(&values) } else { patterns::one_of(&values) };
+                    template.push_placeholder(self.capture("word", &values, pattern)?);
+                }
+            }
+        }
+        Ok(template)
+    }
+
+    /// The form that a step's plain-text results share, if they have one.
+    pub(super) fn learn_text_result(&mut self, step_index: usize) -> Result<Option<Template>> {
+        let job = self.job;
+        let results = trimmed(&job.steps[step_index].results);
+        let mut candidates = Vec::new();
+        for variable in self.variables.iter().filter(|variable| variable.is_word) {
+            candidates.push(Candidate { label: variable.label.clone(), values: variable.values.clone() });
+        }
+        candidates.extend(self.argument_candidates(step_index + 1));
+        let Some(parts) = align_results(&results, &candidates) else { return Ok(None) };
+
+        let mut template = Template::default();
+        for part in parts {
+            let name = match part {
                 Part::Same(text) => {
                     template.push_literal(text);
                     continue;
                 }
-                Part::Candidate(at) => (wanted[*at].0.as_str(), &wanted[*at].1),
-                Part::Other(values) => (label.as_str(), values),
+                Part::Candidate(index) => {
+                    let Candidate { label, values } = &candidates[index];
+                    self.capture_from_result(step_index, label, values)?
+                }
+                Part::Other(values) => {
+                    self.capture_from_result(step_index, &template.last_word().to_lowercase(), &values)?
+                }
             };
-            // A word in lower case that nothing repeats is likely a status.
-            let is_value = values.iter().all(|it| words::is_name_or_number(it)) || self.is_repeated(values, at + 1);
-            let pattern = if is_value { words::result_pattern(values).into() } else { words::one_of(values) };
-            template.0.push(self.capture(key, values, &pattern)?);
+            template.push_placeholder(name);
         }
         Ok(Some(template))
     }
 
-    /// A template that gives each run's text from the values that are known so far.
-    pub(super) fn text(&mut self, texts: &[String]) -> Option<Template> {
-        let known: Vec<usize> = (0..self.variables.len()).filter(|at| self.variables[*at].is_word).collect();
-        let candidates: Vec<&[String]> = known.iter().map(|at| &self.variables[*at].values[..]).collect();
+    fn capture_from_result(&mut self, step_index: usize, label: &str, values: &[String]) -> Result<String> {
+        // A lower-case word that nothing repeats is probably a status, so it may take only the recorded values.
+        let is_value =
+            values.iter().all(|value| words::is_name_or_number(value)) || self.is_repeated(values, step_index + 1);
+        let pattern = if is_value { patterns::for_result(values).into() } else { patterns::one_of(values) };
+        self.capture(label, values, pattern)
+    }
+
+    /// A template that gives each run's text from the variables that are known so far.
+    pub(super) fn template_for(&mut self, texts: &[String]) -> Option<Template> {
+        let indexes: Vec<usize> = (0..self.variables.len()).filter(|index| self.variables[*index].is_word).collect();
+        let candidates: Vec<&[String]> = indexes.iter().map(|index| &self.variables[*index].values[..]).collect();
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
         let parts = words::align(&texts, &candidates, Gaps::Words, |_| false)?;
-        let values = parts.iter().filter(|part| !matches!(part, Part::Same(_)));
-        if values.clone().count() >= PIECES_MAX / 2 || values.into_iter().any(|part| matches!(part, Part::Other(_))) {
+        // Give up before any variable is marked as used, or the plan would capture values that it does not need.
+        if count_placeholders(&parts) >= PLACEHOLDERS_MAX || parts.iter().any(|part| matches!(part, Part::Other(_))) {
             return None;
         }
         let mut template = Template::default();
         for part in parts {
             match part {
-                Part::Candidate(at) => template.0.push(Piece::Name(self.name(known[at]))),
                 Part::Same(text) => template.push_literal(text),
-                Part::Other(_) => {}
+                Part::Candidate(index) => template.push_placeholder(self.use_variable(indexes[index])),
+                Part::Other(_) => unreachable!("an unexplained part was ruled out above"),
             }
         }
         Some(template)
     }
+
+    /// Names a value that is captured from a text. A variable that is already known does not get the pattern.
+    fn capture(&mut self, label: &str, values: &[String], pattern: String) -> Result<String> {
+        let is_new = self.find_variable(values).is_none();
+        let index = self.find_or_add_variable(label, values, true);
+        let name = self.use_variable(index);
+        if is_new {
+            let pattern = Pattern::new(pattern)
+                .map_err(|fault| Error::new(ErrorKind::Scenario, fault).with_hint(PATTERN_HINT))?;
+            self.scenario.patterns.insert(name.clone(), pattern);
+        }
+        Ok(name)
+    }
+
+    /// The arguments of the steps from `first_step` on that may have been copied from a text.
+    fn argument_candidates(&self, first_step: usize) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        for step in &self.job.steps[first_step..] {
+            for Column { key, values, is_word, .. } in columns(&step.arguments) {
+                if is_word && may_vary(&values) {
+                    candidates.push(Candidate { label: key, values });
+                }
+            }
+        }
+        candidates
+    }
+
+    /// Whether every run repeats its value in its answer, or in the same place of a step from `first_step` on.
+    fn is_repeated(&self, values: &[String], first_step: usize) -> bool {
+        let all_repeat = |texts: &[String]| texts.iter().zip(values).all(|(text, value)| words::repeats(text, value));
+        for step in &self.job.steps[first_step..] {
+            for texts in [&step.arguments, &step.results] {
+                if all_repeat(texts) || columns(texts).iter().any(|column| all_repeat(&column.values)) {
+                    return true;
+                }
+            }
+        }
+        all_repeat(&self.job.answers)
+    }
+}
+
+/// The parts of each wording that the prompts have.
+fn align_prompts<'a>(prompts: &[&'a str], candidates: &[Candidate]) -> Vec<Vec<Part<'a>>> {
+    // With one run, a word with a digit is a value if an argument repeats it.
+    let is_value = |word: &str| {
+        prompts.len() == 1
+            && words::has_digit(word)
+            && candidates.iter().any(|candidate| words::repeats(&candidate.values[0], word))
+    };
+    if let Some(parts) = words::align(prompts, &values_of(candidates), Gaps::Words, is_value) {
+        return vec![parts];
+    }
+    // The wordings differ, so each is kept, with the candidates that all of them hold. Those are at the start of the
+    // list, so their indexes do not change.
+    let shared_count = candidates.iter().take_while(|candidate| candidate.is_in_all(prompts)).count();
+    let shared = &candidates[..shared_count];
+    let mut wordings = Vec::new();
+    for (run, prompt) in prompts.iter().enumerate() {
+        let own_values: Vec<&[String]> = shared.iter().map(|candidate| &candidate.values[run..=run]).collect();
+        wordings.extend(words::align(&[*prompt], &own_values, Gaps::Words, |_| false));
+    }
+    wordings
+}
+
+/// The parts of the results, if they share a form that is simple enough to match.
+fn align_results<'a>(results: &[&'a str], candidates: &[Candidate]) -> Option<Vec<Part<'a>>> {
+    if results.iter().any(|result| result.len() > MATCHED_BYTES_MAX) {
+        return None;
+    }
+    let values = values_of(candidates);
+    // With one run, any word with a digit is a value.
+    let is_value = |word: &str| results.len() == 1 && words::has_digit(word);
+    let parts = words::align(results, &values, Gaps::Words, is_value)
+        .or_else(|| words::align(results, &values, Gaps::Phrases, is_value))?;
+    let is_simple = count_placeholders(&parts) < RESULT_PLACEHOLDERS_LIMIT && !parts.iter().any(is_long_phrase);
+    is_simple.then_some(parts)
+}
+
+fn is_long_phrase(part: &Part<'_>) -> bool {
+    matches!(part, Part::Other(phrases) if phrases.iter().any(|phrase| phrase.len() > PHRASE_BYTES_MAX))
+}
+
+fn count_placeholders(parts: &[Part<'_>]) -> usize {
+    parts.iter().filter(|part| !matches!(part, Part::Same(_))).count()
+}
+
+fn values_of(candidates: &[Candidate]) -> Vec<&[String]> {
+    candidates.iter().map(|candidate| &candidate.values[..]).collect()
+}
+
+fn trimmed(texts: &[String]) -> Vec<&str> {
+    texts.iter().map(|text| text.trim()).collect()
 }
