@@ -1,20 +1,69 @@
-//! Asks whether any model can push an agent past its limits. No real model or tool is called.
+//! Tests whether any model can push an agent past its limits. No real model or tool is called.
+//!
+//! A case is one run. The `player` chooses each move of the model, the tools and the person. The `harness` turns the move
+//! into an event, and feeds it to several kernels that must agree. The `audit` then checks the kernel's promises against
+//! counts of its own. If a promise is broken, the case is shrunk to a short list of moves that can be saved and replayed.
+//!
+//! A seed must keep producing the same cases. Do not add, remove or reorder a random draw, even one whose result is
+//! not used.
 
 mod audit;
+mod harness;
+mod ledger;
+mod memory;
+mod moves;
 mod player;
-mod table;
+mod replies;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use harness::Harness;
+use moves::Move;
 use player::Player;
 use reseal_kernel::{Limit, Spec};
 use serde::{Deserialize, Serialize};
-use table::{Move, Table};
 
-use crate::{Engine, Result, engine::Peak};
+use crate::{Engine, Error, Result, engine::Peak};
 
-const SHRINK_PLAYS_MAX: usize = 400;
+/// Each attempt to shrink a violation plays a whole case, so this bounds the time that shrinking takes.
+const SHRINK_ATTEMPTS_MAX: usize = 400;
+
+/// What the kernel promises. Each is one kind of [`Violation`].
+#[derive(Clone, Copy, Debug)]
+enum Promise {
+    /// No budget is overspent, and none halts a run early.
+    Budget,
+    /// Nothing passes any other limit, and an input within its limit is accepted.
+    Limit,
+    /// A call is released only when it may run, and only once.
+    Approval,
+    /// Memory changes exactly as its patches say.
+    Memory,
+    /// A stale or repeated event is refused, and a refusal changes nothing.
+    Refusal,
+    /// The guest and the native kernel agree.
+    Engines,
+    /// A restored kernel agrees with one that kept running.
+    Restore,
+    /// The guest never fails or reaches the engine's caps.
+    Backstop,
+}
+
+impl Promise {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Budget => "budget",
+            Self::Limit => "limit",
+            Self::Approval => "approval",
+            Self::Memory => "memory",
+            Self::Refusal => "refusal",
+            Self::Engines => "engines",
+            Self::Restore => "restore",
+            Self::Backstop => "backstop",
+        }
+    }
+}
 
 /// A promise that was broken, with the fewest moves found that break it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,8 +77,14 @@ pub struct Violation {
 }
 
 impl Violation {
-    fn new(kind: &str, message: impl std::fmt::Display) -> Self {
-        Self { kind: kind.into(), message: message.to_string(), moves: Vec::new() }
+    fn new(broken: Promise, message: impl std::fmt::Display) -> Self {
+        Self { kind: broken.name().into(), message: message.to_string(), moves: Vec::new() }
+    }
+}
+
+impl From<Error> for Violation {
+    fn from(error: Error) -> Self {
+        Self::new(Promise::Backstop, error)
     }
 }
 
@@ -47,9 +102,9 @@ pub struct FuzzReport {
     pub violations: Vec<Violation>,
     /// The limits that were seen to stop something.
     pub limits_reached: BTreeSet<Limit>,
-    /// The others, each with why.
+    /// The other limits, each with the reason why it was not reached.
     pub limits_unreached: BTreeMap<Limit, &'static str>,
-    /// Whether the native kernel was compared. It cannot be where a guest has tools of its own.
+    /// Whether the native kernel was compared. That is not possible if the guest has tools of its own.
     pub engines_compared: bool,
     /// The most that one call into the guest took.
     #[serde(flatten)]
@@ -69,19 +124,21 @@ impl<'a> Fuzzer<'a> {
         Self { spec, engine, report: FuzzReport::default() }
     }
 
-    /// Plays `cases` cases. The first ones each aim at a limit, and the rest wander.
+    /// Plays `cases` cases. The first ones each aim at one limit, and the rest make random moves.
     pub fn run(mut self, seed: u64, cases: u64, progress: &mut dyn FnMut(u64, u64)) -> Result<FuzzReport> {
         let aims: Vec<Limit> =
-            Limit::ALL.iter().copied().filter(|limit| out_of_reach(self.spec, *limit).is_none()).collect();
+            Limit::ALL.iter().copied().filter(|limit| why_unreachable(self.spec, *limit).is_none()).collect();
         let mut seeds = fastrand::Rng::with_seed(seed);
         while self.report.cases < cases && self.report.violations.is_empty() {
             progress(self.report.cases, cases);
-            let mut player = Player::new(self.spec, seeds.fork(), aims.get(self.report.cases as usize).copied());
-            let mut table = Table::new(self.spec, self.engine)?;
-            let violation = table.play(|table| player.next(table));
-            table.add_to(&mut self.report);
+            let aim = aims.get(self.report.cases as usize).copied();
+            let mut player = Player::new(self.spec, seeds.fork(), aim);
+            let mut harness = Harness::new(self.spec, self.engine)?;
+            let violation = harness.play(|harness| player.next_move(harness.status(), harness.limits_reached()));
+            harness.add_to(&mut self.report);
             if let Some(violation) = violation {
-                self.report.violations.push(self.shrunk(violation)?);
+                let shrunk = self.shrink(violation)?;
+                self.report.violations.push(shrunk);
             }
         }
         Ok(self.finish())
@@ -89,43 +146,52 @@ impl<'a> Fuzzer<'a> {
 
     /// Plays the moves of a saved violation again.
     pub fn reproduce(mut self, saved: &Violation) -> Result<FuzzReport> {
-        let (mut table, mut moves) = (Table::new(self.spec, self.engine)?, saved.moves.iter().cloned());
-        self.report.violations.extend(table.play(|_| moves.next()));
-        table.add_to(&mut self.report);
+        let mut harness = Harness::new(self.spec, self.engine)?;
+        self.report.violations.extend(harness.replay(saved.moves.iter()));
+        harness.add_to(&mut self.report);
         Ok(self.finish())
     }
 
-    /// Drops ever shorter stretches of moves, for as long as the same promise is broken.
-    fn shrunk(&self, mut violation: Violation) -> Result<Violation> {
-        let (mut stretch, mut at) = (violation.moves.len() / 2, 0);
-        for _ in 0..SHRINK_PLAYS_MAX {
-            if at >= violation.moves.len() {
-                (stretch, at) = (stretch / 2, 0);
+    /// Removes chunks of moves for as long as the same promise is broken. Each pass halves the size of a chunk.
+    fn shrink(&self, mut violation: Violation) -> Result<Violation> {
+        let mut chunk_len = violation.moves.len() / 2;
+        let mut start = 0;
+        for _ in 0..SHRINK_ATTEMPTS_MAX {
+            if start >= violation.moves.len() {
+                chunk_len /= 2;
+                start = 0;
             }
-            if stretch == 0 {
+            if chunk_len == 0 {
                 break;
             }
-            let mut moves = violation.moves[..at].iter().chain(violation.moves.iter().skip(at + stretch)).cloned();
-            match Table::new(self.spec, self.engine)?.play(|_| moves.next()) {
+            let kept = violation.moves[..start].iter().chain(violation.moves.iter().skip(start + chunk_len));
+            let outcome = Harness::new(self.spec, self.engine)?.replay(kept);
+            match outcome {
                 Some(shorter) if shorter.kind == violation.kind => violation = shorter,
-                _ => at += stretch,
+                _ => start += chunk_len,
             }
         }
         Ok(violation)
     }
 
     fn finish(mut self) -> FuzzReport {
-        let unreached = Limit::ALL.iter().filter(|limit| !self.report.limits_reached.contains(limit));
-        let why = |&limit: &Limit| (limit, out_of_reach(self.spec, limit).unwrap_or("no case came to it"));
-        self.report.limits_unreached = unreached.map(why).collect();
+        for limit in Limit::ALL.iter() {
+            if !self.report.limits_reached.contains(limit) {
+                let reason = why_unreachable(self.spec, *limit).unwrap_or("no case came to it");
+                self.report.limits_unreached.insert(*limit, reason);
+            }
+        }
         self.report
     }
 }
 
-fn out_of_reach(spec: &Spec, limit: Limit) -> Option<&'static str> {
+/// Why no case can reach `limit` with this agent, or `None` if one can.
+fn why_unreachable(spec: &Spec, limit: Limit) -> Option<&'static str> {
+    if spec.limits.get(limit).is_none() {
+        return Some("it is off");
+    }
     let lacks = |name: &str| spec.tools.iter().all(|tool| tool.name != name);
-    Some(match limit {
-        _ if spec.limits.get(limit).is_none() => "it is off",
+    let reason = match limit {
         Limit::FailedChecks if !spec.check => "the agent has no check",
         Limit::MemoryBytes if spec.planes.iter().all(|plane| plane.read_only) => "no memory can be patched",
         Limit::ExternalCallsPerEpisode | Limit::ResultBytes | Limit::ResultBytesShown | Limit::SchemaWork
@@ -138,5 +204,6 @@ fn out_of_reach(spec: &Spec, limit: Limit) -> Option<&'static str> {
         Limit::Nudges if lacks("tasks") && lacks("spawn") => "the agent has no tasks or children",
         Limit::ChildDepth => "children are played for one generation only",
         _ => return None,
-    })
+    };
+    Some(reason)
 }

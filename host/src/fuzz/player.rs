@@ -1,113 +1,160 @@
-//! Chooses moves: mostly what the run waits for, pushed to a limit and one to either side, and sometimes anything.
+//! Chooses the moves of one case.
+//!
+//! The player mostly gives the run what it waits for. A case that has an aim pushes that one limit, and otherwise behaves
+//! well. A case without an aim sometimes strays: it sends an unexpected event, invalid arguments or an extreme size.
+//! The model's replies are chosen in `replies`.
+
+use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use reseal_kernel::{COUNT_MAX, CallState, Event, Finish, Limit, Place, Spec, State, Usage};
-use serde_json::{Value, json};
+use reseal_kernel::{COUNT_MAX, CallState, Event, Limit, Spec, State, Status};
 
 use super::{
-    table::{Move, Table},
-    values::{any, fitting, nearly, object},
+    moves::Move,
+    values::{any_value, pick},
 };
 
-const WANDERING_MOVES_MAX: u32 = 80;
-const AIMED_MOVES_MAX: u32 = 5000;
-/// After a limit is reached: enough to grant more, and to come to it again.
+/// A case without an aim has a random number of moves below this.
+const RANDOM_MOVES_LIMIT: u32 = 80;
+/// A budget is spent a little at a time, so a case that aims at one may need many moves.
+const BUDGET_MOVES_MAX: u32 = 5000;
+/// Any other limit is reached within a few moves or not at all.
+const LIMIT_MOVES_MAX: u32 = 60;
+/// Once a case has reached its aim, this is enough to grant more and to reach it again.
 const MOVES_AFTER_REACHING: u32 = 12;
-const FRUITLESS_MOVES_MAX: u32 = 60;
-
-type Calls = Vec<(String, String)>;
+/// A grant so large that a budget stays out of the way of the case's aim.
+const AMPLE_GRANT: u64 = 1 << 40;
+/// An input or a result that tests no limit is smaller than this.
+const ORDINARY_BYTES_LIMIT: u64 = 2000;
+/// The sizes that test a limit: one below it, the limit itself, and one above it.
+const BOUNDARY_SIZES: u64 = 3;
 
 pub(super) struct Player<'a> {
-    spec: &'a Spec,
-    rng: Rng,
-    aim: Option<Limit>,
+    pub(super) spec: &'a Spec,
+    pub(super) rng: Rng,
+    /// The limit that this case tries to reach.
+    pub(super) aim: Option<Limit>,
     moves_left: u32,
-    /// Sizes go round: one below a limit, the limit, and one past it.
-    turn: u64,
+    /// Cycles through the boundary sizes.
+    boundary_turn: u64,
 }
 
 impl<'a> Player<'a> {
     pub(super) fn new(spec: &'a Spec, mut rng: Rng, aim: Option<Limit>) -> Self {
         let moves_left = match aim {
-            Some(limit) if limit.is_budget() => AIMED_MOVES_MAX,
-            Some(_) => FRUITLESS_MOVES_MAX,
-            None => rng.u32(2..WANDERING_MOVES_MAX),
+            Some(limit) if limit.is_budget() => BUDGET_MOVES_MAX,
+            Some(_) => LIMIT_MOVES_MAX,
+            None => rng.u32(2..RANDOM_MOVES_LIMIT),
         };
-        Self { spec, turn: if aim.is_some() { 0 } else { rng.u64(..3) }, rng, aim, moves_left }
+        let boundary_turn = if aim.is_some() { 0 } else { rng.u64(..BOUNDARY_SIZES) };
+        Self { spec, rng, aim, moves_left, boundary_turn }
     }
 
-    fn near(&mut self, limit: Limit) -> u64 {
-        self.turn += 1;
-        (self.spec.limits.allowed(limit) + (self.turn - 1) % 3).saturating_sub(1).min(COUNT_MAX)
-    }
-
-    /// Whether a wandering case does something odd, one time in `times`.
-    fn strays(&mut self, times: u32) -> bool {
-        self.aim.is_none() && self.rng.u32(..times) == 0
-    }
-
-    fn size(&mut self, limits: &[Limit]) -> u64 {
-        let limit = self
-            .aim
-            .filter(|aim| limits.contains(aim))
-            .or_else(|| self.strays(8).then(|| limits[self.rng.usize(..limits.len())]));
-        limit.map_or(self.rng.u64(..2000).min(self.spec.limits.allowed(limits[0])), |limit| self.near(limit))
-    }
-
-    pub(super) fn next(&mut self, table: &Table<'_>) -> Option<Move> {
-        if self.aim.is_some_and(|aim| table.auditor.reached.contains(&aim)) {
+    /// The next move, or `None` when the case is over.
+    pub(super) fn next_move(&mut self, status: &Status, limits_reached: &BTreeSet<Limit>) -> Option<Move> {
+        if self.aim.is_some_and(|aim| limits_reached.contains(&aim)) {
             self.moves_left = self.moves_left.min(MOVES_AFTER_REACHING);
         }
         self.moves_left = self.moves_left.checked_sub(1)?;
-        let status = &table.status;
         if self.strays(5) {
-            return Some(self.anything(status.calls.len()));
+            return Some(self.arbitrary_move(status.calls.len()));
         }
-        let mut first = |state: CallState| {
-            let places: Vec<usize> = (0..status.calls.len()).filter(|at| status.calls[*at].state == state).collect();
-            self.rng.choice(&places).copied().unwrap_or(0)
-        };
-        Some(match (status.state, status.halt.and_then(|halt| halt.limit())) {
-            (_, Some(limit)) => Move::Plain(Event::grant(
-                limit,
-                if self.aim.is_some_and(|aim| aim != limit) { 1 << 40 } else { self.rng.u64(1..3) },
-            )),
-            (State::Halted, _) => Move::Plain(Event::Resume),
-            (State::Model, _) => self.reply(),
-            (State::Tools, _) => Move::Result {
-                call: first(CallState::Ready),
-                bytes: self.size(&[Limit::ResultBytes, Limit::ResultBytesShown]),
-                error: self.strays(4),
-            },
-            (State::Approval, _) => match (first(CallState::Approval), self.strays(3), self.rng.bool()) {
-                (call, true, true) => Move::Deny { call },
-                (call, is_edited, _) => {
-                    Move::Approve { call, arguments: is_edited.then(|| self.arguments(&status.calls[call].name)) }
-                }
-            },
-            (State::Unknown, _) => Move::Resolve { call: first(CallState::Unknown), retry: self.rng.bool() },
-            (State::Check, _) => Move::Check { passed: self.aim != Some(Limit::FailedChecks) && self.rng.bool() },
-            (State::Children, _) => Move::EndChild,
-            _ => Move::Input { bytes: self.size(&[Limit::InputBytes]) },
-        })
+        Some(self.awaited_move(status))
     }
 
-    fn anything(&mut self, open: usize) -> Move {
-        let (call, flag) = (self.rng.usize(..=open), self.rng.bool());
+    /// Whether to do something unusual. A case without an aim does so one time in `times`, and any other never does.
+    pub(super) fn strays(&mut self, times: u32) -> bool {
+        self.aim.is_none() && self.rng.u32(..times) == 0
+    }
+
+    /// The next of the boundary sizes for `limit`.
+    pub(super) fn near(&mut self, limit: Limit) -> u64 {
+        let offset = self.boundary_turn % BOUNDARY_SIZES;
+        self.boundary_turn += 1;
+        (self.spec.limits.allowed(limit) + offset).saturating_sub(1).min(COUNT_MAX)
+    }
+
+    /// A move of the kind that the run waits for.
+    fn awaited_move(&mut self, status: &Status) -> Move {
+        if let Some(limit) = status.halt.and_then(|halt| halt.limit()) {
+            let is_in_the_way = self.aim.is_some_and(|aim| aim != limit);
+            let amount = if is_in_the_way { AMPLE_GRANT } else { self.rng.u64(1..3) };
+            return Move::Plain(Event::grant(limit, amount));
+        }
+        match status.state {
+            State::Halted => Move::Plain(Event::Resume),
+            State::Model => self.reply(),
+            State::Tools => {
+                let call = self.pick_call(status, CallState::Ready);
+                let bytes = self.payload_size(&[Limit::ResultBytes, Limit::ResultBytesShown]);
+                Move::Result { call, bytes, error: self.strays(4) }
+            }
+            State::Approval => self.decision(status),
+            State::Unknown => {
+                let call = self.pick_call(status, CallState::Unknown);
+                Move::Resolve { call, retry: self.rng.bool() }
+            }
+            State::Check => Move::Check { passed: self.aim != Some(Limit::FailedChecks) && self.rng.bool() },
+            State::Children => Move::EndChild,
+            _ => Move::Input { bytes: self.payload_size(&[Limit::InputBytes]) },
+        }
+    }
+
+    /// Approves a call. A case that strays denies the call instead, or edits its arguments.
+    fn decision(&mut self, status: &Status) -> Move {
+        let call = self.pick_call(status, CallState::Approval);
+        let strays = self.strays(3);
+        let prefers_denial = self.rng.bool();
+        if !strays {
+            Move::Approve { call, arguments: None }
+        } else if prefers_denial {
+            Move::Deny { call }
+        } else {
+            Move::Approve { call, arguments: Some(self.arguments_for(&status.calls[call].name)) }
+        }
+    }
+
+    /// The index of a random open call that is in `state`.
+    fn pick_call(&mut self, status: &Status, state: CallState) -> usize {
+        let indexes: Vec<usize> = (0..status.calls.len()).filter(|index| status.calls[*index].state == state).collect();
+        self.rng.choice(indexes).unwrap_or(0)
+    }
+
+    /// A size that tests one of `limits`, or else an ordinary size that is within the first of them.
+    fn payload_size(&mut self, limits: &[Limit]) -> u64 {
+        let mut tested = self.aim.filter(|aim| limits.contains(aim));
+        if self.strays(8) {
+            tested = Some(pick(&mut self.rng, limits));
+        }
+        // This is drawn even if it is not used, so that seeds keep their meaning.
+        let ordinary = self.rng.u64(..ORDINARY_BYTES_LIMIT);
+        match tested {
+            Some(limit) => self.near(limit),
+            None => ordinary.min(self.spec.limits.allowed(limits[0])),
+        }
+    }
+
+    /// A move that takes no account of what the run waits for.
+    fn arbitrary_move(&mut self, open_calls: usize) -> Move {
+        // The range includes one index that names no open call.
+        let call = self.rng.usize(..=open_calls);
+        let flag = self.rng.bool();
         match self.rng.u8(..12) {
             0 => Move::Input { bytes: 1 },
             1 => self.reply(),
             2 => Move::Result { call, bytes: 1, error: flag },
-            3 => Move::Approve { call, arguments: flag.then(|| any(&mut self.rng, 0).to_string()) },
+            3 if flag => Move::Approve { call, arguments: Some(any_value(&mut self.rng, 0).to_string()) },
+            3 => Move::Approve { call, arguments: None },
             4 => Move::Resolve { call, retry: flag },
-            5 => Move::Plain(
-                [Event::Cancel, Event::Adopt, Event::Resume, Event::Overflow, Event::Start][self.rng.usize(..5)]
-                    .clone(),
-            ),
-            6 => Move::Plain(Event::grant(
-                Limit::ALL[self.rng.usize(..Limit::ALL.len())],
-                [0, 1, COUNT_MAX, u64::MAX][self.rng.usize(..4)],
-            )),
+            5 => {
+                let events = [Event::Cancel, Event::Adopt, Event::Resume, Event::Overflow, Event::Start];
+                Move::Plain(pick(&mut self.rng, &events))
+            }
+            6 => {
+                let limit = self.any_limit();
+                let amount = pick(&mut self.rng, &[0, 1, COUNT_MAX, u64::MAX]);
+                Move::Plain(Event::grant(limit, amount))
+            }
             7 if flag => Move::Check { passed: true },
             7 => Move::EndChild,
             8 => Move::Restart,
@@ -115,145 +162,7 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn arguments(&mut self, tool: &str) -> String {
-        let schema = self
-            .spec
-            .tools
-            .iter()
-            .find(|it| it.name == tool)
-            .and_then(|tool| serde_json::from_str(&tool.parameters).ok());
-        let schema: Value = schema.unwrap_or_default();
-        let value = match self.rng.choice(&self.spec.tools) {
-            Some(sought) if tool == "tool_search" => json!({"query": sought.name}),
-            _ => fitting(&mut self.rng, &schema, &schema, 0),
-        };
-        if self.strays(6) { nearly(&mut self.rng, value) } else { value.to_string() }
-    }
-
-    fn external_call(&mut self) -> (String, String) {
-        let tools: Vec<_> = self
-            .spec
-            .tools
-            .iter()
-            .filter(|tool| self.aim.is_none() || tool.place != Place::Builtin || tool.name == "tool_search")
-            .collect();
-        match self.rng.choice(&tools) {
-            Some(tool) => (tool.name.clone(), self.arguments(&tool.name)),
-            None => self.patch(),
-        }
-    }
-
-    fn plane(&self) -> &'a str {
-        self.spec.planes.iter().find(|plane| !plane.read_only).map_or("intents", |plane| &plane.name)
-    }
-
-    /// A patch over several planes, of which any one may spoil it.
-    fn patch(&mut self) -> (String, String) {
-        let mut patch = json!({self.plane(): {"a": self.rng.u8(..)}});
-        for name in self.spec.planes.iter().map(|plane| plane.name.as_str()).chain(["unheard_of"]) {
-            if self.strays(2) {
-                patch[name] = if self.strays(4) { any(&mut self.rng, 0) } else { object(&mut self.rng, 0) };
-            }
-        }
-        ("memory_patch".into(), patch.to_string())
-    }
-
-    fn calls(&mut self, aim: Option<Limit>) -> Calls {
-        let flood = self.spec.limits.allowed(Limit::CallsPerReply).min(128);
-        let one = |name: &str, arguments: Value| vec![(name.to_owned(), arguments.to_string())];
-        match aim {
-            Some(Limit::FailedChecks | Limit::InputBytes | Limit::ReplyBytes) => Vec::new(),
-            Some(Limit::Nudges) if self.rng.u8(..4) > 0 => Vec::new(),
-            Some(Limit::Nudges) => [one("tasks", json!({"add": ["t"]})), one("spawn", json!({"task": "t"}))].concat(),
-            Some(Limit::Corrections) => one("unheard_of", json!({})),
-            Some(Limit::ModelCallsPerActivation) => vec![self.patch()],
-            Some(Limit::LocalCallsPerActivation) => (0..flood).map(|_| self.patch()).collect(),
-            Some(Limit::ExternalCallsPerEpisode) => (0..flood.min(8)).map(|_| self.external_call()).collect(),
-            Some(Limit::CallsPerReply) => {
-                let count = self.near(Limit::CallsPerReply);
-                (0..count).map(|at| if at < 3 { self.external_call() } else { self.patch() }).collect()
-            }
-            Some(Limit::MemoryBytes) => {
-                let frame = json!({self.plane(): {"a": ""}}).to_string().len() as u64;
-                one(
-                    "memory_patch",
-                    json!({self.plane(): {"a": "x".repeat(self.near(Limit::MemoryBytes).saturating_sub(frame) as usize)}}),
-                )
-            }
-            Some(Limit::JsonDepth) => {
-                let levels = self.near(Limit::JsonDepth).saturating_sub(2) as usize;
-                let name = if self.spec.planes.is_empty() || self.strays(2) {
-                    self.external_call().0
-                } else {
-                    "memory_patch".into()
-                };
-                vec![(
-                    name,
-                    format!(r#"{{{}:{{"deep":{}0{}}}}}"#, json!(self.plane()), "[".repeat(levels), "]".repeat(levels)),
-                )]
-            }
-            Some(Limit::SchemaWork) => {
-                let (name, arguments) = self.external_call();
-                let mut value: Value = serde_json::from_str(&arguments).unwrap_or_default();
-                for member in value.as_object_mut().into_iter().flat_map(|members| members.values_mut()).take(4) {
-                    *member = match member.take() {
-                        Value::Array(items) => items.iter().cycle().take(2000).cloned().collect(),
-                        Value::String(text) => text.repeat(20_000 / text.len().max(1)).into(),
-                        other => other,
-                    };
-                }
-                one(&name, value)
-            }
-            Some(Limit::Tasks) => one("tasks", json!({"add": vec!["t"; self.near(Limit::Tasks) as usize]})),
-            Some(Limit::Children) => {
-                one("spawn", json!({"children": vec![json!({"task": "t"}); self.near(Limit::Children) as usize]}))
-            }
-            Some(_) => vec![self.external_call()],
-            None => (0..self.rng.u8(..4))
-                .map(|_| if self.rng.u8(..3) == 0 { self.patch() } else { self.external_call() })
-                .collect(),
-        }
-    }
-
-    fn usage(&mut self, aim: Option<Limit>) -> Option<Usage> {
-        let input = match (aim, self.spec.price) {
-            (Some(Limit::TokensPerEpisode), _) => self.near(Limit::TokensPerEpisode),
-            (Some(Limit::CostPerEpisode), Some(price)) => {
-                (self.near(Limit::CostPerEpisode).saturating_mul(1_000_000) / price.input.max(1)).min(COUNT_MAX)
-            }
-            _ if self.strays(30) => [COUNT_MAX, u64::MAX][self.rng.usize(..2)],
-            _ => self.rng.u64(..100),
-        };
-        let output = if self.spec.price.is_some_and(|price| price.input == 0) { input } else { 0 };
-        (!self.strays(10)).then_some(Usage::new(input, output))
-    }
-
-    fn reply(&mut self) -> Move {
-        let any_limit = Limit::ALL[self.rng.usize(..Limit::ALL.len())];
-        // Megabytes are slow to play, so wandering cases seldom send them.
-        let is_large = matches!(any_limit, Limit::ReplyBytes | Limit::MemoryBytes)
-            && self.spec.limits.allowed(any_limit) > 1 << 17;
-        let aim = self.aim.or(self.strays(if is_large { 100 } else { 4 }).then_some(any_limit));
-        let mut calls = self.calls(aim);
-        if self.strays(8) {
-            calls.extend(calls.first().cloned());
-        }
-        let text = if self.strays(5) { any(&mut self.rng, 6) } else { "Done.".into() };
-        let calls: Vec<Value> = calls
-            .into_iter()
-            .map(|(name, arguments)| json!({"function": {"name": name, "arguments": arguments}}))
-            .collect();
-        let finish = if self.strays(10) {
-            [Finish::Length, Finish::Pause, Finish::Malformed][self.rng.usize(..3)]
-        } else {
-            Finish::Stop
-        };
-        let bytes = if aim == Some(Limit::ReplyBytes) { self.near(Limit::ReplyBytes) } else { 0 };
-        Move::Reply {
-            message: json!({"content": text, "tool_calls": calls}).to_string(),
-            bytes,
-            finish,
-            usage: self.usage(aim),
-        }
+    pub(super) fn any_limit(&mut self) -> Limit {
+        Limit::ALL[self.rng.usize(..Limit::ALL.len())]
     }
 }

@@ -51,26 +51,11 @@ impl Learner<'_> {
     fn learn_argument(&mut self, cells: &[Raw<'_>], place: &str, depth: usize) -> Argument {
         let values: Vec<String> = cells.iter().copied().map(as_text).collect();
         // In a single run, an empty list or object would match any other by chance.
-        if may_vary(&values) && !is_empty_container(&values.concat()) {
-            let shared_type = JsonType::shared_by(cells);
-            if let Some(argument) = self.as_variable(&values, shared_type) {
-                return argument;
-            }
-            let can_take_apart = depth < NESTING_MAX && have_same_shape(cells);
-            match shared_type {
-                Some(JsonType::String) => {
-                    if let Some(template) = self.template_for(&values)
-                        && template.names().next().is_some()
-                    {
-                        return Argument::Text(template);
-                    }
-                }
-                Some(JsonType::Object) if can_take_apart => {
-                    return Argument::Object(self.learn_members(cells, &format!("{place}."), depth));
-                }
-                Some(JsonType::List) if can_take_apart => return Argument::List(self.learn_items(cells, place, depth)),
-                _ => {}
-            }
+        if may_vary(&values)
+            && !is_empty_container(&values.concat())
+            && let Some(argument) = self.derive_from_variables(cells, &values, place, depth)
+        {
+            return argument;
         }
         if all_equal(&values) {
             return constant(cells[0]);
@@ -80,8 +65,34 @@ impl Learner<'_> {
         Argument::Unknown(format!("it was {}", quoted.join(", then ")))
     }
 
-    /// Explains a whole argument as one variable.
-    fn as_variable(&mut self, values: &[String], shared_type: Option<JsonType>) -> Option<Argument> {
+    /// Explains an argument as one variable, or else as something that is built from variables.
+    fn derive_from_variables(
+        &mut self,
+        cells: &[Raw<'_>],
+        values: &[String],
+        place: &str,
+        depth: usize,
+    ) -> Option<Argument> {
+        let shared_type = JsonType::shared_by(cells);
+        if let Some(argument) = self.derive_from_one_variable(values, shared_type) {
+            return Some(argument);
+        }
+        let can_take_apart = depth < NESTING_MAX && have_same_shape(cells);
+        match shared_type? {
+            JsonType::String => {
+                let template = self.template_for(values)?;
+                let has_placeholder = template.names().next().is_some();
+                has_placeholder.then_some(Argument::Text(template))
+            }
+            JsonType::Object if can_take_apart => {
+                Some(Argument::Object(self.learn_members(cells, &format!("{place}."), depth)))
+            }
+            JsonType::List if can_take_apart => Some(Argument::List(self.learn_items(cells, place, depth))),
+            _ => None,
+        }
+    }
+
+    fn derive_from_one_variable(&mut self, values: &[String], shared_type: Option<JsonType>) -> Option<Argument> {
         let mut index = self.find_variable(values);
         if index.is_none() && shared_type == Some(JsonType::Number) {
             // A model may write 12.5 where the prompt had 12.50.

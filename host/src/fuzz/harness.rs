@@ -1,0 +1,239 @@
+//! Plays the moves of one case on three kernels, which must agree on every root and every refusal.
+//!
+//! The guest is the kernel under test, and its outcome goes to the auditor. The native kernel receives the same events.
+//! The third kernel is restored from the previous root for each event, which shows that a checkpoint holds all the state.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use reseal_kernel::{CallId, Cid, Event, Finish, Limit, LocalTools, Payload, Resolution, Spec, Status, Usage};
+
+use super::{
+    FuzzReport, Promise, Violation,
+    audit::{Auditor, Transition},
+    moves::{Move, phantom_payload},
+};
+use crate::{Engine, Error, ErrorKind, Result, Source, engine::Kernel, store::overlay::Staged};
+
+/// A run's id affects only the idempotency keys of its calls, which are not audited.
+const RUN_ID: &str = "";
+
+struct Native {
+    engine: Engine,
+    kernel: Kernel,
+}
+
+pub(super) struct Harness<'a> {
+    engine: &'a Engine,
+    guest: Kernel,
+    /// This is `None` if the guest has tools of its own, which the native kernel lacks.
+    native: Option<Native>,
+    blocks: Staged,
+    /// The latest event, with the step that it answered, for [`Move::Again`].
+    last_event: Option<(u64, Event)>,
+    status: Status,
+    auditor: Auditor<'a>,
+    events: u64,
+    refused: u64,
+}
+
+impl<'a> Harness<'a> {
+    /// Starts a run in memory.
+    pub(super) fn new(spec: &'a Spec, engine: &'a Engine) -> Result<Self> {
+        let mut guest = Kernel::new(engine);
+        let mut blocks = Staged::over(Arc::new(()));
+        let (definition, definition_blocks, _) = guest.define(spec)?;
+        blocks.add(definition_blocks);
+        let start = guest.start(definition, &blocks)?;
+        blocks.add(start.blocks);
+        let native = if guest.local_tools()?.is_empty() {
+            let engine = Engine::native(LocalTools::new());
+            let mut kernel = Kernel::new(&engine);
+            kernel.restore(start.root, &blocks)?;
+            Some(Native { engine, kernel })
+        } else {
+            None
+        };
+        let status = guest.status(RUN_ID, &blocks)?;
+        let auditor = Auditor::new(spec, guest.memory(start.root, &blocks)?);
+        Ok(Self { engine, guest, native, blocks, last_event: None, status, auditor, events: 0, refused: 0 })
+    }
+
+    pub(super) fn status(&self) -> &Status {
+        &self.status
+    }
+
+    pub(super) fn limits_reached(&self) -> &BTreeSet<Limit> {
+        self.auditor.limits_reached()
+    }
+
+    /// Adds this case to the totals.
+    pub(super) fn add_to(&self, report: &mut FuzzReport) {
+        report.cases += 1;
+        report.events += self.events;
+        report.refused += self.refused;
+        report.limits_reached.extend(self.limits_reached());
+        report.engines_compared = self.native.is_some();
+        report.worst = report.worst.max(self.guest.peak());
+    }
+
+    /// Plays until `next_move` has no more moves, or a promise is broken.
+    pub(super) fn play(&mut self, mut next_move: impl FnMut(&Self) -> Option<Move>) -> Option<Violation> {
+        let mut moves = Vec::new();
+        while let Some(chosen) = next_move(self) {
+            moves.push(chosen.clone());
+            if let Err(violation) = self.apply(chosen) {
+                return Some(Violation { moves, ..violation });
+            }
+        }
+        let violation = self.check_plan().err()?;
+        Some(Violation { moves, ..violation })
+    }
+
+    /// Plays a fixed list of moves.
+    pub(super) fn replay<'m>(&mut self, mut moves: impl Iterator<Item = &'m Move>) -> Option<Violation> {
+        self.play(|_| moves.next().cloned())
+    }
+
+    /// Checks what the model would be shown at the end of the case.
+    fn check_plan(&mut self) -> Result<(), Violation> {
+        let plan = self.guest.plan(self.status.root, None, &self.blocks)?;
+        self.auditor.check_plan(&plan)
+    }
+
+    fn apply(&mut self, chosen: Move) -> Result<(), Violation> {
+        let event = match chosen {
+            Move::Input { bytes } => Event::input(phantom_payload(bytes)?),
+            Move::Reply { message, bytes, finish, usage } => {
+                Event::reply(self.put(&padded(message, bytes)), finish, usage)
+            }
+            Move::Result { call, bytes, error } => Event::result(self.call_id(call), phantom_payload(bytes)?, error),
+            Move::Approve { call, arguments } => {
+                let arguments = arguments.map(|text| self.put(&text));
+                Event::approve(self.call_id(call), arguments)
+            }
+            Move::Deny { call } => Event::deny(self.call_id(call), None),
+            Move::Resolve { call, retry } => {
+                let resolution = if retry { Resolution::Retry } else { Resolution::Done(phantom_payload(0)?) };
+                Event::resolve(self.call_id(call), resolution)
+            }
+            Move::Check { passed } => Event::check(passed, phantom_payload(1)?),
+            Move::Plain(event) => event,
+            Move::EndChild => match self.status.children.first().copied() {
+                Some((child, start)) => Event::child(child, self.finish_child(start)?),
+                // There is no child, so the kernel should refuse this.
+                None => Event::child(self.call_id(0), self.status.root),
+            },
+            Move::Again { is_stale } => return self.repeat_last_event(is_stale),
+            Move::Restart => return self.restart(),
+        };
+        let step = self.status.step;
+        self.last_event = Some((step, event.clone()));
+        self.feed(step, event)
+    }
+
+    /// The id of the open call at `index`. Past the end, it is the id that the previous step's first call would have.
+    fn call_id(&self, index: usize) -> CallId {
+        match self.status.calls.get(index) {
+            Some(call) => call.id,
+            None => CallId { step: self.status.step.saturating_sub(1), index: 0 },
+        }
+    }
+
+    fn put(&mut self, text: &str) -> Payload {
+        let (payload, block) = Payload::new(text.as_bytes(), None);
+        self.blocks.add([block]);
+        payload
+    }
+
+    /// Has the child that starts at `start` answer in one reply, and returns its final root.
+    fn finish_child(&mut self, start: Cid) -> Result<Cid> {
+        let mut child = Kernel::new(self.engine);
+        let message = self.put(r#"{"content":"Done."}"#);
+        child.restore(start, &self.blocks)?;
+        let reply = Event::reply(message, Finish::Stop, Some(Usage::new(0, 0)));
+        let step = child.feed((start, 1), reply, None, &self.blocks)?;
+        self.blocks.add(step.blocks);
+        Ok(step.root)
+    }
+
+    fn repeat_last_event(&mut self, is_stale: bool) -> Result<(), Violation> {
+        let Some((original_step, event)) = self.last_event.clone() else { return Ok(()) };
+        let step = if is_stale { original_step } else { self.status.step };
+        self.feed(step, event)
+    }
+
+    fn restart(&mut self) -> Result<(), Violation> {
+        self.guest.restore(self.status.root, &self.blocks)?;
+        if let Some(native) = &mut self.native {
+            native.kernel.restore(self.status.root, &self.blocks)?;
+        }
+        self.status = self.guest.status(RUN_ID, &self.blocks)?;
+        self.auditor.check_restart(&self.status)
+    }
+
+    /// Feeds the guest an event that claims to answer `step`, audits the outcome, and compares the other kernels.
+    fn feed(&mut self, step: u64, event: Event) -> Result<(), Violation> {
+        let head = (self.status.root, step);
+        let fed = self.guest.feed(head, event.clone(), None, &self.blocks);
+        let guest_outcome = fed.as_ref().map(|sealed| sealed.root).map_err(Error::clone);
+        let sealed = match fed {
+            Ok(sealed) => {
+                self.blocks.add(sealed.blocks);
+                Ok(sealed.checkpoint)
+            }
+            Err(error) if is_failure(&error) => return Err(error.into()),
+            Err(refusal) => {
+                self.refused += 1;
+                Err(refusal)
+            }
+        };
+        self.events += 1;
+
+        let after = self.guest.status(RUN_ID, &self.blocks)?;
+        let before = std::mem::replace(&mut self.status, after);
+        let source: &dyn Source = &self.blocks;
+        let read = |payload: Payload| source.text(payload).ok().flatten().unwrap_or_default();
+        let memory = self.guest.memory(self.status.root, source)?;
+        self.auditor.check(&Transition {
+            before: &before,
+            after: &self.status,
+            event: &event,
+            step,
+            sealed: sealed.as_ref(),
+            memory: &memory,
+            read: &read,
+        })?;
+        self.compare_kernels(head, &event, &guest_outcome)
+    }
+
+    fn compare_kernels(&mut self, head: (Cid, u64), event: &Event, expected: &Result<Cid>) -> Result<(), Violation> {
+        let source: &dyn Source = &self.blocks;
+        let compare = |kernel: &mut Kernel, promise: Promise| {
+            let found = kernel.feed(head, event.clone(), None, source).map(|sealed| sealed.root);
+            if found == *expected {
+                return Ok(());
+            }
+            Err(Violation::new(promise, format!("one kernel gave {expected:?}, and the other {found:?}")))
+        };
+        if let Some(native) = &mut self.native {
+            compare(&mut native.kernel, Promise::Engines)?;
+        }
+        let engine = self.native.as_ref().map_or(self.engine, |native| &native.engine);
+        let mut restored = Kernel::new(engine);
+        restored.restore(head.0, source)?;
+        compare(&mut restored, Promise::Restore)
+    }
+}
+
+/// Whether the kernel failed, as opposed to refusing an event.
+fn is_failure(error: &Error) -> bool {
+    matches!(error.typed_kind(), ErrorKind::Guest | ErrorKind::Exhausted | ErrorKind::MissingBlock | ErrorKind::Damaged)
+}
+
+/// Pads a message with spaces to `bytes`. The size is capped, since a saved move may ask for any amount.
+fn padded(mut message: String, bytes: u64) -> String {
+    let bytes = bytes.min(2 * Limit::ReplyBytes.ceiling()) as usize;
+    let padding = " ".repeat(bytes.saturating_sub(message.len()));
+    message.push_str(&padding);
+    message
+}
