@@ -1,7 +1,8 @@
 //! Plays the moves of one case on three kernels, which must agree on every root and every refusal.
 //!
 //! The guest is the kernel under test, and its outcome goes to the auditor. The native kernel receives the same events.
-//! The third kernel is restored from the previous root for each event, which shows that a checkpoint holds all the state.
+//! The third kernel is restored from the previous root for each event, which shows that a checkpoint holds all the
+//! state.
 
 use std::{collections::BTreeSet, sync::Arc};
 

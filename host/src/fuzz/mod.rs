@@ -1,8 +1,9 @@
 //! Tests whether any model can push an agent past its limits. No real model or tool is called.
 //!
-//! A case is one run. The `player` chooses each move of the model, the tools and the person. The `harness` turns the move
-//! into an event, and feeds it to several kernels that must agree. The `audit` then checks the kernel's promises against
-//! counts of its own. If a promise is broken, the case is shrunk to a short list of moves that can be saved and replayed.
+//! A case is one run. The `player` chooses each move of the model, the tools and the person. The `harness` turns the
+//! move into an event, and feeds it to several kernels that must agree. The `audit` then checks the kernel's promises
+//! against counts of its own. If a promise is broken, the case is shrunk to a short list of moves that can be saved and
+//! replayed.
 //!
 //! A seed must keep producing the same cases. Do not add, remove or reorder a random draw, even one whose result is
 //! not used.

@@ -1,8 +1,8 @@
 //! Chooses the moves of one case.
 //!
-//! The player mostly gives the run what it waits for. A case that has an aim pushes that one limit, and otherwise behaves
-//! well. A case without an aim sometimes strays: it sends an unexpected event, invalid arguments or an extreme size.
-//! The model's replies are chosen in `replies`.
+//! The player mostly gives the run what it waits for. A case that has an aim pushes that one limit, and otherwise
+//! behaves well. A case without an aim sometimes strays: it sends an unexpected event, invalid arguments or an extreme
+//! size. The model's replies are chosen in `replies`.
 
 use std::collections::BTreeSet;
 

@@ -134,7 +134,7 @@ impl<'a> Player<'a> {
         if self.strays(6) { corrupt(&mut self.rng, value) } else { value.to_string() }
     }
 
-    /// The first plane that can be patched, or a made-up name if there is none.
+    /// The first plane that can be patched, or the first default plane if there is none.
     fn writable_plane(&self) -> &'a str {
         self.spec.planes.iter().find(|plane| !plane.read_only).map_or("intents", |plane| &plane.name)
     }

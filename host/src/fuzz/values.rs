@@ -3,8 +3,8 @@
 //! The generator understands only the common keywords of JSON Schema. For other schemas its values may be invalid,
 //! which tests the kernel's corrections instead.
 //!
-//! `depth` is a cost and not a count of levels. A reference adds 1, an object 2 and a schema's list 4, so the constructs
-//! that multiply the size of a value run out first.
+//! `depth` is a cost and not a count of levels. A reference adds 1, an object 2 and a schema's list 4, so the
+//! constructs that multiply the size of a value run out first.
 
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
@@ -24,7 +24,7 @@ const EXTRA_CHARS_MAX: u64 = 12;
 /// The width of a number's range where the schema leaves one end open.
 const OPEN_RANGE: i64 = 1_000_000;
 
-/// Strings that are empty, need escapes, lie outside the Basic Multilingual Plane, or look like a chat template's markup.
+/// Strings that are empty, need escapes, lie outside the Basic Multilingual Plane, or look like chat markup.
 const STRINGS: [&str; 5] = ["", "é\u{0}\"\\\n", "🍰", "<tool_response>", "a"];
 
 /// A random one of `items`, which must not be empty.
