@@ -1,6 +1,9 @@
-//! Strict DAG-CBOR without floats: one value has one encoding, and any other is refused.
+//! Strict DAG-CBOR without floats. Each value has exactly one encoding, and any other is refused, so equal values
+//! always have equal CIDs.
 //!
-//! `ciborium` writes values but is not canonical, so encoding sorts its map keys afterwards.
+//! Encoding has three passes: `ciborium` writes the value, `sort` puts its map keys in canonical order, and `reader`
+//! checks the result. Decoding checks the bytes, deserializes them with `typed`, and then encodes the value again to
+//! confirm that it gives the same bytes.
 
 mod reader;
 mod sort;
@@ -16,10 +19,13 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::cid::Cid;
 
-/// The size of the largest structured block.
+/// The size of the largest structured block. The format fixes it, and an error in `reader` quotes it.
 pub const BLOCK_BYTES_MAX: usize = 4 << 20;
-/// The deepest nesting in a structured block.
+/// The deepest nesting of lists and maps in a structured block. It bounds the recursion of whatever reads a checked
+/// block. The format fixes it, and an error in `reader` quotes it.
 pub const DEPTH_MAX: usize = 32;
+/// The starting capacity of a buffer that holds an encoded block. It only saves reallocations.
+const BUFFER_BYTES: usize = 512;
 
 /// Why bytes are not a structured block.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +42,7 @@ pub enum Defect {
     /// A field or variant that this build does not know.
     #[error("{0}")]
     Unknown(String),
-    /// Well-formed, but not the kind of block that was expected.
+    /// The bytes are well formed, but are not the kind of block that was expected.
     #[error("{0}")]
     Shape(String),
 }
@@ -57,18 +63,18 @@ impl From<Cid> for Link {
     }
 }
 
-/// Encodes `value`, refusing what lies outside the data model.
+/// Encodes `value`. Anything that strict DAG-CBOR cannot hold, such as a float, is refused.
 pub fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Defect> {
     let bytes = encode_sorted(value)?;
     Reader::new(&bytes).check(&mut drop)?;
     Ok(bytes)
 }
 
-/// Decodes `bytes`, which must be the one encoding of their value.
+/// Decodes `bytes`, which must be the canonical encoding of their value.
 pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Defect> {
     Reader::new(bytes).check(&mut drop)?;
     let value: T = peek(bytes)?;
-    // The walk cannot see a field that is written out although it holds its default.
+    // The check above knows no types, so it cannot see a field that was written out although it holds its default.
     if encode_sorted(&value)? != bytes {
         return Err(Defect::Shape("a value is not in its one encoding".into()));
     }
@@ -82,7 +88,7 @@ pub fn links(bytes: &[u8]) -> Result<Vec<Link>, Defect> {
     Ok(links)
 }
 
-/// Reads the fields that `T` has and skips any others, with no check that the encoding is the one allowed.
+/// Reads the fields that `T` has and skips any others, without checking that the encoding is canonical.
 ///
 /// `T` must not be recursive, since nothing here bounds the depth.
 pub fn peek<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Defect> {
@@ -90,13 +96,13 @@ pub fn peek<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Defect> {
 }
 
 fn encode_sorted<T: Serialize>(value: &T) -> Result<Vec<u8>, Defect> {
-    let mut bytes = Vec::with_capacity(512);
+    let mut bytes = Vec::with_capacity(BUFFER_BYTES);
     ciborium::into_writer(value, &mut bytes).map_err(|error| Defect::Shape(error.to_string()))?;
     sort::sort_maps(&mut bytes)?;
     Ok(bytes)
 }
 
-/// Whether a field is left out of its block.
+/// Whether a field holds its default, in which case it is left out of its block.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -1,4 +1,7 @@
-//! Serde over the reader. `ciborium`'s own decoder takes a fifth of the guest, and is several times slower.
+//! A serde `Deserializer` on top of [`Reader`].
+//!
+//! `ciborium`'s own decoder is not used, because it takes a fifth of the guest's size and is several times slower.
+//! The helpers here are never inlined, so that the many types that are deserialized share one copy of each.
 
 use alloc::{boxed::Box, format, string::ToString};
 use core::fmt::Display;
@@ -7,46 +10,55 @@ use serde::de::{self, DeserializeSeed, IntoDeserializer, Visitor, value::Borrowe
 
 use super::{
     Defect,
-    reader::{ARRAY, BYTES, Fault, MAP, NEGATIVE, Reader, SIMPLE, TAG, TEXT, UNSIGNED},
+    reader::{ARRAY, BYTES, FALSE, Fault, MAP, NEGATIVE, NULL, Reader, SIMPLE, TAG, TEXT, TRUE, UNSIGNED},
 };
 
-const FALSE: u64 = 20;
-const TRUE: u64 = 21;
-const NULL: u64 = 22;
-/// `ciborium` gives serde a tagged item as this variant, with the tag and the item as its fields.
+/// What an error calls an item, indexed by its major type.
+const ITEM_NAMES: [&str; 8] =
+    ["a count", "a negative number", "bytes", "text", "a list", "a map", "a link", "a switch"];
+/// `ciborium` presents a tagged item to serde as an enum variant of this name, whose fields are the tag and the item.
 const TAGGED: &str = "@@TAGGED@@";
 
 impl de::Error for Fault {
     #[cold]
     fn custom<T: Display>(why: T) -> Self {
         let why = why.to_string();
-        Self(Box::new(if why.starts_with("unknown ") { Defect::Unknown(why) } else { Defect::Shape(why) }))
+        // Serde's messages for these cases start with "unknown field" and "unknown variant".
+        let defect = if why.starts_with("unknown ") { Defect::Unknown(why) } else { Defect::Shape(why) };
+        Self(Box::new(defect))
     }
 }
 
 impl<'de> Reader<'de> {
+    /// Reads a header of the major type `expected`, and returns its argument.
     #[inline(never)]
-    fn expect(&mut self, major: u8) -> Result<u64, Fault> {
-        let names = ["a count", "a negative number", "bytes", "text", "a list", "a map", "a link", "a switch"];
-        match self.header()? {
-            (found, argument) if found == major => Ok(argument),
-            (found, _) => {
-                Err(de::Error::custom(format!("{} where {} belongs", names[found as usize], names[major as usize])))
-            }
+    fn expect(&mut self, expected: u8) -> Result<u64, Fault> {
+        let (found, argument) = self.header()?;
+        if found != expected {
+            let why = format!("{} where {} belongs", ITEM_NAMES[found as usize], ITEM_NAMES[expected as usize]);
+            return Err(de::Error::custom(why));
         }
+        Ok(argument)
     }
 
     #[inline(never)]
     fn string(&mut self) -> Result<&'de str, Fault> {
-        self.expect(TEXT).and_then(|length| self.text(length))
+        let length = self.expect(TEXT)?;
+        self.text(length)
     }
 
+    /// Reads a null if one comes next, and returns whether it did.
     #[inline(never)]
-    fn takes_null(&mut self) -> bool {
+    fn take_null(&mut self) -> bool {
         let mut ahead = *self;
-        matches!(ahead.header(), Ok((SIMPLE, NULL))).then(|| *self = ahead).is_some()
+        let is_null = matches!(ahead.header(), Ok((SIMPLE, NULL)));
+        if is_null {
+            *self = ahead;
+        }
+        is_null
     }
 
+    /// Reads the start of an enum variant: its name alone, a map from its name to its fields, or the tag of a link.
     #[inline(never)]
     fn variant(&mut self, is_link: bool) -> Result<Variant<'_, 'de>, Fault> {
         let (name, tag, has_fields) = match self.header()? {
@@ -59,45 +71,94 @@ impl<'de> Reader<'de> {
     }
 }
 
-/// Each type asks for one kind of item, so that no visitor is compiled with the code for all kinds.
-macro_rules! read_as {
-    ($($($method:ident($($ignored:ty),*))|+ => |$reader:ident, $visitor:ident| $read:expr;)+) => {$($(
-        fn $method<V: Visitor<'de>>(self, $(_: $ignored,)* $visitor: V) -> Result<V::Value, Fault> {
-            let $reader = self;
-            $read
-        }
-    )+)+};
-}
-
+// The types in blocks each get a method that reads one kind of item. Going through `deserialize_any` instead would
+// compile every visitor with the code for all kinds, and enlarge the guest.
 impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
     type Error = Fault;
 
-    read_as! {
-        deserialize_u8() | deserialize_u32() | deserialize_u64() => |it, visitor| visitor.visit_u64(it.expect(UNSIGNED)?);
-        deserialize_bool() => |it, visitor| visitor.visit_bool(it.expect(SIMPLE)? == TRUE);
-        deserialize_str() | deserialize_string() | deserialize_identifier() => |it, visitor| visitor.visit_borrowed_str(it.string()?);
-        deserialize_bytes() => |it, visitor| visitor.visit_borrowed_bytes(it.expect(BYTES).and_then(|length| it.take(length))?);
-        deserialize_option() => |it, visitor| if it.takes_null() { visitor.visit_none() } else { visitor.visit_some(it) };
-        deserialize_seq() | deserialize_tuple(usize) => |it, visitor| visitor.visit_seq(Items { left: it.expect(ARRAY)?, reader: it });
-        deserialize_map() | deserialize_struct(&str, &[&str]) => |it, visitor| visitor.visit_map(Items { left: it.expect(MAP)?, reader: it });
-        deserialize_newtype_struct(&str) => |it, visitor| visitor.visit_newtype_struct(it);
-        deserialize_ignored_any() => |it, visitor| it.skip().and_then(|()| visitor.visit_unit());
+    fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u64(self.expect(UNSIGNED)?)
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u64(self.expect(UNSIGNED)?)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u64(self.expect(UNSIGNED)?)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_bool(self.expect(SIMPLE)? == TRUE)
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_borrowed_str(self.string()?)
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_borrowed_str(self.string()?)
+    }
+
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_borrowed_str(self.string()?)
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let length = self.expect(BYTES)?;
+        visitor.visit_borrowed_bytes(self.take(length)?)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        if self.take_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let left = self.expect(ARRAY)?;
+        visitor.visit_seq(Items { reader: self, left })
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Fault> {
+        let left = self.expect(ARRAY)?;
+        visitor.visit_seq(Items { reader: self, left })
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let left = self.expect(MAP)?;
+        visitor.visit_map(Items { reader: self, left })
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Fault> {
+        let left = self.expect(MAP)?;
+        visitor.visit_map(Items { reader: self, left })
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        self.skip()?;
+        visitor.visit_unit()
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: &[&str], visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_enum(self.variant(variants.contains(&TAGGED))?)
+        let is_link = variants.contains(&TAGGED);
+        visitor.visit_enum(self.variant(is_link)?)
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match self.header()? {
             (UNSIGNED, number) => visitor.visit_u64(number),
-            (NEGATIVE, number) => visitor.visit_i128(!i128::from(number)),
+            // CBOR stores a negative integer n as -1 - n.
+            (NEGATIVE, number) => visitor.visit_i128(-1 - i128::from(number)),
             (BYTES, length) => visitor.visit_borrowed_bytes(self.take(length)?),
             (TEXT, length) => visitor.visit_borrowed_str(self.text(length)?),
             (ARRAY, left) => visitor.visit_seq(Items { reader: self, left }),
             (MAP, left) => visitor.visit_map(Items { reader: self, left }),
             (TAG, tag) => visitor.visit_enum(Variant { reader: self, name: TAGGED, tag: Some(tag), has_fields: true }),
-            (_, switch @ (FALSE | TRUE)) => visitor.visit_bool(switch == TRUE),
+            (SIMPLE, value @ (FALSE | TRUE)) => visitor.visit_bool(value == TRUE),
+            // Null is the only other simple value that `header` accepts.
             _ => visitor.visit_none(),
         }
     }
@@ -109,6 +170,7 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
     }
 }
 
+/// The unread items of a list, or the unread entries of a map.
 struct Items<'a, 'de> {
     reader: &'a mut Reader<'de>,
     left: u64,
@@ -136,18 +198,22 @@ impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
     }
 }
 
+/// An enum variant or a link, whose fields have not been read yet.
 struct Variant<'a, 'de> {
     reader: &'a mut Reader<'de>,
     name: &'de str,
+    /// A link's tag, until it has been passed to serde as the first field.
     tag: Option<u64>,
     has_fields: bool,
 }
 
 impl<'a, 'de> Variant<'a, 'de> {
-    fn shaped(self, has_fields: bool) -> Result<&'a mut Reader<'de>, Fault> {
-        (self.has_fields == has_fields)
-            .then_some(self.reader)
-            .ok_or_else(|| de::Error::custom("a kind has the wrong form"))
+    /// Returns the reader, if the encoding and the type agree on whether this variant has fields.
+    fn into_reader(self, expects_fields: bool) -> Result<&'a mut Reader<'de>, Fault> {
+        if self.has_fields != expects_fields {
+            return Err(de::Error::custom("a kind has the wrong form"));
+        }
+        Ok(self.reader)
     }
 }
 
@@ -164,20 +230,20 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
     type Error = Fault;
 
     fn unit_variant(self) -> Result<(), Fault> {
-        self.shaped(false).map(drop)
+        self.into_reader(false).map(drop)
     }
 
     fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value, Fault> {
-        seed.deserialize(self.shaped(true)?)
+        seed.deserialize(self.into_reader(true)?)
     }
 
-    /// No block has a tuple variant but a link.
+    /// Links are the only tuple variants in a block.
     fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Fault> {
         visitor.visit_seq(self)
     }
 
     fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> Result<V::Value, Fault> {
-        de::Deserializer::deserialize_map(self.shaped(true)?, visitor)
+        de::Deserializer::deserialize_map(self.into_reader(true)?, visitor)
     }
 }
 
