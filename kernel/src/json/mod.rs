@@ -1,6 +1,9 @@
-//! JSON as the rules read it: numbers keep their digits and a repeated key is a fault.
+//! JSON as the rules read it. Numbers keep their digits, and a repeated key is an error.
 //!
-//! The verdicts here are frozen with the rules version, so they rest on no JSON library.
+//! There are two ways to read text. A [`Span`] checks the grammar and gives access to parts of the text as they were
+//! written. [`Json::parse`] builds a tree, with a limit on its depth.
+//!
+//! What is accepted here is frozen with the rules version, so it does not depend on any JSON library.
 
 mod number;
 mod parse;
@@ -9,7 +12,7 @@ mod scan;
 use alloc::{string::String, vec::Vec};
 use core::fmt::{self, Write};
 
-pub(crate) use number::Decimal;
+pub(crate) use number::{Decimal, Divisor};
 pub use scan::{Fault, Span, minify};
 
 /// A JSON value. It prints in canonical form: no spaces, keys sorted, numbers as written.
@@ -34,21 +37,35 @@ impl Json {
     #[must_use]
     pub fn merge(self, patch: &Self) -> Self {
         let Self::Object(changes) = patch else { return patch.clone() };
-        let mut old = if let Self::Object(members) = self { members } else { Vec::new() }.into_iter().peekable();
-        let mut merged = Vec::with_capacity(old.len() + changes.len());
+        let old_members = match self {
+            Self::Object(members) => members,
+            _ => Vec::new(),
+        };
+        let mut merged = Vec::with_capacity(old_members.len() + changes.len());
+        // Both lists are sorted by key, so one pass over each gives a sorted result.
+        let mut old_members = old_members.into_iter().peekable();
         for (key, change) in changes {
-            merged.extend(core::iter::from_fn(|| old.next_if(|(name, _)| name < key)));
-            let value = old.next_if(|(name, _)| name == key).map_or(Self::Null, |(_, value)| value);
-            merged.extend((*change != Self::Null).then(|| (key.clone(), value.merge(change))));
+            while let Some(unchanged) = old_members.next_if(|(name, _)| name < key) {
+                merged.push(unchanged);
+            }
+            let old_value = match old_members.next_if(|(name, _)| name == key) {
+                Some((_, value)) => value,
+                None => Self::Null,
+            };
+            // A null in the patch removes the member.
+            if *change != Self::Null {
+                merged.push((key.clone(), old_value.merge(change)));
+            }
         }
-        merged.extend(old);
+        merged.extend(old_members);
         Self::Object(merged)
     }
 
+    /// The member named `key`, if this is an object that has one.
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         let members = self.as_object()?;
-        let at = members.binary_search_by(|(name, _)| name.as_str().cmp(key)).ok()?;
-        Some(&members[at].1)
+        let index = members.binary_search_by(|(name, _)| name.as_str().cmp(key)).ok()?;
+        Some(&members[index].1)
     }
 
     pub(crate) fn as_object(&self) -> Option<&[(String, Self)]> {
@@ -63,6 +80,7 @@ impl Json {
         if let Self::String(text) = self { Some(text) } else { None }
     }
 
+    /// The value, if it is a non-negative integer. One that does not fit 64 bits saturates.
     pub(crate) fn as_count(&self) -> Option<u64> {
         self.as_decimal()?.to_count()
     }
@@ -71,13 +89,13 @@ impl Json {
         if let Self::Number(text) = self { Some(Decimal::parse(text)) } else { None }
     }
 
-    /// Text that is equal exactly when the values are, so `1.0` and `1` give the same.
+    /// A string that two values share exactly when they are equal. `1.0` and `1` have the same identity.
     pub(crate) fn identity(&self) -> String {
         alloc::format!("{self:#}")
     }
 }
 
-/// The alternate form, `{:#}`, writes equal numbers alike.
+/// The alternate form, `{:#}`, normalizes numbers, so that equal values print the same text.
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -88,16 +106,21 @@ impl fmt::Display for Json {
             Self::String(text) => Quoted(text).fmt(f),
             Self::Array(items) => {
                 f.write_char('[')?;
-                for (at, item) in items.iter().enumerate() {
-                    f.write_str(if at > 0 { "," } else { "" })?;
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 {
+                        f.write_char(',')?;
+                    }
                     item.fmt(f)?;
                 }
                 f.write_char(']')
             }
             Self::Object(members) => {
                 f.write_char('{')?;
-                for (at, (key, value)) in members.iter().enumerate() {
-                    write!(f, "{}{}:", if at > 0 { "," } else { "" }, Quoted(key))?;
+                for (index, (key, value)) in members.iter().enumerate() {
+                    if index > 0 {
+                        f.write_char(',')?;
+                    }
+                    write!(f, "{}:", Quoted(key))?;
                     value.fmt(f)?;
                 }
                 f.write_char('}')
@@ -114,7 +137,7 @@ impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_char('"')?;
         let mut rest = self.0;
-        while let Some(at) = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..0x20)) {
+        while let Some(at) = rest.bytes().position(scan::needs_escape) {
             f.write_str(&rest[..at])?;
             match rest.as_bytes()[at] {
                 b'"' => f.write_str("\\\""),
@@ -128,5 +151,36 @@ impl fmt::Display for Quoted<'_> {
         }
         f.write_str(rest)?;
         f.write_char('"')
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::string::ToString;
+
+    use super::*;
+
+    fn parse(text: &str) -> Json {
+        Json::parse(text, 8).unwrap()
+    }
+
+    #[test]
+    fn merges_patches() {
+        let merge = |target: &str, patch: &str| parse(target).merge(&parse(patch)).to_string();
+        assert_eq!(merge(r#"{"a":1,"c":3,"e":5}"#, r#"{"b":2,"c":null}"#), r#"{"a":1,"b":2,"e":5}"#);
+        assert_eq!(merge(r#"{"a":{"x":1}}"#, r#"{"a":{"y":2}}"#), r#"{"a":{"x":1,"y":2}}"#);
+        assert_eq!(merge("[1]", r#"{"a":{"b":null}}"#), r#"{"a":{}}"#);
+        assert_eq!(merge(r#"{"a":1}"#, "[null]"), "[null]");
+    }
+
+    #[test]
+    fn equal_values_have_the_same_identity() {
+        assert_eq!(parse(r#"{"b":[1.0],"a":0}"#).identity(), parse(r#"{"a":-0,"b":[10e-1]}"#).identity());
+        assert_ne!(parse("1").identity(), parse("10").identity());
+    }
+
+    #[test]
+    fn quoting_escapes_only_what_it_must() {
+        assert_eq!(Quoted("\"\\\n\u{8}\u{1f} /é").to_string(), r#""\"\\\n\u0008\u001f /é""#);
     }
 }

@@ -1,4 +1,6 @@
-//! Builds values from text whose grammar and depth have been checked.
+//! Builds a [`Json`] tree from text.
+//!
+//! The text is scanned first, without recursion, to check its grammar and depth. Only then is it safe to recurse.
 
 use alloc::vec::Vec;
 
@@ -19,6 +21,7 @@ impl Json {
     }
 }
 
+/// Builds the next value. The grammar has been checked, so a comma only needs to be skipped.
 fn build(scanner: &mut Scanner<'_>) -> Result<Json, Fault> {
     if scanner.eat(b'[') {
         let mut items = Vec::new();
@@ -32,7 +35,9 @@ fn build(scanner: &mut Scanner<'_>) -> Result<Json, Fault> {
     if scanner.eat(b'{') {
         let mut members = Vec::new();
         while !scanner.eat(b'}') {
-            members.push((unescape(scanner.key()?).into_owned(), build(scanner)?));
+            let key = unescape(scanner.key()?).into_owned();
+            let value = build(scanner)?;
+            members.push((key, value));
             scanner.eat(b',');
         }
         members.shrink_to_fit();
@@ -45,10 +50,41 @@ fn build(scanner: &mut Scanner<'_>) -> Result<Json, Fault> {
     if scanner.peek() == Some(b'"') {
         return Ok(Json::String(unescape(scanner.string()?).into_owned()));
     }
-    Ok(match scanner.word()? {
+    Ok(match scanner.literal()? {
         "null" => Json::Null,
         "true" => Json::Bool(true),
         "false" => Json::Bool(false),
         number => Json::Number(number.into()),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::string::{String, ToString};
+
+    use super::*;
+
+    fn nested_arrays(depth: usize) -> String {
+        ["[".repeat(depth), "]".repeat(depth)].concat()
+    }
+
+    #[test]
+    fn sorts_keys_and_keeps_digits() {
+        let value = Json::parse(r#" { "b" : [ 1.50, true, null ], "aa" : "\u0041" } "#, 2).unwrap();
+        assert_eq!(value.to_string(), r#"{"aa":"A","b":[1.50,true,null]}"#);
+    }
+
+    #[test]
+    fn refuses_a_repeated_key_however_it_is_escaped() {
+        assert_eq!(Json::parse(r#"[{"a":1,"b":2,"\u0061":3}]"#, 2), Err(Fault::DuplicateKey("a".into())));
+    }
+
+    #[test]
+    fn limits_depth() {
+        assert!(Json::parse("1", 0).is_ok());
+        assert!(Json::parse(&nested_arrays(3), 3).is_ok());
+        assert_eq!(Json::parse(&nested_arrays(4), 3), Err(Fault::TooDeep(4)));
+        assert!(Json::parse(&nested_arrays(128), u64::MAX).is_ok());
+        assert_eq!(Json::parse(&nested_arrays(129), u64::MAX), Err(Fault::TooDeep(129)));
+    }
 }

@@ -1,6 +1,15 @@
-//! JSON's grammar, read without recursion and without building values.
+//! Checks JSON's grammar (RFC 8259) without recursion and without building values.
+//!
+//! A [`Span`] is text that has passed the check. Its methods scan that text again each time they are called.
 
 use alloc::{borrow::Cow, string::String, vec::Vec};
+
+/// The length of an escape such as `\n`.
+const SHORT_ESCAPE_BYTES: usize = 2;
+/// The length of an escape such as `\u00e9`.
+const UNICODE_ESCAPE_BYTES: usize = 6;
+const BACKSPACE: u8 = 0x08;
+const FORM_FEED: u8 = 0x0c;
 
 /// Why text is not acceptable JSON.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,7 +26,7 @@ pub enum Fault {
     TooDeep(u64),
 }
 
-/// Drops the spaces between the tokens of a JSON text, and keeps all else as written.
+/// Removes the whitespace between the tokens of a JSON text, and keeps everything else as written.
 pub fn minify(text: &str) -> Result<String, Fault> {
     Span::whole(text)?;
     let mut scanner = Scanner::new(text);
@@ -37,6 +46,7 @@ pub fn minify(text: &str) -> Result<String, Fault> {
 #[derive(Clone, Copy, Debug)]
 pub struct Span<'a> {
     pub(crate) text: &'a str,
+    /// The deepest nesting of arrays and objects in the value. A scalar has 0.
     pub(crate) depth: u64,
 }
 
@@ -45,7 +55,10 @@ impl<'a> Span<'a> {
     pub fn whole(text: &'a str) -> Result<Self, Fault> {
         let mut scanner = Scanner::new(text);
         let span = scanner.value()?;
-        if scanner.peek().is_some() { Err(scanner.fault()) } else { Ok(span) }
+        if scanner.peek().is_some() {
+            return Err(scanner.fault());
+        }
+        Ok(span)
     }
 
     /// The value that `text` starts with, whatever follows it.
@@ -68,6 +81,7 @@ impl<'a> Span<'a> {
         let mut scanner = Scanner::new(self.text.strip_prefix('[')?);
         Some(core::iter::from_fn(move || {
             scanner.eat(b',');
+            // The text is well formed, so this fails only at the closing bracket.
             scanner.value().ok()
         }))
     }
@@ -77,7 +91,10 @@ impl<'a> Span<'a> {
         let mut scanner = Scanner::new(self.text.strip_prefix('{')?);
         Some(core::iter::from_fn(move || {
             scanner.eat(b',');
-            Some((unescape(scanner.key().ok()?), scanner.value().ok()?))
+            // The text is well formed, so this fails only at the closing brace.
+            let key = unescape(scanner.key().ok()?);
+            let value = scanner.value().ok()?;
+            Some((key, value))
         }))
     }
 
@@ -85,20 +102,21 @@ impl<'a> Span<'a> {
     pub fn fields<const N: usize>(self, keys: [&str; N]) -> Option<[Option<Self>; N]> {
         let mut found = [None; N];
         for (key, value) in self.members()? {
-            if let Some(at) = keys.iter().position(|wanted| *wanted == key) {
-                found[at] = Some(value).filter(|value| value.text != "null");
+            if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
+                found[index] = (value.text != "null").then_some(value);
             }
         }
         Some(found)
     }
 }
 
+/// A position in JSON text.
 pub(super) struct Scanner<'a> {
     text: &'a str,
     offset: usize,
 }
 
-// The guest is built for size, and pays fuel for each call, so the smallest steps are inlined by force.
+// The guest is built for size, and pays fuel for each call, so the smallest methods are always inlined.
 impl<'a> Scanner<'a> {
     pub(super) fn new(text: &'a str) -> Self {
         Self { text, offset: 0 }
@@ -113,29 +131,34 @@ impl<'a> Scanner<'a> {
         &self.text.as_bytes()[self.offset..]
     }
 
+    /// Skips the bytes that are `wanted`, and returns how many there were.
     #[inline(always)]
-    fn skip(&mut self, wanted: impl Fn(u8) -> bool) -> usize {
+    fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) -> usize {
         let count = self.rest().iter().take_while(|byte| wanted(**byte)).count();
         self.offset += count;
         count
     }
 
+    /// Skips the next byte if it is one of `wanted`, and returns whether it was.
     fn skip_one_of(&mut self, wanted: &[u8]) -> bool {
         let found = self.rest().first().is_some_and(|byte| wanted.contains(byte));
         self.offset += usize::from(found);
         found
     }
 
-    fn demand(&self, holds: bool) -> Result<(), Fault> {
-        if holds { Ok(()) } else { Err(self.fault()) }
+    #[inline(always)]
+    fn skip_whitespace(&mut self) {
+        self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
     }
 
+    /// Skips whitespace, and returns the next byte without consuming it.
     #[inline(always)]
     pub(super) fn peek(&mut self) -> Option<u8> {
-        self.skip(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
+        self.skip_whitespace();
         self.rest().first().copied()
     }
 
+    /// Skips whitespace, consumes `token` if it comes next, and returns whether it did.
     #[inline(always)]
     pub(super) fn eat(&mut self, token: u8) -> bool {
         let found = self.peek() == Some(token);
@@ -144,48 +167,53 @@ impl<'a> Scanner<'a> {
     }
 
     fn expect(&mut self, token: u8) -> Result<(), Fault> {
-        let found = self.eat(token);
-        self.demand(found)
+        if self.eat(token) { Ok(()) } else { Err(self.fault()) }
     }
 
-    /// A string's text between its quotes, still escaped.
+    /// Reads a string, and returns the text between its quotes with its escapes unresolved.
     pub(super) fn string(&mut self) -> Result<&'a str, Fault> {
         self.expect(b'"')?;
         let start = self.offset;
         loop {
-            self.skip(|byte| !matches!(byte, b'"' | b'\\' | ..0x20));
+            self.skip_while(|byte| !needs_escape(byte));
             match self.rest() {
                 [b'"', ..] => break,
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.offset += 2,
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => {
+                    self.offset += SHORT_ESCAPE_BYTES
+                }
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => {
-                    self.offset += 6
+                    self.offset += UNICODE_ESCAPE_BYTES;
                 }
                 _ => return Err(self.fault()),
             }
         }
+        let end = self.offset;
         self.offset += 1;
-        Ok(&self.text[start..self.offset - 1])
+        Ok(&self.text[start..end])
     }
 
+    /// Reads a member's key and the colon after it.
     pub(super) fn key(&mut self) -> Result<&'a str, Fault> {
         let key = self.string()?;
         self.expect(b':')?;
         Ok(key)
     }
 
+    /// Reads one or more digits.
     fn digits(&mut self) -> Result<(), Fault> {
-        let count = self.skip(|byte| byte.is_ascii_digit());
-        self.demand(count > 0)
+        let count = self.skip_while(|byte| byte.is_ascii_digit());
+        if count > 0 { Ok(()) } else { Err(self.fault()) }
     }
 
-    /// A number, `true`, `false` or `null`.
-    pub(super) fn word(&mut self) -> Result<&'a str, Fault> {
+    /// Reads a number, `true`, `false` or `null`.
+    pub(super) fn literal(&mut self) -> Result<&'a str, Fault> {
         let start = self.offset;
         if let Some(word) = ["true", "false", "null"].iter().find(|word| self.rest().starts_with(word.as_bytes())) {
             self.offset += word.len();
             return Ok(word);
         }
         self.skip_one_of(b"-");
+        // A leading zero is the whole integer part.
         if !self.skip_one_of(b"0") {
             self.digits()?;
         }
@@ -199,10 +227,15 @@ impl<'a> Scanner<'a> {
         Ok(&self.text[start..self.offset])
     }
 
+    /// Reads one value. Open arrays and objects are kept on the heap, so no depth can overflow the stack.
     fn value(&mut self) -> Result<Span<'a>, Fault> {
-        self.peek();
-        let (start, mut closers, mut depth) = (self.offset, Vec::new(), 0);
+        self.skip_whitespace();
+        let start = self.offset;
+        // The closing bracket of each array or object that is still open, innermost last.
+        let mut closers = Vec::new();
+        let mut depth = 0;
         loop {
+            // A value starts here. Read all of it, unless it has items, in which case enter it.
             match self.peek() {
                 Some(opener @ (b'[' | b'{')) => {
                     let closer = if opener == b'[' { b']' } else { b'}' };
@@ -215,8 +248,9 @@ impl<'a> Scanner<'a> {
                     }
                 }
                 Some(b'"') => _ = self.string()?,
-                _ => _ = self.word()?,
+                _ => _ = self.literal()?,
             }
+            // A value has ended. Close arrays and objects until one of them has another item.
             loop {
                 let Some(&closer) = closers.last() else {
                     return Ok(Span { text: &self.text[start..self.offset], depth });
@@ -231,39 +265,144 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Reads what comes before an item's value: a key in an object, and nothing in an array.
     fn enter_item(&mut self, closer: u8) -> Result<(), Fault> {
-        if closer == b'}' { self.key().map(drop) } else { Ok(()) }
+        if closer == b'}' {
+            self.key()?;
+        }
+        Ok(())
     }
 }
 
-/// Resolves the escapes of a scanned string. Half a surrogate pair becomes U+FFFD.
+/// Whether a byte must be escaped inside a string: a quote, a backslash, or a control character below the space.
+#[inline(always)]
+pub(super) fn needs_escape(byte: u8) -> bool {
+    matches!(byte, b'"' | b'\\' | ..b' ')
+}
+
+/// Resolves the escapes in a string that has been scanned. An unpaired surrogate becomes U+FFFD.
 pub(super) fn unescape(escaped: &str) -> Cow<'_, str> {
     if !escaped.contains('\\') {
         return escaped.into();
     }
-    let (mut text, mut rest) = (String::with_capacity(escaped.len()), escaped);
-    while let Some(at) = rest.find('\\') {
-        text.push_str(&rest[..at]);
-        rest = &rest[at..];
+    let mut text = String::with_capacity(escaped.len());
+    let mut rest = escaped;
+    while let Some(backslash) = rest.find('\\') {
+        text.push_str(&rest[..backslash]);
+        rest = &rest[backslash..];
         let plain = match rest.as_bytes()[1] {
             b'u' => {
-                let units = core::iter::from_fn(|| {
-                    let unit = u16::from_str_radix(rest.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
-                    rest = &rest[6..];
-                    Some(unit)
-                });
-                text.extend(char::decode_utf16(units).map(|unit| unit.unwrap_or(char::REPLACEMENT_CHARACTER)));
+                rest = push_unicode_escapes(&mut text, rest);
                 continue;
             }
-            b'b' => 8,
-            b'f' => 12,
+            b'b' => BACKSPACE,
+            b'f' => FORM_FEED,
             b'n' => b'\n',
             b'r' => b'\r',
             b't' => b'\t',
             itself => itself,
         };
         text.push(plain.into());
-        rest = &rest[2..];
+        rest = &rest[SHORT_ESCAPE_BYTES..];
     }
-    (text + rest).into()
+    text.push_str(rest);
+    text.into()
+}
+
+/// Decodes the run of `\uXXXX` escapes at the start of `escaped` into `text`, and returns what follows the run.
+///
+/// They are decoded together because a surrogate pair takes two escapes.
+fn push_unicode_escapes<'a>(text: &mut String, escaped: &'a str) -> &'a str {
+    let mut rest = escaped;
+    let next_unit = || {
+        let hex = rest.get(..UNICODE_ESCAPE_BYTES)?.strip_prefix("\\u")?;
+        let unit = u16::from_str_radix(hex, 16).ok()?;
+        rest = &rest[UNICODE_ESCAPE_BYTES..];
+        Some(unit)
+    };
+    for decoded in char::decode_utf16(core::iter::from_fn(next_unit)) {
+        text.push(decoded.unwrap_or(char::REPLACEMENT_CHARACTER));
+    }
+    rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn accepts_each_kind_of_value() {
+        for text in ["null", "true", "-0", "0.5e-10", "1E+2", r#""\u00e9\/""#, "[]", "{ }", r#"[1, {"a": [ ]}]"#] {
+            assert_eq!(Span::whole(text).map(Span::text), Ok(text));
+        }
+        assert_eq!(Span::whole(" \t\r\n1 ").map(Span::text), Ok("1"));
+    }
+
+    #[test]
+    fn reports_where_the_grammar_is_broken() {
+        let cases = [
+            ("", 0),
+            ("nul", 0),
+            ("+1", 0),
+            ("-", 1),
+            ("01", 1),
+            ("1.", 2),
+            ("1e+", 3),
+            ("1 2", 2),
+            ("[1,]", 3),
+            ("[1}", 2),
+            ("{1:2}", 1),
+            (r#"{"a" 1}"#, 5),
+            (r#"{"a":1,}"#, 7),
+            ("\"a", 2),
+            ("\"a\nb\"", 2),
+            (r#""\x""#, 1),
+            (r#""\u12g4""#, 1),
+        ];
+        for (text, offset) in cases {
+            assert_eq!(Span::whole(text).map(Span::text), Err(Fault::Syntax(offset)), "{text}");
+        }
+    }
+
+    #[test]
+    fn measures_any_depth() {
+        let depth = |text: &str| Span::whole(text).unwrap().depth;
+        assert_eq!(depth("1"), 0);
+        assert_eq!(depth("[]"), 1);
+        assert_eq!(depth(r#"[{"a":[]},[]]"#), 3);
+        assert_eq!(depth(&["[".repeat(100_000), "]".repeat(100_000)].concat()), 100_000);
+    }
+
+    #[test]
+    fn a_leading_value_may_be_followed_by_anything() {
+        assert_eq!(Span::leading(" [1] and more").map(Span::text), Ok("[1]"));
+    }
+
+    #[test]
+    fn lists_items_as_written() {
+        let items: Vec<&str> = Span::whole("[ 1.0 , [2, 3] ]").unwrap().items().unwrap().map(Span::text).collect();
+        assert_eq!(items, ["1.0", "[2, 3]"]);
+        assert!(Span::whole("{}").unwrap().items().is_none());
+    }
+
+    #[test]
+    fn a_later_field_wins_and_null_is_absent() {
+        let object = Span::whole(r#"{"a": 1, "b": 2, "\u0061": 3, "b": null}"#).unwrap();
+        let fields = object.fields(["a", "b", "c"]).unwrap();
+        assert_eq!(fields.map(|field| field.map(Span::text)), [Some("3"), None, None]);
+    }
+
+    #[test]
+    fn minifying_keeps_strings_digits_and_key_order() {
+        assert_eq!(minify(r#" { "b" : "x \" y" , "a" : [ 1.0 ] } "#).unwrap(), r#"{"b":"x \" y","a":[1.0]}"#);
+    }
+
+    #[test]
+    fn resolves_escapes() {
+        assert_eq!(unescape(r#"a\"\\\/\b\f\n\r\tz"#), "a\"\\/\u{8}\u{c}\n\r\tz");
+        assert_eq!(unescape(r"\ud83d\ude00!"), "\u{1f600}!");
+        assert_eq!(unescape(r"\ud83d\u0041\ude00"), "\u{fffd}A\u{fffd}");
+        assert_eq!(unescape(r"\\u0041"), r"\u0041");
+        assert!(matches!(unescape("plain"), Cow::Borrowed("plain")));
+    }
 }

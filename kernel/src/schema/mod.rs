@@ -1,7 +1,11 @@
 //! JSON Schema, drafts 2020-12 and 7, under a work limit.
 //!
-//! A keyword that cannot be checked is reported when the schema is compiled, and never causes a
-//! refusal: whatever depends on it is unsure, and unsure arguments are let through.
+//! `compile` turns each subschema into a `Node`, which has a `Rule` for each keyword that tests something. `check`
+//! then walks a value and the nodes together. Every step spends [`Work`]. Running out of work decides a verdict, so the
+//! amounts that are charged are part of the rules version.
+//!
+//! A keyword that cannot be checked is reported when the schema is compiled, and never causes a refusal. Any verdict
+//! that depends on it is *unsure*, and a value with an unsure verdict is accepted.
 
 mod check;
 mod compile;
@@ -12,7 +16,7 @@ mod uri;
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use core::cmp::Ordering;
 
-use crate::json::{Decimal, Json};
+use crate::json::{Decimal, Divisor, Json};
 use pattern::Pattern;
 
 /// A compiled schema.
@@ -20,7 +24,7 @@ use pattern::Pattern;
 pub struct Schema {
     nodes: Vec<Node>,
     /// Each `$dynamicAnchor`, by name and then by the resource that holds it.
-    dynamic_anchors: BTreeMap<String, BTreeMap<usize, NodeId>>,
+    dynamic_anchors: BTreeMap<String, BTreeMap<ResourceId, NodeId>>,
     unchecked: Vec<String>,
 }
 
@@ -40,7 +44,7 @@ pub struct Violation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exhausted;
 
-/// Units of work left. One is about one keyword, member or character looked at.
+/// The units of work that are left. Examining one keyword, member or character costs about one unit.
 #[derive(Debug)]
 pub struct Work(pub u64);
 
@@ -68,25 +72,34 @@ impl Schema {
     }
 }
 
+/// An index into `Schema::nodes`.
 type NodeId = usize;
+/// Numbers a *resource*: the whole document, or a subschema with its own `$id`. References resolve against its URI.
+type ResourceId = usize;
 
+/// The node of the whole document, which is compiled first.
+const ROOT_NODE: NodeId = 0;
+
+/// A compiled subschema. A value must pass all of its rules.
 #[derive(Debug, Default)]
 struct Node {
-    resource: usize,
+    resource: ResourceId,
     rules: Vec<Rule>,
-    /// Whether an `unevaluated…` keyword needs to know what the others looked at.
-    tracks: bool,
+    /// Whether it has an `unevaluated…` keyword, which needs to know which members the other keywords evaluated.
+    tracks_evaluated: bool,
 }
 
 #[derive(Debug)]
 struct Rule {
     keyword: String,
-    shown: String,
+    /// The start of the keyword's value, for [`Violation::expected`]. It is empty unless the test is a [`ValueTest`].
+    expected: String,
     test: Test,
 }
 
 #[derive(Debug)]
 enum Test {
+    /// A keyword that cannot be checked, whose verdict is always unsure.
     Unchecked,
     Value(ValueTest),
     Members(MemberTest),
@@ -96,16 +109,19 @@ enum Test {
 /// A test of the value itself, with no subschema.
 #[derive(Debug)]
 enum ValueTest {
+    /// The schema `false`.
     Never,
     Type(Vec<String>),
     /// The sorted identities of the allowed values.
     OneOfValues(Vec<String>),
+    /// A number must be on this `side` of the limit, so a minimum has `Greater`.
     Bound {
         limit: Decimal,
         side: Ordering,
         inclusive: bool,
     },
-    MultipleOf((u64, i64)),
+    MultipleOf(Divisor),
+    /// A size must equal the limit, or be on this `side` of it.
     Count {
         of: Measure,
         limit: u64,
@@ -113,10 +129,18 @@ enum ValueTest {
     },
     Pattern(Pattern),
     Unique,
-    /// Names that must be present, given that the first of each pair is, or always.
-    Required(Vec<(Option<String>, String)>),
+    Required(Vec<Requirement>),
 }
 
+/// A property that an object must have.
+#[derive(Debug)]
+struct Requirement {
+    name: String,
+    /// The property whose presence makes this one required. With `None`, it is always required.
+    if_present: Option<String>,
+}
+
+/// What a [`ValueTest::Count`] counts.
 #[derive(Clone, Copy, Debug)]
 enum Measure {
     Characters,
@@ -124,7 +148,7 @@ enum Measure {
     Properties,
 }
 
-/// Subschemas for the items or properties of the value.
+/// A test that applies subschemas to the *members* of the value: its items or its properties.
 #[derive(Debug)]
 enum MemberTest {
     Items { prefix: Vec<NodeId>, rest: Option<NodeId> },
@@ -135,14 +159,23 @@ enum MemberTest {
     UnevaluatedProperties(NodeId),
 }
 
-/// Subschemas for the same value.
+/// A test that applies subschemas to the value itself. JSON Schema calls these in-place applicators.
 #[derive(Debug)]
 enum InPlace {
-    Ref { node: NodeId, dynamic: Option<String> },
+    /// With a `dynamic_anchor`, the outermost resource in scope that has that anchor overrides `node`.
+    Ref {
+        node: NodeId,
+        dynamic_anchor: Option<String>,
+    },
     AllOf(Vec<NodeId>),
     AnyOf(Vec<NodeId>),
     OneOf(Vec<NodeId>),
     Not(NodeId),
-    If { condition: NodeId, then: Option<NodeId>, otherwise: Option<NodeId> },
+    If {
+        condition: NodeId,
+        then: Option<NodeId>,
+        otherwise: Option<NodeId>,
+    },
+    /// Each subschema applies if the value has the property named beside it.
     Dependent(Vec<(String, NodeId)>),
 }
