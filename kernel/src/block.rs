@@ -1,4 +1,8 @@
 //! Blocks, references to payloads, and the pool that the kernel reads from.
+//!
+//! A *structured* block is DAG-CBOR and may link to other blocks. A *payload* is a raw block that holds content such as
+//! an input or a result, after an optional salt. The kernel has no store. It reads from a [`Blocks`] pool that its
+//! caller fills, and returns [`Error::Missing`] when it needs more.
 
 use alloc::{collections::BTreeSet, format, string::ToString, vec::Vec};
 use core::hash::{BuildHasherDefault, Hasher};
@@ -11,10 +15,10 @@ use crate::{
     gather::Gather,
 };
 
-/// The length of a salt.
+/// The length of a salt. Its 128 bits are too many to guess.
 pub const SALT_BYTES: usize = 16;
 
-/// Bytes and their address. It cannot be built with the wrong one.
+/// Bytes and their address. Every constructor hashes the bytes, so the two always match.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Block {
     cid: Cid,
@@ -47,12 +51,17 @@ impl Block {
         self.read(codec::decode)
     }
 
-    /// Decodes a structured block whose kind has the fields of `Mark` in every release.
+    /// Decodes a structured block. `Mark` has the fields that this kind of block has in every release.
     ///
-    /// An unknown field shows a later release only in a block of the right kind. A link to any other is damage.
+    /// An unknown field means that a later release wrote the block, but only if the block is of the right kind. One
+    /// that lacks the fields of `Mark` is reported as damaged instead.
     #[doc(hidden)]
     pub fn decode_if<T: Serialize + DeserializeOwned, Mark: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.decode().or_else(|error| self.peek::<Mark>().and(Err(error)))
+        let decoded = self.decode::<T>();
+        if decoded.is_err() {
+            self.peek::<Mark>()?;
+        }
+        decoded
     }
 
     /// Reads some fields of a structured block, as [`codec::peek`] does.
@@ -71,7 +80,7 @@ impl Block {
         })
     }
 
-    /// The blocks that this one names.
+    /// The blocks that this one links to, in the order of its encoding.
     pub fn links(&self) -> Result<Vec<codec::Link>, Error> {
         match self.cid.codec() {
             Codec::Raw => Ok(Vec::new()),
@@ -89,18 +98,20 @@ impl Block {
         &self.bytes
     }
 
-    /// Gives up the bytes.
+    /// Consumes the block, and returns its bytes.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
 }
 
-/// A reference to someone else's bytes, held in a raw block after an optional salt.
+/// A reference to content, such as an input or a result, that a raw block holds after an optional salt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "(Cid, u64, u8)", into = "(Cid, u64, u8)")]
 pub struct Payload {
     cid: Cid,
+    /// The size of the block, including the salt.
     size: u64,
+    /// The length of the salt: 0 or [`SALT_BYTES`], and never more than `size`.
     salt: u8,
 }
 
@@ -109,9 +120,13 @@ impl Payload {
     ///
     /// A salt keeps an erased payload from being guessed from its CID.
     pub fn new(content: &[u8], salt: Option<[u8; SALT_BYTES]>) -> (Self, Block) {
-        let salt = salt.as_ref().map_or(&[][..], |salt| salt);
+        let salt: &[u8] = match &salt {
+            Some(salt) => salt,
+            None => &[],
+        };
         let block = Block::new(Codec::Raw, [salt, content].concat());
-        (Self { cid: block.cid, size: block.bytes.len() as u64, salt: salt.len() as u8 }, block)
+        let payload = Self { cid: block.cid, size: block.bytes.len() as u64, salt: salt.len() as u8 };
+        (payload, block)
     }
 
     /// The block's address.
@@ -124,7 +139,7 @@ impl Payload {
         self.size - u64::from(self.salt)
     }
 
-    /// The content of `block`, once that is checked against this reference.
+    /// Checks that `block` is the one referred to, and returns its content without the salt.
     pub fn content<'a>(&self, block: &'a Block) -> Result<&'a [u8], Error> {
         let found = block.bytes.len();
         if block.cid != self.cid || found as u64 != self.size {
@@ -138,8 +153,8 @@ impl TryFrom<(Cid, u64, u8)> for Payload {
     type Error = &'static str;
 
     fn try_from((cid, size, salt): (Cid, u64, u8)) -> Result<Self, Self::Error> {
-        let salt_fits = [0, SALT_BYTES].contains(&salt.into()) && u64::from(salt) <= size;
-        if cid.codec() != Codec::Raw || !salt_fits || size > crate::COUNT_MAX {
+        let salt_is_valid = matches!(usize::from(salt), 0 | SALT_BYTES) && u64::from(salt) <= size;
+        if cid.codec() != Codec::Raw || !salt_is_valid || size > crate::COUNT_MAX {
             return Err("a payload reference needs a raw CID, a size, and a salt length of 0 or 16");
         }
         Ok(Self { cid, size, salt })
@@ -152,14 +167,22 @@ impl From<Payload> for (Cid, u64, u8) {
     }
 }
 
-/// Keys are BLAKE3 digests already, so a fixed mix is enough and needs no entropy.
+/// Hashes CIDs for [`Blocks`]. They hold BLAKE3 digests already, so a fixed mix is enough and needs no entropy.
 #[derive(Default)]
 struct DigestHasher(u64);
+
+impl DigestHasher {
+    /// 2^64 divided by the golden ratio, the usual multiplier of Fibonacci hashing.
+    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    /// Multiplying mixes the high bits best. Rotating moves some of them to the low bits, which choose the bucket.
+    const ROTATION: u32 = 23;
+}
 
 impl Hasher for DigestHasher {
     fn write(&mut self, bytes: &[u8]) {
         for word in bytes.as_chunks().0 {
-            self.0 = (self.0 ^ u64::from_le_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
+            let combined = self.0 ^ u64::from_le_bytes(*word);
+            self.0 = combined.wrapping_mul(Self::MULTIPLIER).rotate_left(Self::ROTATION);
         }
     }
 
@@ -168,7 +191,7 @@ impl Hasher for DigestHasher {
     }
 }
 
-/// Blocks by address. It cannot be iterated, so its order cannot reach a block.
+/// A pool of blocks by address. It cannot be iterated, so the hash table's order can never affect a root.
 #[derive(Clone, Debug, Default)]
 pub struct Blocks(hashbrown::HashMap<Cid, Block, BuildHasherDefault<DigestHasher>>);
 
@@ -203,14 +226,16 @@ impl Blocks {
         str::from_utf8(content).map_err(|_| Error::damaged(payload.cid, "it is not UTF-8 text"))
     }
 
-    /// Names every absent block at once, which saves the host round trips.
+    /// Checks that all of `cids` are present. The error lists every missing block, which saves the host round trips.
     pub(crate) fn require(&self, cids: impl IntoIterator<Item = Cid>) -> Result<(), Error> {
         let missing: BTreeSet<Cid> = cids.into_iter().filter(|cid| !self.0.contains_key(cid)).gather();
         if missing.is_empty() { Ok(()) } else { Err(Error::Missing(missing.into_iter().collect())) }
     }
 
+    /// Looks a payload up, and reads its salt.
     pub(crate) fn salt(&self, payload: &Payload) -> Result<Salt, Error> {
         let block = self.get(payload.cid)?;
+        // This checks the block's size, so the slice below is in bounds.
         payload.content(block)?;
         Ok(Salt(block.bytes[..payload.salt.into()].try_into().ok()))
     }
@@ -222,11 +247,14 @@ impl Extend<Block> for Blocks {
     }
 }
 
-/// The salt of a payload, which passes to whatever the kernel derives from that payload.
+/// The salt of a payload, if it has one.
+///
+/// Text that the kernel derives from a salted payload is salted too, or its CID would help to guess erased content.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Salt(Option<[u8; SALT_BYTES]>);
 
 impl Salt {
+    /// Makes a payload for `content`. The kernel has no entropy, so the new salt is a hash of this one and the content.
     pub(crate) fn derive(self, content: &str) -> (Payload, Block) {
         let salt = self.0.map(|parent| {
             let mut hasher = blake3::Hasher::new_derive_key("reseal 1 derived salt");

@@ -1,4 +1,4 @@
-//! Work that is kept between events. It saves time, and never changes an outcome.
+//! Parsed replies and compiled schemas that are kept between events. This saves time, and never changes an outcome.
 
 use alloc::{collections::BTreeMap, format, sync::Arc};
 
@@ -11,7 +11,7 @@ use crate::{
     schema::Schema,
 };
 
-/// A reply that has been read, with the salt that passes to what is derived from it.
+/// A parsed reply, with the salt for any payload that is derived from it.
 #[derive(Debug)]
 pub(crate) struct ReadReply {
     payload: Payload,
@@ -26,24 +26,26 @@ pub(crate) fn call_identity(name: &str, arguments: &Json) -> blake3::Hash {
 
 impl ReadReply {
     fn read(payload: Payload, blocks: &Blocks) -> Result<Self, Error> {
-        let text = str::from_utf8(payload.content(blocks.get(payload.cid())?)?);
-        let reply = Reply::parse(text.map_err(|_| Error::Event("a reply must be UTF-8 text".into()))?)?;
-        Ok(Self { payload, reply, salt: blocks.salt(&payload)? })
+        let content = payload.content(blocks.get(payload.cid())?)?;
+        let text = str::from_utf8(content).map_err(|_| Error::Event("a reply must be UTF-8 text".into()))?;
+        let reply = Reply::parse(text)?;
+        let salt = blocks.salt(&payload)?;
+        Ok(Self { payload, reply, salt })
     }
 
+    /// The call at `index`. The index comes from a checkpoint, so a missing call means damage.
     pub(crate) fn call(&self, index: u32) -> Result<&ReplyCall, Error> {
-        self.reply
-            .calls
-            .get(index as usize)
-            .ok_or_else(|| Error::damaged(self.payload.cid(), format!("it has no call {index}")))
+        let call = self.reply.calls.get(index as usize);
+        call.ok_or_else(|| Error::damaged(self.payload.cid(), format!("it has no call {index}")))
     }
 
-    /// The arguments of a call that has passed judgement.
+    /// The arguments of a call that the rules have accepted. They parsed then, so a failure now means damage.
     pub(crate) fn arguments(&self, index: u32) -> Result<Json, Error> {
         Json::parse(&self.call(index)?.arguments, JSON_DEPTH_MAX)
             .map_err(|fault| Error::damaged(self.payload.cid(), fault))
     }
 
+    /// The [`call_identity`] of the call at `index`.
     pub(crate) fn identity(&self, index: u32) -> Result<blake3::Hash, Error> {
         Ok(call_identity(&self.call(index)?.name, &self.arguments(index)?))
     }
@@ -51,34 +53,46 @@ impl ReadReply {
 
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
+    /// The reply that was read last.
     reply: Option<Arc<ReadReply>>,
+    /// The failed calls that were read last, and their identities.
     failures: Option<(Failures, Arc<[blake3::Hash]>)>,
+    /// Compiled schemas, by the CID of their tool's descriptor.
     schemas: BTreeMap<Cid, Arc<Schema>>,
     /// The definition whose local tools are known to be registered.
     pub(crate) bound: Option<Cid>,
-    /// A definition, and its tools as a search needs them.
+    /// A definition, and the search index of its tools.
     pub(crate) index: Option<(Cid, Arc<crate::activation::search::Index>)>,
 }
 
 impl Cache {
     pub(crate) fn reply(&mut self, payload: Payload, blocks: &Blocks) -> Result<Arc<ReadReply>, Error> {
-        match &self.reply {
-            Some(read) if read.payload == payload => Ok(read.clone()),
-            _ => Ok(self.reply.insert(Arc::new(ReadReply::read(payload, blocks)?)).clone()),
+        if let Some(cached) = &self.reply
+            && cached.payload == payload
+        {
+            return Ok(cached.clone());
         }
+        let read = Arc::new(ReadReply::read(payload, blocks)?);
+        self.reply = Some(read.clone());
+        Ok(read)
     }
 
+    /// The [`call_identity`] of each call in `failures`.
     pub(crate) fn failure_identities(
         &mut self,
         failures: &Failures,
         blocks: &Blocks,
     ) -> Result<Arc<[blake3::Hash]>, Error> {
-        if let Some((_, identities)) = self.failures.as_ref().filter(|(known, _)| known == failures) {
+        if let Some((cached, identities)) = &self.failures
+            && cached == failures
+        {
             return Ok(identities.clone());
         }
         let read = ReadReply::read(failures.reply, blocks)?;
-        let identities = failures.calls.iter().map(|index| read.identity(*index)).collect::<Result<_, _>>()?;
-        Ok(self.failures.insert((failures.clone(), identities)).1.clone())
+        let identities: Arc<[blake3::Hash]> =
+            failures.calls.iter().map(|index| read.identity(*index)).collect::<Result<_, _>>()?;
+        self.failures = Some((failures.clone(), identities.clone()));
+        Ok(identities)
     }
 
     pub(crate) fn has_schema(&self, tool: &StampedTool) -> bool {

@@ -1,4 +1,7 @@
-//! A checkpoint: an event and the state after it. It holds only integers, enums and links.
+//! A checkpoint: an event and the state after it.
+//!
+//! It holds only integers, enums and links. All text is in payloads, so content can be erased without changing a root.
+//! A field at its default is left out of the block, so a later release can add a field and keep every existing root.
 
 use alloc::{
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Block, CallId, Cid, Error, Event, Limit, Payload, codec::is_default};
 
-/// One link of a run's chain. Its CID is a root.
+/// One step of a run's chain. Its CID is called a root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -26,16 +29,16 @@ pub struct Checkpoint {
     pub definition: Cid,
     /// What the run waits for.
     pub phase: Phase,
-    /// Why it cannot go on.
+    /// Why the run cannot continue, if it has halted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub halt: Option<Halt>,
     /// A map from each plane that is not empty to its payload.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<Cid>,
-    /// The step at which the model's window starts. Nothing before it is needed to go on.
+    /// The step at which the model's window starts. No earlier step is needed to continue the run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub window: u64,
-    /// The replies in the whole chain.
+    /// The number of replies in the whole chain.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replies: u64,
     /// What this episode has used.
@@ -44,16 +47,16 @@ pub struct Checkpoint {
     /// What was added to budgets in this episode.
     #[serde(default, skip_serializing_if = "is_default")]
     pub granted: BTreeMap<Limit, u64>,
-    /// The latest reply, while it matters.
+    /// The latest reply, for as long as the rules need it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub turn: Option<Turn>,
-    /// The calls that failed in the reply before.
+    /// The calls that failed in the previous reply, which are kept to detect a repeated failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failures: Option<Failures>,
-    /// How full the window is, where compaction is on.
+    /// How full the window is, if compaction is on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fill: Option<Fill>,
-    /// The tools that a search has revealed, by their places in the definition.
+    /// The tools that a search has revealed, by their indices in the definition.
     #[serde(default, skip_serializing_if = "is_default")]
     pub found: BTreeSet<u32>,
     /// The list of tasks.
@@ -62,7 +65,7 @@ pub struct Checkpoint {
     /// The children that have not ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub children: Vec<Child>,
-    /// In a child's chain, the root that its parent computed.
+    /// In a child's chain from step 2 on, the root of its step 1, which the parent run computed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<Cid>,
     /// What the kernel told the model in this step.
@@ -70,7 +73,7 @@ pub struct Checkpoint {
     pub emitted: Vec<Note>,
 }
 
-/// Where a checkpoint stands in its chain, for [`Block::peek`](crate::Block::peek).
+/// A checkpoint's position in its chain, for [`Block::peek`](crate::Block::peek).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
 pub struct Position {
@@ -80,7 +83,7 @@ pub struct Position {
     pub parent: Option<Cid>,
 }
 
-/// The one field that a checkpoint has under all rules, for [`Block::peek`](crate::Block::peek).
+/// The one field that a checkpoint has in every release, for [`Block::peek`](crate::Block::peek).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Stamped {
     /// The definition in force.
@@ -95,7 +98,7 @@ impl Block {
     }
 }
 
-/// The part of a checkpoint that the rest follows from, for [`Block::peek`](crate::Block::peek).
+/// The fields from which a replay recomputes the rest of a checkpoint, for [`Block::peek`](crate::Block::peek).
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
 pub struct Cause {
@@ -124,11 +127,11 @@ pub enum Phase {
     Check,
     /// The next input, after a final answer.
     Finished,
-    /// More of someone else's conversation.
+    /// The next message of a conversation that the run only observes.
     Observed,
     /// A reply that summarises the window.
     Summary,
-    /// The end of its children, for which a final answer is held.
+    /// The end of its children. A final answer is held back until then.
     Children,
 }
 
@@ -162,9 +165,9 @@ pub struct Fill {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Child {
-    /// Its number, counted on from the calls of the reply that spawned it.
+    /// Its id. The index continues after those of the calls in the reply that spawned it.
     pub id: CallId,
-    /// Step 1 of its chain.
+    /// The root of step 1 of its chain.
     pub start: Cid,
     /// What it was given of each budget.
     pub share: BTreeMap<Limit, u64>,
@@ -173,12 +176,12 @@ pub struct Child {
     pub unknown: bool,
 }
 
-/// Why a run stopped short.
+/// Why a run halted before it finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Halt {
-    /// Going on would pass a budget.
+    /// Continuing would exceed a budget.
     Budget {
         /// The budget.
         limit: Limit,
@@ -187,7 +190,7 @@ pub enum Halt {
         /// What was spent, or would be.
         found: u64,
     },
-    /// A provider did not report usage, so this budget cannot be kept.
+    /// A provider did not report usage, so this budget cannot be enforced.
     Unmetered(Limit),
     /// The same call failed in two replies in a row.
     RepeatedFailure,
@@ -288,19 +291,19 @@ pub struct Turn {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct OpenCall {
-    /// Its place in the reply.
+    /// Its index among the reply's calls.
     pub index: u32,
-    /// Its tool's place in the definition. `None` is `memory_patch`.
+    /// The index of its tool in the definition. `None` means `memory_patch`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tool: Option<u32>,
-    /// How far it has come.
+    /// How far it has progressed.
     pub stage: Stage,
     /// The arguments that a person gave in place of the model's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edited: Option<Payload>,
 }
 
-/// How far a call has come.
+/// How far a call has progressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -317,18 +320,18 @@ pub enum Stage {
     Waiting,
 }
 
-/// Failed calls, by reference: a hash of their arguments would outlive an erasure.
+/// The failed calls of one reply. They are stored by index, because a hash of their arguments would outlive an erasure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Failures {
     /// The reply that made them.
     pub reply: Payload,
-    /// Their places in it.
+    /// Their indices among that reply's calls.
     pub calls: Vec<u32>,
 }
 
-/// A local result or a correction.
+/// Something that the kernel itself tells the model, such as a local tool's result or a correction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -338,7 +341,7 @@ pub struct Note {
     pub call: Option<u32>,
     /// What it says.
     pub code: Code,
-    /// Its particulars.
+    /// The details, which the model sees inside the words of [`Code::frame`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub body: Option<Payload>,
 }
@@ -348,9 +351,10 @@ pub struct Note {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
+    // The order matters, because `is_error` and `is_correction` compare positions.
     /// A local tool's result.
     LocalResult,
-    /// An equal call in the same reply stands for this one.
+    /// This call was not run, because an equal call in the same reply answers it.
     DuplicateCall,
     /// A search revealed these tools.
     ToolsFound,
@@ -358,7 +362,7 @@ pub enum Code {
     Waited,
     /// A child ended with this answer.
     ChildFinished,
-    /// A child ended without one.
+    /// A child ended without an answer.
     ChildFailed,
     /// A nudge: tasks are open.
     OpenTasks,
@@ -366,11 +370,13 @@ pub enum Code {
     LiveChildren,
     /// The summary that a new window starts with.
     Summary,
+
+    // Every code from here on is an error.
     /// A local tool failed.
     LocalError,
     /// The mode allows only reads.
     ModeRefusal,
-    /// A result passed `result_bytes`.
+    /// A result exceeded `result_bytes`.
     OversizeResult,
     /// A wasm tool ran out of fuel or memory.
     Exhausted,
@@ -378,6 +384,8 @@ pub enum Code {
     NotRun,
     /// The call was closed while it may have been running.
     Abandoned,
+
+    // Every code from here on is also a correction.
     /// No such tool is offered.
     UnknownTool,
     /// The tool must first be found by a search.
@@ -388,7 +396,7 @@ pub enum Code {
     BrokenJson,
     /// The arguments repeat a key.
     DuplicateKey,
-    /// The arguments pass a limit.
+    /// The arguments exceed a limit.
     OverLimit,
     /// The arguments break the schema.
     SchemaViolation,
@@ -402,7 +410,7 @@ pub enum Code {
     EmptyAnswer,
     /// The answer imitates a tool's result.
     ForgedResult,
-    /// The reply passed `reply_bytes` or `calls_per_reply`, and the model is not shown it again.
+    /// The reply exceeded `reply_bytes` or `calls_per_reply`, and the model is not shown it again.
     OversizeReply,
 }
 

@@ -1,4 +1,4 @@
-//! Refusals. A refused event changes nothing.
+//! The kernel's errors. An event that is refused with one of them changes nothing.
 
 use alloc::{
     string::{String, ToString},
@@ -7,14 +7,14 @@ use alloc::{
 
 use crate::{Cid, Limit};
 
-/// Why the kernel refused. A model's mistake is never one of these: it is sealed and corrected.
+/// Why the kernel refused a request. A model's mistake is not an error: it is sealed together with a correction.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The kernel needs these blocks. Supply them and ask again.
     #[error("missing block {}", .0.iter().map(Cid::to_string).collect::<Vec<_>>().join(", "))]
     Missing(Vec<Cid>),
-    /// A block is not what its CID or its place says.
+    /// A block does not match its CID, or is not the kind of block that the link to it requires.
     #[error("block {cid} is damaged: {why}")]
     Damaged {
         /// The block.
@@ -46,7 +46,7 @@ pub enum Error {
         /// The value found.
         found: u64,
     },
-    /// The event answers a head that has since moved.
+    /// The event was meant for a step that is not the run's head.
     #[error("this answers step {answers}, but the run is at step {head}; read its status again")]
     Stale {
         /// The step that the event was meant for.
@@ -54,7 +54,7 @@ pub enum Error {
         /// The run's step.
         head: u64,
     },
-    /// The run does not wait for this event.
+    /// The run is not waiting for this event.
     #[error("{0}")]
     OutOfTurn(String),
     /// The event is not well formed.

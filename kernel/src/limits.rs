@@ -1,4 +1,7 @@
 //! Every limit on a size, depth or count, and every budget.
+//!
+//! A *budget* is a limit on what an episode or an activation may spend. Passing one halts the run until a person grants
+//! more. Each limit has a default, and a *ceiling* above which a definition cannot set it.
 
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use core::{fmt, str::FromStr};
@@ -9,10 +12,13 @@ use crate::{Error, gather::Gather};
 
 /// The largest count in a block. JavaScript holds every integer up to it exactly.
 pub const COUNT_MAX: u64 = (1 << 53) - 1;
+/// The deepest JSON that is ever built into a tree. It bounds the recursion of everything that walks one.
 pub(crate) const JSON_DEPTH_MAX: u64 = 128;
+/// Costs are counted in millionths of a currency, because blocks hold no floats.
 const MILLION: u64 = 1_000_000;
 const MIB: u64 = 1 << 20;
 
+/// Defines [`Limit`] from rows of the form `Variant = "name", default, ceiling;`.
 macro_rules! limits {
     ($($(#[doc = $doc:literal])+ $variant:ident = $name:literal, $default:expr, $ceiling:expr;)+) => {
         /// A limit or a budget. A limit of N allows N.
@@ -44,6 +50,7 @@ macro_rules! limits {
     };
 }
 
+// The order matters. `is_budget` needs the budgets to come first, and postcard encodes a limit by its position.
 limits! {
     /// Replies from one input to its final answer.
     ModelCallsPerEpisode = "model_calls_per_episode", Some(200), COUNT_MAX;
@@ -77,9 +84,9 @@ limits! {
     JsonDepth = "json_depth", Some(64), JSON_DEPTH_MAX;
     /// Work to check a reply against its schemas, beyond 32 units for each of its bytes.
     SchemaWork = "schema_work", Some(1_000_000), 4_000_000;
-    /// Tasks in the list. The oldest that are done make room.
+    /// Tasks in the list. When it is full, the oldest task that is done is dropped.
     Tasks = "tasks", Some(100), 1000;
-    /// Nudges in an episode about open tasks, and as many about live children.
+    /// Nudges in an episode. Those about open tasks and those about live children are counted separately.
     Nudges = "nudges", Some(2), COUNT_MAX;
     /// Children in an episode.
     Children = "children", Some(16), 64;
@@ -88,16 +95,17 @@ limits! {
 }
 
 impl Limit {
-    /// Whether spending it halts the run, and a grant can raise it.
+    /// Whether this is a budget: passing it halts the run, and a grant can raise it.
     pub fn is_budget(self) -> bool {
         self <= Self::FailedChecks
     }
 
-    /// A value as people write it: a cost is in its currency, not in millionths.
+    /// Formats a value of this limit for people. A cost is shown in its currency, not in millionths.
     pub fn show(self, value: u64) -> String {
         match self {
             Self::CostPerEpisode => {
-                format!("{}.{:06}", value / MILLION, value % MILLION).trim_end_matches('0').trim_end_matches('.').into()
+                let amount = format!("{}.{:06}", value / MILLION, value % MILLION);
+                amount.trim_end_matches('0').trim_end_matches('.').into()
             }
             _ => format!("{value}"),
         }
@@ -136,7 +144,7 @@ impl Limits {
         self.0.get(&limit).copied().or(limit.default_value())
     }
 
-    /// The most that `limit` allows.
+    /// The most that `limit` allows, which is [`COUNT_MAX`] if it is off.
     pub fn allowed(&self, limit: Limit) -> u64 {
         self.get(limit).unwrap_or(COUNT_MAX)
     }
@@ -152,15 +160,18 @@ impl Limits {
         Self(Limit::ALL.iter().filter_map(|&limit| Some((limit, self.get(limit)?))).gather())
     }
 
+    /// Checks that no limit is above its ceiling.
     pub(crate) fn validate(&self) -> Result<(), String> {
-        match self.0.iter().find(|(limit, value)| **value > limit.ceiling()) {
-            Some((limit, value)) => Err(format!("{limit} is {value}, and can be at most {}", limit.ceiling())),
-            None => Ok(()),
+        for (limit, &value) in &self.0 {
+            if value > limit.ceiling() {
+                return Err(format!("{limit} is {value}, and can be at most {}", limit.ceiling()));
+            }
         }
+        Ok(())
     }
 }
 
-/// Adds counts. A sum past [`COUNT_MAX`] stays there, which is past every budget worth setting.
+/// Adds two counts. The sum saturates at [`COUNT_MAX`], so that it always fits a block.
 pub(crate) fn add(count: u64, more: u64) -> u64 {
     count.saturating_add(more).min(COUNT_MAX)
 }

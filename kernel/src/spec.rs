@@ -1,4 +1,7 @@
-//! An agent by value: what a host fills in, and the kernel stamps as a definition.
+//! The description of an agent, as plain values.
+//!
+//! A host fills in a [`Spec`], and the kernel *stamps* it: it writes the spec into blocks, as a definition. A spec says
+//! nothing about how a host reaches a model or a tool. [`Spec::bind`] checks that a host's tools are the stamped ones.
 
 use alloc::{format, string::String, vec::Vec};
 use core::{fmt, str::FromStr};
@@ -34,7 +37,7 @@ pub enum Permission {
 }
 
 impl Mode {
-    /// What becomes of a call to a tool with this effect, which may `ask` in every mode.
+    /// What this mode allows a tool with this effect. With `ask`, a call that would otherwise run needs approval.
     pub fn permission(self, effect: Effect, ask: bool) -> Permission {
         match self {
             Self::Chat if effect != Effect::Read => Permission::Refused,
@@ -47,7 +50,11 @@ impl Mode {
 
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["chat", "task", "auto"][*self as usize])
+        f.write_str(match self {
+            Self::Chat => "chat",
+            Self::Task => "task",
+            Self::Auto => "auto",
+        })
     }
 }
 
@@ -80,7 +87,11 @@ pub enum Effect {
 
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["read", "idempotent", "write"][*self as usize])
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Idempotent => "idempotent",
+            Self::Write => "write",
+        })
     }
 }
 
@@ -96,7 +107,7 @@ pub enum Place {
     Local,
     /// In the host, as this pure WebAssembly module, which a replay can run again.
     Module(Payload),
-    /// Wherever the rules say: see [`Tool::builtin`]. Only its name need be given.
+    /// A tool that the rules define: see [`Tool::builtin`]. A spec only needs to give its name.
     Builtin,
 }
 
@@ -132,11 +143,10 @@ impl Default for Tool {
 impl Tool {
     /// An external tool.
     pub fn new(name: &str, description: &str, parameters: &str, effect: Effect) -> Self {
-        let (name, description, parameters) = (name.into(), description.into(), parameters.into());
         Self {
-            name,
-            description,
-            parameters,
+            name: name.into(),
+            description: description.into(),
+            parameters: parameters.into(),
             effect,
             place: Place::External,
             ask: false,
@@ -161,6 +171,7 @@ impl Tool {
         }
     }
 
+    /// An error that says why this tool does not match the stamped ones.
     pub(crate) fn unbound(&self, why: &str) -> Error {
         Error::Binding { tool: self.name.clone(), why: why.into() }
     }
@@ -187,7 +198,7 @@ impl Plane {
         Self { name: name.into(), read_only: false, initial: None }
     }
 
-    /// `intents`, `strategy` and `tactics`.
+    /// The default planes: `intents`, `strategy` and `tactics`.
     pub fn defaults() -> Vec<Self> {
         ["intents", "strategy", "tactics"].map(Self::new).into()
     }
@@ -205,7 +216,7 @@ pub struct Price {
 }
 
 impl Price {
-    /// So much for a million tokens read, and so much for a million written.
+    /// A price of `input` for a million tokens read, and `output` for a million tokens written.
     pub fn new(input: u64, output: u64) -> Self {
         Self { input, output }
     }
@@ -241,13 +252,13 @@ pub struct Spec {
     pub observed: Option<String>,
     /// The personas that this run, or a child of it, can have.
     pub personas: Vec<Persona>,
-    /// The name of the one in force. Without one, the agent has its own prompt and all its tools.
+    /// The name of the persona in force. Without one, the agent has its own prompt and all its tools.
     pub persona: Option<String>,
-    /// The one that a child takes when its parent names none.
+    /// The persona that a child takes when its parent names none.
     pub default_persona: Option<String>,
-    /// Sections of the prompt that ride on top of every persona.
+    /// Sections that are added to the prompt under every persona.
     pub policies: Vec<Policy>,
-    /// The size of the model's context. With one, compaction is on.
+    /// The size of the model's context, in tokens. Setting it turns compaction on.
     pub context_tokens: Option<u64>,
     /// Whether a parent made this definition, for a run of one episode.
     pub child: bool,
@@ -288,12 +299,13 @@ impl Spec {
         self.personas.iter().find(|persona| Some(&persona.name) == self.persona.as_ref())
     }
 
-    /// Checks that `registered` are exactly these tools, in any order. Built-in ones need not be.
+    /// Checks that `registered` are exactly these tools, in any order. Built-in tools need no registration.
     pub fn bind(&self, registered: &[Tool]) -> Result<(), Error> {
         for stamped in self.tools.iter().filter(|tool| tool.place != Place::Builtin) {
-            let tool = registered.iter().find(|tool| tool.name == stamped.name);
-            tool.ok_or_else(|| stamped.unbound("is missing: the run stamped it, but it is not registered"))?
-                .bind(stamped)?;
+            let Some(tool) = registered.iter().find(|tool| tool.name == stamped.name) else {
+                return Err(stamped.unbound("is missing: the run stamped it, but it is not registered"));
+            };
+            tool.bind(stamped)?;
         }
         match registered.iter().find(|tool| self.tools.iter().all(|stamped| stamped.name != tool.name)) {
             Some(extra) => Err(extra.unbound("is extra: it is registered, but the run did not stamp it")),

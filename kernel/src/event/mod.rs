@@ -1,6 +1,8 @@
-//! Events: the things from outside that move a run.
+//! Events: the inputs, replies, results and decisions that advance a run.
+//!
+//! An event refers to its content by [`Payload`]. The kernel reads only the payload that [`Event::reads`] names.
 
-mod make;
+mod constructors;
 
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +36,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// So many tokens read, and so many written.
+    /// A usage of `input` tokens read and `output` tokens written.
     pub fn new(input: u64, output: u64) -> Self {
         Self { input, output }
     }
@@ -72,7 +74,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// An exchange that `repeat` equal requests came before.
+    /// An exchange whose request was already recorded `repeat` times.
     pub fn new(request: Payload, response: Payload, repeat: u64) -> Self {
         Self { request, response, repeat }
     }
@@ -91,9 +93,9 @@ pub enum Resolution {
     Retry,
 }
 
-/// One thing from outside. Each that is accepted makes one checkpoint.
+/// Something that happened outside the kernel. Each event that is accepted produces one checkpoint.
 ///
-/// Events may gain fields, so each has a function that makes it, such as [`Event::input`].
+/// Events may gain fields, so they are built with constructors such as [`Event::input`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
@@ -124,7 +126,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         source: Option<Payload>,
     },
-    /// The fact of a reply past `reply_bytes`. The kernel seals this in place of such a reply.
+    /// A reply exceeded `reply_bytes`. The kernel seals this event in place of that reply.
     #[non_exhaustive]
     OversizeReply {
         /// Its size, or as much as was read.
@@ -138,13 +140,13 @@ pub enum Event {
     Result {
         /// The call that it answers.
         call: CallId,
-        /// What the tool gave.
+        /// The tool's output.
         content: Payload,
         /// Whether the tool failed.
         #[serde(default, skip_serializing_if = "is_default")]
         error: bool,
     },
-    /// The fact of a result past `result_bytes`. The kernel seals this in place of such a result.
+    /// A result exceeded `result_bytes`. The kernel seals this event in place of that result.
     #[non_exhaustive]
     OversizeResult {
         /// The call that it answers.
@@ -152,7 +154,7 @@ pub enum Event {
         /// Its size, or as much as was read.
         size: u64,
     },
-    /// The fact that a wasm tool ran out of fuel or memory, which no replay can confirm.
+    /// A wasm tool ran out of fuel, memory or stack. A replay cannot confirm this.
     #[non_exhaustive]
     Exhausted {
         /// The call that it answers.
@@ -166,7 +168,7 @@ pub enum Event {
         /// Arguments to run it with in place of the model's.
         #[serde(default, skip_serializing_if = "is_default")]
         arguments: Option<Payload>,
-        /// What the person allowed beforehand, if the host decided for them. No rule reads this.
+        /// The earlier permission that applied, if the host approved on the person's behalf. No rule reads this.
         #[serde(default, skip_serializing_if = "is_default")]
         source: Option<Payload>,
     },
@@ -197,11 +199,11 @@ pub enum Event {
         /// What is added to it.
         amount: u64,
     },
-    /// A person lets a run go on after a repeated failure.
+    /// A person lets a run continue after a repeated failure.
     Resume,
     /// A person ends the episode.
     Cancel,
-    /// The run goes on under another definition.
+    /// The run continues under another definition.
     #[non_exhaustive]
     Amend {
         /// The new definition.
@@ -215,14 +217,14 @@ pub enum Event {
         /// What the check said.
         output: Payload,
     },
-    /// A message of someone else's conversation.
+    /// A message of a conversation that the run only observes.
     #[non_exhaustive]
     Observed {
         /// Who wrote it.
         role: Role,
         /// The message in OpenAI's form.
         message: Payload,
-        /// For a reply that a proxy passed on, the rest of what it saw.
+        /// For a reply that a proxy forwarded, the rest of the request and the response.
         #[serde(default, skip_serializing_if = "is_default")]
         exchange: Option<Exchange>,
     },
@@ -275,7 +277,7 @@ impl Event {
         }
     }
 
-    /// The payload that the kernel reads to judge this event. Of the others it needs only the size.
+    /// The payload that the kernel reads to judge this event. For any other payload, it needs only the size.
     pub fn reads(&self) -> Option<Payload> {
         match *self {
             Self::Reply { message, .. } => Some(message),

@@ -103,7 +103,7 @@ impl Decimal {
 
     /// A key that orders nonzero numbers by absolute value: the position of the first digit, and then the digits.
     fn magnitude(&self) -> (i64, &str) {
-        (self.exponent + self.digits.len() as i64, &self.digits)
+        (self.exponent + self.digits.len() as i64, self.digits.as_str())
     }
 }
 

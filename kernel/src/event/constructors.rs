@@ -1,4 +1,4 @@
-//! Makes events, so that a field can be added without breaking a caller.
+//! Constructors for events. The variants are non-exhaustive, so that adding a field does not break a caller.
 
 use super::{Event, Exchange, Finish, Resolution, Role, Usage};
 use crate::{CallId, Cid, Limit, Payload};
@@ -83,7 +83,7 @@ impl Event {
         self
     }
 
-    /// Marks a reply or an approval with what stood in for the model or the person. Any other event is left as it is.
+    /// Records what replied in place of the model, or approved in place of a person. Any other event is left as it is.
     #[must_use]
     pub fn with_source(mut self, payload: Option<Payload>) -> Self {
         if let Self::Reply { source, .. } | Self::Approve { source, .. } = &mut self {
