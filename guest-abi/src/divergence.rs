@@ -10,7 +10,7 @@ use reseal_kernel::Checkpoint;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Where a chain does not follow from its events.
+/// How a recorded checkpoint differs from the result of replaying its event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Divergence {
     /// The step.
@@ -24,16 +24,25 @@ pub struct Divergence {
 }
 
 impl Divergence {
+    /// Compares two checkpoints as JSON, and descends to the innermost value that differs.
     pub(crate) fn between(recorded: &Checkpoint, replayed: &Checkpoint) -> Self {
-        let [left, right] = [recorded, replayed].map(|checkpoint| serde_json::to_value(checkpoint).unwrap_or_default());
-        let (mut field, mut left, mut right) = (String::new(), &left, &right);
+        let recorded_json = serde_json::to_value(recorded).unwrap_or_default();
+        let replayed_json = serde_json::to_value(replayed).unwrap_or_default();
+        let mut field = String::new();
+        let mut left = &recorded_json;
+        let mut right = &replayed_json;
         while let Some((name, inner_left, inner_right)) = first_difference(left, right) {
-            field = if field.is_empty() { name } else { format!("{field}.{name}") };
-            (left, right) = (inner_left, inner_right);
+            if !field.is_empty() {
+                field.push('.');
+            }
+            field.push_str(&name);
+            left = inner_left;
+            right = inner_right;
         }
         Self { step: replayed.step, field, recorded: left.to_string(), replayed: right.to_string() }
     }
 
+    /// The divergence of a step whose recorded event the kernel refuses.
     pub(crate) fn refused(step: u64, recorded: &Checkpoint, why: impl fmt::Display) -> Self {
         Self {
             step,
@@ -54,9 +63,11 @@ impl fmt::Display for Divergence {
     }
 }
 
+/// The first key or index at which two objects, or two arrays of one length, differ, and their values there.
 fn first_difference<'a>(left: &'a Value, right: &'a Value) -> Option<(String, &'a Value, &'a Value)> {
     match (left, right) {
         (Value::Object(ours), Value::Object(theirs)) => {
+            // Taking the least key keeps the answer independent of `serde_json`'s `preserve_order` feature.
             let key = ours.keys().chain(theirs.keys()).filter(|key| left[*key] != right[*key]).min()?;
             Some((key.clone(), &left[key], &right[key]))
         }

@@ -1,6 +1,22 @@
 //! The macros that turn a `cdylib` into a guest, or into a wasm tool.
+//!
+//! A host calls either kind of module in three steps. It calls `reseal_buffer` with the length of its request, writes
+//! the request at the address that is returned, and calls `reseal_call` or `reseal_tool`. That returns the address and
+//! length of the answer, which stays valid until the next call.
 
 use alloc::{string::String, vec::Vec};
+
+// The status byte that starts the answer of a wasm tool.
+const TOOL_SUCCEEDED: u8 = 0;
+const TOOL_FAILED: u8 = 1;
+
+/// Packs a slice's address into the high half of a number, and its length into the low half.
+///
+/// An `extern "C"` function returns only one value, and on wasm32 both of these fit 32 bits.
+fn pack_address_and_length(bytes: &[u8]) -> u64 {
+    let address = bytes.as_ptr().expose_provenance() as u64;
+    (address << u32::BITS) | bytes.len() as u64
+}
 
 /// The one buffer that a module shares with its host. The module owns it throughout.
 #[derive(Debug, Default)]
@@ -17,18 +33,19 @@ impl Buffer {
     /// Replaces the request with its answer, and returns `address << 32 | length`.
     pub fn answer(&mut self, answer: impl FnOnce(&[u8]) -> Vec<u8>) -> u64 {
         self.0 = answer(&self.0);
-        (self.0.as_ptr().expose_provenance() as u64) << 32 | self.0.len() as u64
+        pack_address_and_length(&self.0)
     }
 
-    /// Answers with a byte, 0 for a result or 1 for an error, and then the text.
+    /// Runs `tool` on the arguments in the buffer. The answer is a status byte, and then the result or the error.
     pub fn run_tool(&mut self, tool: impl FnOnce(&str) -> Result<String, String>) -> u64 {
         self.answer(|arguments| match tool(&String::from_utf8_lossy(arguments)) {
-            Ok(result) => [&[0], result.as_bytes()].concat(),
-            Err(why) => [&[1], why.as_bytes()].concat(),
+            Ok(result) => [&[TOOL_SUCCEEDED], result.as_bytes()].concat(),
+            Err(why) => [&[TOOL_FAILED], why.as_bytes()].concat(),
         })
     }
 }
 
+/// Defines the buffer and the two exports that guests and wasm tools have in common.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! export_buffer {

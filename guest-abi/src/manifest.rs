@@ -1,11 +1,11 @@
-//! The second root of a bundle. It is here so that every host reads it through the guest.
+//! A bundle's manifest, which is its second root. It is defined here so that every host can read it through the guest.
 
 use alloc::{string::String, vec::Vec};
 
 use reseal_kernel::{Block, Cid, Error, Payload};
 use serde::{Deserialize, Serialize};
 
-/// What a bundle says about itself. None of it is trusted unasked.
+/// What a bundle says about itself. These are its author's claims, so none of them is trusted by default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

@@ -1,7 +1,10 @@
-//! Requests and responses.
+//! The requests that a host sends to a guest, and their responses.
 //!
-//! Postcard goes by position. So new variants go last, and only a `Status`, a `Plan` and what is
-//! wrapped as CBOR or JSON can gain a field.
+//! A guest has no store. When an op needs blocks that it lacks, it responds with [`Response::Need`], and the host sends
+//! the same op again with those blocks.
+//!
+//! Postcard encodes fields and variants by position, so a new variant must go last. Only a `Status`, a `Plan`, and a
+//! value inside [`Structured`] or [`JsonText`] can gain a field.
 
 use alloc::{boxed::Box, string::String, vec::Vec};
 
@@ -26,7 +29,7 @@ pub struct Request {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Op {
-    /// Says what the guest is.
+    /// Asks for the guest's rules version and local tools.
     Hello,
     /// Makes a payload, for a host that has no BLAKE3 of its own.
     Put {
@@ -50,7 +53,7 @@ pub enum Op {
     },
     /// Seals step 0 of a definition, and makes that the session's agent.
     Start(Cid),
-    /// Makes the agent at a root the session's.
+    /// Restores the agent at a root, and makes it the session's agent.
     Restore(Cid),
     /// Gives the session's agent an event.
     Feed {
@@ -69,7 +72,7 @@ pub enum Op {
     },
     /// Plans what the model sees.
     Context {
-        /// Where.
+        /// The checkpoint to plan for.
         root: Cid,
         /// An earlier root, with nothing pending, whose plan the host still has.
         since: Option<Cid>,
@@ -84,7 +87,7 @@ pub enum Op {
     Manifest(Cid),
     /// Encodes a bundle's manifest.
     PutManifest(Structured<Manifest>),
-    /// Plans every message from step 0 to a root, whatever has been summarised since.
+    /// Plans every message from step 0 to a root, including those that have been summarised.
     Transcript(Cid),
     /// Reads a reply in OpenAI's form, for the `finish` and the `usage` of its event.
     ReadReply {
@@ -97,15 +100,15 @@ pub enum Op {
     },
 }
 
-/// What a call gives back.
+/// The guest's response to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Response {
-    /// It worked.
+    /// The op succeeded.
     Ok(Answer),
     /// Nothing has changed. Send the same op again, with these blocks.
     Need(Vec<Cid>),
-    /// Nothing has changed.
+    /// The op failed, and sealed nothing.
     Error {
         /// A stable name.
         kind: String,
@@ -158,7 +161,7 @@ pub enum Answer {
     Memory(String),
     /// For `checkpoint`.
     Checkpoint(Box<Structured<Checkpoint>>),
-    /// For `replay`: nothing, when the step follows.
+    /// For `replay`. It is `None` if the replay produced the recorded root.
     Replayed(Option<Divergence>),
     /// For `manifest`.
     Manifest(Structured<Manifest>),

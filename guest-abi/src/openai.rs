@@ -1,7 +1,7 @@
 //! Reads what comes with a reply in OpenAI's form: its finish reason, its usage, and where its calls are.
 //!
-//! The answers go into an event, so they decide a root. They are worked out here so that every host gives the same
-//! ones. A Rust host calls these functions, and any other sends the op `read_reply`.
+//! The results go into an event, so they decide a root. They are computed here so that every host gets the same ones.
+//! A Rust host calls these functions, and any other host sends the op `read_reply`.
 
 use alloc::{borrow::Cow, collections::BTreeSet, format, string::String, vec::Vec};
 
@@ -21,7 +21,7 @@ pub struct Refusal {
 
 /// Reads a finish reason, in any letter case. A reason that is not listed, such as a filter's, leaves no reply to seal.
 ///
-/// The reason can only veto: whether a reply is an answer depends on whether it has calls.
+/// The reason never makes a reply a final answer. That depends on whether the reply has calls.
 pub fn finish(reason: &str) -> Result<Finish, Refusal> {
     match reason.to_ascii_lowercase().as_str() {
         "" | "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence"
@@ -48,29 +48,29 @@ pub fn usage(json: &str) -> Result<Option<Usage>, Refusal> {
 
     // Anthropic's `input_tokens` leaves out what was cached.
     let cached = tokens("cache_creation_input_tokens").unwrap_or(0) + tokens("cache_read_input_tokens").unwrap_or(0);
-    let uncached = tokens("input_tokens");
-    let Some(input) = tokens("prompt_tokens").or(uncached.map(|uncached| (uncached + cached).min(COUNT_MAX))) else {
-        return Ok(None);
-    };
+    let anthropic_input = tokens("input_tokens").map(|uncached| (uncached + cached).min(COUNT_MAX));
+    let Some(input) = tokens("prompt_tokens").or(anthropic_input) else { return Ok(None) };
 
     // Gemini and xAI leave thinking out of `completion_tokens`, and show it only in the total.
     let written = tokens("completion_tokens").or(tokens("output_tokens"));
     let rest_of_total = tokens("total_tokens").and_then(|total| total.checked_sub(input));
-    Ok(written.max(rest_of_total).map(|output| Usage::new(input, output)))
+    // `None` is less than any count, so the output is unknown only if both are.
+    let output = written.max(rest_of_total);
+    Ok(output.map(|output| Usage::new(input, output)))
 }
 
 /// Refuses a message that has calls outside `tool_calls`. The rules would take it for a final answer, and drop them.
 pub fn expect_calls_in_tool_calls(message: &str) -> Result<(), Refusal> {
     let Ok(message) = Span::whole(message) else { return Ok(()) };
     let items = |key: &str| field(message, key).and_then(Span::items).into_iter().flatten();
-    let parts = items("content").chain(items("parts")).chain(items("output"));
-    // Mistral's SDK for JavaScript has `toolCalls`.
-    let foreign: Vec<_> =
-        parts.chain([message]).filter(|part| is_foreign_call(*part)).chain(items("toolCalls")).collect();
+    // A call may be a part of the message, or the message itself.
+    let candidates = items("content").chain(items("parts")).chain(items("output")).chain([message]);
+    // Mistral's SDK for JavaScript has `toolCalls`, whose items are all calls.
+    let foreign: Vec<_> = candidates.filter(|part| is_foreign_call(*part)).chain(items("toolCalls")).collect();
     if foreign.is_empty() {
         return Ok(());
     }
-    // LangChain lists each call in both places.
+    // LangChain lists each call in both places, and then nothing is dropped.
     let listed_ids: BTreeSet<_> = items("tool_calls").filter_map(id_of_call).collect();
     let has_each_id = foreign.iter().filter_map(|call| id_of_call(*call)).all(|id| listed_ids.contains(&id));
     if has_each_id && foreign.len() <= items("tool_calls").count() {
@@ -91,19 +91,58 @@ pub fn is_foreign_call(part: Span<'_>) -> bool {
     has_call_key || FOREIGN_CALL_TYPES.contains(&&*kind)
 }
 
-/// In the Responses API, `id` names the item and `call_id` the call.
+/// The id of a call in any form. `id` is tried last, because in the Responses API it names the item and not the call.
 fn id_of_call(call: Span<'_>) -> Option<Cow<'_, str>> {
     let call = field(call, "toolUse").unwrap_or(call);
     ["call_id", "toolCallId", "toolUseId", "id"].iter().find_map(|key| field(call, key)?.string())
 }
 
+/// The value of `key`, if `object` is an object and the value is not null.
 fn field<'a>(object: Span<'a>, key: &str) -> Option<Span<'a>> {
-    object.fields([key])?[0]
+    let [value] = object.fields([key])?;
+    value
 }
 
-/// A count, also where a server wrote it as a string or a float.
+/// Reads a token count, even if a server wrote it as a string or a float.
 fn count(value: Span<'_>) -> Option<u64> {
     let text = value.string().unwrap_or(value.text().into());
     let number: f64 = text.trim().parse().ok()?;
     (number >= 0.0).then(|| (number as u64).min(COUNT_MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_finish_reasons_in_any_case() {
+        assert_eq!(finish(""), Ok(Finish::Stop));
+        assert_eq!(finish("MAX_TOKENS"), Ok(Finish::Length));
+        assert_eq!(finish("content_filter").unwrap_err().kind, "provider");
+    }
+
+    #[test]
+    fn usage_includes_cached_and_thinking_tokens() {
+        let cached = r#"{"input_tokens":10,"cache_read_input_tokens":5,"output_tokens":"2"}"#;
+        assert_eq!(usage(cached), Ok(Some(Usage::new(15, 2))));
+        let thinking = r#"{"prompt_tokens":10.0,"completion_tokens":2,"total_tokens":30}"#;
+        assert_eq!(usage(thinking), Ok(Some(Usage::new(10, 20))));
+    }
+
+    #[test]
+    fn incomplete_usage_is_unknown() {
+        for json in ["", "null", "{}", r#"{"prompt_tokens":10}"#, r#"{"prompt_tokens":-1,"completion_tokens":2}"#] {
+            assert_eq!(usage(json), Ok(None), "{json}");
+        }
+        assert_eq!(usage("7").unwrap_err().kind, "event");
+    }
+
+    #[test]
+    fn a_call_in_another_form_must_also_be_in_tool_calls() {
+        let message =
+            |listed: &str| format!(r#"{{"content":[{{"type":"tool_use","id":"a"}}],"tool_calls":[{listed}]}}"#);
+        assert!(expect_calls_in_tool_calls(&message(r#"{"id":"a"}"#)).is_ok());
+        assert!(expect_calls_in_tool_calls(&message(r#"{"id":"b"}"#)).is_err());
+        assert!(expect_calls_in_tool_calls(&message("")).is_err());
+    }
 }

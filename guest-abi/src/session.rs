@@ -1,4 +1,7 @@
-//! Dispatch: the same code serves a wasm guest and the native engine.
+//! Dispatches requests to the kernel. The same code serves a wasm guest and the native engine.
+//!
+//! `start`, `restore` and `replay` set the session's agent, and `feed` and `status` use it. Blocks that come with a
+//! request accumulate for as long as the response is `need`, and are dropped after any other response.
 
 use alloc::{
     boxed::Box,
@@ -11,7 +14,9 @@ use reseal_kernel::{
     Agent, Block, Blocks, Cause, Cid, Error, LocalTools, Payload, Plan, RULES, Sealed, Spec, memory_text,
 };
 
-use crate::{Answer, Divergence, Format, JsonText, Manifest, Op, Request, Response, Structured, WireBlock, openai};
+use crate::{
+    Answer, Bytes, Divergence, Format, JsonText, Manifest, Op, Request, Response, Structured, WireBlock, openai,
+};
 
 /// The state of one guest instance: at most one agent, and the blocks of the op under way.
 #[derive(Debug, Default)]
@@ -29,64 +34,86 @@ impl Session {
 
     /// Answers an encoded request. `format` is the number of a [`Format`].
     pub fn call(&mut self, format: u32, request: &[u8]) -> Vec<u8> {
-        let known = [Format::Postcard, Format::Json].into_iter().find(|known| *known as u32 == format);
-        let request =
-            known.ok_or_else(|| format!("there is no format {format}")).and_then(|known| known.decode_request(request));
-        let refuse = |why: String| Response::Error {
-            kind: "request".into(),
-            message: format!("the guest cannot read this request: {why}"),
+        let known_format = Format::from_number(format);
+        let request = match known_format {
+            Some(known) => known.decode_request(request),
+            None => Err(format!("there is no format {format}")),
         };
-        let response = request.map_or_else(refuse, |request| self.handle(request));
-        // An empty response tells the host that this guest is broken.
-        known.unwrap_or(Format::Json).encode(&response).unwrap_or_default()
+        let response = match request {
+            Ok(request) => self.handle(request),
+            Err(why) => Response::Error {
+                kind: "request".into(),
+                message: format!("the guest cannot read this request: {why}"),
+            },
+        };
+        // If encoding fails, the empty response tells the host that this guest is broken.
+        known_format.unwrap_or(Format::Json).encode(&response).unwrap_or_default()
     }
 
     /// Answers a request.
     pub fn handle(&mut self, request: Request) -> Response {
-        let supplied = request
-            .blocks
-            .into_iter()
-            .try_for_each(|block| Block::try_from(block).map(|block| _ = self.blocks.insert(block)));
-        let response = match supplied.and_then(|()| self.answer(request.op)) {
+        let response = match self.try_handle(request) {
+            Ok(response) => response,
+            // Keep the blocks supplied so far, because the host will send the same op again.
             Err(Error::Missing(cids)) => return Response::Need(cids),
             Err(error) => Response::Error { kind: error.kind().into(), message: error.to_string() },
-            Ok(response) => response,
         };
         self.blocks = Blocks::new();
         response
     }
 
-    fn answer(&mut self, op: Op) -> Result<Response, Error> {
+    fn try_handle(&mut self, request: Request) -> Result<Response, Error> {
+        for block in request.blocks {
+            self.blocks.insert(Block::try_from(block)?);
+        }
+        self.dispatch(request.op)
+    }
+
+    fn dispatch(&mut self, op: Op) -> Result<Response, Error> {
         let blocks = &self.blocks;
         let no_agent = || Error::OutOfTurn("the session has no agent; send start or restore first".into());
         let answer = match op {
             Op::Hello => Answer::Hello { rules: RULES, tools: JsonText(self.local_tools.tools().cloned().collect()) },
             Op::Put { content, salt } => {
-                let salt = salt.map(|salt| salt.0.try_into().map_err(|_| Error::Event("a salt is 16 bytes".into())));
-                Answer::Payload(Payload::new(&content.0, salt.transpose()?).0)
+                let salt = match salt {
+                    Some(Bytes(salt)) => Some(salt.try_into().map_err(|_| Error::Event("a salt is 16 bytes".into()))?),
+                    None => None,
+                };
+                // The host has the salt and the content, so it builds the block itself.
+                let (payload, _block) = Payload::new(&content.0, salt);
+                Answer::Payload(payload)
             }
             Op::Links(cid) => Answer::Links(blocks.get(cid)?.links()?),
             Op::Define(spec) => {
                 let defined = spec.0.define()?;
                 Answer::Defined {
                     definition: defined.definition,
-                    blocks: wire(defined.blocks),
+                    blocks: wire_blocks(defined.blocks),
                     unchecked: defined.unchecked,
                 }
             }
             Op::Spec(definition) => Answer::Spec(Box::new(JsonText(Spec::load(definition, blocks)?))),
-            Op::Bind { definition, tools } => Spec::load(definition, blocks)?.bind(&tools.0).map(|()| Answer::Done)?,
-            Op::Start(definition) => sealed(self.start(definition)?),
+            Op::Bind { definition, tools } => {
+                Spec::load(definition, blocks)?.bind(&tools.0)?;
+                Answer::Done
+            }
+            Op::Start(definition) => sealed_answer(self.start(definition)?),
             Op::Restore(root) => {
                 self.agent = Some(Agent::restore(root, blocks, self.local_tools.clone())?);
                 Answer::Done
             }
             Op::Feed { step, event } => {
-                sealed(self.agent.as_mut().ok_or_else(no_agent)?.feed_at(step, event.0, blocks)?)
+                let agent = self.agent.as_mut().ok_or_else(no_agent)?;
+                sealed_answer(agent.feed_at(step, event.0, blocks)?)
             }
             Op::Status { run_id, without_answer } => {
-                let read = if without_answer { Agent::status_without_answer } else { Agent::status };
-                Answer::Status(Box::new(read(self.agent.as_mut().ok_or_else(no_agent)?, &run_id, blocks)?))
+                let agent = self.agent.as_mut().ok_or_else(no_agent)?;
+                let status = if without_answer {
+                    agent.status_without_answer(&run_id, blocks)?
+                } else {
+                    agent.status(&run_id, blocks)?
+                };
+                Answer::Status(Box::new(status))
             }
             Op::Context { root, since } => Answer::Context(Plan::at(root, since, blocks)?),
             Op::Transcript(root) => Answer::Context(Plan::transcript(root, blocks)?),
@@ -96,9 +123,11 @@ impl Session {
             Op::Manifest(cid) => Answer::Manifest(Structured(Manifest::read(blocks.get(cid)?)?)),
             Op::PutManifest(manifest) => Answer::Block(Block::encode(&manifest.0)?.into()),
             Op::ReadReply { message, finish_reason, usage } => {
-                let read = read_reply(&message, &finish_reason.unwrap_or_default(), &usage.unwrap_or_default());
-                let refuse = |openai::Refusal { kind, message }| Response::Error { kind: kind.into(), message };
-                return Ok(read.map_or_else(refuse, Response::Ok));
+                match read_reply(&message, &finish_reason.unwrap_or_default(), &usage.unwrap_or_default()) {
+                    Ok(answer) => answer,
+                    // A refusal has kinds that the kernel's `Error` lacks.
+                    Err(refusal) => return Ok(Response::Error { kind: refusal.kind.into(), message: refusal.message }),
+                }
             }
         };
         Ok(Response::Ok(answer))
@@ -110,17 +139,21 @@ impl Session {
         Ok(sealed)
     }
 
+    /// Feeds the event of the checkpoint at `root` to its parent, and returns `None` if that produces `root` again.
     fn replay(&mut self, root: Cid) -> Result<Option<Divergence>, Error> {
-        // An equal root vouches for the whole block, so the rest is read only where they differ.
+        // An equal root proves that the whole block is equal, so the rest is decoded only if the roots differ.
         let cause: Cause = self.blocks.get(root)?.peek()?;
         let (step, outcome) = match cause.parent {
             None => (0, self.start(cause.definition)),
             Some(parent) => {
+                // When a chain is replayed in order, the agent is at the parent already.
                 let agent = match &mut self.agent {
                     Some(agent) if agent.root() == parent => agent,
                     other => other.insert(Agent::restore(parent, &self.blocks, self.local_tools.clone())?),
                 };
-                (agent.checkpoint().step.saturating_add(1), agent.feed(cause.event, &self.blocks))
+                let step = agent.checkpoint().step.saturating_add(1);
+                let outcome = agent.feed(cause.event, &self.blocks);
+                (step, outcome)
             }
         };
         if outcome.as_ref().is_ok_and(|sealed| sealed.root == root) {
@@ -145,10 +178,10 @@ fn read_reply(message: &str, finish_reason: &str, usage: &str) -> Result<Answer,
     Ok(Answer::Reply { finish, usage })
 }
 
-fn wire(blocks: Vec<Block>) -> Vec<WireBlock> {
+fn wire_blocks(blocks: Vec<Block>) -> Vec<WireBlock> {
     blocks.into_iter().map(WireBlock::from).collect()
 }
 
-fn sealed(sealed: Sealed) -> Answer {
-    Answer::Sealed { root: sealed.root, blocks: wire(sealed.blocks) }
+fn sealed_answer(sealed: Sealed) -> Answer {
+    Answer::Sealed { root: sealed.root, blocks: wire_blocks(sealed.blocks) }
 }

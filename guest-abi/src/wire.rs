@@ -23,6 +23,11 @@ pub enum Format {
 }
 
 impl Format {
+    /// The format that has this number in `reseal_call`.
+    pub(crate) fn from_number(number: u32) -> Option<Self> {
+        [Self::Postcard, Self::Json].into_iter().find(|format| *format as u32 == number)
+    }
+
     /// Encodes a message.
     pub fn encode<T: Serialize>(self, message: &T) -> Result<Vec<u8>, String> {
         match self {
@@ -36,15 +41,16 @@ impl Format {
         self.decode(bytes, |_| false)
     }
 
-    /// Decodes a response. Fields that a later guest has added to a status or a plan are passed over.
+    /// Decodes a response. Fields that a later guest has added to a status or a plan are ignored.
     pub fn decode_response(self, bytes: &[u8]) -> Result<Response, String> {
         self.decode(bytes, |response| matches!(response, Response::Ok(Answer::Status(_) | Answer::Context(_))))
     }
 
-    fn decode<T: DeserializeOwned>(self, bytes: &[u8], may_go_on: fn(&T) -> bool) -> Result<T, String> {
+    /// Bytes after a postcard message are an error, unless a later release may have added fields to that message.
+    fn decode<T: DeserializeOwned>(self, bytes: &[u8], may_have_more_fields: fn(&T) -> bool) -> Result<T, String> {
         match self {
             Self::Postcard => match postcard::take_from_bytes(bytes) {
-                Ok((message, rest)) if rest.is_empty() || may_go_on(&message) => Ok(message),
+                Ok((message, rest)) if rest.is_empty() || may_have_more_fields(&message) => Ok(message),
                 Ok(_) => Err("trailing bytes".into()),
                 Err(error) => Err(error.to_string()),
             },
@@ -53,7 +59,7 @@ impl Format {
     }
 }
 
-/// Bytes: base64 in JSON, and themselves in postcard.
+/// A byte string. It is base64 text in JSON, and plain bytes in postcard.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bytes(pub Vec<u8>);
 
@@ -93,7 +99,9 @@ impl<'de> Deserialize<'de> for Bytes {
     }
 }
 
-/// A value that leaves fields out, which postcard cannot: plain in JSON, DAG-CBOR bytes in postcard.
+/// Wraps a value that omits its default fields, which postcard cannot represent.
+///
+/// In JSON it is the value itself. In postcard it is a byte string that holds the value as DAG-CBOR.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Structured<T>(pub T);
 
@@ -102,7 +110,8 @@ impl<T: Serialize> Serialize for Structured<T> {
         if serializer.is_human_readable() {
             return self.0.serialize(serializer);
         }
-        serializer.serialize_bytes(&codec::encode(&self.0).map_err(ser::Error::custom)?)
+        let bytes = codec::encode(&self.0).map_err(ser::Error::custom)?;
+        serializer.serialize_bytes(&bytes)
     }
 }
 
@@ -111,11 +120,14 @@ impl<'de, T: Serialize + DeserializeOwned> Deserialize<'de> for Structured<T> {
         if deserializer.is_human_readable() {
             return T::deserialize(deserializer).map(Self);
         }
-        codec::decode(&Bytes::deserialize(deserializer)?.0).map(Self).map_err(de::Error::custom)
+        let Bytes(bytes) = Bytes::deserialize(deserializer)?;
+        codec::decode(&bytes).map(Self).map_err(de::Error::custom)
     }
 }
 
-/// A value that may gain fields, and may be larger than a block: plain in JSON, JSON text in postcard.
+/// Wraps a value that may gain fields, and may be too large for a structured block.
+///
+/// In JSON it is the value itself. In postcard it is a byte string that holds the value as JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JsonText<T>(pub T);
 
@@ -124,7 +136,8 @@ impl<T: Serialize> Serialize for JsonText<T> {
         if serializer.is_human_readable() {
             return self.0.serialize(serializer);
         }
-        serializer.serialize_bytes(&serde_json::to_vec(&self.0).map_err(ser::Error::custom)?)
+        let bytes = serde_json::to_vec(&self.0).map_err(ser::Error::custom)?;
+        serializer.serialize_bytes(&bytes)
     }
 }
 
@@ -133,7 +146,8 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for JsonText<T> {
         if deserializer.is_human_readable() {
             return T::deserialize(deserializer).map(Self);
         }
-        serde_json::from_slice(&Bytes::deserialize(deserializer)?.0).map(Self).map_err(de::Error::custom)
+        let Bytes(bytes) = Bytes::deserialize(deserializer)?;
+        serde_json::from_slice(&bytes).map(Self).map_err(de::Error::custom)
     }
 }
 
