@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use reseal_kernel::{Checkpoint, Cid, Codec, Payload, Spec, Status};
+use reseal_wire::json::{Object, Quoted};
 
 use crate::{
     Bundle, Context, Engine, ErrorKind, Head, Result, Source,
     engine::Kernel,
-    json::{Object, Quoted},
     store::source::{CidSet, ERASED, expect_known_rules},
 };
 
@@ -17,16 +17,21 @@ pub struct Snapshot {
     pub(crate) source: Arc<dyn Source>,
     pub(crate) engine: Engine,
     pub(crate) root: Cid,
+    /// The run through which it was found, if it was found through one.
     pub(crate) head: Option<Head>,
+    /// The same object as `source`, if that is a bundle.
     pub(crate) bundle: Option<Arc<Bundle>>,
 }
 
 /// The blocks under a chain, in the order of a bundle.
 pub(crate) struct Contents {
+    /// The roots, oldest first.
     pub(crate) chain: Vec<Cid>,
     /// The oldest step.
     pub(crate) first: u64,
+    /// Every block that was not erased, each after the blocks that it links.
     pub(crate) held: Vec<Cid>,
+    /// The payloads that were erased.
     pub(crate) erased: Vec<Cid>,
 }
 
@@ -90,12 +95,17 @@ impl Snapshot {
 
     /// What the run waited for here. A released write shows as unknown.
     ///
-    /// Keys come from a run, so those of a bundle or a bare root are empty.
+    /// Idempotency keys are derived from a run's id, so those of a bundle or a bare root are empty.
     pub fn status(&self) -> Result<Status> {
         let mut kernel = self.kernel();
         kernel.restore(self.root, self.source())?;
-        let mut status = kernel.status(self.head.as_ref().map_or("", |head| &head.id), self.source())?;
-        status.calls.iter_mut().filter(|_| self.head.is_none()).for_each(|call| call.key.clear());
+        let run_id = self.head.as_ref().map_or("", |head| &head.id);
+        let mut status = kernel.status(run_id, self.source())?;
+        if self.head.is_none() {
+            for call in &mut status.calls {
+                call.key.clear();
+            }
+        }
         Ok(status)
     }
 
@@ -106,31 +116,34 @@ impl Snapshot {
 
     /// The memory object, as canonical JSON. A plane that was erased is a marker.
     pub fn memory(&self) -> Result<String> {
-        match (self.kernel().memory(self.root, self.source()), self.checkpoint()?.memory) {
-            (Err(error), Some(link)) if error.has_kind(ErrorKind::Erased) => {
-                let planes: BTreeMap<String, Payload> = self.source().require(link)?.decode()?;
-                let add = |memory: Object, (name, plane): (&String, &Payload)| {
-                    Ok::<_, crate::Error>(
-                        memory.with(name, self.source().text(*plane)?.unwrap_or_else(|| Quoted(ERASED).to_string())),
-                    )
-                };
-                Ok(planes.iter().try_fold(Object::new(), add)?.to_string())
-            }
+        let memory = self.kernel().memory(self.root, self.source());
+        let planes = self.checkpoint()?.memory;
+        match (memory, planes) {
+            (Err(error), Some(planes)) if error.has_kind(ErrorKind::Erased) => self.partly_erased_memory(planes),
             (memory, _) => memory,
         }
     }
 
-    /// What the model is shown after this step. For what led to a reply, ask the step before it.
-    pub fn context(&self) -> Result<Context> {
-        Context::splice(
-            None,
-            &self.kernel().plan(self.root, None, self.source())?,
-            &self.spec_with_request()?,
-            self.source(),
-        )
+    /// Joins the planes of a memory block here, because the kernel refuses a memory with an erased plane.
+    fn partly_erased_memory(&self, planes: Cid) -> Result<String> {
+        let planes: BTreeMap<String, Payload> = self.source().require(planes)?.decode()?;
+        let mut memory = Object::new();
+        for (name, plane) in planes {
+            match self.source().text(plane)? {
+                Some(json) => memory.set(&name, json),
+                None => memory.set(&name, Quoted(ERASED)),
+            }
+        }
+        Ok(memory.to_string())
     }
 
-    /// Every message of the chain, with a reply whose calls are still open.
+    /// What the model is shown after this step. For what led to a reply, ask the step before it.
+    pub fn context(&self) -> Result<Context> {
+        let plan = self.kernel().plan(self.root, None, self.source())?;
+        Context::splice(None, &plan, &self.spec_with_request()?, self.source())
+    }
+
+    /// Every message of the chain, including a reply whose calls are still open.
     pub fn transcript(&self) -> Result<Context> {
         let plan = self.kernel().transcript(self.root, self.source())?;
         let mut context = Context::splice(None, &plan, &self.spec_with_request()?, self.source())?;
@@ -143,16 +156,25 @@ impl Snapshot {
         let source = self.source();
         expect_known_rules(&source.require(self.root)?, |cid| source.block(cid))?;
         let chain = source.chain(self.root, from)?;
-        let (mut held, mut erased) = (Vec::new(), Vec::new());
+        let mut held = Vec::new();
+        let mut erased = Vec::new();
         source.walk(&chain, &mut CidSet::default(), &mut |link, is_new| {
-            if is_new {
-                let is_erased = link.cid.codec() == Codec::Raw
-                    && source.erasure(link.cid)?.is_some()
-                    && source.intact_size(link.cid)?.is_none();
-                if is_erased { &mut erased } else { &mut held }.push(link.cid);
+            if !is_new {
+                return Ok(());
+            }
+            if is_erased(source, link.cid)? {
+                erased.push(link.cid);
+            } else {
+                held.push(link.cid);
             }
             Ok(())
         })?;
-        Ok(Contents { first: source.checkpoint(chain[0])?.step, chain, held, erased })
+        let first = source.checkpoint(chain[0])?.step;
+        Ok(Contents { chain, first, held, erased })
     }
+}
+
+/// Whether a block is a payload that is said to be erased, and is in fact absent.
+fn is_erased(source: &dyn Source, cid: Cid) -> Result<bool> {
+    Ok(cid.codec() == Codec::Raw && source.erasure(cid)?.is_some() && source.intact_size(cid)?.is_none())
 }

@@ -1,13 +1,15 @@
-//! Makes a run of someone else's conversation.
+//! Makes a run from someone else's conversation.
 
 use reseal_kernel::{Event, Spec};
+use reseal_wire::message::MessageView;
 
-use crate::{Conversation, Host, Result, Run, RunNotes, Stamp, json::Raw, record::conversation::role_of};
+use crate::{Conversation, Host, Result, Run, RunNotes, Stamp};
 
-/// The definition of someone else's conversation, whose JSON with no messages is `envelope`.
+/// The definition of someone else's conversation. `envelope` is the conversation's JSON without its messages.
 pub(crate) fn observed_agent(envelope: &str) -> Stamp {
     let mut spec = Spec::default();
-    (spec.observed, spec.planes) = (Some(envelope.into()), Vec::new());
+    spec.observed = Some(envelope.into());
+    spec.planes = Vec::new();
     spec.into()
 }
 
@@ -17,7 +19,7 @@ impl Host {
         let agent = observed_agent(&conversation.envelope.to_string());
         let mut run = Run::stage_start(self, name, &agent, RunNotes::default())?;
         for text in &conversation.messages {
-            let role = role_of(Raw::parse(text));
+            let role = MessageView::parse(text).role();
             run.stage_with(text.as_bytes(), |message| Event::observed(role, message, None))?;
         }
         run.commit()?;

@@ -85,8 +85,10 @@ mod tests {
             "tool_calls":[{"tool_call_id":"a","function_name":"pay","arguments":{"n":1}}],
             "observation":{"results":[{"source_call_id":"a","content":"ok"},{"content":"aside"}]}}]}"#;
         let call = r#"{"id":"a","type":"function","function":{"name":"pay","arguments":"{\"n\":1}"}}"#;
+        let reply =
+            format!(r#"{{"role":"assistant","content":"Hi","tool_calls":[{call}],"atif":{{"timestamp":"t"}}}}"#);
         let expected = [
-            &format!(r#"{{"role":"assistant","content":"Hi","tool_calls":[{call}],"atif":{{"timestamp":"t"}}}}"#),
+            reply.as_str(),
             r#"{"role":"tool","tool_call_id":"a","content":"ok"}"#,
             r#"{"role":"user","content":"aside","atif_observation":{}}"#,
         ];

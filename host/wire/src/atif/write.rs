@@ -78,7 +78,14 @@ impl TrajectoryWriter {
     }
 
     /// Adds a reply of a run's own model.
-    pub fn add_reply(&mut self, origin: Origin, text: &str, thinking: Option<&str>, calls: &[Object], usage: Option<Usage>) {
+    pub fn add_reply(
+        &mut self,
+        origin: Origin,
+        text: &str,
+        thinking: Option<&str>,
+        calls: &[Object],
+        usage: Option<Usage>,
+    ) {
         let mut members = with_thinking_and_calls(Object::new(), thinking, calls);
         if let Some(usage) = usage {
             let metrics = Object::new().with("prompt_tokens", usage.input).with("completion_tokens", usage.output);
