@@ -1,9 +1,16 @@
-//! The four verdicts: intact, replayed, expected and signed.
+//! Verifies a chain, and gives four verdicts on it.
+//!
+//! - *Intact*: every block is present or erased, and matches its CID.
+//! - *Replayed*: every step follows from its parent and its event.
+//! - *Expected*: the head is a root that the verifier knows from elsewhere.
+//! - *Signed*: a signer whom the verifier trusts has signed the head.
+//!
+//! A fault in the record is a problem in the [`Verdict`]. Any other failure, such as an unreadable store, is an error.
 
 use reseal_kernel::{Cid, Codec, Mode};
 use serde::Serialize;
 
-use crate::{Erasure, Error, ErrorKind, Result, Signers, Snapshot, store::source::CidSet};
+use crate::{Erasure, Error, ErrorKind, Replay, Result, Signers, Snapshot, store::source::CidSet};
 
 /// What the verifier knows from elsewhere.
 #[derive(Clone, Debug, Default)]
@@ -23,12 +30,15 @@ impl Trust {
         Self { allow_erased: true, ..Self::default() }
     }
 
+    /// Refuses erasures that are only claimed, unless such claims are allowed.
     pub(crate) fn accept(&self, erased: &[(Cid, Erasure)]) -> Result<()> {
         let claimed = erased.iter().filter(|(_, erasure)| *erasure == Erasure::Claimed).count();
-        let why = format!(
-            "payloads are absent ({claimed}), and only their bundle or source says that they were erased; --allow-erased accepts that"
-        );
-        if claimed == 0 || self.allow_erased { Ok(()) } else { Err(Error::new(ErrorKind::MissingBlock, why)) }
+        if claimed == 0 || self.allow_erased {
+            return Ok(());
+        }
+        let why =
+            format!("payloads are absent ({claimed}), and only their bundle or source says that they were erased");
+        Err(Error::new(ErrorKind::MissingBlock, why).with_hint("--allow-erased accepts that"))
     }
 }
 
@@ -73,30 +83,53 @@ pub struct Verdict {
 impl Verdict {
     /// The verdict on a bundle that cannot be opened.
     pub(crate) fn unreadable(why: &Error, trust: &Trust) -> Self {
-        let (expected, signed) = (trust.root.map(|_| false), trust.signers.as_ref().map(|_| false));
-        Self { expected, signed, problems: vec![why.to_string()], ..Self::default() }
+        Self {
+            expected: trust.root.map(|_| false),
+            signed: trust.signers.as_ref().map(|_| false),
+            problems: vec![why.to_string()],
+            ..Self::default()
+        }
     }
 
     /// Turns a bad verdict into an error.
     pub fn into_result(self) -> Result<Self> {
+        if self.ok {
+            return Ok(self);
+        }
         let kind = if self.intact { ErrorKind::Diverged } else { ErrorKind::Damaged };
-        if self.ok { Ok(self) } else { Err(Error::new(kind, self.problems.join("; "))) }
+        Err(Error::new(kind, self.problems.join("; ")))
     }
 
-    /// Notes a fault of the record. Any other error says nothing about the record, and is passed on.
-    fn attempt<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+    /// Lists a fault of the record as a problem. Any other error says nothing about the record, and is passed on.
+    fn note_fault<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(error) if error.is_bad_record() => self.problems.push(error.to_string()),
-            other => return other.map(Some),
+            Ok(value) => Ok(Some(value)),
+            Err(error) if error.is_bad_record() => {
+                self.problems.push(error.to_string());
+                Ok(None)
+            }
+            Err(error) => Err(error),
         }
-        Ok(None)
+    }
+
+    fn note_replay(&mut self, replay: Replay) {
+        self.replayed = replay.divergence.is_none();
+        if let Some(divergence) = replay.divergence {
+            self.problems.push(divergence.to_string());
+        }
+        self.first = replay.first;
+        self.amendments = replay.amendments;
+        self.observed = replay.observed;
+        self.children = replay.children;
+        self.unchecked = replay.unchecked;
     }
 }
 
 impl Snapshot {
-    /// Verifies the chain. `progress` hears the steps replayed and the steps in all.
+    /// Verifies the chain. `progress` is called with the steps replayed so far and the total.
     pub fn verify(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
-        match (self.judge(trust, progress), self.unexpected(trust)) {
+        let verdict = self.collect_verdict(trust, progress);
+        match (verdict, self.wrong_head(trust)) {
             // Anyone can make a record look newer, and a wrong head is wrong under any rules.
             (Err(error), Some(why)) if error.has_kind(ErrorKind::Newer) => {
                 Ok(Verdict { root: Some(self.root), ..Verdict::unreadable(&error.within(why), trust) })
@@ -105,69 +138,73 @@ impl Snapshot {
         }
     }
 
-    fn unexpected(&self, trust: &Trust) -> Option<String> {
-        trust
-            .root
-            .filter(|root| *root != self.root)
-            .map(|root| format!("the head is {}, not the expected {root}", self.root))
-    }
-
-    fn judge(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
-        let mut verdict = Verdict { root: Some(self.root), ..Verdict::default() };
-        verdict.steps = self.checkpoint().ok().map(|head| head.step);
-        let checked = self
-            .source()
-            .chain(self.root, 0)
-            .and_then(|chain| self.replay_chain(&chain, || self.check_blocks(&chain), progress));
-        if let Some((erased, replay)) = verdict.attempt(checked)? {
-            verdict.intact = true;
-            verdict.attempt(trust.accept(&erased))?;
-            verdict.erased = erased.into_iter().map(|(cid, _)| cid).collect();
-            if let Some(replay) = verdict.attempt(replay)? {
-                verdict.replayed = replay.divergence.is_none();
-                verdict.problems.extend(replay.divergence.map(|divergence| divergence.to_string()));
-                (verdict.first, verdict.observed, verdict.children) = (replay.first, replay.observed, replay.children);
-                (verdict.amendments, verdict.unchecked) = (replay.amendments, replay.unchecked);
-            }
-            verdict.mode = self.spec().ok().filter(|spec| spec.observed.is_none()).map(|spec| spec.mode);
-        }
+    fn collect_verdict(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64)) -> Result<Verdict> {
+        let steps = self.checkpoint().ok().map(|head| head.step);
+        let mut verdict = Verdict { root: Some(self.root), steps, ..Verdict::default() };
+        self.verify_chain(trust, progress, &mut verdict)?;
         verdict.expected = trust.root.map(|root| root == self.root);
-        verdict.problems.extend(self.unexpected(trust));
+        verdict.problems.extend(self.wrong_head(trust));
         if let Some(signers) = &trust.signers {
-            let signatures = self.source.signatures(self.root)?;
-            verdict.signers = signers.who_signed(self.root, &signatures);
-            verdict.signed = Some(!verdict.signers.is_empty());
-            if verdict.signers.is_empty() {
-                let why = if signatures.is_empty() {
-                    "the head is not signed"
-                } else {
-                    "no allowed signer has signed this head"
-                };
-                verdict.problems.push(why.into());
-            }
+            self.verify_signatures(signers, &mut verdict)?;
         }
         verdict.ok = verdict.problems.is_empty();
         Ok(verdict)
     }
 
+    /// Decides whether the chain is intact, and whether it replays.
+    fn verify_chain(&self, trust: &Trust, progress: &mut dyn FnMut(u64, u64), verdict: &mut Verdict) -> Result<()> {
+        let Some(chain) = verdict.note_fault(self.source().chain(self.root, 0))? else { return Ok(()) };
+        let checked = self.replay_chain(&chain, || self.check_blocks(&chain), progress);
+        let Some((erased, replay)) = verdict.note_fault(checked)? else { return Ok(()) };
+
+        verdict.intact = true;
+        verdict.note_fault(trust.accept(&erased))?;
+        verdict.erased = erased.into_iter().map(|(cid, _)| cid).collect();
+        if let Some(replay) = verdict.note_fault(replay)? {
+            verdict.note_replay(replay);
+        }
+        // No mode was enforced on a conversation that was only observed.
+        verdict.mode = self.spec().ok().filter(|spec| spec.observed.is_none()).map(|spec| spec.mode);
+        Ok(())
+    }
+
+    /// Describes the problem, if the head is not the expected one.
+    fn wrong_head(&self, trust: &Trust) -> Option<String> {
+        let expected = trust.root?;
+        (expected != self.root).then(|| format!("the head is {}, not the expected {expected}", self.root))
+    }
+
+    fn verify_signatures(&self, signers: &Signers, verdict: &mut Verdict) -> Result<()> {
+        let signatures = self.source.signatures(self.root)?;
+        verdict.signers = signers.who_signed(self.root, &signatures);
+        verdict.signed = Some(!verdict.signers.is_empty());
+        if signatures.is_empty() {
+            verdict.problems.push("the head is not signed".into());
+        } else if verdict.signers.is_empty() {
+            verdict.problems.push("no allowed signer has signed this head".into());
+        }
+        Ok(())
+    }
+
     /// Checks that every block under `chain` is intact, and lists those that are erased.
     pub(crate) fn check_links(&self, chain: &[Cid], seen: &mut CidSet) -> Result<Vec<(Cid, Erasure)>> {
-        let (source, mut erased) = (self.source(), Vec::new());
+        let source = self.source();
+        let mut erased = Vec::new();
         source.walk(chain, seen, &mut |link, is_new| {
-            // Every reference declares a size, and any one of them may be false.
-            // The walk has read a structured block, and so checked it.
-            if link.size.is_none() && (!is_new || link.cid.codec() == Codec::DagCbor) {
+            // The walk reads each structured block, which checks it. A link that declares a size is checked even if
+            // its block was met before, because each link may declare a different one.
+            let is_checked = !is_new || link.cid.codec() == Codec::DagCbor;
+            if is_checked && link.size.is_none() {
                 return Ok(());
             }
             match (source.intact_size(link.cid)?, link.size) {
                 (Some(size), Some(declared)) if size != declared => {
-                    return Err(Error::new(
-                        ErrorKind::Damaged,
-                        format!("block {} has {size} bytes, not the declared {declared}", link.cid),
-                    ));
+                    let why = format!("block {} has {size} bytes, not the declared {declared}", link.cid);
+                    return Err(Error::new(ErrorKind::Damaged, why));
                 }
                 (None, _) if is_new => {
-                    erased.push((link.cid, source.erasure(link.cid)?.ok_or_else(|| Error::missing(link.cid))?))
+                    let erasure = source.erasure(link.cid)?.ok_or_else(|| Error::missing(link.cid))?;
+                    erased.push((link.cid, erasure));
                 }
                 _ => {}
             }
@@ -176,23 +213,28 @@ impl Snapshot {
         Ok(erased)
     }
 
-    /// The same for all that is held of this chain, which must have its window and nothing astray.
+    /// Checks every block of the chain, and lists those that are erased.
+    ///
+    /// The model's window must be complete, and no block of a bundle may be unreferenced.
     pub(crate) fn check_blocks(&self, chain: &[Cid]) -> Result<Vec<(Cid, Erasure)>> {
         let mut seen = CidSet::default();
-        let (mut erased, first) = (self.check_links(chain, &mut seen)?, self.source().checkpoint(chain[0])?.step);
+        let mut erased = self.check_links(chain, &mut seen)?;
+        let oldest = chain[0];
+        let first = self.source().checkpoint(oldest)?.step;
         if let Some(bundle) = &self.bundle {
-            bundle.check_accounts(self.root, first, &mut seen)?;
+            bundle.check_holds_only_chain(self.root, first, &mut seen)?;
         }
         if first > self.checkpoint()?.window {
-            let why = format!(
-                "the chain is held only from step {first}, block {}, which is inside the model's window",
-                chain[0]
-            );
+            let why =
+                format!("the chain is held only from step {first}, block {oldest}, which is inside the model's window");
             return Err(Error::new(ErrorKind::MissingBlock, why));
         }
-        // This store may have erased an equal payload from a run of its own, which vouches for no other.
+        // This store may have erased an equal payload from a run of its own. That does not confirm the claim of a run
+        // that arrived without the payload.
         if self.head.as_ref().is_some_and(|head| head.notes.claims_erasure) {
-            erased.iter_mut().for_each(|(_, erasure)| *erasure = Erasure::Claimed);
+            for (_, erasure) in &mut erased {
+                *erasure = Erasure::Claimed;
+            }
         }
         Ok(erased)
     }

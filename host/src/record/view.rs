@@ -1,4 +1,4 @@
-//! One self-contained HTML page that shows a run, and verifies it again in the browser.
+//! Writes one self-contained HTML page that shows a run, and verifies it again in the browser.
 
 use std::io::{self, Write};
 
@@ -14,15 +14,20 @@ const BUNDLE_BYTES_MAX: usize = 256 << 20;
 
 /// A bundle in memory, which refuses to grow past its limit.
 #[derive(Default)]
-struct Embedded {
+struct BoundedBuffer {
     bytes: Vec<u8>,
     is_too_large: bool,
 }
 
-impl Write for Embedded {
+impl Write for BoundedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.is_too_large |= self.bytes.len() + bytes.len() > BUNDLE_BYTES_MAX;
-        if self.is_too_large { Err(io::ErrorKind::FileTooLarge.into()) } else { self.bytes.write(bytes) }
+        if self.bytes.len() + bytes.len() > BUNDLE_BYTES_MAX {
+            self.is_too_large = true;
+        }
+        if self.is_too_large {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.bytes.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -35,18 +40,20 @@ impl Snapshot {
     ///
     /// A chain whose bundle has more than 256 MiB is refused, as `over_limit`.
     pub fn to_html(&self, title: &str) -> Result<String> {
-        let mut bundle = Embedded::default();
+        let mut bundle = BoundedBuffer::default();
         let exported = self.export(&mut bundle, &Export::default());
         if bundle.is_too_large {
             let why = format!("the run has more than {} MiB, which is too large for a browser", BUNDLE_BYTES_MAX >> 20);
-            let next = "view an earlier step, as RUN@STEP, or read it with `reseal log` and `reseal verify`";
-            return Err(Error::new(ErrorKind::OverLimit, why).with_hint(next));
+            let hint = "view an earlier step, as RUN@STEP, or read it with `reseal log` and `reseal verify`";
+            return Err(Error::new(ErrorKind::OverLimit, why).with_hint(hint));
         }
-        // Writing a bundle anew mends some damage, which would hide it from the page.
+        // An export repairs some damage, such as an unlinked block, so the page would not find it.
         self.check_blocks(&self.source().chain(self.root, 0)?)?;
         exported?;
-        let stock = Engine::wasm();
-        Ok(page(title, &bundle.bytes, self.engine.guest().or(stock.guest()).unwrap_or_default()))
+        // The native engine has no guest, so the page then gets the built-in one.
+        let built_in = Engine::wasm();
+        let guest = self.engine.guest().or(built_in.guest()).unwrap_or_default();
+        Ok(page(title, &bundle.bytes, guest))
     }
 }
 

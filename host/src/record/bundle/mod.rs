@@ -1,6 +1,10 @@
-//! A run in one file: read in place, with no store.
+//! A bundle is a chain in one file, which is read in place with no store.
+//!
+//! Opening a bundle reads the whole file once, to check every block and to index it. After that, blocks are read by
+//! offset. A compressed file or a pipe has no such offsets, so it is copied to a temporary file during that first read.
 
 mod car;
+mod index;
 mod write;
 
 use std::{
@@ -13,58 +17,59 @@ use std::{
 };
 
 use car::damaged;
+use index::{Index, IndexEntry};
 use reseal_guest_abi::Manifest;
 use reseal_kernel::{Block, Cid, Codec};
 pub use write::Export;
 
 use crate::{
-    Engine, Erasure, Error, ErrorKind, Result, Signature, Snapshot, Source,
-    store::source::{CidSet, ShortKey, short_key},
+    Engine, Erasure, Error, ErrorKind, Result, Signature, Snapshot, Source, engine::MODULE_BYTES_MAX,
+    store::source::CidSet,
 };
 
+/// The first bytes of a zstd frame.
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
-/// A compressed bundle may unpack to this much, and to 200 times its own size beyond that.
-const UNPACKED_BYTES_FREE: u64 = 256 << 20;
-const UNPACKED_RATIO_MAX: u64 = 200;
-const BUFFER_BYTES: usize = 256 << 10;
+/// The first bytes of a CARv1 header and of a CARv2 header: a CBOR map, and the start of its first key.
+const CAR_MAGICS: [&[u8]; 2] = [b"\xa2\x65roots", b"\xa1\x67versi"];
+/// How much of a file is read to recognise it. This covers a header's length and its magic bytes.
+const RECOGNITION_BYTES: u64 = 16;
 
-/// Where a block lies. It is small because a bundle may hold millions.
-#[derive(Clone, Copy)]
-struct Located {
-    key: ShortKey,
-    size: u32,
-    offset: u64,
-}
+/// Any compressed bundle may unpack to this size. The limit keeps a small hostile file from filling the disk.
+const UNPACKED_BYTES_BASE: u64 = 256 << 20;
+/// It may unpack to this many more bytes for each byte of its own, so that large bundles still open.
+const UNPACKED_RATIO_MAX: u64 = 200;
+/// The scan reads lengths one byte at a time, so it reads through a buffer.
+const BUFFER_BYTES: usize = 256 << 10;
 
 /// A bundle whose every block has been checked against its CID.
 pub struct Bundle {
     path: PathBuf,
+    /// The uncompressed CAR: the file at `path`, or a temporary copy.
     file: File,
-    /// Sorted by key.
-    index: Vec<Located>,
-    head: Cid,
+    index: Index,
     manifest: Manifest,
-    manifest_cid: Cid,
+    /// The payloads that the manifest claims were erased.
     erased: HashSet<Cid>,
 }
 
-/// Copies what is read to a file, up to a limit.
+/// A reader that copies what it reads to a file, up to a limit.
 struct Spool<'a> {
     input: Box<dyn Read + 'a>,
     file: &'a File,
-    room: u64,
+    bytes_left: u64,
 }
 
 impl Read for Spool<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // The error is wrapped so that a truncated zstd stream cannot pass for the end of the file.
         let count = self.input.read(buffer).map_err(io::Error::other)?;
-        let too_large = || {
-            io::Error::other(
-                "it unpacks to over 256 MiB and 200 times its size; if you trust it, unpack it with `zstd -d`",
-            )
-        };
-        self.room = self.room.checked_sub(count as u64).ok_or_else(too_large)?;
-        self.file.write_all(&buffer[..count]).map(|()| count)
+        if count as u64 > self.bytes_left {
+            let why = "it unpacks to over 256 MiB and 200 times its size; if you trust it, unpack it with `zstd -d`";
+            return Err(io::Error::other(why));
+        }
+        self.bytes_left -= count as u64;
+        self.file.write_all(&buffer[..count])?;
+        Ok(count)
     }
 }
 
@@ -76,42 +81,35 @@ impl Bundle {
         let file = File::open(path).map_err(unreadable)?;
         let metadata = file.metadata().map_err(unreadable)?;
         let mut input = BufReader::with_capacity(BUFFER_BYTES, &file);
-        let compressed = input.fill_buf().map_err(unreadable)?.starts_with(ZSTD_MAGIC);
-        if metadata.is_file() && !compressed {
-            let scanned = scan(input)?;
-            return Self::assemble(path, file, scanned);
+        let is_compressed = input.fill_buf().map_err(unreadable)?.starts_with(ZSTD_MAGIC);
+        if metadata.is_file() && !is_compressed {
+            let index = Index::scan(input)?;
+            return Self::from_index(path, file, index);
         }
-        // Blocks are read by offset, so a stream is unpacked to a file that has no name.
-        let spool = tempfile::tempfile().map_err(|cause| Error::io("make a file in", &std::env::temp_dir(), cause))?;
-        let (input, room): (Box<dyn Read>, _) = match compressed {
-            true => (
-                Box::new(zstd::Decoder::with_buffer(input).map_err(unreadable)?),
-                UNPACKED_BYTES_FREE + metadata.len() * UNPACKED_RATIO_MAX,
-            ),
-            false => (Box::new(input), u64::MAX),
+
+        let copy = tempfile::tempfile().map_err(|cause| Error::io("make a file in", &std::env::temp_dir(), cause))?;
+        let spool = if is_compressed {
+            let decoder = zstd::Decoder::with_buffer(input).map_err(unreadable)?;
+            let bytes_left = UNPACKED_BYTES_BASE + metadata.len() * UNPACKED_RATIO_MAX;
+            Spool { input: Box::new(decoder), file: &copy, bytes_left }
+        } else {
+            Spool { input: Box::new(input), file: &copy, bytes_left: u64::MAX }
         };
-        let scanned = scan(BufReader::with_capacity(BUFFER_BYTES, Spool { input, file: &spool, room }))?;
-        Self::assemble(path, spool, scanned)
+        let index = Index::scan(BufReader::with_capacity(BUFFER_BYTES, spool))?;
+        Self::from_index(path, copy, index)
     }
 
-    fn assemble(
-        path: &Path,
-        file: File,
-        ((head, manifest_cid), index): ((Cid, Cid), Vec<Located>),
-    ) -> Result<Arc<Self>> {
-        let mut bundle = Self {
-            path: path.into(),
-            file,
-            index,
-            head,
-            manifest: Manifest::default(),
-            manifest_cid,
-            erased: HashSet::new(),
-        };
+    /// Reads the manifest, and checks that the head is a checkpoint.
+    fn from_index(path: &Path, file: File, index: Index) -> Result<Arc<Self>> {
+        let roots = index.roots;
+        let mut bundle = Self { path: path.into(), file, index, manifest: Manifest::default(), erased: HashSet::new() };
         let source: &dyn Source = &bundle;
-        let manifest = Manifest::read(&source.require(manifest_cid)?)?;
-        // A head of a later release is refused where it is read, since even so it may not be the expected one.
-        if let Some(error) = source.checkpoint(head).err().filter(|error| !error.has_kind(ErrorKind::Newer)) {
+        let manifest = Manifest::read(&source.require(roots.manifest)?)?;
+        // A head from a later release is refused only when it is read, so that `verify` can still report that it is
+        // not the expected root.
+        if let Err(error) = source.checkpoint(roots.head)
+            && !error.has_kind(ErrorKind::Newer)
+        {
             return Err(error);
         }
         bundle.erased = manifest.erased.iter().copied().filter(|cid| cid.codec() == Codec::Raw).collect();
@@ -122,25 +120,28 @@ impl Bundle {
     /// Whether a file starts as a bundle does, and not as text.
     pub(crate) fn is_in(path: &Path) -> bool {
         let mut start = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(16).read_to_end(&mut start));
-        read.is_ok()
-            && (start.starts_with(ZSTD_MAGIC)
-                || start.windows(7).any(|bytes| bytes == b"\xa2\x65roots" || bytes == b"\xa1\x67versi"))
+        if File::open(path).and_then(|file| file.take(RECOGNITION_BYTES).read_to_end(&mut start)).is_err() {
+            return false;
+        }
+        let contains = |magic: &[u8]| start.windows(magic.len()).any(|bytes| bytes == magic);
+        start.starts_with(ZSTD_MAGIC) || CAR_MAGICS.into_iter().any(contains)
+    }
+
+    fn head(&self) -> Cid {
+        self.index.roots.head
     }
 
     /// The bundle's head, read with `engine`.
     pub fn snapshot(self: &Arc<Self>, engine: &Engine) -> Snapshot {
-        Snapshot { bundle: Some(self.clone()), ..Snapshot::new(self.clone(), engine.clone(), self.head) }
+        Snapshot { bundle: Some(self.clone()), ..Snapshot::new(self.clone(), engine.clone(), self.head()) }
     }
 
-    /// The guest that the bundle carries. It proves nothing about the bundle: its author chose it.
+    /// The guest that the bundle carries. It proves nothing about the bundle, because the bundle's author chose it.
     pub fn guest(&self) -> Result<Option<Vec<u8>>> {
         let Some(guest) = self.manifest.guest else { return Ok(None) };
-        if guest.content_bytes() > crate::engine::MODULE_BYTES_MAX {
-            return Err(Error::new(
-                ErrorKind::Damaged,
-                format!("the bundle's guest, block {}, is larger than 32 MiB", guest.cid()),
-            ));
+        if guest.content_bytes() > MODULE_BYTES_MAX {
+            let why = format!("the bundle's guest, block {}, is larger than 32 MiB", guest.cid());
+            return Err(Error::new(ErrorKind::Damaged, why));
         }
         let block = self.block(guest.cid())?.ok_or_else(|| Error::missing(guest.cid()))?;
         Ok(Some(guest.content(&block)?.into()))
@@ -148,15 +149,12 @@ impl Bundle {
 
     /// Rewrites the file with one more signature.
     pub fn add_signature(self: &Arc<Self>, signature: &Signature) -> Result<()> {
-        if signature.root() != self.head {
+        if signature.root() != self.head() {
             return Err(Error::new(ErrorKind::Usage, "only a bundle's head can be signed in place")
                 .with_hint("export this step first"));
         }
-        let mut magic = [0; 4];
-        let compressed =
-            File::open(&self.path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == ZSTD_MAGIC;
         let options = Export {
-            compressed,
+            compressed: is_zstd_file(&self.path),
             guest: self.guest()?,
             signatures: vec![signature.armoured().into()],
             ..Export::default()
@@ -164,74 +162,63 @@ impl Bundle {
         self.snapshot(&Engine::wasm()).export_to(&self.path, &options)
     }
 
-    /// Refuses what the chain does not account for, given the blocks that it `linked`.
-    pub(crate) fn check_accounts(&self, root: Cid, first: u64, linked: &mut CidSet) -> Result<()> {
-        if root != self.head {
+    /// Checks that the bundle holds the chain at `root` and nothing else. An earlier step than the head always passes.
+    ///
+    /// `first` is the chain's oldest step, and `linked` has the blocks that the chain links.
+    pub(super) fn check_holds_only_chain(&self, root: Cid, first: u64, linked: &mut CidSet) -> Result<()> {
+        if root != self.head() {
             return Ok(());
         }
+        // Reading the guest checks that it is there, with its declared size.
         self.guest()?;
-        for cid in [self.manifest_cid].into_iter().chain(self.manifest.guest.map(|guest| guest.cid())) {
-            linked.insert(cid);
+        let manifest_cid = self.index.roots.manifest;
+        linked.insert(manifest_cid);
+        if let Some(guest) = self.manifest.guest {
+            linked.insert(guest.cid());
         }
-        if first != self.manifest.first {
+
+        let declared = self.manifest.first;
+        if first != declared {
             let why = format!(
-                "manifest {} says that it starts at step {}, and it starts at step {first}",
-                self.manifest_cid, self.manifest.first
+                "manifest {manifest_cid} says that it starts at step {declared}, and it starts at step {first}"
             );
             return Err(Error::new(ErrorKind::Damaged, why));
         }
-        let Some(stray) = self.index.iter().find(|located| !linked.has_key(&located.key)) else { return Ok(()) };
-        Err(damaged(stray.offset, format!("nothing links block {}", self.cid_at(stray)?)))
+        match self.index.entries().iter().find(|entry| !linked.has_key(&entry.key)) {
+            Some(stray) => Err(damaged(stray.offset, format!("nothing links block {}", self.cid_of(stray)?))),
+            None => Ok(()),
+        }
     }
 
-    fn read(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
+    fn read_at(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; size];
         self.file.read_exact_at(&mut bytes, offset).map_err(|cause| Error::io("read", &self.path, cause))?;
         Ok(bytes)
     }
 
-    fn cid_at(&self, located: &Located) -> Result<Cid> {
-        Cid::from_bytes(&self.read(located.offset - Cid::BYTES as u64, Cid::BYTES)?)
-            .map_err(|why| damaged(located.offset, why))
-    }
-
-    fn locate(&self, cid: Cid) -> Option<&Located> {
-        self.index.binary_search_by_key(&short_key(cid), |located| located.key).ok().map(|at| &self.index[at])
+    /// Reads a block's whole CID from the file, since the index has only part of it.
+    fn cid_of(&self, entry: &IndexEntry) -> Result<Cid> {
+        let bytes = self.read_at(entry.offset - Cid::BYTES as u64, Cid::BYTES)?;
+        Cid::from_bytes(&bytes).map_err(|why| damaged(entry.offset, why))
     }
 }
 
-fn scan(input: impl Read) -> Result<((Cid, Cid), Vec<Located>)> {
-    let mut reader = car::Reader::new(input);
-    let (roots, mut index) = (reader.header()?, Vec::new());
-    let repeated = |index: &mut Vec<Located>| {
-        index.sort_unstable_by_key(|located| (located.key, located.offset));
-        index
-            .windows(2)
-            .find(|pair| pair[0].key == pair[1].key)
-            .map_or(Ok(()), |pair| Err(damaged(pair[1].offset, "a block is repeated")))
-    };
-    while let Some(section) = reader.section()? {
-        index.push(Located { key: short_key(section.cid), size: section.size, offset: section.offset });
-        // Checked along the way, so that a flood of one small block is refused early.
-        if index.len().is_power_of_two() {
-            repeated(&mut index)?;
-        }
-    }
-    repeated(&mut index)?;
-    index.shrink_to_fit();
-    Ok((roots, index))
+fn is_zstd_file(path: &Path) -> bool {
+    let mut magic = [0; ZSTD_MAGIC.len()];
+    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == ZSTD_MAGIC
 }
 
 impl Source for Bundle {
     fn block(&self, cid: Cid) -> Result<Option<Block>> {
-        self.locate(cid)
-            .map(|located| Ok(Block::checked(cid, self.read(located.offset, located.size as usize)?)?))
-            .transpose()
+        let Some(entry) = self.index.find(cid) else { return Ok(None) };
+        let bytes = self.read_at(entry.offset, entry.size as usize)?;
+        Ok(Some(Block::checked(cid, bytes)?))
     }
 
     fn intact_size(&self, cid: Cid) -> Result<Option<u64>> {
-        let Some(located) = self.locate(cid) else { return Ok(None) };
-        Ok((self.cid_at(located)? == cid).then_some(located.size.into()))
+        // The scan has hashed the block, so only its CID is read.
+        let Some(entry) = self.index.find(cid) else { return Ok(None) };
+        Ok((self.cid_of(entry)? == cid).then_some(entry.size.into()))
     }
 
     fn erasure(&self, cid: Cid) -> Result<Option<Erasure>> {
@@ -239,7 +226,7 @@ impl Source for Bundle {
     }
 
     fn signatures(&self, root: Cid) -> Result<Vec<String>> {
-        Ok(if root == self.head { self.manifest.signatures.clone() } else { Vec::new() })
+        Ok(if root == self.head() { self.manifest.signatures.clone() } else { Vec::new() })
     }
 
     fn starts_at(&self, _root: Cid, step: u64) -> Result<bool> {

@@ -1,4 +1,7 @@
 //! Writes a bundle, one block at a time. The same run gives the same bytes.
+//!
+//! The order is fixed: the header, the manifest, the guest if there is one, and then each checkpoint from the oldest,
+//! after the blocks that it links.
 
 use std::{
     io::{self, Write},
@@ -8,9 +11,10 @@ use std::{
 use reseal_guest_abi::Manifest;
 use reseal_kernel::{Block, Payload};
 
-use super::car;
+use super::car::{self, Roots};
 use crate::{Error, ErrorKind, Result, Snapshot, atomic_file};
 
+/// Another level would give the same run a different compressed file.
 const ZSTD_LEVEL: i32 = 9;
 
 /// What goes into a bundle.
@@ -19,9 +23,9 @@ const ZSTD_LEVEL: i32 = 9;
 pub struct Export {
     /// Whether it is compressed with zstd.
     pub compressed: bool,
-    /// Whether it holds only what the head needs to go on: the model's window.
+    /// Whether it holds only what the head needs to continue: the model's window.
     pub head_only: bool,
-    /// A guest to carry along.
+    /// A guest to include.
     pub guest: Option<Vec<u8>>,
     /// Signatures of the head, besides those that the source has.
     pub signatures: Vec<String>,
@@ -34,30 +38,50 @@ fn unwritable(cause: io::Error) -> Error {
 impl Snapshot {
     /// Writes this checkpoint and its chain as a bundle.
     pub fn export(&self, out: &mut dyn Write, options: &Export) -> Result<()> {
-        if options.compressed {
-            let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL).map_err(unwritable)?;
-            encoder.include_checksum(true).map_err(unwritable)?;
-            self.export(&mut encoder, &Export { compressed: false, ..options.clone() })?;
-            return encoder.finish().map(drop).map_err(unwritable);
+        if !options.compressed {
+            return self.write_car(out, options);
         }
-        let contents = self.contents(if options.head_only { self.checkpoint()?.window } else { 0 })?;
-        let (guest, guest_block) = options.guest.as_ref().map(|guest| Payload::new(guest, None)).unzip();
-        let mut manifest = Manifest::default();
-        (manifest.first, manifest.erased, manifest.guest) = (contents.first, contents.erased, guest);
-        manifest.signatures = [self.source.signatures(self.root)?, options.signatures.clone()].concat();
-        manifest.signatures.sort();
-        manifest.signatures.dedup();
-        let manifest = Block::encode(&manifest)?;
-        car::write_header(out, self.root, manifest.cid()).map_err(unwritable)?;
-        [manifest].iter().chain(&guest_block).try_for_each(|block| car::write_block(out, block)).map_err(unwritable)?;
-        for cid in contents.held.into_iter().filter(|cid| guest.is_none_or(|guest| guest.cid() != *cid)) {
-            car::write_block(out, &self.source().require(cid)?).map_err(unwritable)?;
-        }
+        let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL).map_err(unwritable)?;
+        encoder.include_checksum(true).map_err(unwritable)?;
+        self.write_car(&mut encoder, options)?;
+        encoder.finish().map_err(unwritable)?;
         Ok(())
     }
 
-    /// Writes a bundle to a file, which is replaced only once the bundle is whole.
+    /// Writes a bundle to a file, which is replaced only once the bundle is complete.
     pub fn export_to(&self, path: &Path, options: &Export) -> Result<()> {
         atomic_file::write(path, |out| self.export(out, options))
+    }
+
+    fn write_car(&self, out: &mut dyn Write, options: &Export) -> Result<()> {
+        let from = if options.head_only { self.checkpoint()?.window } else { 0 };
+        let contents = self.contents(from)?;
+        let (guest, guest_block) = options.guest.as_ref().map(|guest| Payload::new(guest, None)).unzip();
+
+        let mut signatures = self.source.signatures(self.root)?;
+        signatures.extend_from_slice(&options.signatures);
+        signatures.sort();
+        signatures.dedup();
+
+        let mut manifest = Manifest::default();
+        manifest.first = contents.first;
+        manifest.erased = contents.erased;
+        manifest.signatures = signatures;
+        manifest.guest = guest;
+        let manifest = Block::encode(&manifest)?;
+
+        car::write_header(out, Roots { head: self.root, manifest: manifest.cid() }).map_err(unwritable)?;
+        car::write_block(out, &manifest).map_err(unwritable)?;
+        if let Some(block) = &guest_block {
+            car::write_block(out, block).map_err(unwritable)?;
+        }
+        // The chain may link a payload that equals the guest, and no block may be written twice.
+        let guest_cid = guest.map(|guest| guest.cid());
+        for cid in contents.held {
+            if Some(cid) != guest_cid {
+                car::write_block(out, &self.source().require(cid)?).map_err(unwritable)?;
+            }
+        }
+        Ok(())
     }
 }
