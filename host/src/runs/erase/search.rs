@@ -3,10 +3,9 @@
 use std::{borrow::Cow, io::ErrorKind, path::Path, sync::LazyLock};
 
 use regex_lite::{Captures, Regex};
+use reseal_wire::json::Raw;
 
-use crate::json::Raw;
-
-/// Arguments are JSON inside JSON, and may hold JSON in turn.
+/// How many levels of escapes are resolved. A call's arguments are JSON inside JSON, and may hold JSON in turn.
 const ESCAPE_LEVELS: usize = 4;
 
 /// A text to look for.
@@ -28,17 +27,16 @@ impl Search {
         readings(bytes).any(|reading| reading.contains(&self.text) || reading.to_lowercase().contains(&self.lower_case))
     }
 
-    /// Says so if a file holds the text, or cannot be searched. `what` is the kind of file.
+    /// A note for a person, if a file holds the text or cannot be searched. `what` is the kind of file.
     pub(crate) fn note_on_file(&self, what: &str, file: &Path) -> Option<String> {
         let shown = file.display();
         match std::fs::read(file) {
             Ok(bytes) if self.is_in_any_case(&bytes) => {
                 Some(format!("the text is in the {what} {shown}; edit or delete that"))
             }
-            Err(cause) if ![ErrorKind::NotFound, ErrorKind::IsADirectory].contains(&cause.kind()) => {
-                Some(format!("the {what} {shown} cannot be searched: {cause}"))
-            }
-            _ => None,
+            Ok(_) => None,
+            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => None,
+            Err(cause) => Some(format!("the {what} {shown} cannot be searched: {cause}")),
         }
     }
 }
@@ -51,11 +49,41 @@ pub(super) fn readings(bytes: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
 
 /// Resolves JSON's escapes wherever they stand, since broken JSON can hold the text too. `None` if there are none.
 fn unescaped(text: &str) -> Option<String> {
+    // Adjacent escapes are resolved together, because a surrogate pair takes two of them.
     static ESCAPES: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r#"(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+"#).ok());
-    let escapes = ESCAPES.as_ref().filter(|_| text.contains('\\'))?;
-    match escapes.replace_all(text, |run: &Captures<'_>| Raw::parse(&format!("\"{}\"", &run[0])).text()) {
+    if !text.contains('\\') {
+        return None;
+    }
+    let resolve = |escapes: &Captures<'_>| Raw::parse(&format!("\"{}\"", &escapes[0])).text();
+    match ESCAPES.as_ref()?.replace_all(text, resolve) {
         Cow::Owned(changed) => Some(changed),
         Cow::Borrowed(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_found_behind_escapes_even_in_broken_json() {
+        assert!(Search::new("é/😀").is_in(br#"{"name": "\u00e9\/\ud83d\ude00"#));
+    }
+
+    #[test]
+    fn escapes_are_resolved_to_a_limited_depth() {
+        // Each level of escaping doubles the backslashes.
+        let escaped = |levels: usize| format!("a{}nb", "\\".repeat(1 << (levels - 1)));
+        let search = Search::new("a\nb");
+        assert!(search.is_in(escaped(ESCAPE_LEVELS).as_bytes()));
+        assert!(!search.is_in(escaped(ESCAPE_LEVELS + 1).as_bytes()));
+    }
+
+    #[test]
+    fn letter_case_is_ignored_only_on_request() {
+        let search = Search::new("Émile");
+        assert!(!search.is_in("ÉMILE".as_bytes()));
+        assert!(search.is_in_any_case("ÉMILE".as_bytes()));
     }
 }

@@ -1,10 +1,13 @@
 //! Finds out what each run of a store holds, and reads each block once however many runs share it.
+//!
+//! A block's findings are its own and those of every block that it links. The findings of a run's head therefore
+//! describe the whole run.
 
 use std::collections::HashMap;
 
 use reseal_kernel::{Block, Cid, Codec, Position};
 
-use super::{Doomed, REMEDY_FOR_A_NAME, derived, listed, search::Search};
+use super::{Matches, REMEDY_FOR_A_NAME, derived, listed, search::Search};
 use crate::{
     Error, Head, Result, Source,
     store::source::{ShortKey, expect_known_rules, short_key},
@@ -14,7 +17,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) enum Finding {
     /// It is to be erased.
-    Doomed = 1,
+    Match = 1,
     /// It is a payload that holds the text, and stays.
     OtherPayload = 2,
     /// It is a payload that holds the text in another letter case.
@@ -23,21 +26,39 @@ pub(super) enum Finding {
     Name = 8,
     /// It cannot be read.
     Damage = 16,
-    /// It is a summary that stays, and that the model wrote after it had seen a doomed payload.
+    /// It is a summary that stays, and that the model wrote after it had seen a payload that is to be erased.
     LaterSummary = 32,
+}
+
+/// A set of findings.
+#[derive(Clone, Copy, Default)]
+struct Findings(u8);
+
+impl Findings {
+    fn contains(self, finding: Finding) -> bool {
+        self.0 & finding as u8 != 0
+    }
+
+    fn insert(&mut self, finding: Finding) {
+        self.0 |= finding as u8;
+    }
+
+    fn insert_all(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
 }
 
 /// A piece of work in the walk, which has no bound on its depth and so cannot recurse.
 enum Visit {
     Enter(Cid),
     /// Every block that this one links has been surveyed.
-    Leave(Cid, Reading),
+    Leave(Cid, BlockFacts),
 }
 
 /// What one block shows by itself.
 #[derive(Default)]
-struct Reading {
-    findings: u8,
+struct BlockFacts {
+    finding: Option<Finding>,
     links: Vec<Cid>,
     /// Whether it is a checkpoint that holds a summary which is not to be erased.
     keeps_summary: bool,
@@ -47,59 +68,71 @@ struct Reading {
 pub(super) struct Survey<'a> {
     source: &'a dyn Source,
     search: Option<&'a Search>,
-    findings: HashMap<ShortKey, u8>,
+    findings: HashMap<ShortKey, Findings>,
 }
 
 impl<'a> Survey<'a> {
-    /// Surveys every run, and adds to `doomed` whatever was derived from it in any of them.
+    /// Surveys every run, and adds to `matches` whatever was derived from them in any run.
     pub(super) fn of(
         source: &'a dyn Source,
         heads: &[Head],
         search: Option<&'a Search>,
-        doomed: &mut Doomed,
+        matches: &mut Matches,
     ) -> Result<Self> {
         loop {
-            let (mut survey, known) = (Self { source, search, findings: HashMap::new() }, doomed.len());
+            let matches_before = matches.len();
+            let mut survey = Self { source, search, findings: HashMap::new() };
             for head in heads {
-                survey.walk(head.root, doomed)?;
+                survey.walk(head.root, matches)?;
             }
-            // A block that was surveyed before it was doomed has the wrong findings.
-            if doomed.len() == known {
+            // A block that was surveyed before it became a match has the wrong findings, so a survey that added
+            // matches is repeated.
+            if matches.len() == matches_before {
                 return Ok(survey);
             }
         }
     }
 
+    /// Whether something is true of any block of a run.
     pub(super) fn has(&self, head: &Head, finding: Finding) -> bool {
-        self.findings.get(&short_key(head.root)).is_some_and(|findings| findings & finding as u8 != 0)
+        self.findings_of(head.root).contains(finding)
+    }
+
+    fn findings_of(&self, cid: Cid) -> Findings {
+        self.findings.get(&short_key(cid)).copied().unwrap_or_default()
     }
 
     /// Names the runs in which the text is, or may be, where erasing does not reach it.
     pub(super) fn out_of_reach(&self, heads: &[Head]) -> Vec<String> {
-        let describe = |(finding, before, after): (Finding, &str, &str)| {
-            let runs = heads.iter().filter(|head| self.has(head, finding));
-            let runs: Vec<String> = runs.map(|head| head.name.clone()).collect();
-            (!runs.is_empty()).then(|| format!("{before} {}{after}", listed(&runs, ", ")))
-        };
-        let remedy_for_a_name = format!("; {REMEDY_FOR_A_NAME}");
-        let notes = [
-            (Finding::OtherCase, "the text is in another letter case in", "; erase each spelling"),
-            (Finding::Name, "the text is in the name of a plane, a tool or a persona in", &remedy_for_a_name),
-            (
-                Finding::LaterSummary,
-                "a later summary may retell the text in other words in",
-                "; read it with `log`, and erase it by some of those words",
-            ),
-            (
-                Finding::Damage,
-                "damage kept the search from part of",
-                ", and may keep the blocks of removed runs from being freed; repair or `rm` that, and erase again",
-            ),
-        ];
-        notes.into_iter().filter_map(describe).collect()
+        let mut notes = Vec::new();
+        if let Some(runs) = self.runs_with(heads, Finding::OtherCase) {
+            notes.push(format!("the text is in another letter case in {runs}; erase each spelling"));
+        }
+        if let Some(runs) = self.runs_with(heads, Finding::Name) {
+            notes.push(format!(
+                "the text is in the name of a plane, a tool or a persona in {runs}; {REMEDY_FOR_A_NAME}"
+            ));
+        }
+        if let Some(runs) = self.runs_with(heads, Finding::LaterSummary) {
+            let remedy = "read it with `log`, and erase it by some of those words";
+            notes.push(format!("a later summary may retell the text in other words in {runs}; {remedy}"));
+        }
+        if let Some(runs) = self.runs_with(heads, Finding::Damage) {
+            let risk = "may keep the blocks of removed runs from being freed";
+            let remedy = "repair or `rm` that, and erase again";
+            notes.push(format!("damage kept the search from part of {runs}, and {risk}; {remedy}"));
+        }
+        notes
     }
 
-    fn walk(&mut self, root: Cid, doomed: &mut Doomed) -> Result<()> {
+    /// The names of the runs that have a finding, as a list for people, if there are any.
+    fn runs_with(&self, heads: &[Head], finding: Finding) -> Option<String> {
+        let runs: Vec<String> =
+            heads.iter().filter(|head| self.has(head, finding)).map(|head| head.name.clone()).collect();
+        (!runs.is_empty()).then(|| listed(&runs, ", "))
+    }
+
+    fn walk(&mut self, root: Cid, matches: &mut Matches) -> Result<()> {
         // A run under later rules may need a payload in a way that this release cannot see.
         if let Ok(Some(head)) = self.source.block(root) {
             expect_known_rules(&head, |cid| self.source.block(cid))?;
@@ -109,22 +142,19 @@ impl<'a> Survey<'a> {
             match visit {
                 Visit::Enter(cid) if self.findings.contains_key(&short_key(cid)) => {}
                 Visit::Enter(cid) => {
-                    let reading = match self.read(cid, doomed) {
+                    let facts = match self.read(cid, matches) {
+                        Ok(facts) => facts,
                         Err(error) if error.is_bad_record() => {
-                            Reading { findings: Finding::Damage as u8, ..Reading::default() }
+                            BlockFacts { finding: Some(Finding::Damage), ..BlockFacts::default() }
                         }
-                        read => read?,
+                        Err(error) => return Err(error),
                     };
-                    let links = reading.links.clone();
-                    pending.push(Visit::Leave(cid, reading));
+                    let links = facts.links.clone();
+                    pending.push(Visit::Leave(cid, facts));
                     pending.extend(links.into_iter().map(Visit::Enter));
                 }
-                Visit::Leave(cid, reading) => {
-                    let below = reading.links.iter().filter_map(|link| self.findings.get(&short_key(*link)));
-                    let mut findings = below.fold(reading.findings, |all, findings| all | findings);
-                    if reading.keeps_summary && findings & Finding::Doomed as u8 != 0 {
-                        findings |= Finding::LaterSummary as u8;
-                    }
+                Visit::Leave(cid, facts) => {
+                    let findings = self.combined_findings(&facts);
                     self.findings.insert(short_key(cid), findings);
                 }
             }
@@ -132,48 +162,65 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    fn read(&self, cid: Cid, doomed: &mut Doomed) -> Result<Reading> {
+    /// The findings of a block whose links have all been surveyed.
+    fn combined_findings(&self, facts: &BlockFacts) -> Findings {
+        let mut findings = Findings::default();
+        if let Some(own) = facts.finding {
+            findings.insert(own);
+        }
+        for &link in &facts.links {
+            findings.insert_all(self.findings_of(link));
+        }
+        if facts.keeps_summary && findings.contains(Finding::Match) {
+            findings.insert(Finding::LaterSummary);
+        }
+        findings
+    }
+
+    /// Reads one block. If it is a checkpoint, its derived payloads are added to `matches`.
+    fn read(&self, cid: Cid, matches: &mut Matches) -> Result<BlockFacts> {
         if cid.codec() == Codec::Raw {
-            let findings = self.read_payload(cid, doomed)?.map_or(0, |finding| finding as u8);
-            return Ok(Reading { findings, ..Reading::default() });
+            return Ok(BlockFacts { finding: self.read_payload(cid, matches)?, ..BlockFacts::default() });
         }
         let block = self.source.block(cid)?.ok_or_else(|| Error::missing(cid))?;
         let mut links: Vec<Cid> = block.links()?.into_iter().map(|link| link.cid).collect();
         let Ok(position) = block.peek::<Position>() else {
-            return Ok(Reading { findings: self.read_names(&block), links, keeps_summary: false });
+            let finding = self.has_text_in_a_name(&block).then_some(Finding::Name);
+            return Ok(BlockFacts { finding, links, keeps_summary: false });
         };
         if self.source.held_parent(cid, &position)?.is_none() {
             links.retain(|link| Some(*link) != position.parent);
         }
         let checkpoint = block.checkpoint()?;
-        // A damaged payload must not hide the rest of the chain. The walk meets it in its turn.
-        match derived::derived_at(self.source, cid, &checkpoint, doomed) {
+        match derived::derived_at(self.source, cid, &checkpoint, matches) {
+            Ok(found) => matches.extend(found.into_iter().map(|payload| (payload.cid, payload))),
+            // A damaged payload must not hide the rest of the chain. The walk reports it when it reaches it.
             Err(error) if error.is_bad_record() => {}
-            derived => doomed.extend(derived?.into_iter().map(|found| (found.cid, found))),
+            Err(error) => return Err(error),
         }
         let keeps_summary = derived::summary_of(&checkpoint).is_some_and(|summary| {
-            !doomed.contains_key(&summary) && matches!(self.source.intact_size(summary), Ok(Some(_)))
+            !matches.contains_key(&summary) && matches!(self.source.intact_size(summary), Ok(Some(_)))
         });
-        Ok(Reading { findings: 0, links, keeps_summary })
+        Ok(BlockFacts { finding: None, links, keeps_summary })
     }
 
-    fn read_payload(&self, cid: Cid, doomed: &Doomed) -> Result<Option<Finding>> {
-        if doomed.contains_key(&cid) {
-            return Ok(Some(Finding::Doomed));
+    fn read_payload(&self, cid: Cid, matches: &Matches) -> Result<Option<Finding>> {
+        if matches.contains_key(&cid) {
+            return Ok(Some(Finding::Match));
         }
         let Some(search) = self.search else { return Ok(None) };
-        // One that is absent has been erased, or else is missing, and holds no text either way.
+        // An absent payload is erased or missing, and holds no text either way.
         let Some(block) = self.source.block(cid)? else { return Ok(None) };
         let bytes = block.bytes();
-        Ok(if search.is_in_any_case(bytes) {
-            Some(if search.is_in(bytes) { Finding::OtherPayload } else { Finding::OtherCase })
-        } else {
-            (derived::is_recalled(bytes) && derived::is_cut_quotation(bytes, search)).then_some(Finding::OtherPayload)
-        })
+        if search.is_in_any_case(bytes) {
+            return Ok(Some(if search.is_in(bytes) { Finding::OtherPayload } else { Finding::OtherCase }));
+        }
+        let is_quoted = derived::looks_like_recall_result(bytes) && derived::is_cut_quotation(bytes, search);
+        Ok(is_quoted.then_some(Finding::OtherPayload))
     }
 
     /// Only a definition has names of its own. Memory repeats those of its planes.
-    fn read_names(&self, block: &Block) -> u8 {
+    fn has_text_in_a_name(&self, block: &Block) -> bool {
         #[derive(serde::Deserialize)]
         struct Named {
             name: String,
@@ -186,10 +233,10 @@ impl<'a> Survey<'a> {
             tools: Vec<Named>,
             personas: Vec<Named>,
         }
+        let Some(search) = self.search else { return false };
+        let has_text = |name: &str| search.is_in_any_case(name.as_bytes());
         let Names { planes, tools, personas } = block.peek().unwrap_or_default();
-        let named = planes.into_iter().chain(tools).chain(personas);
-        let mut names = named.flat_map(|named| [named.name].into_iter().chain(named.title));
-        let has_text = self.search.is_some_and(|search| names.any(|name| search.is_in_any_case(name.as_bytes())));
-        if has_text { Finding::Name as u8 } else { 0 }
+        let mut all = planes.iter().chain(&tools).chain(&personas);
+        all.any(|named| has_text(&named.name) || named.title.as_deref().is_some_and(has_text))
     }
 }
