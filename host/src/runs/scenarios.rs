@@ -8,28 +8,37 @@ use crate::{
 };
 
 impl Run {
-    fn scenario_step(&self, say: &mut dyn FnMut(String)) -> Result<Option<(Enabled, Due)>> {
-        let shelf = self.host.scenarios.as_ref().filter(|_| !self.status().wants_summary);
-        shelf.map_or(Ok(None), |shelf| shelf.due(&self.snapshot(), self.spec(), say))
+    /// The scenario that is doing this episode, and what it does next. `notify` is given notices for a person.
+    fn scenario_step(&self, notify: &mut dyn FnMut(String)) -> Result<Option<(Enabled, Due)>> {
+        let Some(scenarios) = &self.host.scenarios else { return Ok(None) };
+        // Only the model can write a summary.
+        if self.status().wants_summary {
+            return Ok(None);
+        }
+        scenarios.due(&self.snapshot(), self.spec(), notify)
     }
 
-    /// Gives the next reply from a scenario, and says whether there was one.
+    /// Feeds the next reply from a scenario, and returns whether there was one.
     pub(super) fn reply_from_scenario(&mut self, observer: &mut dyn Observer) -> Result<bool> {
         let step = self.scenario_step(&mut |notice| observer.progress(Progress::Notice(&notice)))?;
         let Some((enabled, Due::Reply(reply))) = step else { return Ok(false) };
         let reply = Reply { source: Some(enabled.mark()), usage: Some(Usage::new(0, 0)), ..reply };
-        observer.progress(Progress::Sealed(self.reply(&reply)?));
+        let sealed = self.reply(&reply)?;
+        observer.progress(Progress::Sealed(sealed));
         Ok(true)
     }
 
-    /// Approves the waiting call if it is the one that the plan gives, and its tool was allowed.
+    /// Approves the waiting call if the scenario made it and may approve its tool. Returns whether it did.
     pub(super) fn approve_for_scenario(&mut self, observer: &mut dyn Observer) -> Result<bool> {
-        let Some((enabled, Due::Waiting(call))) = self.scenario_step(&mut drop)? else { return Ok(false) };
-        if !self.status().calls.iter().any(|open| open.id == call && enabled.terms.approve.contains(&open.name)) {
+        let Some((enabled, Due::Waiting(call))) = self.scenario_step(&mut |_| {})? else { return Ok(false) };
+        let may_approve =
+            self.status().calls.iter().any(|open| open.id == call && enabled.terms.approve.contains(&open.name));
+        if !may_approve {
             return Ok(false);
         }
-        let decision = |mark| Event::approve(call, None).with_source(Some(mark));
-        observer.progress(Progress::Sealed(self.feed_content(enabled.mark().as_bytes(), decision)?));
+        let approval = |mark| Event::approve(call, None).with_source(Some(mark));
+        let sealed = self.feed_content(enabled.mark().as_bytes(), approval)?;
+        observer.progress(Progress::Sealed(sealed));
         Ok(true)
     }
 }

@@ -1,4 +1,8 @@
 //! Where blocks come from, and walks over the chains that they form.
+//!
+//! A [`Source`] only has to return blocks by CID. Everything that reads a chain is built on that here, so it works
+//! alike on a store and on a bundle. A source may lack two kinds of block on purpose: a payload that was erased, and
+//! the history before some step. Any other absent block is an error.
 
 use std::collections::HashSet;
 
@@ -9,7 +13,11 @@ use crate::{Error, ErrorKind, Result};
 /// What stands in for an erased payload.
 pub(crate) const ERASED: &str = "[erased]";
 
-const FIRST_STRETCH: u64 = 64;
+/// `chain_lazily` reads at most this many steps after step 0 before it yields its first root, if there is an index.
+const FIRST_SEGMENT_STEPS: u64 = 64;
+
+/// A character in UTF-8 has at most this many bytes after its first.
+const UTF8_CONTINUATION_BYTES_MAX: usize = 3;
 
 /// Who says that a block was erased.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,12 +34,12 @@ pub trait Source: Send + Sync {
     /// The block, checked against its CID.
     fn block(&self, cid: Cid) -> Result<Option<Block>>;
 
-    /// Any of these blocks that are worth getting now, in one trip. A source that is near gives none.
+    /// Fetches any of these blocks that are worth having now, in one round trip. A local source returns none.
     fn read_ahead(&self, _cids: &[Cid]) -> Result<Vec<Block>> {
         Ok(Vec::new())
     }
 
-    /// The same for `count` checkpoints, from `root` back.
+    /// Like [`Self::read_ahead`], for `count` checkpoints from `root` back.
     fn read_chain_ahead(&self, _root: Cid, _count: u64) -> Result<Vec<Block>> {
         Ok(Vec::new())
     }
@@ -67,16 +75,19 @@ pub trait Source: Send + Sync {
 #[derive(Default)]
 pub(crate) struct CidSet(HashSet<ShortKey>);
 
-/// Words, since comparing bytes is a call to `memcmp`.
+/// The first 19 bytes of a CID's digest, and its codec. It is held as words, because comparing bytes calls `memcmp`.
 pub(crate) type ShortKey = [u32; 5];
 
 pub(crate) fn short_key(cid: Cid) -> ShortKey {
-    let mut key: ShortKey = std::array::from_fn(|at| u32::from_le_bytes(cid.digest().as_chunks().0[at]));
-    key[4] = key[4] << 8 | cid.codec() as u32;
+    let (words, _) = cid.digest().as_chunks::<4>();
+    let mut key: ShortKey = std::array::from_fn(|index| u32::from_le_bytes(words[index]));
+    // A payload and a structured block can have the same bytes, and so the same digest.
+    key[4] = (key[4] << u8::BITS) | cid.codec() as u32;
     key
 }
 
 impl CidSet {
+    /// Adds a CID, and returns whether it is new.
     pub(crate) fn insert(&mut self, cid: Cid) -> bool {
         self.0.insert(short_key(cid))
     }
@@ -88,8 +99,12 @@ impl CidSet {
 
 /// Refuses a checkpoint that was sealed under later rules. Any other fault is left for its reader to find.
 pub(crate) fn expect_known_rules(checkpoint: &Block, read: impl Fn(Cid) -> Result<Option<Block>>) -> Result<()> {
-    let definition = checkpoint.peek().ok().and_then(|Stamped { definition }| read(definition).ok()?);
-    Ok(definition.as_ref().map_or(Ok(()), check_rules)?)
+    if let Ok(Stamped { definition }) = checkpoint.peek::<Stamped>()
+        && let Ok(Some(definition)) = read(definition)
+    {
+        check_rules(&definition)?;
+    }
+    Ok(())
 }
 
 impl dyn Source + '_ {
@@ -103,16 +118,24 @@ impl dyn Source + '_ {
         }
     }
 
+    /// The block, or an error that says why it is absent.
     pub(crate) fn require(&self, cid: Cid) -> Result<Block> {
         self.block(cid)?.ok_or_else(|| self.absence(cid))
     }
 
     pub(crate) fn checkpoint(&self, root: Cid) -> Result<Checkpoint> {
         let block = self.require(root)?;
-        // Later rules may have changed the checkpoint too, and their version is the better thing to name.
-        block.checkpoint().or_else(|error| expect_known_rules(&block, |cid| self.block(cid)).and(Err(error.into())))
+        match block.checkpoint() {
+            Ok(checkpoint) => Ok(checkpoint),
+            Err(error) => {
+                // Later rules may have changed the checkpoint's form, and then their version is the better error.
+                expect_known_rules(&block, |cid| self.block(cid))?;
+                Err(error.into())
+            }
+        }
     }
 
+    /// A checkpoint's step and parent, without decoding the rest of it.
     pub(crate) fn position(&self, root: Cid) -> Result<Position> {
         Ok(self.require(root)?.peek()?)
     }
@@ -122,40 +145,46 @@ impl dyn Source + '_ {
         self.range(payload, 0, payload.content_bytes())
     }
 
+    /// The text between two byte offsets of a payload, or `None` if it was erased.
     fn range(&self, payload: Payload, start: u64, end: u64) -> Result<Option<String>> {
         let block = match self.require(payload.cid()) {
             Err(error) if error.has_kind(ErrorKind::Erased) => return Ok(None),
             found => found?,
         };
         let content = payload.content(&block)?;
-        let (mut start, mut end) = ((start as usize).min(content.len()), (end as usize).min(content.len()));
-        let splits = |at: usize| at > 0 && content.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
-        for _ in 0..3 {
-            (start, end) = (start + usize::from(splits(start)), end - usize::from(splits(end)));
-        }
-        Ok(Some(String::from_utf8_lossy(content.get(start..end).unwrap_or_default()).into()))
+        Ok(Some(whole_characters(content, start as usize, end as usize)))
     }
 
+    /// Joins the parts of a text that the kernel planned, with a marker in place of each erased payload.
     pub(crate) fn splice(&self, parts: &[Part]) -> Result<String> {
-        let text = |part: &Part| match *part {
-            Part::Literal(ref text) => Ok(text.clone()),
-            Part::Range { payload, start, end } => {
-                Ok(self.range(payload, start, end)?.unwrap_or_else(|| ERASED.into()))
+        let mut text = String::new();
+        for part in parts {
+            let piece = match *part {
+                Part::Literal(ref literal) => literal.clone(),
+                Part::Range { payload, start, end } => {
+                    self.range(payload, start, end)?.unwrap_or_else(|| ERASED.into())
+                }
+                _ => return Err(Error::unknown_plan()),
+            };
+            // Most texts have one part, which may be large, so the first is moved and not copied.
+            if text.is_empty() {
+                text = piece;
+            } else {
+                text.push_str(&piece);
             }
-            _ => Err(Error::unknown_plan()),
-        };
-        parts.iter().map(text).collect()
+        }
+        Ok(text)
     }
 
     /// The parent of a checkpoint, unless the held history starts there.
     pub(crate) fn held_parent(&self, root: Cid, checkpoint: &Position) -> Result<Option<Cid>> {
         let Some(parent) = checkpoint.parent else { return Ok(None) };
-        let dropped =
+        let is_dropped =
             checkpoint.step > 0 && self.starts_at(root, checkpoint.step)? && self.intact_size(parent)?.is_none();
-        Ok((!dropped).then_some(parent))
+        Ok((!is_dropped).then_some(parent))
     }
 
-    /// The ancestor of `root` at `step`.
+    /// The ancestor of `root` at `step`. Skip links are followed wherever they do not overshoot it.
     pub(crate) fn seek(&self, mut root: Cid, step: u64) -> Result<Cid> {
         loop {
             let checkpoint = self.position(root)?;
@@ -169,58 +198,79 @@ impl dyn Source + '_ {
             if here < step {
                 return Err(no_step("ends"));
             }
-            root = match self.skip(root)?.filter(|_| here & (here - 1) >= step) {
-                Some(ancestor) if self.intact_size(ancestor)?.is_some() => ancestor,
+            // A skip link leads to this step with its lowest set bit cleared.
+            let skip_step = here & (here - 1);
+            root = match self.skip(root)? {
+                Some(ancestor) if skip_step >= step && self.intact_size(ancestor)?.is_some() => ancestor,
                 _ => self.held_parent(root, &checkpoint)?.ok_or_else(|| no_step("is held only from its start"))?,
             };
         }
     }
 
-    /// The roots that are held from step `from` to `root`, oldest first.
+    /// The roots that are held from step `from` to `root`, oldest first. `root` itself is always included.
     pub(crate) fn chain(&self, root: Cid, from: u64) -> Result<Vec<Cid>> {
-        let (mut roots, mut next, mut later) = (Vec::new(), Some(root), None);
+        let mut roots = Vec::new();
+        let mut next = Some(root);
+        let mut later_step: Option<u64> = None;
         while let Some(root) = next {
             let checkpoint = self.position(root)?;
-            // A replay would notice too, unless the later step's reply was erased.
-            if let Some(later) =
-                later.replace(checkpoint.step).filter(|later: &u64| later.checked_sub(1) != Some(checkpoint.step))
+            let step = checkpoint.step;
+            // A replay would notice a gap too, but not if the later step's reply was erased.
+            if let Some(later_step) = later_step
+                && later_step.checked_sub(1) != Some(step)
             {
-                let why = format!(
-                    "block {root} is step {}, and the parent of step {later}; get a sound copy",
-                    checkpoint.step
-                );
-                return Err(Error::new(ErrorKind::Damaged, why));
+                let why = format!("block {root} is step {step}, and the parent of step {later_step}");
+                return Err(Error::new(ErrorKind::Damaged, why).with_hint("get a sound copy"));
             }
             roots.push(root);
-            next = if from > 0 && checkpoint.step <= from { None } else { self.held_parent(root, &checkpoint)? };
+            later_step = Some(step);
+            // A whole chain is followed past step 0, so that a parent which step 0 must not have is noticed.
+            let has_reached_from = from > 0 && step <= from;
+            next = if has_reached_from { None } else { self.held_parent(root, &checkpoint)? };
         }
         roots.reverse();
         Ok(roots)
     }
 
-    /// The same roots, with no walk over the whole chain before the first, where there is an index.
+    /// Like `chain`, but where there is an index, it yields the first root without walking the whole chain.
+    ///
+    /// Links point only backwards, so the chain is cut into segments that end at powers of two, which skip links reach
+    /// quickly. Each segment is walked when the iterator comes to it.
     pub(crate) fn chain_lazily(&self, root: Cid, from: u64) -> Result<impl Iterator<Item = Result<Cid>> + '_> {
-        let mut marks = vec![(self.position(root)?.step, root)];
-        while let Some(&(step, root)) = marks.last().filter(|(step, _)| *step > FIRST_STRETCH) {
-            let earlier = 1 << (step - 1).ilog2();
-            match self.seek(root, earlier) {
-                Ok(root) if earlier >= from => marks.push((earlier, root)),
-                Err(error) if !error.has_kind(ErrorKind::NotFound) => return Err(error),
-                _ => break,
-            }
-        }
-        let mut first = from;
-        Ok(marks.into_iter().rev().flat_map(move |(step, root)| {
-            match self.chain(root, std::mem::replace(&mut first, step + 1)) {
-                Ok(roots) => roots.into_iter().map(Ok).collect(),
-                Err(error) => vec![Err(error)],
-            }
+        let segments = self.segments(root, from)?;
+        Ok(segments.into_iter().flat_map(move |segment| match self.chain(segment.last_root, segment.first_step) {
+            Ok(roots) => roots.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
         }))
+    }
+
+    /// Cuts the chain from step `from` to `root` into segments, oldest first.
+    fn segments(&self, root: Cid, from: u64) -> Result<Vec<Segment>> {
+        let mut segments = Vec::new();
+        let mut last_root = root;
+        let mut last_step = self.position(root)?.step;
+        while last_step > FIRST_SEGMENT_STEPS {
+            // This is the largest power of two below the step.
+            let cut_step: u64 = 1 << (last_step - 1).ilog2();
+            let cut_root = match self.seek(last_root, cut_step) {
+                Ok(cut_root) if cut_step >= from => cut_root,
+                Err(error) if !error.has_kind(ErrorKind::NotFound) => return Err(error),
+                // The steps that are wanted, or those that are held, start after the cut.
+                _ => break,
+            };
+            segments.push(Segment { first_step: cut_step + 1, last_root });
+            last_root = cut_root;
+            last_step = cut_step;
+        }
+        segments.push(Segment { first_step: from, last_root });
+        segments.reverse();
+        Ok(segments)
     }
 
     /// Visits every link under the checkpoints of `chain`, each block after those that it links.
     ///
-    /// `visit` is told whether a block is met for the first time. Payloads are not read.
+    /// `visit` is told whether a block is met for the first time. Payloads are not read. The link from a checkpoint of
+    /// `chain` to its parent is not followed, but those within a child's chain are.
     pub(crate) fn walk(
         &self,
         chain: &[Cid],
@@ -228,29 +278,107 @@ impl dyn Source + '_ {
         visit: &mut dyn FnMut(Link, bool) -> Result<()>,
     ) -> Result<()> {
         for &root in chain {
-            // A child's chain hangs from a link, so the depth has no bound.
-            let mut pending = vec![(Link::from(root), false)];
-            while let Some((link, is_expanded)) = pending.pop() {
-                if is_expanded || !seen.insert(link.cid) {
-                    visit(link, is_expanded)?;
-                    continue;
-                }
-                pending.push((link, true));
-                if link.cid.codec() == Codec::DagCbor {
-                    let block = self.require(link.cid)?;
-                    let parent = if link.cid == root { block.peek::<Position>()?.parent } else { None };
-                    let links = block.links()?.into_iter().rev();
-                    pending.extend(links.filter(|inner| Some(inner.cid) != parent).map(|inner| (inner, false)));
+            // A child's whole chain hangs from one link, so the depth has no bound and the walk cannot recurse.
+            let mut pending = vec![WalkTask::Enter(Link::from(root))];
+            while let Some(task) = pending.pop() {
+                match task {
+                    WalkTask::Leave(link) => visit(link, true)?,
+                    WalkTask::Enter(link) => {
+                        let is_new = seen.insert(link.cid);
+                        if !is_new {
+                            visit(link, false)?;
+                            continue;
+                        }
+                        pending.push(WalkTask::Leave(link));
+                        // The stack is filled in reverse, so that links are visited in the order of their encoding.
+                        let links = self.links_to_follow(link.cid, root)?;
+                        pending.extend(links.into_iter().rev().map(WalkTask::Enter));
+                    }
                 }
             }
         }
         Ok(())
     }
+
+    /// The links of a block that lies under the checkpoint `root`, without the link from `root` to its parent.
+    fn links_to_follow(&self, cid: Cid, root: Cid) -> Result<Vec<Link>> {
+        if cid.codec() != Codec::DagCbor {
+            return Ok(Vec::new());
+        }
+        let block = self.require(cid)?;
+        let parent = if cid == root { block.peek::<Position>()?.parent } else { None };
+        let mut links = block.links()?;
+        links.retain(|link| Some(link.cid) != parent);
+        Ok(links)
+    }
+}
+
+/// Some consecutive steps of a chain.
+struct Segment {
+    first_step: u64,
+    last_root: Cid,
+}
+
+/// What a walk has yet to do.
+enum WalkTask {
+    Enter(Link),
+    /// Everything that this new block links has been visited.
+    Leave(Link),
+}
+
+/// The text between two byte offsets, without a character that either offset would cut in two.
+///
+/// The kernel plans a range from a payload's size alone, so it cannot know where characters start.
+fn whole_characters(content: &[u8], start: usize, end: usize) -> String {
+    let mut start = start.min(content.len());
+    let mut end = end.min(content.len());
+    for _ in 0..UTF8_CONTINUATION_BYTES_MAX {
+        if is_inside_character(content, start) {
+            start += 1;
+        }
+        if is_inside_character(content, end) {
+            end -= 1;
+        }
+    }
+    String::from_utf8_lossy(content.get(start..end).unwrap_or_default()).into()
+}
+
+fn is_inside_character(content: &[u8], offset: usize) -> bool {
+    // Every byte of a character but its first has the form 10xxxxxx.
+    offset > 0 && content.get(offset).is_some_and(|byte| byte & 0b1100_0000 == 0b1000_0000)
 }
 
 /// No blocks at all.
 impl Source for () {
     fn block(&self, _: Cid) -> Result<Option<Block>> {
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_shrinks_to_whole_characters() {
+        // The emoji takes bytes 1 to 4.
+        let content = "a😀b".as_bytes();
+        assert_eq!(whole_characters(content, 0, 4), "a");
+        assert_eq!(whole_characters(content, 1, 5), "😀");
+        assert_eq!(whole_characters(content, 2, 99), "b");
+        assert_eq!(whole_characters(content, 2, 4), "");
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_replaced() {
+        assert_eq!(whole_characters(b"\x80a\xff", 0, 3), "\u{fffd}a\u{fffd}");
+    }
+
+    #[test]
+    fn equal_bytes_under_two_codecs_are_two_blocks() {
+        let mut set = CidSet::default();
+        assert!(set.insert(Cid::of(Codec::Raw, b"same")));
+        assert!(set.insert(Cid::of(Codec::DagCbor, b"same")));
+        assert!(!set.insert(Cid::of(Codec::Raw, b"same")));
     }
 }
