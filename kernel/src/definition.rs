@@ -1,4 +1,7 @@
-//! The stamped form of an agent.
+//! The stored form of an agent, and the checks that it must pass.
+//!
+//! A definition is validated when it is stamped, and again whenever it is loaded, because its block may come from
+//! anywhere. A field with its default value is not stored, so adding an optional field changes no existing CID.
 
 use alloc::{
     collections::BTreeSet,
@@ -10,24 +13,27 @@ use alloc::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Place, Plane, Policy, Price, Spec,
-    Tool,
+    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Permission, Place, Price, Tool, builtin,
     codec::is_default,
     json::{self, Json, Quoted, Span},
     limits::JSON_DEPTH_MAX,
-    memory::{self, Memory},
-    persona::{StampedPersona, StampedPolicy},
+    memory::{Memory, StampedPlane},
+    persona::allows_memory,
     schema::Schema,
 };
 
 /// The version of the rules that this build stamps.
 pub const RULES: u32 = 1;
+
+// Names are stored inline, and every restore decodes the whole definition, so their number and length are bounded.
 const TOOLS_MAX: usize = 4096;
 const PLANES_MAX: usize = 64;
 const PERSONAS_MAX: usize = 256;
 const NAME_BYTES_MAX: usize = 128;
+/// Bounds the work of parsing a tool's descriptor and compiling its schema.
 const DESCRIPTOR_BYTES_MAX: u64 = 1 << 20;
 
+/// The stored form of a [`Spec`](crate::Spec), which documents the fields.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Definition {
@@ -66,12 +72,13 @@ pub(crate) struct Definition {
     pub(crate) child: bool,
 }
 
+/// The stored form of a [`Tool`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StampedTool {
     pub(crate) name: String,
     pub(crate) effect: Effect,
-    /// The tool in OpenAI's form.
+    /// The name, description and parameters in OpenAI's form, ready to be spliced into a request.
     pub(crate) descriptor: Payload,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) place: Place,
@@ -83,145 +90,40 @@ pub(crate) struct StampedTool {
     pub(crate) mcp: bool,
 }
 
+/// The stored form of a [`Persona`](crate::Persona). Its switches are negated, so that their defaults are not stored.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct StampedPersona {
+    pub(crate) name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) title: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) description: Option<Payload>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) prompt: Option<Payload>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) tools: Option<BTreeSet<String>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) without_mcp: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) without_memory: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct StampedPlane {
-    pub(crate) name: String,
+pub(crate) struct StampedPolicy {
+    pub(crate) text: Payload,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) read_only: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) initial: Option<Payload>,
+    pub(crate) tool: Option<String>,
 }
 
-/// A definition that is ready to be stored.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Defined {
-    /// The definition's CID.
-    pub definition: Cid,
-    /// The definition and its payloads.
-    pub blocks: Vec<Block>,
-    /// Schema keywords that will not be checked, each with its tool and the reason.
-    pub unchecked: Vec<String>,
-}
-
-impl Spec {
-    /// Stamps this agent.
-    pub fn define(&self) -> Result<Defined, Error> {
-        let (mut blocks, mut unchecked) = (Vec::new(), Vec::new());
-        let mut put = |text: &str| {
-            let (payload, block) = Payload::new(text.as_bytes(), None);
-            blocks.push(block);
-            payload
-        };
-        let mut tools = Vec::new();
-        for tool in &self.tools {
-            let builtin = (tool.place == Place::Builtin).then(|| Tool::builtin(&tool.name, &self.personas)).flatten();
-            let tool = builtin.as_ref().unwrap_or(tool);
-            let descriptor = put(&descriptor(tool)?);
-            let schema = schema(&tool.name, &tool.parameters)?;
-            unchecked.extend(schema.unchecked().iter().map(|keyword| format!("tool {:?}, {keyword}", tool.name)));
-            let Tool { effect, place, ask, mcp, .. } = *tool;
-            tools.push(StampedTool {
-                name: tool.name.clone(),
-                effect,
-                descriptor,
-                place,
-                ask,
-                without_deduplication: !tool.deduplicate,
-                mcp,
-            });
-        }
-        let mut planes = Vec::new();
-        for plane in &self.planes {
-            let initial = plane.initial.as_deref().map(|text| initial_plane(&plane.name, text)).transpose()?;
-            let initial = initial.filter(|text| text != "{}").map(|text| put(&text));
-            planes.push(StampedPlane { name: plane.name.clone(), read_only: plane.read_only, initial });
-        }
-        let [name, prompt, model] =
-            [&self.name, &self.prompt, &self.model].map(|text| (!text.is_empty()).then(|| put(text)));
-        let personas = self.personas.iter().map(|persona| persona.stamp(&mut put)).collect();
-        let policies = self
-            .policies
-            .iter()
-            .map(|policy| StampedPolicy { text: put(&policy.text), tool: policy.tool.clone() })
-            .collect();
-        let observed = self.observed.as_deref().map(put);
-        let Self { mode, price, check, erasable, context_tokens, child, .. } = *self;
-        let limits = self.limits.resolved();
-        let definition = Definition {
-            rules: RULES,
-            mode,
-            limits,
-            name,
-            prompt,
-            model,
-            tools,
-            planes,
-            price,
-            check,
-            erasable,
-            observed,
-            personas,
-            persona: self.persona.clone(),
-            default_persona: self.default_persona.clone(),
-            policies,
-            context_tokens,
-            child,
-        };
-        definition.validate().map_err(Error::Definition)?;
-        let block = Block::encode(&definition)?;
-        let definition = block.cid();
-        blocks.push(block);
-        Ok(Defined { definition, blocks, unchecked })
-    }
-
-    /// Reads a definition back.
-    pub fn load(definition: Cid, blocks: &Blocks) -> Result<Self, Error> {
-        let stamped = Definition::load(definition, blocks)?;
-        let personas = stamped.personas.iter().flat_map(|persona| [persona.description, persona.prompt]);
-        let texts =
-            [stamped.name, stamped.prompt, stamped.model, stamped.observed].into_iter().chain(personas).flatten();
-        let texts = texts.chain(stamped.policies.iter().map(|policy| policy.text));
-        let initials = stamped.planes.iter().filter_map(|plane| plane.initial);
-        blocks.require(
-            texts.chain(initials).chain(stamped.tools.iter().map(|tool| tool.descriptor)).map(|it| it.cid()),
-        )?;
-        let text =
-            |payload: Option<Payload>| payload.map(|payload| blocks.text(&payload).map(String::from)).transpose();
-        let plane = |it: &StampedPlane| {
-            Ok(Plane { name: it.name.clone(), read_only: it.read_only, initial: text(it.initial)? })
-        };
-        let policy = |it: &StampedPolicy| Ok(Policy { text: blocks.text(&it.text)?.into(), tool: it.tool.clone() });
-        Ok(Self {
-            name: text(stamped.name)?.unwrap_or_default(),
-            prompt: text(stamped.prompt)?.unwrap_or_default(),
-            model: text(stamped.model)?.unwrap_or_default(),
-            mode: stamped.mode,
-            tools: stamped.tools.iter().map(|tool| tool.load(blocks)).collect::<Result<_, _>>()?,
-            planes: stamped.planes.iter().map(plane).collect::<Result<_, Error>>()?,
-            price: stamped.price,
-            check: stamped.check,
-            erasable: stamped.erasable,
-            observed: text(stamped.observed)?,
-            personas: stamped.personas.iter().map(|persona| persona.load(text)).collect::<Result<_, _>>()?,
-            policies: stamped.policies.iter().map(policy).collect::<Result<_, Error>>()?,
-            context_tokens: stamped.context_tokens,
-            child: stamped.child,
-            limits: stamped.limits,
-            persona: stamped.persona,
-            default_persona: stamped.default_persona,
-        })
-    }
-}
-
-/// The one field that a definition has under all rules.
+/// The one field that a definition has in every rules version.
 #[derive(Deserialize)]
 struct Version {
     rules: u64,
 }
 
-/// Refuses a definition whose rules are later than this build's, whatever else they have changed in it.
+/// Refuses a definition with a later rules version than this build's, even if the rest of it cannot be decoded.
 pub fn check_rules(definition: &Block) -> Result<(), Error> {
     match definition.peek() {
         Ok(Version { rules }) if rules > RULES.into() => {
@@ -240,7 +142,30 @@ impl Definition {
         Ok(definition)
     }
 
-    fn validate(&self) -> Result<(), String> {
+    pub(crate) fn persona_in_force(&self) -> Option<&StampedPersona> {
+        self.personas.iter().find(|persona| Some(&persona.name) == self.persona.as_ref())
+    }
+
+    /// The prompt of the persona in force, or the agent's own if there is no persona.
+    pub(crate) fn base_prompt(&self) -> Option<Payload> {
+        self.persona_in_force().map_or(self.prompt, |persona| persona.prompt)
+    }
+
+    /// Whether the model can see and patch memory.
+    pub(crate) fn has_memory(&self) -> bool {
+        if self.planes.is_empty() {
+            return false;
+        }
+        self.persona_in_force().is_none_or(|persona| allows_memory(!persona.without_memory, persona.tools.as_ref()))
+    }
+
+    /// Whether a call to `tool` runs, needs approval or is refused.
+    pub(crate) fn permission(&self, tool: &StampedTool) -> Permission {
+        self.mode.permission(tool.effect, tool.ask)
+    }
+
+    /// Returns the reason if the definition is invalid. The caller chooses the kind of error.
+    pub(crate) fn validate(&self) -> Result<(), String> {
         self.limits.validate()?;
         if self.rules == 0 {
             return Err("there is no rules version 0".into());
@@ -251,22 +176,32 @@ impl Definition {
         if self.price.is_some_and(|price| price.input.max(price.output) > COUNT_MAX) {
             return Err("the price is too large".into());
         }
-        let memory_tool = (!self.planes.is_empty()).then_some(memory::TOOL);
-        unique_names("tool", TOOLS_MAX, self.tools.iter().map(|tool| tool.name.as_str()).chain(memory_tool))?;
-        unique_names("plane", PLANES_MAX, self.planes.iter().map(|plane| plane.name.as_str()))?;
-        unique_names("persona", PERSONAS_MAX, self.personas.iter().map(|persona| persona.name.as_str()))?;
-        self.validate_personas()?;
+        let memory_tool = (!self.planes.is_empty()).then_some(builtin::MEMORY_PATCH);
+        validate_names("tool", TOOLS_MAX, self.tools.iter().map(|tool| tool.name.as_str()).chain(memory_tool))?;
+        validate_names("plane", PLANES_MAX, self.planes.iter().map(|plane| plane.name.as_str()))?;
+        validate_names("persona", PERSONAS_MAX, self.personas.iter().map(|persona| persona.name.as_str()))?;
+        for name in [&self.persona, &self.default_persona].into_iter().flatten() {
+            if !self.personas.iter().any(|persona| persona.name == *name) {
+                return Err(format!("there is no persona {name:?} among those of the agent"));
+            }
+        }
         if self.context_tokens.is_some_and(|tokens| !(1..=COUNT_MAX).contains(&tokens)) {
             return Err(format!("context_tokens must be from 1 to {COUNT_MAX}"));
         }
-        self.limits.admit(Limit::MemoryBytes, Memory::initial(self).size()).map_err(|error| error.to_string())?;
+        let memory_bytes = Memory::initial(&self.planes).size();
+        self.limits.admit(Limit::MemoryBytes, memory_bytes).map_err(|error| error.to_string())?;
         self.tools.iter().try_for_each(StampedTool::validate)
     }
 }
 
 impl StampedTool {
+    pub(crate) fn is_builtin(&self, name: &str) -> bool {
+        self.place == Place::Builtin && self.name == name
+    }
+
     fn validate(&self) -> Result<(), String> {
-        let (name, size) = (&self.name, self.descriptor.content_bytes());
+        let name = &self.name;
+        let size = self.descriptor.content_bytes();
         if size > DESCRIPTOR_BYTES_MAX {
             return Err(format!(
                 "tool {name:?} takes {size} bytes to describe, and at most {DESCRIPTOR_BYTES_MAX} fit"
@@ -281,33 +216,36 @@ impl StampedTool {
         Ok(())
     }
 
+    /// Reads the tool back from its descriptor.
     pub(crate) fn load(&self, blocks: &Blocks) -> Result<Tool, Error> {
         let text = blocks.text(&self.descriptor)?;
-        let read = || {
-            let [function] = Span::whole(text).ok()?.fields(["function"])?;
-            let [description, parameters] = function?.fields(["description", "parameters"])?;
-            let tool = Tool::new(&self.name, &description?.string()?, parameters?.text, self.effect);
-            let tool = Tool {
-                place: self.place,
-                ask: self.ask,
-                deduplicate: !self.without_deduplication,
-                mcp: self.mcp,
-                ..tool
-            };
-            (descriptor(&tool).ok()? == text).then_some(tool)
-        };
-        read()
+        self.parse_descriptor(text)
             .ok_or_else(|| Error::damaged(self.descriptor.cid(), format!("it does not describe tool {:?}", self.name)))
     }
 
+    fn parse_descriptor(&self, text: &str) -> Option<Tool> {
+        let [function] = Span::whole(text).ok()?.fields(["function"])?;
+        let [description, parameters] = function?.fields(["description", "parameters"])?;
+        let mut tool = Tool::new(&self.name, &description?.string()?, parameters?.text, self.effect);
+        tool.place = self.place;
+        tool.ask = self.ask;
+        tool.deduplicate = !self.without_deduplication;
+        tool.mcp = self.mcp;
+        // The model is shown the stored text, so that text must say exactly what was read from it.
+        (descriptor(&tool).ok()? == text).then_some(tool)
+    }
+
+    /// Compiles the schema of the tool's parameters.
     pub(crate) fn schema(&self, blocks: &Blocks) -> Result<Schema, Error> {
-        schema(&self.name, &self.load(blocks)?.parameters)
+        compile_schema(&self.name, &self.load(blocks)?.parameters)
     }
 }
 
+/// Writes a tool in OpenAI's form. The schema keeps its key order.
 pub(crate) fn descriptor(tool: &Tool) -> Result<String, Error> {
     let parameters = json::minify(&tool.parameters).map_err(|fault| bad_schema(&tool.name, fault))?;
-    let (name, description) = (Quoted(&tool.name), Quoted(&tool.description));
+    let name = Quoted(&tool.name);
+    let description = Quoted(&tool.description);
     Ok(format!(
         r#"{{"type":"function","function":{{"name":{name},"description":{description},"parameters":{parameters}}}}}"#
     ))
@@ -317,7 +255,7 @@ fn bad_schema(tool: &str, why: impl core::fmt::Display) -> Error {
     Error::Definition(format!("the parameters of tool {tool:?} are no JSON Schema: {why}"))
 }
 
-fn schema(tool: &str, text: &str) -> Result<Schema, Error> {
+pub(crate) fn compile_schema(tool: &str, text: &str) -> Result<Schema, Error> {
     if text.len() as u64 > DESCRIPTOR_BYTES_MAX {
         return Err(bad_schema(tool, "they are larger than 1 MiB"));
     }
@@ -327,14 +265,8 @@ fn schema(tool: &str, text: &str) -> Result<Schema, Error> {
     }
 }
 
-fn initial_plane(name: &str, text: &str) -> Result<String, Error> {
-    match Json::parse(text, JSON_DEPTH_MAX) {
-        Ok(plane @ Json::Object(_)) => Ok(plane.to_string()),
-        _ => Err(Error::Definition(format!("plane {name:?} must start as a JSON object"))),
-    }
-}
-
-fn unique_names<'a>(what: &str, most: usize, names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+/// Checks that the names are well formed and unique, and that there are at most `most` of them.
+fn validate_names<'a>(what: &str, most: usize, names: impl Iterator<Item = &'a str>) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     for name in names {
         if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control) {
@@ -346,5 +278,8 @@ fn unique_names<'a>(what: &str, most: usize, names: impl Iterator<Item = &'a str
             return Err(format!("there is more than one {what} named {name:?}; rename one"));
         }
     }
-    if seen.len() > most { Err(format!("there are {} {what}s, and at most {most} fit", seen.len())) } else { Ok(()) }
+    if seen.len() > most {
+        return Err(format!("there are {} {what}s, and at most {most} fit", seen.len()));
+    }
+    Ok(())
 }

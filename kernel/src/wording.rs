@@ -1,29 +1,33 @@
-//! Every word that the kernel says to a model. These are part of rules version 1.
+//! The text that the kernel shows a model.
+//!
+//! All of it is part of rules version 1 and must never change: some is sealed into blocks, and the rest goes into
+//! requests that a replay must reproduce. This module only formats. Its callers decide what is to be said.
 
 use alloc::{format, string::String, vec::Vec};
 
 use crate::{
-    CallId, Child, Code, Effect, Halt, Limit, Mode, Tool,
-    activation::tasks::Task,
-    definition::Definition,
+    CallId, Child, Code, Effect, Halt, Limit, Mode, Tool, builtin,
     json::{Fault, Quoted},
-    memory,
-    persona::Offer,
-    schema::Violation,
+    task::Task,
 };
 
-/// What starts a tool's result where a model has no native tools. An answer may not imitate it.
+/// The text that starts a tool's result for a model without native tool calls. An answer may not imitate it.
 pub const RESULT_MARKER: &str = "<tool_response>";
 
+// Results and decisions.
 pub(crate) const ERROR_PREFIX: &str = "Error: ";
 pub(crate) const DENIED: &str = "The user denied this call, so it did not run. Do not try it again unless asked.";
 pub(crate) const DENIED_BECAUSE: &str = " Their reason: ";
-pub(crate) const EDITED: [&str; 2] = ["The user changed the arguments to ", " before the call ran.\n\n"];
+pub(crate) const EDITED_BEFORE: &str = "The user changed the arguments to ";
+pub(crate) const EDITED_AFTER: &str = " before the call ran.\n\n";
 pub(crate) const CHECK_FAILED: &str =
     "Your answer did not pass the check. Mend what it reports, then answer again:\n\n";
+
+// Memory.
 pub(crate) const MEMORY_SHOWN: &str = "Your memory now holds:\n";
 pub(crate) const PATCH_NOT_OBJECT: &str = "the patch must be an object whose keys are planes";
 
+// Compaction.
 pub(crate) const SUMMARY_WANTED: &str = "This conversation is near the limit of your context, and will be replaced by your summary of it. \
     Write that summary now, as text, and call no tool. Keep what was asked, what has been done and found, \
     the exact names and numbers that you will need, and what is left to do.";
@@ -33,13 +37,17 @@ pub(crate) const SUMMARY_SHOWN: &str = "The conversation so far was replaced by 
 pub(crate) const RECALL_MENTION: &str = "The recall tool searches all that came before.";
 pub(crate) const INPUT_SHOWN: &str = "Go on from there with the user's latest message:\n";
 pub(crate) const TASK_NOTE: &str = " | note: ";
+
+// Local calls and children.
 pub(crate) const TOO_MUCH_LOCAL_WORK: &str = "the calls before this one used up the work that one reply may take";
 pub(crate) const NO_TASK: &str = "give a task, or a list of children with a task each";
 pub(crate) const NO_SHARE: &str =
     "too little of model_calls_per_episode is left to share; do the work yourself, or spawn fewer children";
 pub(crate) const CHILD_CANCELLED: &str = "it was cancelled";
 
+/// The most foreign text that a message quotes, so that a huge name or key cannot make a huge correction.
 const EXCERPT_BYTES: usize = 200;
+/// The most names that a message lists, since an agent can have thousands of tools.
 const LISTED_MAX: usize = 40;
 
 /// The words before and after a note's body.
@@ -98,17 +106,22 @@ pub(crate) fn frame(code: Code) -> [&'static str; 2] {
     }
 }
 
-/// The start of foreign text, so that a correction stays short.
+/// Returns the start of foreign text, with an ellipsis if any was cut off.
 pub(crate) fn excerpt(text: &str) -> String {
     let end = text.floor_char_boundary(EXCERPT_BYTES);
-    format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
+    let ellipsis = if end < text.len() { "…" } else { "" };
+    format!("{}{ellipsis}", &text[..end])
 }
 
+/// Lists the first names, separated by commas, and counts the rest.
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names: Vec<&str> = names.collect();
     let listed: Vec<String> = names.iter().take(LISTED_MAX).map(|name| excerpt(name)).collect();
-    let more = if names.len() > LISTED_MAX { format!(" and {} more", names.len() - LISTED_MAX) } else { String::new() };
-    listed.join(", ") + &more
+    let mut text = listed.join(", ");
+    if names.len() > LISTED_MAX {
+        text += &format!(" and {} more", names.len() - LISTED_MAX);
+    }
+    text
 }
 
 pub(crate) fn over_limit(limit: Limit, allowed: u64, found: u64) -> String {
@@ -119,17 +132,18 @@ pub(crate) fn out_of_work(allowed: u64) -> String {
     format!("{} allows {allowed}, and checking them took more", Limit::SchemaWork)
 }
 
-pub(crate) fn unknown_tool(name: &str, offer: &Offer<'_>) -> (Code, String) {
-    if offer.searchable().any(|(_, tool)| tool.name == name) {
-        return (Code::HiddenTool, format!("{}", Quoted(name)));
-    }
-    let offered = list(offer.names());
-    let way_out = if offered.is_empty() {
+pub(crate) fn hidden_tool(name: &str) -> String {
+    format!("{}", Quoted(name))
+}
+
+pub(crate) fn unknown_tool<'a>(name: &str, offered: impl Iterator<Item = &'a str>) -> String {
+    let offered = list(offered);
+    let advice = if offered.is_empty() {
         "You have no tools, so answer in text".into()
     } else {
         format!("Call one of: {offered}")
     };
-    (Code::UnknownTool, format!("there is no tool {}. {way_out}", Quoted(&excerpt(name))))
+    format!("there is no tool {}. {advice}", Quoted(&excerpt(name)))
 }
 
 pub(crate) fn json_fault(fault: &Fault, depth_allowed: u64) -> (Code, String) {
@@ -140,9 +154,10 @@ pub(crate) fn json_fault(fault: &Fault, depth_allowed: u64) -> (Code, String) {
     }
 }
 
-pub(crate) fn violation(Violation { path, keyword, expected }: &Violation) -> String {
+/// Describes a schema violation: the value at `path` fails `keyword`, which wants `expected`.
+pub(crate) fn violation(path: &str, keyword: &str, expected: &str) -> String {
     let place = if path.is_empty() { "the arguments".into() } else { format!("the value at {path}") };
-    match keyword.as_str() {
+    match keyword {
         "required" | "dependencies" | "dependentRequired" => {
             format!("the required property {} is missing from {place}", Quoted(expected))
         }
@@ -162,53 +177,58 @@ pub(crate) fn plane_read_only(plane: &str) -> String {
     format!("plane {} is read-only", Quoted(plane))
 }
 
-pub(crate) fn patched(changed: &[String], skipped: &[&str], definition: &Definition) -> String {
+/// The result of a memory patch: the keys that it `changed`, and the unknown planes that it `skipped`.
+pub(crate) fn patched<'a>(changed: &[String], skipped: &[&str], planes: impl Iterator<Item = &'a str>) -> String {
     let mut text = match changed {
         [] => "Memory is unchanged.".into(),
         _ => format!("Memory changed: {}.", list(changed.iter().map(String::as_str))),
     };
     if !skipped.is_empty() {
-        let planes = list(definition.planes.iter().map(|plane| plane.name.as_str()));
+        let planes = list(planes);
         text += &format!(" Skipped unknown planes: {}. The planes are {planes}.", list(skipped.iter().copied()));
     }
     text
 }
 
+/// The marker that replaces the middle of a clipped text.
 pub(crate) fn omitted(bytes: u64, total: u64) -> String {
     format!(
         "\n[… {bytes} of {total} bytes omitted; the whole result is stored. Ask for a smaller part to see more. …]\n"
     )
 }
 
-pub(crate) fn memory_tool(definition: &Definition) -> Tool {
-    let writable = || definition.planes.iter().filter(|plane| !plane.read_only).map(|plane| plane.name.as_str());
-    let properties: Vec<String> = writable().map(|name| format!(r#"{}:{{"type":"object"}}"#, Quoted(name))).collect();
+/// The `memory_patch` tool, for memory with these writable planes that holds at most `bytes_max`.
+pub(crate) fn memory_tool(writable: &[&str], bytes_max: u64) -> Tool {
     let description = format!(
         "Edit your memory, which outlasts this conversation's window. The arguments are a JSON Merge Patch over \
          its planes ({}): objects merge, null deletes a key, and arrays are replaced. It holds at most {} bytes.",
-        list(writable()),
-        crate::context::Room::of(definition).memory,
+        list(writable.iter().copied()),
+        bytes_max,
     );
-    Tool::new(
-        memory::TOOL,
-        &description,
-        &format!(r#"{{"type":"object","properties":{{{}}}}}"#, properties.join(",")),
-        Effect::Read,
-    )
+    let properties: Vec<String> =
+        writable.iter().map(|name| format!(r#"{}:{{"type":"object"}}"#, Quoted(name))).collect();
+    let parameters = format!(r#"{{"type":"object","properties":{{{}}}}}"#, properties.join(","));
+    Tool::new(builtin::MEMORY_PATCH, &description, &parameters, Effect::Read)
 }
 
-fn joined<T>(items: &[T], word: impl Fn(&T) -> String) -> String {
-    items.iter().map(word).collect::<Vec<_>>().join(", ")
+/// Describes each item, and separates the descriptions with commas.
+fn joined<T>(items: &[T], describe: impl Fn(&T) -> String) -> String {
+    items.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
+/// One line of a search's result.
 pub(crate) fn found_tool(tool: &Tool) -> String {
-    format!("\n- {}: {}", tool.name, excerpt(tool.description.trim_ascii().lines().next().unwrap_or_default()))
+    let first_line = tool.description.trim_ascii().lines().next().unwrap_or_default();
+    format!("\n- {}: {}", tool.name, excerpt(first_line))
 }
 
-pub(crate) fn found_tools<'a>(tools: impl Iterator<Item = &'a str>) -> String {
-    match tools.collect::<String>() {
-        none if none.is_empty() => "No other tool matches. Try other words.".into(),
-        listed => format!("You can now call these tools:{listed}"),
+/// A search's result, from lines that [`found_tool`] made.
+pub(crate) fn found_tools<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let listed: String = lines.collect();
+    if listed.is_empty() {
+        "No other tool matches. Try other words.".into()
+    } else {
+        format!("You can now call these tools:{listed}")
     }
 }
 
@@ -221,18 +241,25 @@ pub(crate) fn task_list(tasks: &[Task]) -> String {
 }
 
 pub(crate) fn unknown_task(tasks: &[Task]) -> String {
-    format!("an id names no task, so nothing changed. The ids are: {}", joined(tasks, |task| format!("{}", task.id)))
+    let ids = joined(tasks, |task| format!("{}", task.id));
+    format!("an id names no task, so nothing changed. The ids are: {ids}")
 }
 
 pub(crate) fn task_heading(task: &Task, is_first: bool) -> String {
-    format!("{}\n{}: ", if is_first { "Your tasks:" } else { "" }, task_state(task))
+    let heading = if is_first { "Your tasks:" } else { "" };
+    format!("{heading}\n{}: ", task_state(task))
+}
+
+/// The arguments of a `tasks` call that gives all of `tasks` this status.
+fn task_update(tasks: &[Task], status: &str) -> String {
+    let updates = joined(tasks, |task| format!(r#"{{"id":{},"status":"{status}"}}"#, task.id));
+    format!(r#"{{"update":[{updates}]}}"#)
 }
 
 pub(crate) fn open_tasks(open: &[Task]) -> String {
-    let call = |status: &str| {
-        format!(r#"{{"update":[{}]}}"#, joined(open, |task| format!(r#"{{"id":{},"status":"{status}"}}"#, task.id)))
-    };
-    let [states, done, stuck] = [joined(open, task_state), call("done"), call("needs_user")];
+    let states = joined(open, task_state);
+    let done = task_update(open, "done");
+    let stuck = task_update(open, "needs_user");
     format!(
         "{states}. Carry on with them. Call tasks with {done} for those that are done, or {stuck} for those that only the user can move."
     )
@@ -251,27 +278,48 @@ pub(crate) fn spawned(children: &[Child]) -> String {
 }
 
 pub(crate) fn live_children(children: &[Child], can_wait: bool) -> String {
-    let way_out = if can_wait { "Call wait for their answers" } else { "Your answer is held until they end" };
-    format!("{}. {way_out}.", child_states(children))
+    let advice = if can_wait { "Call wait for their answers" } else { "Your answer is held until they end" };
+    format!("{}. {advice}.", child_states(children))
 }
 
-pub(crate) fn child(id: Option<CallId>, is_first: bool) -> String {
-    format!("{}Child {} ", if is_first { "" } else { "\n\n" }, id.map(|id| format!("{id}")).unwrap_or_default())
+/// The start of the report on a child that has ended.
+pub(crate) fn child_heading(id: Option<CallId>, is_first: bool) -> String {
+    let separator = if is_first { "" } else { "\n\n" };
+    let id = id.map(|id| format!("{id}")).unwrap_or_default();
+    format!("{separator}Child {id} ")
 }
 
 pub(crate) fn child_halted(halt: Halt) -> String {
     format!("it halted at {}", halt.reason())
 }
 
-pub(crate) fn unknown_persona(name: &str, definition: &Definition) -> String {
-    let known = list(definition.personas.iter().map(|persona| persona.name.as_str()));
-    format!(
-        "there is no persona {}; name none for the default{}{known}",
-        Quoted(&excerpt(name)),
-        if known.is_empty() { "" } else { ", or one of: " }
-    )
+pub(crate) fn unknown_persona<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let known = list(known);
+    let lead_in = if known.is_empty() { "" } else { ", or one of: " };
+    format!("there is no persona {}; name none for the default{lead_in}{known}", Quoted(&excerpt(name)))
 }
 
 pub(crate) fn wider_mode(mode: Mode) -> String {
     format!("a child's mode cannot be wider than yours, which is {mode}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_ends_on_a_character_boundary() {
+        let fits = "a".repeat(EXCERPT_BYTES);
+        assert_eq!(excerpt(&fits), fits);
+
+        // The two bytes of the last character straddle the limit.
+        let start = "a".repeat(EXCERPT_BYTES - 1);
+        assert_eq!(excerpt(&format!("{start}é")), format!("{start}…"));
+    }
+
+    #[test]
+    fn a_long_list_counts_the_names_that_it_leaves_out() {
+        assert!(list(core::iter::repeat_n("a", LISTED_MAX)).ends_with("a, a"));
+        assert!(list(core::iter::repeat_n("a", LISTED_MAX + 2)).ends_with("a, a and 2 more"));
+    }
 }

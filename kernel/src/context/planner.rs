@@ -1,118 +1,174 @@
 //! Turns checkpoints, oldest first, into the entries of a plan.
+//!
+//! Each checkpoint contributes its event and then its notes. A reply is held back as an [`OpenTurn`] until all its
+//! calls have results, because a provider refuses a request that has a call without its result.
 
 use alloc::{collections::BTreeMap, vec, vec::Vec};
+use core::mem;
 
-use super::{Entry, Part, Plan, Room};
+use super::{Entry, Plan};
 use crate::{
-    Blocks, CallId, Checkpoint, Code, Error, Event, Note, Payload, Phase, Resolution, Role,
-    activation::tasks,
-    builtin,
+    Blocks, CallId, Checkpoint, Code, Error, Event, Note, Part, Payload, Phase, Resolution, Role, builtin,
     definition::{Definition, descriptor},
     memory::Memory,
-    persona::Offer,
-    wording,
+    offer::Offer,
+    part,
+    room::Room,
+    task, wording,
 };
 
+/// A reply whose results are still being collected.
 struct OpenTurn {
     step: u64,
     reply: Entry,
+    /// The arguments that a person substituted, by the call's index.
     edits: BTreeMap<u32, Payload>,
-    results: BTreeMap<u32, (Vec<Part>, bool)>,
+    results: BTreeMap<u32, CallResult>,
+}
+
+struct CallResult {
+    content: Vec<Part>,
+    error: bool,
 }
 
 impl OpenTurn {
-    /// The reply, then its results in call order, however they finished.
-    fn entries(self) -> Vec<Entry> {
-        let results = self.results.into_iter().map(|(index, (mut content, error))| {
-            if let Some(edited) = self.edits.get(&index) {
-                content.splice(..0, [wording::EDITED[0].into(), Part::whole(*edited), wording::EDITED[1].into()]);
-            }
-            Entry::Result { call: CallId { step: self.step, index }, content, error }
-        });
-        [self.reply].into_iter().chain(results).collect()
+    /// The reply, then its results in call order, whatever order they arrived in.
+    fn into_entries(self) -> Vec<Entry> {
+        let mut entries = vec![self.reply];
+        for (index, result) in self.results {
+            let mut content: Vec<Part> = match self.edits.get(&index) {
+                Some(edited) => vec![wording::EDITED_BEFORE.into(), Part::whole(*edited), wording::EDITED_AFTER.into()],
+                None => Vec::new(),
+            };
+            content.extend(result.content);
+            entries.push(Entry::Result { call: CallId { step: self.step, index }, content, error: result.error });
+        }
+        entries
     }
 }
 
 pub(super) struct Planner<'a> {
     definition: &'a Definition,
     offer: Offer<'a>,
-    /// The latest step that changed the messages or tools before it.
-    changed: Option<u64>,
+    /// The latest step that changed the tools or the earlier messages. Replies up to this step are stale.
+    prefix_step: Option<u64>,
     /// The step at which memory is shown.
-    anew: Option<u64>,
+    memory_step: Option<u64>,
     plan: Plan,
     turn: Option<OpenTurn>,
-    /// What became of children, until a `wait` or the end of the turn gives it a place.
-    reports: Vec<Part>,
+    /// Reports on children that have ended. They become the result of a `wait`, or a message once no turn is open.
+    child_reports: Vec<Part>,
 }
 
 impl<'a> Planner<'a> {
-    pub(super) fn new(definition: &'a Definition, offer: Offer<'a>, changed: Option<u64>, anew: Option<u64>) -> Self {
-        Self { definition, offer, changed, anew, plan: Plan::default(), turn: None, reports: Vec::new() }
+    pub(super) fn new(
+        definition: &'a Definition,
+        offer: Offer<'a>,
+        prefix_step: Option<u64>,
+        memory_step: Option<u64>,
+    ) -> Self {
+        Self { definition, offer, prefix_step, memory_step, plan: Plan::default(), turn: None, child_reports: Vec::new() }
     }
 
-    pub(super) fn finish(self) -> Plan {
-        Plan { pending: self.turn.map(OpenTurn::entries).unwrap_or_default(), ..self.plan }
-    }
-
-    pub(super) fn open(&mut self) -> Result<(), Error> {
-        self.plan.entries.extend(Some(self.offer.system()).filter(|parts| !parts.is_empty()).map(Entry::System));
+    /// Starts a plan that does not extend another.
+    pub(super) fn add_prompt_and_tools(&mut self) -> Result<(), Error> {
+        let prompt = self.offer.system_prompt();
+        if !prompt.is_empty() {
+            self.plan.entries.push(Entry::System(prompt));
+        }
         self.plan.tools.extend(self.offer.visible().map(|(_, tool)| Part::whole(tool.descriptor)));
         if self.definition.has_memory() {
-            self.plan.tools.push(Part::Literal(descriptor(&wording::memory_tool(self.definition))?));
+            let writable = self.definition.planes.iter().filter(|plane| !plane.read_only);
+            let names: Vec<&str> = writable.map(|plane| plane.name.as_str()).collect();
+            let tool = wording::memory_tool(&names, Room::of(self.definition).memory);
+            self.plan.tools.push(Part::Literal(descriptor(&tool)?));
         }
         Ok(())
     }
 
-    fn bounded(&self, payload: Payload) -> Vec<Part> {
-        Part::whole(payload).clipped(Room::of(self.definition).result)
+    /// Adds the next checkpoint of the chain.
+    pub(super) fn add(&mut self, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<(), Error> {
+        self.add_event(checkpoint);
+
+        // What the kernel says outside any call. It must follow the turn that this step closes.
+        let mut messages = Vec::new();
+        for note in &checkpoint.emitted {
+            match (note.code, note.call) {
+                (Code::ChildFinished | Code::ChildFailed, _) => {
+                    let heading = wording::child_heading(checkpoint.event.call(), self.child_reports.is_empty());
+                    let report = self.note_text(note);
+                    self.child_reports.push(Part::Literal(heading));
+                    self.child_reports.extend(report);
+                }
+                (Code::Waited, Some(index)) if !self.child_reports.is_empty() => {
+                    let reports = mem::take(&mut self.child_reports);
+                    self.add_result(index, reports, false);
+                }
+                (Code::Summary, _) => messages.push(self.window_opening(note, checkpoint, blocks)?),
+                (Code::EmptySummary, _) => {}
+                (_, Some(index)) => self.add_result(index, self.note_text(note), note.code.is_error()),
+                (_, None) => messages.push(self.note_text(note)),
+            }
+        }
+        if checkpoint.phase != Phase::Tools
+            && let Some(turn) = self.turn.take()
+        {
+            self.plan.entries.extend(turn.into_entries());
+        }
+        if self.turn.is_none() {
+            messages.push(mem::take(&mut self.child_reports));
+        }
+        // The message that holds a summary includes memory already.
+        let is_summary = checkpoint.step > 0 && checkpoint.step == checkpoint.window;
+        if self.memory_step == Some(checkpoint.step) && !is_summary {
+            messages.push(self.memory_section(checkpoint, blocks)?);
+        }
+        self.plan.entries.extend(messages.into_iter().filter(|parts| !parts.is_empty()).map(Entry::User));
+        Ok(())
     }
 
-    fn answer(&mut self, index: u32, mut content: Vec<Part>, error: bool) {
-        if error {
-            content.insert(0, wording::ERROR_PREFIX.into());
-        }
-        if let Some(turn) = &mut self.turn {
-            turn.results.insert(index, (content, error));
-        }
-    }
-
-    fn worded(&self, note: &Note) -> Vec<Part> {
-        let [before, after] = wording::frame(note.code).map(|words| (!words.is_empty()).then(|| Part::from(words)));
-        before.into_iter().chain(note.body.into_iter().flat_map(|body| self.bounded(body))).chain(after).collect()
+    pub(super) fn finish(self) -> Plan {
+        Plan { pending: self.turn.map(OpenTurn::into_entries).unwrap_or_default(), ..self.plan }
     }
 
     fn add_event(&mut self, checkpoint: &Checkpoint) {
         let step = checkpoint.step;
-        let has_note = |codes: &[Code]| checkpoint.emitted.iter().any(|note| codes.contains(&note.code));
         match checkpoint.event {
             Event::Input { text } => self.plan.entries.push(Entry::User(vec![Part::whole(text)])),
-            Event::Reply { .. } if has_note(&[Code::OversizeReply, Code::Summary, Code::EmptySummary]) => {}
-            Event::Resolve { .. } if has_note(&[Code::ChildFinished, Code::ChildFailed]) => {}
+            // A dropped reply is never shown again, and a summary is shown through its note.
+            Event::Reply { .. } if checkpoint.has_note(&[Code::OversizeReply, Code::Summary, Code::EmptySummary]) => {}
+            // This resolves a child rather than a call, and its note is the report.
+            Event::Resolve { .. } if checkpoint.has_note(&[Code::ChildFinished, Code::ChildFailed]) => {}
             Event::Reply { message, original, .. } => {
-                let reply = Entry::Assistant { step, message, original, stale: Some(step) <= self.changed };
+                let stale = self.prefix_step.is_some_and(|changed| step <= changed);
+                let reply = Entry::Assistant { step, message, original, stale };
                 self.turn = Some(OpenTurn { step, reply, edits: BTreeMap::new(), results: BTreeMap::new() });
             }
-            Event::Result { call, content, error } => self.answer(call.index, self.bounded(content), error),
+            Event::Result { call, content, error } => self.add_result(call.index, self.clip_result(content), error),
             Event::Resolve { call, outcome: Resolution::Done(content) } => {
-                self.answer(call.index, self.bounded(content), false)
+                self.add_result(call.index, self.clip_result(content), false);
             }
             Event::Resolve { call, outcome: Resolution::Failed(content) } => {
-                self.answer(call.index, self.bounded(content), true)
+                self.add_result(call.index, self.clip_result(content), true);
             }
             Event::Approve { call, arguments: Some(edited), .. } => {
-                _ = self.turn.as_mut().map(|turn| turn.edits.insert(call.index, edited))
+                if let Some(turn) = &mut self.turn {
+                    turn.edits.insert(call.index, edited);
+                }
             }
             Event::Deny { call, reason } => {
-                let reason =
-                    reason.into_iter().flat_map(|reason| [wording::DENIED_BECAUSE.into(), Part::whole(reason)]);
-                self.answer(call.index, [wording::DENIED.into()].into_iter().chain(reason).collect(), true);
+                let mut content = vec![Part::from(wording::DENIED)];
+                if let Some(reason) = reason {
+                    content.push(Part::from(wording::DENIED_BECAUSE));
+                    content.push(Part::whole(reason));
+                }
+                self.add_result(call.index, content, true);
             }
             Event::Check { passed: false, output } => {
-                let content = [wording::CHECK_FAILED.into()].into_iter().chain(self.bounded(output)).collect();
+                let content = with_heading(wording::CHECK_FAILED, self.clip_result(output));
                 self.plan.entries.push(Entry::User(content));
             }
-            // The agent's prompt stands in for the one that the conversation had.
+            // The agent's prompt replaces the one that the observed conversation started with.
             Event::Observed { role: Role::System, .. }
                 if self.definition.base_prompt().is_some() && self.plan.entries.len() == 1 => {}
             Event::Observed { message, .. } => self.plan.entries.push(Entry::Observed(message)),
@@ -120,68 +176,88 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(super) fn add(&mut self, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<(), Error> {
-        self.add_event(checkpoint);
-        let mut said = Vec::new();
-        for note in &checkpoint.emitted {
-            match (note.code, note.call) {
-                (Code::ChildFinished | Code::ChildFailed, _) => {
-                    self.reports.push(Part::Literal(wording::child(checkpoint.event.call(), self.reports.is_empty())));
-                    self.reports.extend(self.worded(note));
-                }
-                (Code::Waited, Some(index)) if !self.reports.is_empty() => {
-                    let reports = core::mem::take(&mut self.reports);
-                    self.answer(index, reports, false);
-                }
-                (Code::Summary, _) => said.push(self.resume_note(note, checkpoint, blocks)?),
-                (Code::EmptySummary, _) => {}
-                (_, Some(index)) => self.answer(index, self.worded(note), note.code.is_error()),
-                (_, None) => said.push(self.worded(note)),
-            }
+    fn add_result(&mut self, index: u32, mut content: Vec<Part>, error: bool) {
+        if error {
+            content.insert(0, wording::ERROR_PREFIX.into());
         }
-        if let Some(turn) = self.turn.take_if(|_| checkpoint.phase != Phase::Tools) {
-            self.plan.entries.extend(turn.entries());
+        if let Some(turn) = &mut self.turn {
+            turn.results.insert(index, CallResult { content, error });
         }
-        if self.turn.is_none() {
-            said.push(core::mem::take(&mut self.reports));
-        }
-        let is_summary = checkpoint.step > 0 && checkpoint.step == checkpoint.window;
-        if self.anew == Some(checkpoint.step) && !is_summary {
-            said.push(self.memory(checkpoint, blocks)?);
-        }
-        self.plan.entries.extend(said.into_iter().filter(|parts| !parts.is_empty()).map(Entry::User));
-        Ok(())
     }
 
-    fn memory(&self, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<Vec<Part>, Error> {
+    fn clip_result(&self, payload: Payload) -> Vec<Part> {
+        Part::whole(payload).clipped(Room::of(self.definition).result)
+    }
+
+    /// A note's body, between the fixed words of its code.
+    fn note_text(&self, note: &Note) -> Vec<Part> {
+        let [before, after] = wording::frame(note.code);
+        let mut parts = Vec::new();
+        if !before.is_empty() {
+            parts.push(Part::from(before));
+        }
+        if let Some(body) = note.body {
+            parts.extend(self.clip_result(body));
+        }
+        if !after.is_empty() {
+            parts.push(Part::from(after));
+        }
+        parts
+    }
+
+    /// The message that starts a new window: the summary, and the state that a summary must not lose.
+    ///
+    /// It holds text that a model wrote, so it must not have the authority of a system message.
+    fn window_opening(&self, summary: &Note, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<Vec<Part>, Error> {
+        let room = Room::of(self.definition);
+        let tasks = self.task_section(checkpoint, blocks)?;
+
+        let mut sections = Vec::new();
+        if let Some(text) = summary.body {
+            sections.push(with_heading(wording::SUMMARY_SHOWN, Part::whole(text).clipped(room.summary)));
+        }
+        sections.push(self.memory_section(checkpoint, blocks)?);
+        sections.push(tasks);
+        if !checkpoint.children.is_empty() {
+            sections.push(vec![Part::Literal(wording::running(&checkpoint.children))]);
+        }
+        if self.offer.shows_builtin(builtin::RECALL) {
+            sections.push(vec![Part::from(wording::RECALL_MENTION)]);
+        }
+        if let Some(input) = checkpoint.fill.and_then(|fill| fill.input) {
+            sections.push(with_heading(wording::INPUT_SHOWN, Part::whole(input).clipped(room.input)));
+        }
+        Ok(part::paragraphs(sections))
+    }
+
+    fn memory_section(&self, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<Vec<Part>, Error> {
         if checkpoint.memory.is_none() || !self.definition.has_memory() {
             return Ok(Vec::new());
         }
-        Ok([wording::MEMORY_SHOWN.into()].into_iter().chain(Memory::load(checkpoint.memory, blocks)?.parts()).collect())
+        let memory = Memory::load(checkpoint.memory, blocks)?;
+        Ok(with_heading(wording::MEMORY_SHOWN, memory.parts()))
     }
 
-    /// What a new window starts with. It holds a model's words, so it is no system message.
-    fn resume_note(&self, summary: &Note, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<Vec<Part>, Error> {
-        let room = Room::of(self.definition);
-        let carried = |heading: &str, text: Option<Payload>, bytes: u64| -> Vec<Part> {
-            let parts = text.map(|text| Part::whole(text).clipped(bytes));
-            parts.into_iter().flat_map(|parts| [heading.into()].into_iter().chain(parts)).collect()
-        };
-        let mut tasks = Vec::new();
-        for task in tasks::load(checkpoint.tasks, blocks)?.iter().filter(|_| self.offer.shows_builtin(builtin::TASKS)) {
-            tasks.extend([Part::Literal(wording::task_heading(task, tasks.is_empty())), Part::whole(task.title)]);
-            tasks.extend(task.note.into_iter().flat_map(|note| [wording::TASK_NOTE.into(), Part::whole(note)]));
+    fn task_section(&self, checkpoint: &Checkpoint, blocks: &Blocks) -> Result<Vec<Part>, Error> {
+        let tasks = task::load(checkpoint.tasks, blocks)?;
+        if tasks.is_empty() || !self.offer.shows_builtin(builtin::TASKS) {
+            return Ok(Vec::new());
         }
-        let children = (!checkpoint.children.is_empty()).then(|| Part::Literal(wording::running(&checkpoint.children)));
-        let sections = [
-            carried(wording::SUMMARY_SHOWN, summary.body, room.summary),
-            self.memory(checkpoint, blocks)?,
-            tasks,
-            Vec::from_iter(children),
-            Vec::from_iter(self.offer.shows_builtin(builtin::RECALL).then(|| wording::RECALL_MENTION.into())),
-            carried(wording::INPUT_SHOWN, checkpoint.fill.and_then(|fill| fill.input), room.input),
-        ];
-        let sections = sections.into_iter().filter(|section| !section.is_empty());
-        Ok(sections.flat_map(|section| ["\n\n".into()].into_iter().chain(section)).skip(1).collect())
+        let mut parts = Vec::new();
+        for (index, task) in tasks.iter().enumerate() {
+            parts.push(Part::Literal(wording::task_heading(task, index == 0)));
+            parts.push(Part::whole(task.title));
+            if let Some(note) = task.note {
+                parts.push(Part::from(wording::TASK_NOTE));
+                parts.push(Part::whole(note));
+            }
+        }
+        Ok(parts)
     }
+}
+
+fn with_heading(heading: &str, body: Vec<Part>) -> Vec<Part> {
+    let mut parts = vec![Part::from(heading)];
+    parts.extend(body);
+    parts
 }
