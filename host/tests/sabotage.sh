@@ -29,6 +29,6 @@ caught() {
 
 caught approval activation/judge.rs 's/stamped.effect, stamped.ask/stamped.effect, false/'
 caught budget activation/budget.rs 's/found <= self.allowed(limit)/found <= self.allowed(limit) + 1/'
-caught memory memory.rs 's/for (name, change) in effective {/for (name, change) in effective.into_iter().take(1) {/'
+caught memory memory/working.rs 's/for (name, change) in effective {/for (name, change) in effective.into_iter().take(1) {/'
 caught approval status.rs 's/self.released_here.contains(&id)/true/'
 caught limit activation/judge.rs 's/let depth = self.definition.limits.allowed(Limit::JsonDepth);/let depth = self.definition.limits.allowed(Limit::JsonDepth) + 1;/'

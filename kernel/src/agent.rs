@@ -13,7 +13,7 @@ use crate::{
     cache::Cache,
     check_rules,
     definition::{Definition, descriptor},
-    memory::{Loaded, Memory},
+    memory::{Memory, WorkingMemory},
 };
 
 /// An agent at the head of its chain.
@@ -22,7 +22,7 @@ pub struct Agent {
     pub(crate) root: Cid,
     pub(crate) checkpoint: Checkpoint,
     pub(crate) definition: Arc<Definition>,
-    pub(crate) memory: Arc<Loaded>,
+    pub(crate) memory: Arc<WorkingMemory>,
     pub(crate) local_tools: LocalTools,
     pub(crate) cache: Cache,
     /// Calls that this very value released. To anyone else, a released write is unknown.
@@ -57,7 +57,7 @@ impl Agent {
     }
 
     pub(crate) fn begin(definition: Cid, rules: Definition, local_tools: LocalTools) -> Result<(Self, Sealed), Error> {
-        let memory = Memory::initial(&rules);
+        let memory = Memory::initial(&rules.planes);
         let mut made = Vec::from_iter(memory.block()?);
         let checkpoint = Checkpoint {
             step: 0,
@@ -104,7 +104,7 @@ impl Agent {
     }
 
     fn new(root: Cid, checkpoint: Checkpoint, definition: Definition, memory: Memory, local_tools: LocalTools) -> Self {
-        let (definition, memory) = (Arc::new(definition), Arc::new(Loaded::new(memory)));
+        let (definition, memory) = (Arc::new(definition), Arc::new(WorkingMemory::new(memory)));
         Self { root, checkpoint, definition, memory, local_tools, cache: Cache::default(), released_here: Vec::new() }
     }
 
@@ -134,10 +134,10 @@ impl Agent {
         let mut activation = Activation::new(self, event, blocks)?;
         activation.run()?;
         let Activation { mut next, definition, memory, mut made, released, .. } = activation;
-        if memory.memory != self.memory.memory {
-            let block = memory.memory.block()?;
+        if memory.sealed != self.memory.sealed {
+            let block = memory.sealed.block()?;
             next.memory = block.as_ref().map(Block::cid);
-            made.extend(memory.written_since(&self.memory.memory).chain(block));
+            made.extend(memory.written_since(&self.memory.sealed).chain(block));
         }
         let block = Block::encode(&next)?;
         self.root = block.cid();

@@ -5,7 +5,7 @@ use alloc::{format, string::String, sync::Arc, vec::Vec};
 use super::{Activation, Answered};
 use crate::{
     CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Payload, Phase, Place, ReplyCall, Resolution,
-    Stage, Turn, block::Salt, builtin, cache::ReadReply, definition::Definition, limits::add, wording,
+    Stage, Turn, block::Salt, builtin, cache::ReadReply, definition::Definition, limits::add, room::Room, wording,
 };
 
 /// A small call can cost as much as the memory, the tools or the tasks that it goes through, so
@@ -234,7 +234,8 @@ impl Activation<'_> {
             None => (
                 Arc::make_mut(&mut self.memory).patch(
                     &read.arguments(call.index)?,
-                    &definition,
+                    &definition.planes,
+                    Room::of(&definition).memory,
                     read.salt,
                     self.blocks,
                 )?,

@@ -75,13 +75,13 @@ impl Activation<'_> {
         let (parent, text) =
             (&*self.definition, |key: &str| wanted.get(key).and_then(Json::as_str).filter(|text| !text.is_empty()));
         let named = |name: &str| {
-            let by = |key: fn(&crate::persona::StampedPersona) -> &String| {
+            let by = |key: fn(&crate::definition::StampedPersona) -> &String| {
                 parent.personas.iter().find(|it| key(it).eq_ignore_ascii_case(name.trim_ascii()))
             };
             by(|it| &it.name)
                 .or(by(|it| &it.title))
                 .map(|it| it.name.clone())
-                .ok_or_else(|| wording::unknown_persona(name, parent))
+                .ok_or_else(|| wording::unknown_persona(name, parent.personas.iter().map(|it| it.name.as_str())))
         };
         let persona = text("persona").map(named).transpose()?.or(parent.default_persona.clone());
         let mode: Mode = text("mode").and_then(|mode| mode.parse().ok()).unwrap_or(parent.mode);

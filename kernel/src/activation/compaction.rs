@@ -1,11 +1,13 @@
 //! Compaction: near the context's limit the model is asked for a summary, and the window moves.
 
-use super::{Activation, tasks::Task};
+use super::Activation;
 use crate::{
     Code, Error, Event, Fill, Finish, Part, Payload, Phase, Resolution,
     cache::ReadReply,
-    context::{BYTES_PER_TOKEN, FRAME_BYTES, Room},
     limits::add,
+    offer::Offer,
+    room::{BYTES_PER_TOKEN, FRAME_BYTES, Room},
+    task::Task,
 };
 
 /// Few texts have more bytes in a token, so a provider that reports less has left some out.
@@ -31,10 +33,10 @@ impl Activation<'_> {
     }
 
     fn offered_bytes(&self) -> u64 {
-        let offer = self.definition.offer(&self.next.found);
+        let offer = Offer::new(&self.definition, &self.next.found);
         let tools = offer.visible().map(|(_, tool)| tool.descriptor.content_bytes());
         let memory = self.definition.has_memory().then_some(8 * FRAME_BYTES);
-        offer.system().iter().map(Part::size).chain(tools).chain(memory).fold(0, add)
+        offer.system_prompt().iter().map(Part::size).chain(tools).chain(memory).fold(0, add)
     }
 
     /// Counts what this step adds to the window, and asks for a summary before a request that would be too near the limit.
@@ -107,7 +109,7 @@ impl Activation<'_> {
             .iter()
             .map(task_bytes)
             .chain(carried)
-            .chain([self.memory.memory.size(), 8 * FRAME_BYTES])
+            .chain([self.memory.sealed.size(), 8 * FRAME_BYTES])
             .fold(0, add);
         self.next.fill = Some(Fill { input, opening, ..Fill::default() });
         (self.next.window, self.next.phase) = (self.next.step, Phase::Model);

@@ -12,10 +12,11 @@ use crate::{
     COUNT_MAX, Code, Error, Event, Finish, Limit, OpenCall, Payload, Permission, Phase, RESULT_MARKER, ReplyCall,
     Stage, Turn, Usage,
     block::Salt,
+    builtin,
     cache::{ReadReply, call_identity},
     json::Json,
     limits::add,
-    memory,
+    offer::Offer,
     schema::{Exhausted, Work},
     wording,
 };
@@ -25,6 +26,13 @@ const WORK_PER_BYTE: u64 = 32;
 
 /// A correction and its particulars.
 pub(super) type Fault = (Code, String);
+
+fn unoffered_tool(name: &str, offer: &Offer<'_>) -> Fault {
+    if offer.searchable().any(|(_, tool)| tool.name == name) {
+        return (Code::HiddenTool, wording::hidden_tool(name));
+    }
+    (Code::UnknownTool, wording::unknown_tool(name, offer.names()))
+}
 
 impl Activation<'_> {
     pub(super) fn reply(
@@ -123,7 +131,7 @@ impl Activation<'_> {
 
     fn judge_calls(&mut self, read: &ReadReply, reply_bytes: u64) -> Result<(), Error> {
         let definition = self.definition.clone();
-        let offer = definition.offer(&self.previous.found);
+        let offer = Offer::new(&definition, &self.previous.found);
         let position =
             |call: &ReplyCall| offer.visible().find(|(_, tool)| tool.name == call.name).map(|(at, _)| at as usize);
         let tools: Vec<Option<usize>> = read.reply.calls.iter().map(position).collect();
@@ -133,9 +141,9 @@ impl Activation<'_> {
         let mut work = self.work_for(reply_bytes);
         let mut firsts = BTreeMap::new();
         for ((index, call), tool) in (0..).zip(&read.reply.calls).zip(tools) {
-            let is_patch = call.name == memory::TOOL && definition.has_memory();
+            let is_patch = call.name == builtin::MEMORY_PATCH && definition.has_memory();
             let judged = match tool {
-                None if !is_patch => Err(wording::unknown_tool(&call.name, &offer)),
+                None if !is_patch => Err(unoffered_tool(&call.name, &offer)),
                 _ => self.judge_arguments(tool, &call.arguments, &mut work)?,
             };
             let arguments = match judged {
@@ -185,7 +193,10 @@ impl Activation<'_> {
         let Some(tool) = tool else { return Ok(Ok(arguments)) };
         Ok(match self.cache.schema(&self.definition.tools[tool], self.blocks)?.check(&arguments, work) {
             Ok(None) => Ok(arguments),
-            Ok(Some(violation)) => Err((Code::SchemaViolation, wording::violation(&violation))),
+            Ok(Some(violation)) => Err((
+                Code::SchemaViolation,
+                wording::violation(&violation.path, &violation.keyword, &violation.expected),
+            )),
             Err(Exhausted) => {
                 Err((Code::OverLimit, wording::out_of_work(self.definition.limits.allowed(Limit::SchemaWork))))
             }

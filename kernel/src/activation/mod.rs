@@ -9,13 +9,14 @@ mod compaction;
 mod judge;
 mod nudges;
 pub(crate) mod search;
-pub(crate) mod tasks;
+mod tasks;
 
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 
 use crate::{
     Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Exchange, Fill, Halt, Limit, LocalTools,
-    Note, Payload, Phase, Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add, memory::Loaded,
+    Note, Payload, Phase, Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add,
+    memory::WorkingMemory, task::Task,
 };
 
 /// What a local call is told.
@@ -24,11 +25,11 @@ type Answered = (Code, String);
 pub(crate) struct Activation<'a> {
     pub(crate) next: Checkpoint,
     pub(crate) definition: Arc<Definition>,
-    pub(crate) memory: Arc<Loaded>,
+    pub(crate) memory: Arc<WorkingMemory>,
     pub(crate) made: Vec<Block>,
     pub(crate) released: Vec<CallId>,
     /// The tasks, once they have been changed, and the texts written for them.
-    tasks: Option<Vec<tasks::Task>>,
+    tasks: Option<Vec<Task>>,
     task_texts: Vec<Block>,
     previous: &'a Checkpoint,
     local_tools: &'a LocalTools,
@@ -180,9 +181,9 @@ impl<'a> Activation<'a> {
             (Phase::Check, _) if !definition.check => Phase::Finished,
             (phase, _) => phase,
         };
-        let mut memory = self.memory.memory.clone();
-        memory.amend(&definition);
-        (self.memory, self.definition) = (Arc::new(Loaded::new(memory)), Arc::new(definition));
+        let mut memory = self.memory.sealed.clone();
+        memory.amend(&definition.planes);
+        (self.memory, self.definition) = (Arc::new(WorkingMemory::new(memory)), Arc::new(definition));
         (self.next.definition, self.next.halt) = (cid, None);
         Ok(())
     }

@@ -2,13 +2,14 @@
 
 use alloc::vec::Vec;
 
-use super::{Activation, tasks::TaskState};
-use crate::{Code, Error, Limit, block::Salt, builtin, wording};
+use super::Activation;
+use crate::{Code, Error, Limit, block::Salt, builtin, offer::Offer, task::TaskState, wording};
 
 impl Activation<'_> {
     /// Nudges the model if it should be, and says whether it was. Tasks come before children.
     pub(super) fn nudge(&mut self) -> Result<bool, Error> {
-        let (most, offer) = (self.definition.limits.allowed(Limit::Nudges), self.definition.offer(&self.next.found));
+        let (most, offer) =
+            (self.definition.limits.allowed(Limit::Nudges), Offer::new(&self.definition, &self.next.found));
         let (can_move_tasks, can_wait) = (offer.shows_builtin(builtin::TASKS), offer.shows_builtin(builtin::WAIT));
         let tasks = if can_move_tasks && self.next.spent.task_nudges < most { self.tasks()? } else { Vec::new() };
         let open: Vec<_> = tasks.into_iter().filter(|task| task.status != TaskState::Done).collect();

@@ -2,43 +2,15 @@
 
 use alloc::{string::String, vec::Vec};
 
-use serde::{Deserialize, Serialize};
-
 use super::{Activation, Answered};
 use crate::{
-    Block, Blocks, Cid, Code, Error, Limit, Payload, block::Salt, codec::is_default, json::Json, limits::add, wording,
+    Block, Cid, Code, Error, Limit, Payload,
+    block::Salt,
+    json::Json,
+    limits::add,
+    task::{self, Task, TaskState},
+    wording,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum TaskState {
-    Pending,
-    InProgress,
-    Done,
-    NeedsUser,
-}
-
-impl TaskState {
-    const ALL: [Self; 4] = [Self::Pending, Self::InProgress, Self::Done, Self::NeedsUser];
-
-    pub(crate) fn name(self) -> &'static str {
-        ["pending", "in_progress", "done", "needs_user"][self as usize]
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Task {
-    pub(crate) id: u64,
-    pub(crate) status: TaskState,
-    pub(crate) title: Payload,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) note: Option<Payload>,
-}
-
-pub(crate) fn load(link: Option<Cid>, blocks: &Blocks) -> Result<Vec<Task>, Error> {
-    link.map_or(Ok(Vec::new()), |cid| blocks.get(cid)?.decode())
-}
 
 fn change(
     tasks: &mut Vec<Task>,
@@ -63,7 +35,7 @@ fn change(
         let id = update.get("id").and_then(Json::as_count);
         let at = tasks.binary_search_by_key(&id, |task| Some(task.id)).map_err(|_| wording::unknown_task(tasks))?;
         let (task, text) = (&mut tasks[at], |key: &str| update.get(key).and_then(Json::as_str));
-        task.status = TaskState::ALL.into_iter().find(|it| text("status") == Some(it.name())).unwrap_or(task.status);
+        task.status = text("status").and_then(TaskState::from_name).unwrap_or(task.status);
         task.note = text("note").map(&mut put).or(task.note);
     }
     // The oldest tasks that are done make room. The newest stays, since ids count on from it.
@@ -76,7 +48,7 @@ fn change(
 
 impl Activation<'_> {
     pub(super) fn tasks(&self) -> Result<Vec<Task>, Error> {
-        self.tasks.clone().map_or_else(|| load(self.next.tasks, self.blocks), Ok)
+        self.tasks.clone().map_or_else(|| task::load(self.next.tasks, self.blocks), Ok)
     }
 
     /// Applies all the changes, or none.
