@@ -26,11 +26,20 @@ impl Location {
     /// What was given, else `RESEAL_STORE`, else `.reseal`.
     pub fn or_default(given: Option<&OsStr>) -> Self {
         let from_environment = || std::env::var_os("RESEAL_STORE").filter(|value| !value.is_empty());
-        Self(given.map(OsStr::to_owned).or_else(from_environment).unwrap_or(DEFAULT_FOLDER.into()).into())
+        let named = given.map(OsStr::to_owned).or_else(from_environment);
+        Self::new(named.unwrap_or(DEFAULT_FOLDER.into()))
     }
 
+    /// The scheme and the whole URL, unless this is a folder.
     fn url(&self) -> Option<(&str, &str)> {
-        self.0.to_str().and_then(|url| Some((url.split_once("://")?.0, url)))
+        let url = self.0.to_str()?;
+        let (scheme, _) = url.split_once("://")?;
+        Some((scheme, url))
+    }
+
+    /// A mistyped URL must not become a folder, with a password in its name.
+    fn looks_like_database(&self) -> bool {
+        self.0.to_str().is_some_and(|path| path.starts_with("postgres:") || path.contains("password="))
     }
 
     /// The folder, unless this is a URL.
@@ -46,7 +55,7 @@ impl Location {
     /// Opens the store, and makes it if there is none.
     pub fn open(&self) -> Result<Arc<dyn Store>> {
         match self.url() {
-            None if self.0.to_str().is_some_and(|path| path.starts_with("postgres:") || path.contains("password=")) => {
+            None if self.looks_like_database() => {
                 Err(Error::new(ErrorKind::Store, "the store looks like a database")
                     .with_hint("write postgres://USER:PASSWORD@HOST:PORT/DATABASE"))
             }

@@ -1,107 +1,43 @@
-//! Where runs are kept: blocks by CID, and one head for each run.
+//! Where runs are kept: immutable blocks by CID, and one head for each run.
+//!
+//! Three mechanisms keep concurrent processes apart:
+//!
+//! - A **commit** stores blocks and moves a head in one durable transaction. The `commit` module has its sequence.
+//! - A head's **generation** makes that move a compare-and-swap. This alone keeps a chain from being overwritten.
+//! - A run's **lock** says that a living process is driving it. Without it, nobody could tell a write that is still
+//!   running from one whose process has died.
 
+mod commit;
+mod head;
 mod location;
+mod maintenance;
 pub(crate) mod name;
 pub(crate) mod overlay;
 #[cfg(feature = "postgres")]
 mod postgres;
 pub(crate) mod source;
 mod sqlite;
-mod upkeep;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{num::NonZeroUsize, path::Path, time::Duration};
 
-#[cfg(feature = "postgres")]
-pub use self::postgres::PostgresStore;
+pub use head::{Head, HeadsPage, RunNotes};
 pub(crate) use location::DEFAULT_FOLDER;
 pub use location::Location;
 use reseal_kernel::{Block, Cid};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 pub use source::{Erasure, Source};
 pub use sqlite::SqliteStore;
 
+#[cfg(feature = "postgres")]
+pub use self::postgres::PostgresStore;
 use crate::{Error, ErrorKind, Result};
-
-/// A run's place in its chain.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Head {
-    /// The run's name.
-    pub name: String,
-    /// Its random id, which no copy of it shares.
-    pub id: String,
-    /// Its latest checkpoint.
-    pub root: Cid,
-    /// How many commits have moved it. Racing drivers compute the same root, so only this can
-    /// tell which of them won.
-    pub generation: u64,
-    /// What is known about it outside the chain.
-    pub notes: RunNotes,
-}
-
-impl Head {
-    /// A head with no notes, for a store written outside this crate to fill in.
-    pub fn new(name: String, id: String, root: Cid, generation: u64) -> Self {
-        Self { name, id, root, generation, notes: RunNotes::default() }
-    }
-
-    fn next_generation(&self) -> Self {
-        Self { generation: self.generation + 1, ..self.clone() }
-    }
-
-    /// Why a commit of this head changed no row.
-    fn not_moved(&self) -> Error {
-        let name = &self.name;
-        match self.generation {
-            0 => Error::new(ErrorKind::NameTaken, format!("there is a run named {name} already"))
-                .with_hint("choose another name"),
-            _ => Error::new(ErrorKind::Conflict, format!("another process moved or removed run {name}"))
-                .with_hint("read its status again"),
-        }
-    }
-}
-
-/// Facts beside a run. None of them reaches a block or a bundle.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct RunNotes {
-    /// The agent file that supplies its bindings.
-    pub agent: Option<PathBuf>,
-    /// Whether another program calls its model and runs its tools.
-    pub driven: bool,
-    /// The hash of the guest that last sealed it.
-    pub guest: Option<Cid>,
-    /// Where that guest is, unless it is the stock one.
-    pub guest_file: Option<PathBuf>,
-    /// The run whose child it is.
-    pub parent: Option<String>,
-    /// The step at which it was forked or imported.
-    pub copied_at: Option<u64>,
-    /// If the proxy records it, the name that its client gave, which may be empty.
-    pub conversation: Option<String>,
-    /// Whether it comes from a bundle that claimed that blocks were erased.
-    pub claims_erasure: bool,
-    /// When it last moved, in seconds since 1970.
-    pub updated: u64,
-}
-
-impl RunNotes {
-    fn to_json(&self) -> Result<String> {
-        serde_json::to_string(self)
-            .map_err(|cause| Error::new(ErrorKind::Store, cause).with_hint("use a path that is UTF-8"))
-    }
-}
 
 pub(crate) fn busy(name: &str) -> Error {
     Error::new(ErrorKind::Busy, format!("another process is driving run {name}"))
         .with_hint("wait for it to end, or stop it")
 }
 
-fn newer(place: &str, version: i64) -> Error {
+fn newer_schema(place: &str, version: i64) -> Error {
     Error::new(
         ErrorKind::Newer,
         format!("the store {place} has schema version {version}, which is newer than this build"),
@@ -144,9 +80,19 @@ pub trait Store: Source {
     /// Every head, oldest run first.
     fn heads(&self) -> Result<Vec<Head>>;
 
+    /// At most `count` heads, oldest run first. `after` is the [`HeadsPage::next`] of the previous page.
+    ///
+    /// The built-in stores list each run exactly once, unless it is made or removed between the first page and the
+    /// last. This default reads every head for each page, and shifts if an earlier run is removed.
+    fn heads_page(&self, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
+        let numbered_heads = (1..).zip(self.heads()?);
+        Ok(HeadsPage::new(numbered_heads.filter(|(number, _)| Some(*number) > after), count))
+    }
+
     /// Those of `cids` that it does not hold.
     fn lacking(&self, cids: &[Cid]) -> Result<Vec<Cid>> {
-        Ok(cids.iter().copied().filter(|cid| !matches!(self.intact_size(*cid), Ok(Some(_)))).collect())
+        let is_held = |cid: Cid| matches!(self.intact_size(cid), Ok(Some(_)));
+        Ok(cids.iter().copied().filter(|cid| !is_held(*cid)).collect())
     }
 
     /// Stores `blocks`, parents first, and moves the head: all of it durably, or none.

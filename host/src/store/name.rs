@@ -2,7 +2,10 @@
 
 use crate::{Error, ErrorKind, Result};
 
-const NAME_BYTES_MAX: usize = 200;
+/// A scenario's name becomes a file name, and most file systems allow 255 bytes.
+pub(crate) const NAME_BYTES_MAX: usize = 200;
+/// Room for a suffix that makes a name unique, such as `-2`.
+const SUFFIX_BYTES_MAX: usize = 20;
 
 fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || "._-".contains(character)
@@ -21,7 +24,28 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 
 /// A valid name that is near to `wanted`, with room for a suffix.
 pub(crate) fn cleaned(wanted: &str) -> String {
-    let cleaned: String = wanted.chars().map(|it| if is_name_character(it) { it } else { '-' }).collect();
-    let stem: String = cleaned.trim_start_matches(['.', '_', '-']).chars().take(NAME_BYTES_MAX - 20).collect();
+    let cleaned = wanted.replace(|character| !is_name_character(character), "-");
+    let trimmed = cleaned.trim_start_matches(['.', '_', '-']);
+    let stem: String = trimmed.chars().take(NAME_BYTES_MAX - SUFFIX_BYTES_MAX).collect();
     if stem.is_empty() { "run".into() } else { stem }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_checked_at_its_limit() {
+        assert!(check_name(&"a".repeat(NAME_BYTES_MAX)).is_ok());
+        for name in ["", ".hidden", "-flag", "a/b", "a b", "é", &"a".repeat(NAME_BYTES_MAX + 1)] {
+            assert!(check_name(name).unwrap_err().has_kind(ErrorKind::Name), "{name}");
+        }
+    }
+
+    #[test]
+    fn any_text_is_cleaned_into_a_name() {
+        assert_eq!(cleaned("../my café"), "my-caf-");
+        assert_eq!(cleaned("…"), "run");
+        assert!(check_name(&format!("{}-99", cleaned(&"a".repeat(500)))).is_ok());
+    }
 }

@@ -38,7 +38,8 @@ impl<S: Deref<Target: Source> + Send + Sync> Source for Overlay<S> {
     }
 
     fn read_ahead(&self, cids: &[Cid]) -> Result<Vec<Block>> {
-        self.under.read_ahead(&Vec::from_iter(cids.iter().copied().filter(|cid| !self.blocks.contains_key(cid))))
+        let absent: Vec<Cid> = cids.iter().copied().filter(|cid| !self.blocks.contains_key(cid)).collect();
+        self.under.read_ahead(&absent)
     }
 
     fn read_chain_ahead(&self, root: Cid, count: u64) -> Result<Vec<Block>> {

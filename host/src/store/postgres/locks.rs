@@ -14,11 +14,13 @@ use std::{
     time::Duration,
 };
 
-use postgres::Client;
-
-use super::connect::{Pool, guard, is_alive};
+use super::{
+    connection::Connection,
+    pool::{Pool, guard},
+};
 use crate::{Lock, Result, store::busy};
 
+/// Each check is one empty query for each lock, so this trades load on the server against the recovery time.
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// Several checks, with time to connect.
 pub(super) const RECOVERY_TIME: Duration = Duration::from_secs(1);
@@ -40,21 +42,21 @@ pub(super) struct Holder {
 }
 
 enum State {
-    Held(Box<Client>),
+    Held(Connection),
     /// Its connection broke. This one, if there is one, was made since and has not got the lock.
-    Lost(Option<Box<Client>>),
+    Lost(Option<Connection>),
     Released,
 }
 
-fn try_lock(client: &mut Client, key: i64) -> Result<bool> {
-    Ok(client.query_typed(&format!("SELECT pg_try_advisory_lock({key})"), &[])?[0].try_get(0)?)
+fn try_lock(connection: &Connection, key: i64) -> Result<bool> {
+    Ok(connection.row(&format!("SELECT pg_try_advisory_lock({key})"))?.try_get(0)?)
 }
 
 impl Holder {
     /// Notes whether the connection has broken, and says whether the lock is lost.
-    pub(super) fn is_lost(&mut self) -> bool {
-        if let State::Held(client) = &mut self.state
-            && !is_alive(client)
+    pub(super) fn check_is_lost(&mut self) -> bool {
+        if let State::Held(connection) = &self.state
+            && !connection.is_alive()
         {
             self.state = State::Lost(None);
         }
@@ -62,14 +64,14 @@ impl Holder {
     }
 
     /// The connection that holds the lock. If the lock was lost, this tries once to take it back.
-    pub(super) fn connection(&mut self, pool: &Pool) -> Result<&mut Client> {
+    pub(super) fn connection(&mut self, pool: &Pool) -> Result<&Connection> {
         if let State::Lost(spare) = &mut self.state {
-            let mut client = spare.take().map_or_else(|| pool.connect().map(Box::new), Ok)?;
-            let is_taken = try_lock(&mut client, self.key)?;
-            self.state = if is_taken { State::Held(client) } else { State::Lost(Some(client)) };
+            let connection = spare.take().map_or_else(|| pool.connect(), Ok)?;
+            let is_taken = try_lock(&connection, self.key)?;
+            self.state = if is_taken { State::Held(connection) } else { State::Lost(Some(connection)) };
         }
-        match &mut self.state {
-            State::Held(client) => Ok(client),
+        match &self.state {
+            State::Held(connection) => Ok(connection),
             State::Lost(_) | State::Released => Err(busy(&self.run)),
         }
     }
@@ -81,7 +83,9 @@ impl Locks {
     }
 
     pub(super) fn key_of(&self, run: &str) -> i64 {
-        self.base ^ i64::from_le_bytes(blake3::hash(run.as_bytes()).as_bytes().as_chunks().0[0])
+        let hash = blake3::hash(run.as_bytes());
+        let (hash_words, _) = hash.as_bytes().as_chunks();
+        self.base ^ i64::from_le_bytes(hash_words[0])
     }
 
     /// The lock on a run, if this process has taken it.
@@ -91,18 +95,18 @@ impl Locks {
 
     pub(super) fn take(self: &Arc<Self>, run: &str) -> Result<Lock> {
         let key = self.key_of(run);
-        let (client, is_free) = self.pool.take(|client| try_lock(client, key))?;
+        let (connection, is_free) = self.pool.take(|connection| try_lock(connection, key))?;
         match guard(&self.taken).entry(run.into()) {
             // The server's lock is also free while a holder in this process has lost it.
             Entry::Vacant(slot) if is_free => {
-                let holder = Holder { run: run.into(), key, state: State::Held(Box::new(client)) };
+                let holder = Holder { run: run.into(), key, state: State::Held(connection) };
                 slot.insert(Arc::new(Mutex::new(holder)));
             }
             _ => return Err(busy(run)),
         }
         let locks = Arc::downgrade(self);
         self.checker.call_once(|| _ = thread::spawn(move || keep_checking(&locks)));
-        Ok(Box::new(Release(self.clone(), run.into())))
+        Ok(Box::new(ReleaseOnDrop { locks: self.clone(), run: run.into() }))
     }
 }
 
@@ -112,29 +116,34 @@ fn keep_checking(locks: &Weak<Locks>) {
         thread::sleep(CHECK_INTERVAL);
         let Some(locks) = locks.upgrade() else { return };
         let holders: Vec<_> = guard(&locks.taken).values().cloned().collect();
-        // A holder that is in use is committing, and looks after itself.
-        let lost = holders.iter().filter(|holder| holder.try_lock().is_ok_and(|mut holder| holder.is_lost()));
-        // Side by side, since all of them must be back within the recovery time.
         thread::scope(|scope| {
-            for holder in lost {
-                scope.spawn(|| _ = guard(holder).connection(&locks.pool));
+            for holder in &holders {
+                // A holder that is in use is committing, and looks after itself.
+                let is_lost = holder.try_lock().is_ok_and(|mut holder| holder.check_is_lost());
+                if is_lost {
+                    // Each gets a thread, since all of them must be back within the recovery time.
+                    scope.spawn(|| _ = guard(holder).connection(&locks.pool));
+                }
             }
         });
     }
 }
 
 /// Releases a lock when it is dropped.
-struct Release(Arc<Locks>, String);
+struct ReleaseOnDrop {
+    locks: Arc<Locks>,
+    run: String,
+}
 
-impl Drop for Release {
+impl Drop for ReleaseOnDrop {
     fn drop(&mut self) {
-        let Self(locks, run) = self;
+        let Self { locks, run } = self;
         let Some(holder) = guard(&locks.taken).remove(run) else { return };
         let state = std::mem::replace(&mut guard(&holder).state, State::Released);
-        if let State::Held(mut client) = state
-            && client.batch_execute("SELECT pg_advisory_unlock_all()").is_ok()
+        if let State::Held(connection) = state
+            && connection.execute("SELECT pg_advisory_unlock_all()").is_ok()
         {
-            locks.pool.give_back(*client);
+            locks.pool.give_back(connection);
         }
     }
 }

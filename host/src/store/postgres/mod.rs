@@ -1,56 +1,62 @@
 //! A store that many machines share.
 
-mod connect;
+mod connection;
 mod locks;
+mod pool;
 mod reclaim;
 mod tables;
+mod url;
 
 use std::{
     collections::HashSet,
+    num::NonZeroUsize,
     sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
-use connect::{OUTAGE_PATIENCE, Pool, RECONNECT_PAUSE, guard};
+use connection::Connection;
 use locks::{Holder, Locks};
-use postgres::{Client, Row, Transaction, types::Type};
+use pool::{OUTAGE_PATIENCE, Pool, RECONNECT_PAUSE, guard};
 use reseal_kernel::{Block, Cid};
 use tables::{NO_STATISTICS, SCHEMA, Tables, cid_at};
+use tokio_postgres::{Row, types::Type};
 
 use super::{
-    Extras, Freed, Head, Lock, Store,
-    upkeep::{self, Held},
+    Extras, Freed, Head, HeadsPage, Lock, Store,
+    commit::{self, Transaction},
+    maintenance::{self, BlockReader},
 };
 use crate::{Erasure, ErrorKind, Result, Source};
 
 const SCHEMA_VERSION: i64 = 1;
 /// The lock under which the tables are made: "reseal" in ASCII.
 const SETUP_LOCK: i64 = 0x7265_7365_616c;
+/// A larger block is read when it is needed, so that reading ahead takes bounded memory.
+const READ_AHEAD_BLOCK_BYTES_MAX: usize = 256 << 10;
 
-/// A store in a PostgreSQL database. It blocks, so keep it off an async runtime's own threads.
+/// A store in a PostgreSQL database. Its calls block, and work on any thread, inside an async runtime too.
 pub struct PostgresStore {
     pool: Arc<Pool>,
     locks: Arc<Locks>,
 }
 
 /// Makes the tables if there are none, and gives the schema's version and the store's own number.
-fn set_up(client: &mut Client) -> Result<(i64, i64)> {
-    let mut transaction = client.transaction()?;
-    transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock({SETUP_LOCK})"))?;
-    let query = "SELECT FROM pg_tables WHERE tablename = 'reseal_schema' AND schemaname = current_schema()";
-    if transaction.query_typed(query, &[])?.is_empty() {
-        transaction
-            .batch_execute(&format!("{SCHEMA} {NO_STATISTICS}; INSERT INTO reseal_schema VALUES ({SCHEMA_VERSION})"))?;
+fn set_up(connection: &Connection) -> Result<(i64, i64)> {
+    let transaction = connection.begin(&format!("SELECT pg_advisory_xact_lock({SETUP_LOCK})"))?;
+    let has_tables = "SELECT FROM pg_tables WHERE tablename = 'reseal_schema' AND schemaname = current_schema()";
+    if !transaction.exists(has_tables, &[])? {
+        transaction.execute(&format!("{SCHEMA} {NO_STATISTICS}; INSERT INTO reseal_schema VALUES ({SCHEMA_VERSION})"))?;
     }
-    let row = transaction.query_one("SELECT version, tableoid::bigint FROM reseal_schema", &[])?;
+    let row = transaction.row("SELECT version, tableoid::bigint FROM reseal_schema")?;
     transaction.commit()?;
     Ok((row.try_get(0)?, row.try_get(1)?))
 }
 
-/// Blocks that are damaged are left for a plain read to report.
-fn sound_blocks(rows: &[Row]) -> Vec<Block> {
-    rows.iter().filter_map(|row| Block::checked(cid_at(row, 0).ok()?, row.try_get(1).ok()?).ok()).collect()
+/// Reads rows of a CID and its bytes. A damaged block is left out, for a plain read to report.
+fn intact_blocks(rows: &[Row]) -> Vec<Block> {
+    let intact_block = |row: &Row| Block::checked(cid_at(row, 0).ok()?, row.try_get(1).ok()?).ok();
+    rows.iter().filter_map(intact_block).collect()
 }
 
 impl PostgresStore {
@@ -61,52 +67,35 @@ impl PostgresStore {
         pool.give_back(pool.connect()?);
         match pool.with(set_up)? {
             (SCHEMA_VERSION, lock_base) => Ok(Self { locks: Locks::new(pool.clone(), lock_base), pool }),
-            (other, _) => Err(super::newer("in PostgreSQL", other)),
+            (other, _) => Err(super::newer_schema("in PostgreSQL", other)),
         }
     }
 
-    fn read<T>(&self, read: impl Fn(&Tables<'_, Client>) -> Result<T>) -> Result<T> {
-        self.pool.with(|client| read(&Tables::new(client)))
+    /// Runs statements that are safe to repeat, each in a transaction of its own.
+    fn with_tables<T>(&self, work: impl Fn(&Tables<'_>) -> Result<T>) -> Result<T> {
+        self.pool.with(|connection| work(&Tables::new(connection)))
     }
 
-    /// Commits share a lock that a clean-up takes alone, so none can slip between its mark and its sweep.
-    fn write<T>(
-        &self,
-        client: &mut Client,
-        is_alone: bool,
-        write: impl FnOnce(&mut Tables<'_, Transaction<'_>>) -> Result<T>,
-    ) -> Result<T> {
-        let (mut transaction, kind) = (client.transaction()?, if is_alone { "" } else { "_shared" });
-        transaction.batch_execute(&format!("SELECT pg_advisory_xact_lock{kind}({})", self.locks.base))?;
-        let written = write(&mut Tables::new(&mut transaction))?;
-        transaction.commit()?;
-        Ok(written)
+    /// Runs a clean-up. It takes alone the lock that commits share, so none can slip between its mark and its sweep.
+    fn without_commits<T>(&self, work: impl Fn(&Tables<'_>) -> Result<T>) -> Result<T> {
+        self.pool.with(|connection| {
+            let transaction = connection.begin(&format!("SELECT pg_advisory_xact_lock({})", self.locks.base))?;
+            let outcome = work(&Tables::new(&transaction))?;
+            transaction.commit()?;
+            Ok(outcome)
+        })
     }
 
     fn commit_on(
         &self,
-        client: &mut Client,
+        connection: &Connection,
         head: &Head,
         blocks: &mut dyn Iterator<Item = Result<Block>>,
         extras: &Extras,
     ) -> Result<()> {
-        self.write(client, false, |tables| {
-            tables.move_head(head, extras.replaces.as_ref())?;
-            for block in blocks {
-                let block = block?;
-                upkeep::expect_parent(tables, head, &block, extras)?;
-                tables.insert(block)?;
-            }
-            if head.generation == 0 {
-                upkeep::require(tables, head.root)?;
-            }
-            tables.flush()?;
-            let claim = "INSERT INTO reseal_erased SELECT gone, true FROM unnest($1) gone
-                WHERE NOT EXISTS (SELECT FROM reseal_blocks WHERE cid = gone) ON CONFLICT DO NOTHING";
-            tables.rows_of_all(claim, &extras.erased)?;
-            tables.add_starts(extras.start.as_slice())?;
-            extras.signatures.iter().try_for_each(|signature| tables.add_signature(head.root, signature))
-        })
+        let transaction = connection.begin(&format!("SELECT pg_advisory_xact_lock_shared({})", self.locks.base))?;
+        commit::write(&mut Tables::new(&transaction), head, blocks, extras)?;
+        transaction.commit()
     }
 
     /// Commits a step of a locked run, and waits out a broken connection: the step may hold the result of a write.
@@ -117,9 +106,9 @@ impl PostgresStore {
         loop {
             let attempt = holder
                 .connection(&self.pool)
-                .and_then(|client| self.commit_on(client, head, &mut blocks.iter().cloned().map(Ok), extras));
+                .and_then(|connection| self.commit_on(connection, head, &mut blocks.iter().cloned().map(Ok), extras));
             let Err(error) = attempt else { return Ok(()) };
-            if !holder.is_lost() || first_failure.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE {
+            if !holder.check_is_lost() || first_failure.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE {
                 return Err(error);
             }
             // Whoever has the lock now may keep it for long. Once they have sealed a step, waiting is of no use.
@@ -134,61 +123,74 @@ impl PostgresStore {
 
 impl Source for PostgresStore {
     fn block(&self, cid: Cid) -> Result<Option<Block>> {
-        self.read(|tables| tables.block(cid))
+        self.with_tables(|tables| tables.block(cid))
     }
 
     fn read_ahead(&self, cids: &[Cid]) -> Result<Vec<Block>> {
-        let query = "SELECT cid, bytes FROM reseal_blocks WHERE cid = ANY ($1) AND length(bytes) <= 262144";
-        self.read(|tables| Ok(sound_blocks(&tables.rows_of_all(query, cids)?)))
+        let query = format!(
+            "SELECT cid, bytes FROM reseal_blocks WHERE cid = ANY ($1) AND length(bytes) <= {READ_AHEAD_BLOCK_BYTES_MAX}"
+        );
+        let rows = self.with_tables(|tables| tables.rows_for_all(&query, cids))?;
+        Ok(intact_blocks(&rows))
     }
 
     fn read_chain_ahead(&self, root: Cid, count: u64) -> Result<Vec<Block>> {
         let query = "WITH RECURSIVE chain AS (SELECT cid, bytes, parent, 1 AS count FROM reseal_blocks WHERE cid = $1
             UNION ALL SELECT up.cid, up.bytes, up.parent, count + 1 FROM chain JOIN reseal_blocks up ON up.cid = chain.parent
             WHERE count < $2) SELECT cid, bytes FROM chain";
-        let (root, count) = (root.to_bytes(), count as i64);
-        self.read(|tables| Ok(sound_blocks(&tables.rows(query, &[(&&root[..], Type::BYTEA), (&count, Type::INT8)])?)))
+        let root = root.to_bytes().to_vec();
+        let count = count as i64;
+        let rows = self.pool.with(|connection| connection.rows(query, &[(&root, Type::BYTEA), (&count, Type::INT8)]))?;
+        Ok(intact_blocks(&rows))
     }
 
     fn erasure(&self, cid: Cid) -> Result<Option<Erasure>> {
-        let rows = self.read(|tables| tables.rows_of("SELECT claimed FROM reseal_erased WHERE cid = $1", cid))?;
+        let rows = self.with_tables(|tables| tables.rows_for("SELECT claimed FROM reseal_erased WHERE cid = $1", cid))?;
         rows.first().map(|row| Ok(if row.try_get(0)? { Erasure::Claimed } else { Erasure::Local })).transpose()
     }
 
     fn skip(&self, root: Cid) -> Result<Option<Cid>> {
-        self.read(|tables| tables.skip(root))
+        self.with_tables(|tables| tables.skip(root))
     }
 
     fn signatures(&self, root: Cid) -> Result<Vec<String>> {
         let query = r#"SELECT signature FROM reseal_signatures WHERE root = $1 ORDER BY signature COLLATE "C""#;
-        self.read(|tables| tables.rows_of(query, root))?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+        self.with_tables(|tables| tables.rows_for(query, root))?.iter().map(|row| Ok(row.try_get(0)?)).collect()
     }
 
     fn starts_at(&self, root: Cid, _step: u64) -> Result<bool> {
-        self.read(|tables| tables.starts_at(root))
+        self.with_tables(|tables| tables.starts_at(root))
     }
 }
 
 impl Store for PostgresStore {
     fn head(&self, name: &str) -> Result<Option<Head>> {
-        Ok(self.read(|tables| tables.heads(Some(name)))?.pop())
+        self.with_tables(|tables| tables.head(name))
     }
 
     fn heads(&self) -> Result<Vec<Head>> {
-        self.read(|tables| tables.heads(None))
+        self.with_tables(|tables| tables.heads())
+    }
+
+    fn heads_page(&self, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
+        let rows = self.with_tables(|tables| tables.heads_after(after, count.get().saturating_add(1)))?;
+        Ok(HeadsPage::new(rows, count))
     }
 
     fn lacking(&self, cids: &[Cid]) -> Result<Vec<Cid>> {
         let rows =
-            self.read(|tables| tables.rows_of_all("SELECT cid FROM reseal_blocks WHERE cid = ANY ($1)", cids))?;
+            self.with_tables(|tables| tables.rows_for_all("SELECT cid FROM reseal_blocks WHERE cid = ANY ($1)", cids))?;
         let held = rows.iter().map(|row| cid_at(row, 0)).collect::<Result<HashSet<_>>>()?;
         Ok(cids.iter().copied().filter(|cid| !held.contains(cid)).collect())
     }
 
     fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, extras: &Extras) -> Result<()> {
         let Some(holder) = self.locks.holder(&head.name) else {
-            let (mut client, ()) = self.pool.take(|client| Ok(client.batch_execute("")?))?;
-            return self.commit_on(&mut client, head, blocks, extras).map(|()| self.pool.give_back(client));
+            // The blocks can be read only once, so the commit cannot be repeated. The connection is tested first.
+            let (connection, ()) = self.pool.take(|connection| connection.execute(""))?;
+            self.commit_on(&connection, head, blocks, extras)?;
+            self.pool.give_back(connection);
+            return Ok(());
         };
         let mut holder = guard(&holder);
         match head.generation {
@@ -210,28 +212,32 @@ impl Store for PostgresStore {
         let query =
             "SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
             WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1";
-        self.read(|tables| Ok(!tables.rows(query, &[(&self.locks.key_of(name), Type::INT8)])?.is_empty()))
+        let key = self.locks.key_of(name);
+        self.pool.with(|connection| connection.exists(query, &[(&key, Type::INT8)]))
     }
 
     fn roots_starting_with(&self, prefix: &str) -> Result<Vec<Cid>> {
-        let Some((low, high)) = upkeep::prefix_bounds(prefix) else { return Ok(Vec::new()) };
+        let Some(range) = maintenance::roots_with_prefix(prefix) else { return Ok(Vec::new()) };
         let query = "SELECT cid FROM reseal_blocks WHERE cid BETWEEN $1[1] AND $1[2] AND step IS NOT NULL LIMIT 2";
-        self.read(|tables| tables.rows_of_all(query, &[low, high]))?.iter().map(|row| cid_at(row, 0)).collect()
+        let rows = self.with_tables(|tables| tables.rows_for_all(query, &[*range.start(), *range.end()]))?;
+        rows.iter().map(|row| cid_at(row, 0)).collect()
     }
 
     fn add_signature(&self, root: Cid, signature: &str) -> Result<()> {
-        self.read(|tables| tables.add_signature(root, signature))
+        self.with_tables(|tables| tables.add_signature(root, signature))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        self.read(|tables| tables.rows("DELETE FROM reseal_runs WHERE name = $1", &[(&name, Type::TEXT)])).map(drop)
+        let statement = "DELETE FROM reseal_runs WHERE name = $1";
+        self.pool.with(|connection| connection.rows(statement, &[(&name, Type::TEXT)]))?;
+        Ok(())
     }
 
     fn collect(&self, keep: Option<u64>) -> Result<Freed> {
-        let collected = self.pool.with(|client| self.write(client, true, |tables| reclaim::sweep(tables, keep)));
+        let collected = self.without_commits(|tables| reclaim::sweep(tables, keep));
         // A damaged run stops the sweep, and must not keep erased text in the files.
-        upkeep::unless_damaged(&collected)?;
-        self.pool.with(reclaim::finish_erasures).map_err(upkeep::still_pending)?;
+        maintenance::unless_damaged(&collected)?;
+        self.pool.with(reclaim::finish_erasures).map_err(maintenance::still_pending)?;
         collected
     }
 
@@ -240,11 +246,11 @@ impl Store for PostgresStore {
     }
 
     fn erase_from(&self, heads: &[Head], payloads: &[Cid]) -> Result<()> {
-        self.pool.with(|client| self.write(client, true, |tables| reclaim::begin_erasure(tables, heads, payloads)))?;
-        self.pool.with(reclaim::finish_erasures).map_err(upkeep::still_pending)
+        self.without_commits(|tables| reclaim::begin_erasure(tables, heads, payloads))?;
+        self.pool.with(reclaim::finish_erasures).map_err(maintenance::still_pending)
     }
 
     fn has_pending_erasure(&self) -> Result<bool> {
-        Ok(!self.read(|tables| tables.pending_erasures())?.is_empty())
+        Ok(!self.with_tables(|tables| tables.pending_erasures())?.is_empty())
     }
 }

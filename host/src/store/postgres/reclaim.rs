@@ -9,93 +9,100 @@ use std::{
     time::{Duration, Instant},
 };
 
-use postgres::{Client, Transaction, types::Type};
 use reseal_kernel::Cid;
+use tokio_postgres::types::Type;
 
-use super::tables::{NO_STATISTICS, Tables};
-use crate::{Error, ErrorKind, Freed, Head, Result, store::upkeep};
+use super::{connection::Connection, tables::{NO_STATISTICS, Tables}};
+use crate::{Error, ErrorKind, Freed, Head, Result, store::{commit::{self, Transaction}, maintenance}};
 
 /// Long enough for ordinary transactions. A backup can take hours, and the erasure stays pending until it ends.
 const OLDER_TRANSACTION_PATIENCE: Duration = Duration::from_secs(10);
 /// The note that dropped statistics may remain in the file of `pg_statistic`.
 const PENDING_STATISTICS: &[u8] = b"pending statistics";
+/// Keeps the array in one statement to a few megabytes.
+const CIDS_PER_STATEMENT: usize = 100_000;
 
-pub(super) fn sweep(tables: &Tables<'_, Transaction<'_>>, keep: Option<u64>) -> Result<Freed> {
-    let mut live = Vec::new();
-    tables.add_starts(&upkeep::mark(tables, &tables.heads(None)?, keep, &mut |cid| live.push(cid))?)?;
-    tables.rows("CREATE TEMPORARY TABLE reseal_live (cid bytea PRIMARY KEY) ON COMMIT DROP", &[])?;
-    live.chunks(100_000)
-        .try_for_each(|cids| tables.rows_of_all("INSERT INTO reseal_live SELECT unnest($1)", cids).map(drop))?;
-    let dead =
-        |column: &str| format!("held WHERE NOT EXISTS (SELECT FROM reseal_live live WHERE live.cid = held.{column})");
-    for table in ["reseal_starts", "reseal_signatures"] {
-        tables.rows(&format!("DELETE FROM {table} {}", dead("root")), &[])?;
+/// Deletes what no run needs. The caller holds the lock that keeps commits out.
+pub(super) fn sweep(tables: &Tables<'_>, keep: Option<u64>) -> Result<Freed> {
+    let marked = maintenance::mark(tables, &tables.heads()?, keep)?;
+    tables.add_starts(&marked.starts)?;
+
+    let connection = tables.connection;
+    connection.execute("CREATE TEMPORARY TABLE reseal_live (cid bytea PRIMARY KEY) ON COMMIT DROP")?;
+    let needed: Vec<Cid> = marked.needed.into_iter().collect();
+    for cids in needed.chunks(CIDS_PER_STATEMENT) {
+        tables.rows_for_all("INSERT INTO reseal_live SELECT unnest($1)", cids)?;
     }
-    let gone = format!("DELETE FROM reseal_blocks {} RETURNING length(bytes) AS size", dead("cid"));
-    let row =
-        &tables.rows(&format!("WITH gone AS ({gone}) SELECT count(*), coalesce(sum(size), 0) FROM gone"), &[])?[0];
-    Ok(Freed { blocks: row.try_get::<_, i64>(0)? as u64, bytes: row.try_get::<_, i64>(1)? as u64 })
+
+    let delete_unneeded = |table: &str, column: &str| {
+        format!("DELETE FROM {table} held WHERE NOT EXISTS (SELECT FROM reseal_live live WHERE live.cid = held.{column})")
+    };
+    connection.execute(&delete_unneeded("reseal_starts", "root"))?;
+    connection.execute(&delete_unneeded("reseal_signatures", "root"))?;
+    let delete_blocks = delete_unneeded("reseal_blocks", "cid");
+    let totals = connection.row(&format!(
+        "WITH gone AS ({delete_blocks} RETURNING length(bytes) AS size) SELECT count(*), coalesce(sum(size), 0) FROM gone"
+    ))?;
+    Ok(Freed { blocks: totals.try_get::<_, i64>(0)? as u64, bytes: totals.try_get::<_, i64>(1)? as u64 })
 }
 
 /// The first part of an erasure.
-pub(super) fn begin_erasure(tables: &Tables<'_, Transaction<'_>>, heads: &[Head], payloads: &[Cid]) -> Result<()> {
+pub(super) fn begin_erasure(tables: &Tables<'_>, heads: &[Head], payloads: &[Cid]) -> Result<()> {
     for head in heads {
-        tables.move_head(&head.next_generation(), None)?;
+        commit::move_head(tables, &head.next_generation())?;
     }
     // A removed run may have left a copy of the text behind.
-    upkeep::unless_damaged(&sweep(tables, None))?;
-    tables.rows_of_all("DELETE FROM reseal_blocks WHERE cid = ANY ($1)", payloads)?;
+    maintenance::unless_damaged(&sweep(tables, None))?;
+    tables.rows_for_all("DELETE FROM reseal_blocks WHERE cid = ANY ($1)", payloads)?;
     let remember =
         "INSERT INTO reseal_erased SELECT DISTINCT unnest($1), false ON CONFLICT (cid) DO UPDATE SET claimed = false";
-    tables.rows_of_all(remember, payloads)?;
-    tables.note_pending(&upkeep::pending_erasure_key()?)
+    tables.rows_for_all(remember, payloads)?;
+    tables.add_pending_erasure(&maintenance::pending_erasure_key()?)
 }
 
 /// The second part, of every erasure that is pending.
-pub(super) fn finish_erasures(client: &mut Client) -> Result<()> {
-    if Tables::new(client).pending_erasures()?.is_empty() {
+pub(super) fn finish_erasures(connection: &Connection) -> Result<()> {
+    if Tables::new(connection).pending_erasures()?.is_empty() {
         return Ok(());
     }
-    drop_statistics(client)?;
+    drop_statistics(connection)?;
     // An erasure that begins after this keeps its own note.
-    let pending = Tables::new(client).pending_erasures()?;
-    outwait_older_transactions(client)?;
-    rewrite(client, "reseal_blocks", "the table's owner")?;
+    let pending = Tables::new(connection).pending_erasures()?;
+    wait_for_older_transactions(connection)?;
+    rewrite(connection, "reseal_blocks", "the table's owner")?;
     if pending.iter().any(|key| key == PENDING_STATISTICS) {
-        rewrite(client, "pg_catalog.pg_statistic", "the database's owner")?;
+        rewrite(connection, "pg_catalog.pg_statistic", "the database's owner")?;
     }
-    client.query_typed("DELETE FROM reseal_erased WHERE cid = ANY ($1)", &[(&pending, Type::BYTEA_ARRAY)])?;
+    connection.rows("DELETE FROM reseal_erased WHERE cid = ANY ($1)", &[(&pending, Type::BYTEA_ARRAY)])?;
     Ok(())
 }
 
 /// Release 1 made the table with statistics on, so the server may have sampled its blocks.
-fn drop_statistics(client: &mut Client) -> Result<()> {
+fn drop_statistics(connection: &Connection) -> Result<()> {
     let is_sampled = "SELECT FROM pg_attribute WHERE attrelid = 'reseal_blocks'::regclass AND attname = 'bytes'
         AND attstattarget IS DISTINCT FROM 0";
     let has_samples = "SELECT FROM pg_stats WHERE schemaname = current_schema() AND tablename = 'reseal_blocks'
         AND attname = 'bytes'";
-    let mut transaction = client.transaction()?;
-    let tables = Tables::new(&mut transaction);
-    if tables.rows(&format!("{is_sampled} UNION ALL {has_samples}"), &[])?.is_empty() {
+    if !connection.exists(&format!("{is_sampled} UNION ALL {has_samples}"), &[])? {
         return Ok(());
     }
     let is_owner = "SELECT FROM pg_class WHERE oid = 'reseal_blocks'::regclass AND pg_has_role(relowner, 'USAGE')";
-    if tables.rows(is_owner, &[])?.is_empty() {
+    if !connection.exists(is_owner, &[])? {
         return Err(not_allowed("reseal_blocks", "the table's owner"));
     }
     // This waits for any ANALYZE that is under way, so no sample can arrive after the next look.
-    tables.rows(NO_STATISTICS, &[])?;
-    if !tables.rows(has_samples, &[])?.is_empty() {
+    let transaction = connection.begin(NO_STATISTICS)?;
+    if transaction.exists(has_samples, &[])? {
         // Giving a column its own type again drops its statistics, and changes nothing else.
-        tables.rows("ALTER TABLE reseal_blocks ALTER bytes TYPE bytea", &[])?;
-        tables.note_pending(PENDING_STATISTICS)?;
+        transaction.execute("ALTER TABLE reseal_blocks ALTER bytes TYPE bytea")?;
+        Tables::new(&transaction).add_pending_erasure(PENDING_STATISTICS)?;
     }
-    Ok(transaction.commit()?)
+    transaction.commit()
 }
 
 /// A rewrite keeps every row that an open transaction, here or on a replica, may still see.
-fn outwait_older_transactions(client: &mut Client) -> Result<()> {
-    let now: i64 = client.query_typed("SELECT txid_current()", &[])?[0].try_get(0)?;
+fn wait_for_older_transactions(connection: &Connection) -> Result<()> {
+    let now: i64 = connection.row("SELECT txid_current()")?.try_get(0)?;
     let older = "
         SELECT WHERE txid_snapshot_xmin(txid_current_snapshot()) <= $1
         UNION ALL SELECT FROM (
@@ -104,10 +111,10 @@ fn outwait_older_transactions(client: &mut Client) -> Result<()> {
             UNION ALL SELECT xmin FROM pg_replication_slots
         ) AS horizons (horizon) WHERE age(horizon) >= age(($1 % 4294967296)::text::xid)";
     let start = Instant::now();
-    while !client.query_typed(older, &[(&now, Type::INT8)])?.is_empty() {
+    while connection.exists(older, &[(&now, Type::INT8)])? {
         if start.elapsed() > OLDER_TRANSACTION_PATIENCE {
-            let why = "an older transaction, such as a backup's or a replica's, may still see them; wait for it to end";
-            return Err(Error::new(ErrorKind::Busy, why));
+            let reason = "an older transaction, such as a backup's or a replica's, may still see them";
+            return Err(Error::new(ErrorKind::Busy, reason).with_hint("wait for it to end"));
         }
         thread::sleep(Duration::from_millis(50));
     }
@@ -115,13 +122,12 @@ fn outwait_older_transactions(client: &mut Client) -> Result<()> {
 }
 
 /// For a role that may not rewrite a table, the server only warns. So this checks that the table has a new file.
-fn rewrite(client: &mut Client, table: &str, who_may: &str) -> Result<()> {
-    let file = |client: &mut Client| -> Result<u32> {
-        Ok(client.query_typed(&format!("SELECT pg_relation_filenode('{table}')"), &[])?[0].try_get(0)?)
-    };
-    let before = file(client)?;
-    client.batch_execute(&format!("VACUUM FULL {table}"))?;
-    if file(client)? == before { Err(not_allowed(table, who_may)) } else { Ok(()) }
+fn rewrite(connection: &Connection, table: &str, who_may: &str) -> Result<()> {
+    let file_number =
+        || -> Result<u32> { Ok(connection.row(&format!("SELECT pg_relation_filenode('{table}')"))?.try_get(0)?) };
+    let old_file_number = file_number()?;
+    connection.execute(&format!("VACUUM FULL {table}"))?;
+    if file_number()? == old_file_number { Err(not_allowed(table, who_may)) } else { Ok(()) }
 }
 
 fn not_allowed(table: &str, who_may: &str) -> Error {

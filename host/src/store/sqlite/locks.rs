@@ -1,4 +1,7 @@
-//! One file for each run. Its driver locks it alone, and whoever only asks shares it for a moment.
+//! The locks on runs: one file for each run, locked with `flock`.
+//!
+//! A driver takes the exclusive lock, which the system releases when its process ends. A process that only asks whether
+//! a run is being driven takes the shared lock for a moment. A driver that meets such a shared lock tries again.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -8,7 +11,8 @@ use std::{
 
 use crate::{Error, Lock, Result, store::busy};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+/// A shared lock is held for microseconds, unless its process has been suspended.
+const SHARED_LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 struct LockedFile(File);
 
@@ -25,14 +29,18 @@ fn path_of(store: &Path, run: &str) -> PathBuf {
 }
 
 pub(super) fn take(store: &Path, run: &str) -> Result<Lock> {
-    let (path, start) = (path_of(store, run), Instant::now());
+    let path = path_of(store, run);
     let open = || File::options().create(true).append(true).open(&path);
-    let file = open().or_else(|_| fs::create_dir_all(store.join("locks")).and_then(|()| open()));
-    let file = file.map_err(|cause| Error::io("open", &path, cause))?;
+    let make_folder_and_open = || {
+        fs::create_dir_all(store.join("locks"))?;
+        open()
+    };
+    let file = open().or_else(|_| make_folder_and_open()).map_err(|cause| Error::io("open", &path, cause))?;
+    let start = Instant::now();
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(Box::new(LockedFile(file))),
-            Err(TryLockError::WouldBlock) if is_taken(store, run) || start.elapsed() > PATIENCE => {
+            Err(TryLockError::WouldBlock) if is_taken(store, run) || start.elapsed() > SHARED_LOCK_PATIENCE => {
                 return Err(busy(run));
             }
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),

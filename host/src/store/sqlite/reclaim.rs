@@ -9,10 +9,11 @@ use reseal_kernel::Cid;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::{
+    connections::{BUSY_TIMEOUT, SHRINKS_IN_PLACE},
     space::Space,
-    tables::{Tables, cid_at, key_of},
+    tables::{Tables, cid_at, is_damaged, key_of},
 };
-use crate::{Error, ErrorKind, Freed, Head, Result, store::upkeep};
+use crate::{Error, ErrorKind, Freed, Head, Result, store::{commit::{self, Transaction as _}, maintenance}};
 
 /// The most rows, or pages, that one transaction takes on a full disk. More would save few syncs.
 const BATCH_MAX: usize = 65_536;
@@ -36,9 +37,15 @@ fn begin(connection: &mut Connection) -> Result<Transaction<'_>> {
 
 pub(super) fn remove(connection: &Connection, space: &Space, name: &str) -> Result<()> {
     space.make_room();
-    let delete = || Tables(connection).run("DELETE FROM runs WHERE name = ?", [name]).map(drop);
-    // Earlier removals may have filled the little room that the log has.
-    delete().or_else(|error| if space.is_tight() { empty_log(connection).and_then(|_| delete()) } else { Err(error) })
+    let delete = || Tables::new(connection).execute("DELETE FROM runs WHERE name = ?", [name]).map(drop);
+    match delete() {
+        // Earlier removals may have filled the little room that the log has.
+        Err(_) if space.is_tight() => {
+            empty_log(connection)?;
+            delete()
+        }
+        outcome => outcome,
+    }
 }
 
 pub(super) fn collect(connection: &mut Connection, space: &Space, keep: Option<u64>) -> Result<Freed> {
@@ -48,12 +55,12 @@ pub(super) fn collect(connection: &mut Connection, space: &Space, keep: Option<u
         collected => collected,
     };
     // A damaged run stops the sweep, and must not keep erased text in the file.
-    upkeep::unless_damaged(&collected)?;
+    maintenance::unless_damaged(&collected)?;
     let has_room_to_rewrite = !space.is_tight();
     if !has_room_to_rewrite {
         shorten_in_place(connection)?;
     }
-    if !Tables(connection).pending_erasures()?.is_empty() {
+    if !Tables::new(connection).pending_erasures()?.is_empty() {
         finish_erasure(connection)?;
     } else if collected.as_ref().is_ok_and(|freed| freed.blocks > 0) && has_room_to_rewrite {
         compact(connection)?;
@@ -64,7 +71,7 @@ pub(super) fn collect(connection: &mut Connection, space: &Space, keep: Option<u
 /// Marks and sweeps in one write transaction, so that no writer can commit in between.
 fn collect_at_once(connection: &mut Connection, keep: Option<u64>) -> Result<Freed> {
     let transaction = begin(connection)?;
-    let freed = sweep(&Tables(&transaction), keep)?;
+    let freed = sweep(&Tables::new(&transaction), keep)?;
     transaction.commit()?;
     Ok(freed)
 }
@@ -75,7 +82,7 @@ fn collect_in_batches(connection: &mut Connection, keep: Option<u64>) -> Result<
     let mut marked: Option<(i64, Garbage)> = None;
     let mut done = 0;
     in_batches(connection, |transaction, count| {
-        let tables = Tables(&transaction);
+        let tables = Tables::new(&transaction);
         // This number changes when another connection commits. That may have made a block needed again.
         let version: i64 = transaction.pragma_query_value(None, "data_version", |row| row.get(0))?;
         if marked.as_ref().is_none_or(|(marked_at, _)| *marked_at != version) {
@@ -94,7 +101,8 @@ fn collect_in_batches(connection: &mut Connection, keep: Option<u64>) -> Result<
         }
         transaction.commit()?;
         done += batch.len();
-        freed = Freed { blocks: freed.blocks + freed_now.blocks, bytes: freed.bytes + freed_now.bytes };
+        freed.blocks += freed_now.blocks;
+        freed.bytes += freed_now.bytes;
         Ok(is_last)
     })?;
     Ok(freed)
@@ -106,13 +114,15 @@ fn collect_in_batches(connection: &mut Connection, keep: Option<u64>) -> Result<
 fn shorten_in_place(connection: &mut Connection) -> Result<()> {
     in_batches(connection, |transaction, count| {
         let shorten = format!("PRAGMA incremental_vacuum({count})");
-        let moved = Tables(&transaction).rows(&shorten, [], |_| Ok(()))?.len();
+        let moved = Tables::new(&transaction).rows(&shorten, [], |_| Ok(()))?.len();
         transaction.commit()?;
         Ok(moved < count)
     })
 }
 
 /// Repeats `batch` until it says that it is done, with as large a count as the log has room for.
+///
+/// The count grows by a quarter after each success, and is halved when the disk fills.
 fn in_batches(
     connection: &mut Connection,
     mut batch: impl FnMut(Transaction<'_>, usize) -> Result<bool>,
@@ -134,42 +144,42 @@ pub(super) fn erase(connection: &mut Connection, heads: &[Head], payloads: &[Cid
     // If the rewrite is cut short, this has at least overwritten the blocks' own pages.
     connection.pragma_update(None, "secure_delete", true)?;
     let transaction = begin(connection)?;
-    let tables = Tables(&transaction);
+    let tables = Tables::new(&transaction);
     for head in heads {
-        tables.move_head(&head.next_generation())?;
+        commit::move_head(&tables, &head.next_generation())?;
     }
     // A removed run may have left a copy of the text behind.
-    upkeep::unless_damaged(&sweep(&tables, None))?;
+    maintenance::unless_damaged(&sweep(&tables, None))?;
     for cid in payloads {
-        for (row, block) in tables.near(*cid)? {
-            if block.cid() == *cid || key_of(block.cid()) != key_of(*cid) {
-                tables.run("DELETE FROM blocks WHERE rowid = ?", [row])?;
+        for (row, block) in tables.blocks_under_key(*cid)? {
+            if block.cid() == *cid || is_damaged(&block, *cid) {
+                tables.execute("DELETE FROM blocks WHERE rowid = ?", [row])?;
             }
         }
-        tables.run("INSERT OR REPLACE INTO erased VALUES (?, 0)", [cid.to_bytes()])?;
+        tables.execute("INSERT OR REPLACE INTO erased VALUES (?, 0)", [cid.to_bytes()])?;
     }
-    tables.run("INSERT INTO erased VALUES (?, 0)", [upkeep::pending_erasure_key()?])?;
+    tables.execute("INSERT INTO erased VALUES (?, 0)", [maintenance::pending_erasure_key()?])?;
     transaction.commit()?;
     finish_erasure(connection)
 }
 
 fn finish_erasure(connection: &Connection) -> Result<()> {
     // An erasure that begins during the rewrite keeps its own note.
-    let pending = Tables(connection).pending_erasures()?;
-    if !compact(connection).map_err(upkeep::still_pending)? {
-        return Err(upkeep::still_pending(
+    let pending = Tables::new(connection).pending_erasures()?;
+    if !compact(connection).map_err(maintenance::still_pending)? {
+        return Err(maintenance::still_pending(
             Error::new(ErrorKind::Busy, "a reader holds the write-ahead log").with_hint("close it"),
         ));
     }
     for key in pending {
-        Tables(connection).run("DELETE FROM erased WHERE cid = ?", [key]).map_err(upkeep::still_pending)?;
+        Tables::new(connection).execute("DELETE FROM erased WHERE cid = ?", [key]).map_err(maintenance::still_pending)?;
     }
     Ok(())
 }
 
 /// Rewrites the file without its free pages and empties the log. Says whether the log was free.
 fn compact(connection: &Connection) -> Result<bool> {
-    connection.execute_batch(super::SHRINKS_IN_PLACE)?;
+    connection.execute_batch(SHRINKS_IN_PLACE)?;
     let rewritten = connection.execute_batch("VACUUM");
     // A rewrite that failed for lack of room has filled the disk with its log.
     let is_empty = empty_log(connection);
@@ -181,7 +191,7 @@ fn compact(connection: &Connection) -> Result<bool> {
 fn empty_log(connection: &Connection) -> Result<bool> {
     connection.busy_timeout(READER_PATIENCE)?;
     let is_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
-    connection.busy_timeout(super::BUSY_TIMEOUT)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     Ok(!is_blocked?)
 }
 
@@ -194,19 +204,19 @@ fn sweep(tables: &Tables<'_>, keep: Option<u64>) -> Result<Freed> {
 }
 
 fn find_garbage(tables: &Tables<'_>, keep: Option<u64>) -> Result<Garbage> {
-    // By key, so that a damaged copy of a block that is needed stays for someone to mend.
-    let mut live_keys = HashSet::new();
-    let starts = upkeep::mark(tables, &tables.heads(None)?, keep, &mut |cid| _ = live_keys.insert(key_of(cid)))?;
-    let all = "SELECT rowid, key, length(bytes) FROM blocks ORDER BY rowid DESC";
-    let all = tables.rows(all, [], |row| <(i64, i64, i64)>::try_from(row))?;
-    let dead = all.into_iter().filter(|(_, key, _)| !live_keys.contains(key));
+    let marked = maintenance::mark(tables, &tables.heads()?, keep)?;
+    // Rows are kept by key, so that a damaged copy of a needed block stays for someone to repair.
+    let live_keys: HashSet<i64> = marked.needed.into_iter().map(key_of).collect();
+    let query = "SELECT rowid, key, length(bytes) FROM blocks ORDER BY rowid DESC";
+    let rows = tables.rows(query, [], |row| <(i64, i64, i64)>::try_from(row))?;
+    let dead = rows.into_iter().filter(|(_, key, _)| !live_keys.contains(key));
     let blocks = dead.map(|(row, _, bytes)| (row, bytes as u64)).collect();
-    Ok(Garbage { starts, blocks, live_keys })
+    Ok(Garbage { starts: marked.starts, blocks, live_keys })
 }
 
 fn delete_blocks(tables: &Tables<'_>, blocks: &[(i64, u64)]) -> Result<Freed> {
     for (row, _) in blocks {
-        tables.run("DELETE FROM blocks WHERE rowid = ?", [row])?;
+        tables.execute("DELETE FROM blocks WHERE rowid = ?", [row])?;
     }
     Ok(Freed { blocks: blocks.len() as u64, bytes: blocks.iter().map(|(_, bytes)| bytes).sum() })
 }
@@ -215,7 +225,7 @@ fn delete_notes_on_dead_roots(tables: &Tables<'_>, live_keys: &HashSet<i64>) -> 
     for table in ["starts", "signatures"] {
         for root in tables.rows(&format!("SELECT root FROM {table}"), [], |row| cid_at(row, 0))? {
             if !live_keys.contains(&key_of(root)) {
-                tables.run(&format!("DELETE FROM {table} WHERE root = ?"), [root.to_bytes()])?;
+                tables.execute(&format!("DELETE FROM {table} WHERE root = ?"), [root.to_bytes()])?;
             }
         }
     }

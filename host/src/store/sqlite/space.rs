@@ -15,9 +15,10 @@ use std::{
 use rusqlite::Connection;
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
-use super::FILE;
+use super::connections::DATABASE_FILE;
 use crate::{Error, ErrorKind, Result};
 
+const RESERVE_FILE: &str = "reserve";
 /// 32 KiB for the log's index, and the rest for a log of about 20 pages.
 const RESERVE_BYTES_MIN: u64 = 128 << 10;
 /// Deleting a block logs about one page for each 450 that it frees, and one block can be most of a store.
@@ -45,7 +46,7 @@ impl Space {
     }
 
     fn reserve_bytes(&self) -> u64 {
-        RESERVE_BYTES_MIN + self.size_of(FILE) / STORE_BYTES_PER_RESERVED_BYTE
+        RESERVE_BYTES_MIN + self.size_of(DATABASE_FILE) / STORE_BYTES_PER_RESERVED_BYTE
     }
 
     /// A file system that does not say is taken to have room.
@@ -65,13 +66,13 @@ impl Space {
                 FROM pragma_page_count, pragma_page_size, pragma_freelist_count";
             let (size, free_pages) =
                 transaction.prepare_cached(sizes)?.query_row([], |row| <(i64, i64)>::try_from(row))?;
-            let growth_of_database = (size as u64).saturating_sub(self.size_of(FILE));
+            let growth_of_database = (size as u64).saturating_sub(self.size_of(DATABASE_FILE));
             // In a store that cannot shrink in place, free pages are all that `gc` can give.
             let fits_in_free_pages = growth_of_database == 0 && free_pages > 0;
             let needed = growth_of_database + added_bytes.min(UNLOGGED_BYTES_MAX) + self.reserve_bytes();
             if free < needed && !fits_in_free_pages {
-                let next = "free some space there, or with `reseal rm` and `reseal gc`, then resume";
-                return Err(Error::new(ErrorKind::Store, "the store's disk is full").with_hint(next));
+                let hint = "free some space there, or with `reseal rm` and `reseal gc`, then resume";
+                return Err(Error::new(ErrorKind::Store, "the store's disk is full").with_hint(hint));
             }
         }
         if !self.owes_reserve.swap(true, Relaxed) {
@@ -82,21 +83,21 @@ impl Space {
 
     /// Deletes the reserve if the disk is full.
     pub(super) fn make_room(&self) {
-        if self.free_bytes() < self.reserve_bytes() && fs::remove_file(self.folder.join("reserve")).is_ok() {
+        if self.free_bytes() < self.reserve_bytes() && fs::remove_file(self.folder.join(RESERVE_FILE)).is_ok() {
             self.owes_reserve.store(true, Relaxed);
         }
     }
 
     /// Whether the disk may lack the room for a second copy of the database, in its log.
     pub(super) fn is_tight(&self) -> bool {
-        self.free_bytes() < self.size_of(FILE) + self.reserve_bytes()
+        self.free_bytes() < self.size_of(DATABASE_FILE) + self.reserve_bytes()
     }
 
     /// If this fails, the store works as before, and a later process tries again.
     fn make_reserve(&self) {
-        let wanted = self.reserve_bytes().min(self.size_of("reserve").saturating_add(self.free_bytes()));
-        if self.size_of("reserve") < wanted
-            && let Ok(file) = File::options().create(true).append(true).open(self.folder.join("reserve"))
+        let wanted = self.reserve_bytes().min(self.size_of(RESERVE_FILE).saturating_add(self.free_bytes()));
+        if self.size_of(RESERVE_FILE) < wanted
+            && let Ok(file) = File::options().create(true).append(true).open(self.folder.join(RESERVE_FILE))
         {
             _ = fallocate(file, FallocateFlags::empty(), 0, wanted);
         }
