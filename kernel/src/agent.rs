@@ -58,7 +58,7 @@ impl Agent {
 
     pub(crate) fn begin(definition: Cid, rules: Definition, local_tools: LocalTools) -> Result<(Self, Sealed), Error> {
         let memory = Memory::initial(&rules.planes);
-        let mut made = Vec::from_iter(memory.block()?);
+        let mut new_blocks = Vec::from_iter(memory.block()?);
         let checkpoint = Checkpoint {
             step: 0,
             parent: None,
@@ -66,7 +66,7 @@ impl Agent {
             definition,
             phase: if rules.observed.is_some() { Phase::Observed } else { Phase::Idle },
             halt: None,
-            memory: made.first().map(Block::cid),
+            memory: new_blocks.first().map(Block::cid),
             window: 0,
             replies: 0,
             spent: Spent::default(),
@@ -82,8 +82,8 @@ impl Agent {
         };
         let block = Block::encode(&checkpoint)?;
         let root = block.cid();
-        made.push(block);
-        Ok((Self::new(root, checkpoint, rules, memory, local_tools), Sealed { root, blocks: made }))
+        new_blocks.push(block);
+        Ok((Self::new(root, checkpoint, rules, memory, local_tools), Sealed { root, blocks: new_blocks }))
     }
 
     /// Restores the agent at `root`. This reads the head and what it names, never the history.
@@ -133,20 +133,20 @@ impl Agent {
         }
         let mut activation = Activation::new(self, event, blocks)?;
         activation.run()?;
-        let Activation { mut next, definition, memory, mut made, released, .. } = activation;
+        let Activation { mut next, definition, memory, mut new_blocks, released, .. } = activation;
         if memory.sealed != self.memory.sealed {
             let block = memory.sealed.block()?;
             next.memory = block.as_ref().map(Block::cid);
-            made.extend(memory.written_since(&self.memory.sealed).chain(block));
+            new_blocks.extend(memory.written_since(&self.memory.sealed).chain(block));
         }
         let block = Block::encode(&next)?;
         self.root = block.cid();
-        made.push(block);
+        new_blocks.push(block);
         let turn_step = next.turn.as_ref().map(|turn| turn.step);
         self.released_here.retain(|call| Some(call.step) == turn_step);
         self.released_here.extend(released);
         (self.checkpoint, self.definition, self.memory) = (next, definition, memory);
-        Ok(Sealed { root: self.root, blocks: made })
+        Ok(Sealed { root: self.root, blocks: new_blocks })
     }
 
     fn bind_local_tools(&mut self) -> Result<(), Error> {

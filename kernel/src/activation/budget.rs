@@ -70,7 +70,7 @@ impl Activation<'_> {
         }
     }
 
-    pub(super) fn grant(&mut self, limit: Limit, amount: u64) -> Result<(), Error> {
+    pub(super) fn handle_grant(&mut self, limit: Limit, amount: u64) -> Result<(), Error> {
         self.expect_episode()?;
         if !limit.is_budget() {
             return Err(Error::Event(format!(

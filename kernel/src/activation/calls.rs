@@ -2,7 +2,7 @@
 
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 
-use super::{Activation, Answered};
+use super::{Activation, LocalOutcome};
 use crate::{
     CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Payload, Phase, Place, ReplyCall, Resolution,
     Stage, Turn, block::Salt, builtin, cache::ReadReply, definition::Definition, limits::add, room::Room, wording,
@@ -42,7 +42,7 @@ impl OpenCall {
 }
 
 impl Activation<'_> {
-    pub(super) fn turn(&mut self) -> Result<&mut Turn, Error> {
+    pub(super) fn turn_mut(&mut self) -> Result<&mut Turn, Error> {
         self.next.turn.as_mut().ok_or_else(|| Error::OutOfTurn("the run has no open calls".into()))
     }
 
@@ -69,13 +69,13 @@ impl Activation<'_> {
         Err(Error::OutOfTurn(format!("call {id} takes no {kind} event: {why}; the run's status lists its open calls")))
     }
 
-    pub(super) fn close(&mut self, index: u32, failed: bool) -> Result<(), Error> {
-        self.turn()?.open.retain(|call| call.index != index);
+    pub(super) fn close_call(&mut self, index: u32, failed: bool) -> Result<(), Error> {
+        self.turn_mut()?.open.retain(|call| call.index != index);
         if failed { self.count_failure(index) } else { Ok(()) }
     }
 
     pub(super) fn count_failure(&mut self, index: u32) -> Result<(), Error> {
-        let turn = self.turn()?;
+        let turn = self.turn_mut()?;
         // Sorted, so that the state does not depend on the order of results.
         turn.failed.insert(turn.failed.partition_point(|other| *other < index), index);
         let reply = turn.reply;
@@ -87,20 +87,20 @@ impl Activation<'_> {
         Ok(())
     }
 
-    pub(super) fn result(&mut self, id: CallId, content: Payload, error: bool) -> Result<(), Error> {
+    pub(super) fn handle_result(&mut self, id: CallId, content: Payload, error: bool) -> Result<(), Error> {
         if content.content_bytes() > self.definition.limits.allowed(Limit::ResultBytes) {
-            return self.oversize_result(id, content.content_bytes());
+            return self.handle_oversize_result(id, content.content_bytes());
         }
         self.answered(id, |call, _| call.is_out())?;
-        self.close(id.index, error)
+        self.close_call(id.index, error)
     }
 
-    pub(super) fn oversize_result(&mut self, id: CallId, size: u64) -> Result<(), Error> {
+    pub(super) fn handle_oversize_result(&mut self, id: CallId, size: u64) -> Result<(), Error> {
         self.answered(id, |call, _| call.is_out())?;
         self.expect_oversize(Limit::ResultBytes, size)?;
         self.next.event = Event::OversizeResult { call: id, size };
         self.note_oversize(id.index, size);
-        self.close(id.index, true)
+        self.close_call(id.index, true)
     }
 
     fn note_oversize(&mut self, index: u32, size: u64) {
@@ -108,18 +108,18 @@ impl Activation<'_> {
         self.note(Some(index), Code::OversizeResult, Some((&body, Salt::default())));
     }
 
-    pub(super) fn exhausted(&mut self, id: CallId) -> Result<(), Error> {
+    pub(super) fn handle_exhausted(&mut self, id: CallId) -> Result<(), Error> {
         self.answered(id, |call, definition| call.is_out() && matches!(call.place(definition), Place::Module(_)))?;
         self.note(Some(id.index), Code::Exhausted, None);
-        self.close(id.index, true)
+        self.close_call(id.index, true)
     }
 
-    pub(super) fn approve(&mut self, id: CallId, edited: Option<Payload>) -> Result<(), Error> {
+    pub(super) fn handle_approve(&mut self, id: CallId, edited: Option<Payload>) -> Result<(), Error> {
         let call = self.answered(id, |call, _| call.stage == Stage::Approval)?;
         (call.stage, call.edited) = (Stage::Queued, edited);
         let (tool, Some(edited)) = (call.tool, edited) else { return Ok(()) };
         self.definition.limits.admit(Limit::ReplyBytes, edited.content_bytes())?;
-        let mut work = self.work_for(edited.content_bytes());
+        let mut work = self.schema_work(edited.content_bytes());
         let judged = self.judge_arguments(tool.map(|tool| tool as usize), self.blocks.text(&edited)?, &mut work)?;
         judged.map(drop).map_err(|(code, why)| match code {
             Code::DuplicateKey => Error::Arguments(format!("the key {why} appears twice")),
@@ -127,23 +127,23 @@ impl Activation<'_> {
         })
     }
 
-    pub(super) fn deny(&mut self, id: CallId, reason: Option<Payload>) -> Result<(), Error> {
+    pub(super) fn handle_deny(&mut self, id: CallId, reason: Option<Payload>) -> Result<(), Error> {
         self.answered(id, |call, _| call.stage == Stage::Approval)?;
         self.definition.limits.admit(Limit::InputBytes, reason.map_or(0, |reason| reason.content_bytes()))?;
-        self.close(id.index, false)
+        self.close_call(id.index, false)
     }
 
-    pub(super) fn resolve(&mut self, id: CallId, outcome: Resolution) -> Result<(), Error> {
+    pub(super) fn handle_resolve(&mut self, id: CallId, outcome: Resolution) -> Result<(), Error> {
         let call = self.answered(id, OpenCall::is_in_doubt)?;
         let (Resolution::Done(content) | Resolution::Failed(content)) = outcome else {
             call.stage = Stage::Queued;
             return Ok(());
         };
         self.definition.limits.admit(Limit::ResultBytes, content.content_bytes())?;
-        self.close(id.index, matches!(outcome, Resolution::Failed(_)))
+        self.close_call(id.index, matches!(outcome, Resolution::Failed(_)))
     }
 
-    pub(super) fn adopt(&mut self) -> Result<(), Error> {
+    pub(super) fn handle_adopt(&mut self) -> Result<(), Error> {
         let open = self.next.turn.iter_mut().flat_map(|turn| &mut turn.open);
         let adopted =
             open.filter(|call| call.needs_adoption(&self.definition)).map(|call| call.stage = Stage::Unknown).count();
@@ -163,10 +163,10 @@ impl Activation<'_> {
     fn close_all(&mut self, blocks_it: impl Fn(&OpenCall, &Definition) -> bool, why: &str) -> Result<(), Error> {
         for call in self.open_calls() {
             if blocks_it(&call, &self.definition) {
-                return Err(Error::OutOfTurn(format!("call {}.{} {why}", self.turn()?.step, call.index)));
+                return Err(Error::OutOfTurn(format!("call {}.{} {why}", self.turn_mut()?.step, call.index)));
             }
             self.note(Some(call.index), if call.is_out() { Code::Abandoned } else { Code::NotRun }, None);
-            self.close(call.index, false)?;
+            self.close_call(call.index, false)?;
         }
         Ok(())
     }
@@ -182,14 +182,14 @@ impl Activation<'_> {
             }
             self.next.spent.local = count;
             if call.tool.is_some_and(|tool| definition.tools[tool as usize].is_builtin(builtin::WAIT)) {
-                self.turn()?
+                self.turn_mut()?
                     .open
                     .iter_mut()
                     .filter(|open| open.index == call.index)
                     .for_each(|open| open.stage = Stage::Waiting);
                 continue;
             }
-            let reply = self.turn()?.reply;
+            let reply = self.turn_mut()?.reply;
             let read = self.cache.reply(reply, self.blocks)?;
             let (code, body) = match work <= LOCAL_WORK_MAX {
                 true => self.run_local(call, &read)?,
@@ -212,7 +212,7 @@ impl Activation<'_> {
                 true => self.note_oversize(call.index, body.len() as u64),
                 false => self.note(Some(call.index), code, Some((&body, read.salt))),
             }
-            self.close(call.index, oversize || code == Code::LocalError)?;
+            self.close_call(call.index, oversize || code == Code::LocalError)?;
         }
         if self.memory.has_drafts() {
             Arc::make_mut(&mut self.memory).seal_drafts();
@@ -220,7 +220,7 @@ impl Activation<'_> {
         Ok(())
     }
 
-    fn run_local(&mut self, call: OpenCall, read: &ReadReply) -> Result<Answered, Error> {
+    fn run_local(&mut self, call: OpenCall, read: &ReadReply) -> Result<LocalOutcome, Error> {
         let definition = self.definition.clone();
         let (outcome, failure) = match call.tool.map(|tool| &definition.tools[tool as usize]) {
             Some(tool) if tool.is_builtin(builtin::SEARCH) => return self.search_tools(&read.arguments(call.index)?),
@@ -251,7 +251,7 @@ impl Activation<'_> {
     }
 
     /// Releases the next queued calls once none is out: reads together, any other alone.
-    pub(super) fn release(&mut self) {
+    pub(super) fn release_calls(&mut self) {
         let mut open = self.open_calls();
         if self.next.halt.is_some() || open.iter().any(OpenCall::is_out) {
             return;

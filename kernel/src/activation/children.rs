@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
-use super::{Activation, Answered};
+use super::{Activation, LocalOutcome};
 use crate::{
     Agent, Block, CallId, Child, Cid, Code, Error, Event, Limit, Mode, Note, OpenCall, Phase, Resolution, Spent, Stage,
     block::Salt, builtin::SPAWN, definition::Definition, gather::Gather, json::Json, limits::add, wording,
@@ -20,7 +20,7 @@ impl Spent {
 
 impl Activation<'_> {
     /// Starts all the children that a call asks for, or none.
-    pub(super) fn spawn(&mut self, arguments: &Json, calls_in_reply: u32, salt: Salt) -> Result<Answered, Error> {
+    pub(super) fn spawn(&mut self, arguments: &Json, calls_in_reply: u32, salt: Salt) -> Result<LocalOutcome, Error> {
         let batch = arguments.get("children").and_then(Json::as_array).unwrap_or_default();
         let wanted: Vec<&Json> = arguments.get("task").map(|_| arguments).into_iter().chain(batch).collect();
         let (count, most) =
@@ -37,7 +37,7 @@ impl Activation<'_> {
                 Ok(definitions) => definitions,
                 Err(why) => return Ok((Code::LocalError, why)),
             };
-        let (step, known) = (self.turn()?.step, self.next.children.len());
+        let (step, known) = (self.turn_mut()?.step, self.next.children.len());
         for (wanted, definition) in wanted.into_iter().zip(definitions) {
             // Children are numbered on from their reply's calls, so that an id names one thing.
             let latest = self
@@ -106,7 +106,7 @@ impl Activation<'_> {
         let (stamped, (text, task)) = (Block::encode(&definition)?, salt.derive(task));
         let (mut child, started) = Agent::begin(stamped.cid(), definition, self.local_tools.clone())?;
         let asked = child.feed(Event::Input { text }, self.blocks)?;
-        self.made.extend([stamped, task].into_iter().chain(started.blocks).chain(asked.blocks));
+        self.new_blocks.extend([stamped, task].into_iter().chain(started.blocks).chain(asked.blocks));
         Ok(asked.root)
     }
 
@@ -123,7 +123,7 @@ impl Activation<'_> {
     }
 
     /// Seals a child's last root, and takes back what it did not spend.
-    pub(super) fn end_child(&mut self, id: CallId, root: Cid) -> Result<(), Error> {
+    pub(super) fn handle_child_end(&mut self, id: CallId, root: Cid) -> Result<(), Error> {
         let child = self.take_child(id, false)?;
         let mut last = self.blocks.get(root)?.checkpoint()?;
         if last.origin.unwrap_or(root) != child.start {
@@ -152,7 +152,7 @@ impl Activation<'_> {
         Ok(())
     }
 
-    pub(super) fn resolve_child(&mut self, id: CallId, outcome: Resolution) -> Result<(), Error> {
+    pub(super) fn handle_resolve_child(&mut self, id: CallId, outcome: Resolution) -> Result<(), Error> {
         let child = self.take_child(id, true)?;
         let (code, body) = match outcome {
             Resolution::Done(answer) => (Code::ChildFinished, answer),
@@ -175,7 +175,7 @@ impl Activation<'_> {
         }
         for call in self.open_calls().into_iter().filter(|call| call.stage == Stage::Waiting) {
             self.note(Some(call.index), Code::Waited, None);
-            self.close(call.index, false)?;
+            self.close_call(call.index, false)?;
         }
         if self.next.phase == Phase::Children {
             self.accept_answer();

@@ -74,8 +74,8 @@ impl Activation<'_> {
     }
 
     /// The provider found the request too long, whatever was estimated.
-    pub(super) fn overflow(&mut self) -> Result<(), Error> {
-        self.expect(&[Phase::Model, Phase::Summary])?;
+    pub(super) fn handle_overflow(&mut self) -> Result<(), Error> {
+        self.expect_phase(&[Phase::Model, Phase::Summary])?;
         let why = match &mut self.next.fill {
             None => "compaction is off; fork the run with an agent that sets context_tokens",
             Some(fill) if !fill.replied || fill.overflows >= OVERFLOWS_MAX => {
@@ -105,7 +105,7 @@ impl Activation<'_> {
         let carried =
             [room.summary.min(summary.len() as u64), room.input.min(input.map_or(0, |input| input.content_bytes()))];
         let opening = self
-            .tasks()?
+            .current_tasks()?
             .iter()
             .map(task_bytes)
             .chain(carried)

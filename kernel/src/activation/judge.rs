@@ -35,7 +35,7 @@ fn unoffered_tool(name: &str, offer: &Offer<'_>) -> Fault {
 }
 
 impl Activation<'_> {
-    pub(super) fn reply(
+    pub(super) fn handle_reply(
         &mut self,
         message: Payload,
         finish: Finish,
@@ -45,7 +45,7 @@ impl Activation<'_> {
         self.expect_reply()?;
         let size = message.content_bytes().max(original.map_or(0, |original| original.content_bytes()));
         if size > self.definition.limits.allowed(Limit::ReplyBytes) {
-            return self.oversize_reply(size, usage);
+            return self.handle_oversize_reply(size, usage);
         }
         let read = self.cache.reply(message, self.blocks)?;
         let (text, calls) = (&read.reply.text, &read.reply.calls);
@@ -80,11 +80,11 @@ impl Activation<'_> {
     }
 
     fn expect_reply(&self) -> Result<(), Error> {
-        self.expect(&[Phase::Model, Phase::Summary])?;
+        self.expect_phase(&[Phase::Model, Phase::Summary])?;
         if self.next.children.iter().any(|child| child.unknown) { self.expect_no_children() } else { Ok(()) }
     }
 
-    pub(super) fn oversize_reply(&mut self, size: u64, usage: Option<Usage>) -> Result<(), Error> {
+    pub(super) fn handle_oversize_reply(&mut self, size: u64, usage: Option<Usage>) -> Result<(), Error> {
         self.expect_reply()?;
         self.expect_oversize(Limit::ReplyBytes, size)?;
         self.next.event = Event::OversizeReply { size, usage };
@@ -125,7 +125,7 @@ impl Activation<'_> {
         };
     }
 
-    pub(super) fn work_for(&self, bytes: u64) -> Work {
+    pub(super) fn schema_work(&self, bytes: u64) -> Work {
         Work(add(self.definition.limits.allowed(Limit::SchemaWork), bytes.saturating_mul(WORK_PER_BYTE)))
     }
 
@@ -138,7 +138,7 @@ impl Activation<'_> {
         let called = tools.iter().flatten().map(|tool| &definition.tools[*tool]);
         self.blocks.require(called.filter(|tool| !self.cache.has_schema(tool)).map(|tool| tool.descriptor.cid()))?;
 
-        let mut work = self.work_for(reply_bytes);
+        let mut work = self.schema_work(reply_bytes);
         let mut firsts = BTreeMap::new();
         for ((index, call), tool) in (0..).zip(&read.reply.calls).zip(tools) {
             let is_patch = call.name == builtin::MEMORY_PATCH && definition.has_memory();
@@ -173,7 +173,7 @@ impl Activation<'_> {
                 }
             }
             let tool = tool.map(|tool| tool as u32);
-            self.turn()?.open.push(OpenCall { index, tool, stage, edited: None });
+            self.turn_mut()?.open.push(OpenCall { index, tool, stage, edited: None });
         }
         Ok(())
     }

@@ -20,13 +20,13 @@ use crate::{
 };
 
 /// What a local call is told.
-type Answered = (Code, String);
+type LocalOutcome = (Code, String);
 
 pub(crate) struct Activation<'a> {
     pub(crate) next: Checkpoint,
     pub(crate) definition: Arc<Definition>,
     pub(crate) memory: Arc<WorkingMemory>,
-    pub(crate) made: Vec<Block>,
+    pub(crate) new_blocks: Vec<Block>,
     pub(crate) released: Vec<CallId>,
     /// The tasks, once they have been changed, and the texts written for them.
     tasks: Option<Vec<Task>>,
@@ -54,7 +54,7 @@ impl<'a> Activation<'a> {
             },
             definition: agent.definition.clone(),
             memory: agent.memory.clone(),
-            made: Vec::new(),
+            new_blocks: Vec::new(),
             released: Vec::new(),
             tasks: None,
             task_texts: Vec::new(),
@@ -76,25 +76,27 @@ impl<'a> Activation<'a> {
                 return Err(Error::OutOfTurn("a child has one episode; fork it with an agent to go on".into()));
             }
             Event::Input { text } => {
-                self.expect(&[Phase::Idle, Phase::Finished])?;
+                self.expect_phase(&[Phase::Idle, Phase::Finished])?;
                 self.definition.limits.admit(Limit::InputBytes, text.content_bytes())?;
                 self.end_episode(Phase::Model);
             }
-            Event::Reply { message, finish, usage, original, .. } => self.reply(message, finish, usage, original)?,
-            Event::OversizeReply { size, usage } => self.oversize_reply(size, usage)?,
-            Event::Result { call, content, error } => self.result(call, content, error)?,
-            Event::OversizeResult { call, size } => self.oversize_result(call, size)?,
-            Event::Exhausted { call } => self.exhausted(call)?,
-            Event::Approve { call, arguments, .. } => self.approve(call, arguments)?,
-            Event::Deny { call, reason } => self.deny(call, reason)?,
-            Event::Resolve { call, outcome } if self.next.children.iter().any(|child| child.id == call) => {
-                self.resolve_child(call, outcome)?
+            Event::Reply { message, finish, usage, original, .. } => {
+                self.handle_reply(message, finish, usage, original)?
             }
-            Event::Child { child, root } => self.end_child(child, root)?,
-            Event::Overflow => self.overflow()?,
-            Event::Resolve { call, outcome } => self.resolve(call, outcome)?,
-            Event::Adopt => self.adopt()?,
-            Event::Grant { limit, amount } => self.grant(limit, amount)?,
+            Event::OversizeReply { size, usage } => self.handle_oversize_reply(size, usage)?,
+            Event::Result { call, content, error } => self.handle_result(call, content, error)?,
+            Event::OversizeResult { call, size } => self.handle_oversize_result(call, size)?,
+            Event::Exhausted { call } => self.handle_exhausted(call)?,
+            Event::Approve { call, arguments, .. } => self.handle_approve(call, arguments)?,
+            Event::Deny { call, reason } => self.handle_deny(call, reason)?,
+            Event::Resolve { call, outcome } if self.next.children.iter().any(|child| child.id == call) => {
+                self.handle_resolve_child(call, outcome)?
+            }
+            Event::Child { child, root } => self.handle_child_end(child, root)?,
+            Event::Overflow => self.handle_overflow()?,
+            Event::Resolve { call, outcome } => self.handle_resolve(call, outcome)?,
+            Event::Adopt => self.handle_adopt()?,
+            Event::Grant { limit, amount } => self.handle_grant(limit, amount)?,
             Event::Resume if self.next.halt == Some(Halt::RepeatedFailure) => self.next.halt = None,
             Event::Resume => return Err(self.out_of_turn()),
             Event::Cancel => {
@@ -103,13 +105,13 @@ impl<'a> Activation<'a> {
                 self.close_for_cancel()?;
                 self.end_episode(Phase::Idle);
             }
-            Event::Amend { definition } => self.amend(definition)?,
+            Event::Amend { definition } => self.handle_amend(definition)?,
             Event::Check { passed, output } => {
-                self.expect(&[Phase::Check])?;
+                self.expect_phase(&[Phase::Check])?;
                 self.definition.limits.admit(Limit::ResultBytes, output.content_bytes())?;
-                self.check(passed);
+                self.handle_check(passed);
             }
-            Event::Observed { role, message, exchange } => self.observe(role, message, exchange)?,
+            Event::Observed { role, message, exchange } => self.handle_observed(role, message, exchange)?,
         }
         self.advance()?;
         self.seal_tasks()
@@ -124,7 +126,7 @@ impl<'a> Activation<'a> {
         self.stop_waiting()?;
         if self.next.phase == Phase::Tools {
             self.halt_if_overspent();
-            self.release();
+            self.release_calls();
             self.close_turn_if_done();
         }
         self.measure_window();
@@ -142,8 +144,8 @@ impl<'a> Activation<'a> {
         (self.next.halt, self.next.turn, self.next.failures) = (None, None, None);
     }
 
-    fn observe(&mut self, role: Role, message: Payload, exchange: Option<Exchange>) -> Result<(), Error> {
-        self.expect(&[Phase::Observed])?;
+    fn handle_observed(&mut self, role: Role, message: Payload, exchange: Option<Exchange>) -> Result<(), Error> {
+        self.expect_phase(&[Phase::Observed])?;
         for payload in exchange.iter().flat_map(|it| [it.request, it.response]).chain([message]) {
             self.definition.limits.admit(Limit::InputBytes, payload.content_bytes())?;
         }
@@ -154,7 +156,7 @@ impl<'a> Activation<'a> {
         Ok(())
     }
 
-    fn check(&mut self, passed: bool) {
+    fn handle_check(&mut self, passed: bool) {
         if passed {
             self.next.phase = Phase::Finished;
             return;
@@ -164,7 +166,7 @@ impl<'a> Activation<'a> {
         self.start_activation();
     }
 
-    fn amend(&mut self, cid: crate::Cid) -> Result<(), Error> {
+    fn handle_amend(&mut self, cid: crate::Cid) -> Result<(), Error> {
         let definition = Definition::load(cid, self.blocks)?;
         if definition.observed.is_some() || definition.child {
             return Err(Error::Event("a run cannot be amended to an observed conversation, or to a child".into()));
@@ -191,7 +193,7 @@ impl<'a> Activation<'a> {
     fn note(&mut self, call: Option<u32>, code: Code, body: Option<(&str, Salt)>) {
         let body = body.map(|(text, salt)| {
             let (payload, block) = salt.derive(text);
-            self.made.push(block);
+            self.new_blocks.push(block);
             payload
         });
         self.next.emitted.push(Note { call, code, body });
@@ -202,7 +204,7 @@ impl<'a> Activation<'a> {
         }
     }
 
-    fn expect(&self, phases: &[Phase]) -> Result<(), Error> {
+    fn expect_phase(&self, phases: &[Phase]) -> Result<(), Error> {
         if phases.contains(&self.next.phase) && self.next.halt.is_none() { Ok(()) } else { Err(self.out_of_turn()) }
     }
 

@@ -11,7 +11,8 @@ impl Activation<'_> {
         let (most, offer) =
             (self.definition.limits.allowed(Limit::Nudges), Offer::new(&self.definition, &self.next.found));
         let (can_move_tasks, can_wait) = (offer.shows_builtin(builtin::TASKS), offer.shows_builtin(builtin::WAIT));
-        let tasks = if can_move_tasks && self.next.spent.task_nudges < most { self.tasks()? } else { Vec::new() };
+        let tasks =
+            if can_move_tasks && self.next.spent.task_nudges < most { self.current_tasks()? } else { Vec::new() };
         let open: Vec<_> = tasks.into_iter().filter(|task| task.status != TaskState::Done).collect();
         let (code, body) = if !open.is_empty() && open.iter().all(|task| task.status != TaskState::NeedsUser) {
             self.next.spent.task_nudges += 1;

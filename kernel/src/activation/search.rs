@@ -2,14 +2,14 @@
 
 use alloc::{collections::BTreeSet, string::String, sync::Arc};
 
-use super::{Activation, Answered};
+use super::{Activation, LocalOutcome};
 pub(crate) use crate::tool_index::Index;
 use crate::{Code, Error, definition::Definition, gather::Gather, json::Json, offer::Offer, wording};
 
 const DEFAULT_RESULTS: u64 = 5;
 
 impl Activation<'_> {
-    pub(super) fn search_tools(&mut self, arguments: &Json) -> Result<Answered, Error> {
+    pub(super) fn search_tools(&mut self, arguments: &Json) -> Result<LocalOutcome, Error> {
         let index = match &self.cache.index {
             Some((definition, index)) if *definition == self.next.definition => index.clone(),
             _ => self

@@ -2,7 +2,7 @@
 
 use alloc::{string::String, vec::Vec};
 
-use super::{Activation, Answered};
+use super::{Activation, LocalOutcome};
 use crate::{
     Block, Cid, Code, Error, Limit, Payload,
     block::Salt,
@@ -47,13 +47,13 @@ fn change(
 }
 
 impl Activation<'_> {
-    pub(super) fn tasks(&self) -> Result<Vec<Task>, Error> {
+    pub(super) fn current_tasks(&self) -> Result<Vec<Task>, Error> {
         self.tasks.clone().map_or_else(|| task::load(self.next.tasks, self.blocks), Ok)
     }
 
     /// Applies all the changes, or none.
-    pub(super) fn change_tasks(&mut self, changes: &Json, salt: Salt) -> Result<Answered, Error> {
-        let mut tasks = self.tasks()?;
+    pub(super) fn change_tasks(&mut self, changes: &Json, salt: Salt) -> Result<LocalOutcome, Error> {
+        let mut tasks = self.current_tasks()?;
         let put = |text: &str| {
             let (payload, block) = salt.derive(text);
             self.task_texts.push(block);
@@ -72,7 +72,7 @@ impl Activation<'_> {
             tasks.iter().flat_map(|task| task.note.iter().chain([&task.title])).map(Payload::cid).collect();
         let block = Block::encode(&tasks)?;
         self.next.tasks = Some(block.cid());
-        self.made.extend(self.task_texts.drain(..).filter(|text| used.contains(&text.cid())).chain([block]));
+        self.new_blocks.extend(self.task_texts.drain(..).filter(|text| used.contains(&text.cid())).chain([block]));
         Ok(())
     }
 }
