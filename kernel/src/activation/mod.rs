@@ -1,11 +1,28 @@
 //! The rules: how one event turns a checkpoint into the next.
 //!
-//! All work is done on a copy of the state, so a refusal at any point changes nothing.
+//! An [`Activation`] applies one event in two stages. First a `handle_*` method checks that the run is waiting for the
+//! event, and records what it says. Then [`Activation::advance`] does everything that needs no further event: it runs
+//! local calls, releases external ones, and decides whether the model may be asked again.
+//!
+//! All work is done on a copy of the state, so an error at any point changes nothing. A model's mistake is not an
+//! error. It is sealed with a [`Note`] that corrects it.
+//!
+//! Replays recompute every root, so the order of the checks and of the notes is part of the rules version.
+//!
+//! | module | job |
+//! |---|---|
+//! | `episode` | inputs, checks, cancellation, amendments and observed messages |
+//! | `reply`, `judge`, `nudges` | a model's reply, its calls, and an answer that comes too early |
+//! | `calls`, `release` | the stages of an open call, and when the host may start one |
+//! | `local_calls`, `search`, `tasks` | the calls that run inside the kernel |
+//! | `spawn`, `children` | the start and the end of child runs |
+//! | `budget`, `compaction` | what an episode may spend, and when the window is summarised |
 
 mod budget;
 mod calls;
 mod children;
 mod compaction;
+mod episode;
 mod judge;
 mod nudges;
 pub(crate) mod search;
@@ -14,22 +31,26 @@ mod tasks;
 use alloc::{format, string::String, sync::Arc, vec::Vec};
 
 use crate::{
-    Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Exchange, Fill, Halt, Limit, LocalTools,
-    Note, Payload, Phase, Role, Spent, block::Salt, cache::Cache, definition::Definition, limits::add,
-    memory::WorkingMemory, task::Task,
+    Agent, Block, Blocks, COUNT_MAX, CallId, Checkpoint, Code, Error, Event, Limit, LocalTools, Note, Phase,
+    block::Salt, cache::Cache, definition::Definition, limits::add, memory::WorkingMemory, task::Task,
 };
 
-/// What a local call is told.
+/// The code and the body of the note that answers a local call.
 type LocalOutcome = (Code, String);
 
+/// The work in progress on one event. The agent takes over the crate-visible fields if [`Activation::run`] succeeds.
 pub(crate) struct Activation<'a> {
+    /// The checkpoint being built. It starts as a copy of `previous`.
     pub(crate) next: Checkpoint,
     pub(crate) definition: Arc<Definition>,
     pub(crate) memory: Arc<WorkingMemory>,
+    /// The blocks that this step has made, apart from those of memory and the checkpoint itself.
     pub(crate) new_blocks: Vec<Block>,
+    /// The calls that this step has released.
     pub(crate) released: Vec<CallId>,
-    /// The tasks, once they have been changed, and the texts written for them.
+    /// The task list, once this step has changed it.
     tasks: Option<Vec<Task>>,
+    /// The titles and notes that this step has written, including any that it has replaced since.
     task_texts: Vec<Block>,
     previous: &'a Checkpoint,
     local_tools: &'a LocalTools,
@@ -43,13 +64,16 @@ impl<'a> Activation<'a> {
         if previous.step >= COUNT_MAX {
             return Err(Error::damaged(agent.root, "its step is too large to follow"));
         }
+        // A child carries the root of its step 1, so that its parent can recognise the chain without walking it.
+        let leaves_child_start = agent.definition.child && previous.step == 1;
+        let origin = previous.origin.or(leaves_child_start.then_some(agent.root));
         Ok(Self {
             next: Checkpoint {
                 step: previous.step + 1,
                 parent: Some(agent.root),
                 event,
                 emitted: Vec::new(),
-                origin: previous.origin.or((agent.definition.child && previous.step == 1).then_some(agent.root)),
+                origin,
                 ..previous.clone()
             },
             definition: agent.definition.clone(),
@@ -65,59 +89,48 @@ impl<'a> Activation<'a> {
         })
     }
 
+    /// Applies the event, and everything that follows from it.
     pub(crate) fn run(&mut self) -> Result<(), Error> {
+        self.handle_event()?;
+        self.advance()?;
+        self.seal_tasks()
+    }
+
+    fn handle_event(&mut self) -> Result<(), Error> {
+        // No rule reads a source, but it is stored with the run, so its size is bounded.
         if let Event::Reply { source: Some(source), .. } | Event::Approve { source: Some(source), .. } = self.next.event
         {
             self.definition.limits.admit(Limit::InputBytes, source.content_bytes())?;
         }
         match self.next.event.clone() {
-            Event::Start => return Err(self.out_of_turn()),
-            Event::Input { .. } if self.definition.child && self.previous.step > 0 => {
-                return Err(Error::OutOfTurn("a child has one episode; fork it with an agent to go on".into()));
-            }
-            Event::Input { text } => {
-                self.expect_phase(&[Phase::Idle, Phase::Finished])?;
-                self.definition.limits.admit(Limit::InputBytes, text.content_bytes())?;
-                self.end_episode(Phase::Model);
-            }
+            Event::Start => Err(self.out_of_turn()),
+            Event::Input { text } => self.handle_input(text),
             Event::Reply { message, finish, usage, original, .. } => {
-                self.handle_reply(message, finish, usage, original)?
+                self.handle_reply(message, finish, usage, original)
             }
-            Event::OversizeReply { size, usage } => self.handle_oversize_reply(size, usage)?,
-            Event::Result { call, content, error } => self.handle_result(call, content, error)?,
-            Event::OversizeResult { call, size } => self.handle_oversize_result(call, size)?,
-            Event::Exhausted { call } => self.handle_exhausted(call)?,
-            Event::Approve { call, arguments, .. } => self.handle_approve(call, arguments)?,
-            Event::Deny { call, reason } => self.handle_deny(call, reason)?,
+            Event::OversizeReply { size, usage } => self.handle_oversize_reply(size, usage),
+            Event::Result { call, content, error } => self.handle_result(call, content, error),
+            Event::OversizeResult { call, size } => self.handle_oversize_result(call, size),
+            Event::Exhausted { call } => self.handle_exhausted(call),
+            Event::Approve { call, arguments, .. } => self.handle_approve(call, arguments),
+            Event::Deny { call, reason } => self.handle_deny(call, reason),
             Event::Resolve { call, outcome } if self.next.children.iter().any(|child| child.id == call) => {
-                self.handle_resolve_child(call, outcome)?
+                self.handle_resolve_child(call, outcome)
             }
-            Event::Child { child, root } => self.handle_child_end(child, root)?,
-            Event::Overflow => self.handle_overflow()?,
-            Event::Resolve { call, outcome } => self.handle_resolve(call, outcome)?,
-            Event::Adopt => self.handle_adopt()?,
-            Event::Grant { limit, amount } => self.handle_grant(limit, amount)?,
-            Event::Resume if self.next.halt == Some(Halt::RepeatedFailure) => self.next.halt = None,
-            Event::Resume => return Err(self.out_of_turn()),
-            Event::Cancel => {
-                self.expect_episode()?;
-                self.expect_no_children()?;
-                self.close_for_cancel()?;
-                self.end_episode(Phase::Idle);
-            }
-            Event::Amend { definition } => self.handle_amend(definition)?,
-            Event::Check { passed, output } => {
-                self.expect_phase(&[Phase::Check])?;
-                self.definition.limits.admit(Limit::ResultBytes, output.content_bytes())?;
-                self.handle_check(passed);
-            }
-            Event::Observed { role, message, exchange } => self.handle_observed(role, message, exchange)?,
+            Event::Resolve { call, outcome } => self.handle_resolve(call, outcome),
+            Event::Child { child, root } => self.handle_child_end(child, root),
+            Event::Overflow => self.handle_overflow(),
+            Event::Adopt => self.handle_adopt(),
+            Event::Grant { limit, amount } => self.handle_grant(limit, amount),
+            Event::Resume => self.handle_resume(),
+            Event::Cancel => self.handle_cancel(),
+            Event::Amend { definition } => self.handle_amend(definition),
+            Event::Check { passed, output } => self.handle_check(passed, output),
+            Event::Observed { role, message, exchange } => self.handle_observed(role, message, exchange),
         }
-        self.advance()?;
-        self.seal_tasks()
     }
 
-    /// Goes on until the agent must wait, finishes or halts.
+    /// Continues until the agent must wait, finishes or halts.
     fn advance(&mut self) -> Result<(), Error> {
         if self.next.phase == Phase::Tools {
             self.halt_if_overspent();
@@ -125,6 +138,7 @@ impl<'a> Activation<'a> {
         }
         self.stop_waiting()?;
         if self.next.phase == Phase::Tools {
+            // A local call may have cost a correction, so the budgets are checked again before anything is released.
             self.halt_if_overspent();
             self.release_calls();
             self.close_turn_if_done();
@@ -137,86 +151,47 @@ impl<'a> Activation<'a> {
         Ok(())
     }
 
-    fn end_episode(&mut self, phase: Phase) {
-        self.next.phase = phase;
-        self.next.spent = Spent::default();
-        self.next.granted.clear();
-        (self.next.halt, self.next.turn, self.next.failures) = (None, None, None);
-    }
-
-    fn handle_observed(&mut self, role: Role, message: Payload, exchange: Option<Exchange>) -> Result<(), Error> {
-        self.expect_phase(&[Phase::Observed])?;
-        for payload in exchange.iter().flat_map(|it| [it.request, it.response]).chain([message]) {
-            self.definition.limits.admit(Limit::InputBytes, payload.content_bytes())?;
-        }
-        if exchange.is_some_and(|exchange| role != Role::Assistant || exchange.repeat > COUNT_MAX) {
-            return Err(Error::Event(format!("an exchange ends in a reply, and repeats at most {COUNT_MAX} times")));
-        }
-        self.next.replies = add(self.next.replies, (role == Role::Assistant).into());
-        Ok(())
-    }
-
-    fn handle_check(&mut self, passed: bool) {
-        if passed {
-            self.next.phase = Phase::Finished;
-            return;
-        }
-        self.next.spent.failed_checks = add(self.next.spent.failed_checks, 1);
-        (self.next.phase, self.next.turn) = (Phase::Model, None);
-        self.start_activation();
-    }
-
-    fn handle_amend(&mut self, cid: crate::Cid) -> Result<(), Error> {
-        let definition = Definition::load(cid, self.blocks)?;
-        if definition.observed.is_some() || definition.child {
-            return Err(Error::Event("a run cannot be amended to an observed conversation, or to a child".into()));
-        }
-        self.expect_no_children()?;
-        self.keep_found(&definition);
-        let fill = self.next.fill.unwrap_or(Fill { replied: self.next.replies > 0, ..Fill::default() });
-        (self.next.fill, self.next.origin) = (definition.context_tokens.map(|_| Fill { overflows: 0, ..fill }), None);
-        self.close_for_amendment()?;
-        self.next.phase = match (self.next.phase, &self.previous.event) {
-            (Phase::Observed, Event::Observed { role: Role::User | Role::Tool, .. }) => Phase::Model,
-            (Phase::Observed, _) => Phase::Idle,
-            (Phase::Summary, _) => Phase::Model,
-            (Phase::Check, _) if !definition.check => Phase::Finished,
-            (phase, _) => phase,
-        };
-        let mut memory = self.memory.sealed.clone();
-        memory.amend(&definition.planes);
-        (self.memory, self.definition) = (Arc::new(WorkingMemory::new(memory)), Arc::new(definition));
-        (self.next.definition, self.next.halt) = (cid, None);
-        Ok(())
-    }
-
+    /// Tells the model something about the call at index `call`, or about its whole reply if that is `None`.
+    ///
+    /// A body that quotes or derives from a reply must come with that reply's salt.
     fn note(&mut self, call: Option<u32>, code: Code, body: Option<(&str, Salt)>) {
-        let body = body.map(|(text, salt)| {
+        let mut note = Note { call, code, body: None };
+        if let Some((text, salt)) = body {
             let (payload, block) = salt.derive(text);
             self.new_blocks.push(block);
-            payload
-        });
-        self.next.emitted.push(Note { call, code, body });
-        // A reply costs one correction, however many faults it has.
-        let counted = |turn: &mut crate::Turn| core::mem::replace(&mut turn.faulty, true);
-        if code.is_correction() && !self.next.turn.as_mut().is_some_and(counted) {
-            self.next.spent.corrections = add(self.next.spent.corrections, 1);
+            note.body = Some(payload);
+        }
+        self.next.emitted.push(note);
+        if code.is_correction() {
+            self.count_correction();
         }
     }
 
+    /// A reply costs one correction, however many faults it has.
+    fn count_correction(&mut self) {
+        if let Some(turn) = &mut self.next.turn {
+            if turn.faulty {
+                return;
+            }
+            turn.faulty = true;
+        }
+        self.next.spent.corrections = add(self.next.spent.corrections, 1);
+    }
+
+    /// Refuses the event unless the run is in one of `phases` and has not halted.
     fn expect_phase(&self, phases: &[Phase]) -> Result<(), Error> {
         if phases.contains(&self.next.phase) && self.next.halt.is_none() { Ok(()) } else { Err(self.out_of_turn()) }
     }
 
-    /// Expects an episode under way, halted or not.
+    /// Refuses the event unless an episode is under way, halted or not.
     fn expect_episode(&self) -> Result<(), Error> {
-        if matches!(self.next.phase, Phase::Model | Phase::Tools | Phase::Check | Phase::Summary | Phase::Children) {
-            Ok(())
-        } else {
-            Err(self.out_of_turn())
+        match self.next.phase {
+            Phase::Model | Phase::Tools | Phase::Check | Phase::Summary | Phase::Children => Ok(()),
+            Phase::Idle | Phase::Finished | Phase::Observed => Err(self.out_of_turn()),
         }
     }
 
+    /// The error for an event that the run is not waiting for. It says what the run does wait for.
     fn out_of_turn(&self) -> Error {
         let state: String = match (self.previous.halt, self.previous.phase) {
             (Some(halt), _) => format!("it is halted, since {halt}; resume or cancel it"),
