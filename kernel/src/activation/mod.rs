@@ -24,7 +24,9 @@ mod children;
 mod compaction;
 mod episode;
 mod judge;
+mod local_calls;
 mod nudges;
+mod release;
 pub(crate) mod search;
 mod tasks;
 
