@@ -27,7 +27,8 @@ caught() {
     cp "$project/$file" "$file"
 }
 
-caught approval activation/judge.rs 's/stamped.effect, stamped.ask/stamped.effect, false/'
+# A write's release asserts its permission, so this breaks the one function that both the rule and the assertion call.
+caught approval definition.rs 's/permission(tool.effect, tool.ask)/permission(tool.effect, false)/'
 caught budget activation/budget.rs 's/found <= self.allowed(limit)/found <= self.allowed(limit) + 1/'
 caught memory memory/working.rs 's/for (name, change) in effective {/for (name, change) in effective.into_iter().take(1) {/'
 caught approval status.rs 's/self.released_here.contains(&id)/true/'

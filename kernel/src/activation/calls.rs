@@ -77,7 +77,7 @@ impl Activation<'_> {
         self.definition.limits.admit(Limit::ReplyBytes, arguments.content_bytes())?;
         let mut work = self.schema_work(arguments.content_bytes());
         let text = self.blocks.text(&arguments)?;
-        match self.judge_arguments(tool.map(|index| index as usize), text, &mut work)? {
+        match self.judge_arguments(tool, text, &mut work)? {
             Ok(_) => Ok(()),
             Err((Code::DuplicateKey, key)) => Err(Error::Arguments(format!("the key {key} appears twice"))),
             Err((_, why)) => Err(Error::Arguments(why)),

@@ -1,16 +1,23 @@
-//! Judges a reply: what it may do, and what the model must be told.
+//! Judges each call of a reply, and either opens it or answers it with a note.
+//!
+//! A call is opened if it passes these checks, in this order:
+//!
+//! 1. Its tool is offered to the model.
+//! 2. Its arguments are JSON, and fit the tool's schema.
+//! 3. The agent's mode does not refuse it.
+//! 4. It does not repeat an earlier call of the same reply.
+//!
+//! Each call is judged separately, so a faulty one does not stop the others.
 
 use alloc::{
     collections::BTreeMap,
-    format,
     string::{String, ToString},
     vec::Vec,
 };
 
 use super::Activation;
 use crate::{
-    COUNT_MAX, Code, Error, Event, Finish, Limit, OpenCall, Payload, Permission, Phase, RESULT_MARKER, ReplyCall,
-    Stage, Turn, Usage,
+    Code, Error, Limit, OpenCall, Permission, Stage,
     block::Salt,
     builtin,
     cache::{ReadReply, call_identity},
@@ -21,130 +28,33 @@ use crate::{
     wording,
 };
 
-/// Large arguments take work to check in proportion, and must not be refused for it.
+/// The schema work allowed for each byte, on top of `schema_work`. Checking large arguments takes work in proportion to
+/// their size, and they must not be refused for that.
 const WORK_PER_BYTE: u64 = 32;
 
-/// A correction and its particulars.
-pub(super) type Fault = (Code, String);
+/// The code and the body of a note that corrects the model.
+pub(super) type Correction = (Code, String);
 
-fn unoffered_tool(name: &str, offer: &Offer<'_>) -> Fault {
-    if offer.searchable().any(|(_, tool)| tool.name == name) {
-        return (Code::HiddenTool, wording::hidden_tool(name));
-    }
-    (Code::UnknownTool, wording::unknown_tool(name, offer.names()))
-}
+/// The index of the first call in a reply that has each identity.
+type FirstCalls = BTreeMap<[u8; blake3::OUT_LEN], u32>;
 
 impl Activation<'_> {
-    pub(super) fn handle_reply(
-        &mut self,
-        message: Payload,
-        finish: Finish,
-        usage: Option<Usage>,
-        original: Option<Payload>,
-    ) -> Result<(), Error> {
-        self.expect_reply()?;
-        let size = message.content_bytes().max(original.map_or(0, |original| original.content_bytes()));
-        if size > self.definition.limits.allowed(Limit::ReplyBytes) {
-            return self.handle_oversize_reply(size, usage);
-        }
-        let read = self.cache.reply(message, self.blocks)?;
-        let (text, calls) = (&read.reply.text, &read.reply.calls);
-        if finish == Finish::Length && calls.is_empty() && text.trim_ascii().is_empty() {
-            return Err(Error::TokenLimit);
-        }
-        self.count_reply(usage)?;
-        if self.next.phase == Phase::Summary {
-            return self.take_summary(&read, finish);
-        }
-        let most = self.definition.limits.allowed(Limit::CallsPerReply);
-        if calls.len() as u64 > most {
-            self.drop_reply(Limit::CallsPerReply, calls.len() as u64);
-            return Ok(());
-        }
-        self.next.turn =
-            Some(Turn { step: self.next.step, reply: message, open: Vec::new(), failed: Vec::new(), faulty: false });
-        self.next.phase = Phase::Tools;
-        let veto = match finish {
-            Finish::Length => Some(Code::CutOff),
-            Finish::Malformed => Some(Code::MalformedCall),
-            Finish::Stop | Finish::Pause => None,
-        };
-        match veto {
-            Some(code) if calls.is_empty() => self.note(None, code, None),
-            Some(code) => (0..calls.len() as u32).for_each(|index| self.note(Some(index), code, None)),
-            None if !calls.is_empty() => self.judge_calls(&read, message.content_bytes())?,
-            None if finish == Finish::Pause => {}
-            None => self.judge_answer(text)?,
-        }
-        Ok(())
-    }
-
-    fn expect_reply(&self) -> Result<(), Error> {
-        self.expect_phase(&[Phase::Model, Phase::Summary])?;
-        if self.next.children.iter().any(|child| child.unknown) { self.expect_no_children() } else { Ok(()) }
-    }
-
-    pub(super) fn handle_oversize_reply(&mut self, size: u64, usage: Option<Usage>) -> Result<(), Error> {
-        self.expect_reply()?;
-        self.expect_oversize(Limit::ReplyBytes, size)?;
-        self.next.event = Event::OversizeReply { size, usage };
-        self.count_reply(usage)?;
-        self.drop_reply(Limit::ReplyBytes, size);
-        Ok(())
-    }
-
-    pub(super) fn expect_oversize(&self, limit: Limit, size: u64) -> Result<(), Error> {
-        if size <= self.definition.limits.allowed(limit) || size > COUNT_MAX {
-            return Err(Error::Event(format!("{size} bytes cannot be sealed as past {limit}")));
-        }
-        Ok(())
-    }
-
-    fn drop_reply(&mut self, limit: Limit, found: u64) {
-        let body = wording::over_limit(limit, self.definition.limits.allowed(limit), found);
-        self.note(None, Code::OversizeReply, Some((&body, Salt::default())));
-    }
-
-    fn judge_answer(&mut self, text: &str) -> Result<(), Error> {
-        if text.trim_ascii().is_empty() {
-            self.note(None, Code::EmptyAnswer, None);
-        } else if text.split(['\n', '\r']).any(|line| line.trim_ascii_start().starts_with(RESULT_MARKER)) {
-            self.note(None, Code::ForgedResult, None);
-        } else if !self.nudge()? {
-            self.accept_answer();
-        }
-        Ok(())
-    }
-
-    pub(super) fn accept_answer(&mut self) {
-        self.next.failures = None;
-        self.next.phase = match self.definition.check {
-            _ if !self.next.children.is_empty() => Phase::Children,
-            true => Phase::Check,
-            false => Phase::Finished,
-        };
-    }
-
-    pub(super) fn schema_work(&self, bytes: u64) -> Work {
-        Work(add(self.definition.limits.allowed(Limit::SchemaWork), bytes.saturating_mul(WORK_PER_BYTE)))
-    }
-
-    fn judge_calls(&mut self, read: &ReadReply, reply_bytes: u64) -> Result<(), Error> {
+    pub(super) fn judge_calls(&mut self, read: &ReadReply, reply_bytes: u64) -> Result<(), Error> {
         let definition = self.definition.clone();
+        // The model is held to the tools that it was offered when it wrote the reply.
         let offer = Offer::new(&definition, &self.previous.found);
-        let position =
-            |call: &ReplyCall| offer.visible().find(|(_, tool)| tool.name == call.name).map(|(at, _)| at as usize);
-        let tools: Vec<Option<usize>> = read.reply.calls.iter().map(position).collect();
-        let called = tools.iter().flatten().map(|tool| &definition.tools[*tool]);
-        self.blocks.require(called.filter(|tool| !self.cache.has_schema(tool)).map(|tool| tool.descriptor.cid()))?;
+        let tools: Vec<Option<u32>> = read.reply.calls.iter().map(|call| find_visible(&offer, &call.name)).collect();
+        self.require_schemas(&tools)?;
 
+        // All the calls share one allowance, which bounds the work of the step.
         let mut work = self.schema_work(reply_bytes);
-        let mut firsts = BTreeMap::new();
+        let mut first_calls = FirstCalls::new();
         for ((index, call), tool) in (0..).zip(&read.reply.calls).zip(tools) {
             let is_patch = call.name == builtin::MEMORY_PATCH && definition.has_memory();
-            let judged = match tool {
-                None if !is_patch => Err(unoffered_tool(&call.name, &offer)),
-                _ => self.judge_arguments(tool, &call.arguments, &mut work)?,
+            let judged = if tool.is_some() || is_patch {
+                self.judge_arguments(tool, &call.arguments, &mut work)?
+            } else {
+                Err(unoffered_tool(&offer, &call.name))
             };
             let arguments = match judged {
                 Ok(arguments) => arguments,
@@ -153,53 +63,90 @@ impl Activation<'_> {
                     continue;
                 }
             };
+
+            // A memory patch has no stamped tool. It runs in every mode, and is never taken for a duplicate.
             let mut stage = Stage::Queued;
-            if let Some(stamped) = tool.map(|tool| &definition.tools[tool]) {
-                let permission = definition.mode.permission(stamped.effect, stamped.ask);
-                if permission == Permission::Refused {
-                    self.note(Some(index), Code::ModeRefusal, None);
-                    self.count_failure(index)?;
-                    continue;
-                }
+            if let Some(stamped) = tool.map(|tool| &definition.tools[tool as usize]) {
+                stage = match definition.permission(stamped) {
+                    Permission::Runs => Stage::Queued,
+                    Permission::NeedsApproval => Stage::Approval,
+                    Permission::Refused => {
+                        self.note(Some(index), Code::ModeRefusal, None);
+                        self.count_failure(index)?;
+                        continue;
+                    }
+                };
+                // A call that is alone in its reply repeats nothing, which saves hashing its arguments.
                 if !stamped.without_deduplication && read.reply.calls.len() > 1 {
-                    let first: u32 = *firsts.entry(*call_identity(&call.name, &arguments).as_bytes()).or_insert(index);
+                    let identity = call_identity(&call.name, &arguments);
+                    let first: u32 = *first_calls.entry(*identity.as_bytes()).or_insert(index);
                     if first != index {
-                        self.note(Some(index), Code::DuplicateCall, Some((&(first + 1).to_string(), Salt::default())));
+                        self.note_duplicate(index, first);
                         continue;
                     }
                 }
-                if permission == Permission::NeedsApproval {
-                    stage = Stage::Approval;
-                }
             }
-            let tool = tool.map(|tool| tool as u32);
             self.turn_mut()?.open.push(OpenCall { index, tool, stage, edited: None });
         }
         Ok(())
     }
 
-    /// Reads arguments, and checks them against the schema of `tool` where there is one.
+    /// Reports all the missing descriptors of `tools` at once, which saves the host round trips.
+    fn require_schemas(&self, tools: &[Option<u32>]) -> Result<(), Error> {
+        let called = tools.iter().flatten().map(|index| &self.definition.tools[*index as usize]);
+        let uncompiled = called.filter(|tool| !self.cache.has_schema(tool));
+        self.blocks.require(uncompiled.map(|tool| tool.descriptor.cid()))
+    }
+
+    fn note_duplicate(&mut self, index: u32, first: u32) {
+        // The model counts calls from 1.
+        let number = (first + 1).to_string();
+        self.note(Some(index), Code::DuplicateCall, Some((&number, Salt::default())));
+    }
+
+    /// The work allowed for checking this many bytes against their schemas.
+    pub(super) fn schema_work(&self, bytes: u64) -> Work {
+        Work(add(self.definition.limits.allowed(Limit::SchemaWork), bytes.saturating_mul(WORK_PER_BYTE)))
+    }
+
+    /// Parses arguments, and checks them against the schema of `tool`. `None` is `memory_patch`, which has no schema.
+    ///
+    /// The inner error is a fault in the arguments. The outer error means that the schema could not be read.
     pub(super) fn judge_arguments(
         &mut self,
-        tool: Option<usize>,
+        tool: Option<u32>,
         text: &str,
         work: &mut Work,
-    ) -> Result<Result<Json, Fault>, Error> {
+    ) -> Result<Result<Json, Correction>, Error> {
         let depth = self.definition.limits.allowed(Limit::JsonDepth);
         let arguments = match Json::parse(text, depth) {
             Ok(arguments) => arguments,
             Err(fault) => return Ok(Err(wording::json_fault(&fault, depth))),
         };
         let Some(tool) = tool else { return Ok(Ok(arguments)) };
-        Ok(match self.cache.schema(&self.definition.tools[tool], self.blocks)?.check(&arguments, work) {
-            Ok(None) => Ok(arguments),
-            Ok(Some(violation)) => Err((
-                Code::SchemaViolation,
-                wording::violation(&violation.path, &violation.keyword, &violation.expected),
-            )),
-            Err(Exhausted) => {
-                Err((Code::OverLimit, wording::out_of_work(self.definition.limits.allowed(Limit::SchemaWork))))
+        let schema = self.cache.schema(&self.definition.tools[tool as usize], self.blocks)?;
+        let correction = match schema.check(&arguments, work) {
+            Ok(None) => return Ok(Ok(arguments)),
+            Ok(Some(violation)) => {
+                (Code::SchemaViolation, wording::violation(&violation.path, &violation.keyword, &violation.expected))
             }
-        })
+            Err(Exhausted) => {
+                (Code::OverLimit, wording::out_of_work(self.definition.limits.allowed(Limit::SchemaWork)))
+            }
+        };
+        Ok(Err(correction))
     }
+}
+
+/// The index in the definition of the visible tool with this name.
+fn find_visible(offer: &Offer<'_>, name: &str) -> Option<u32> {
+    offer.visible().find(|(_, tool)| tool.name == name).map(|(index, _)| index)
+}
+
+/// The correction for a call to a tool that is not visible.
+fn unoffered_tool(offer: &Offer<'_>, name: &str) -> Correction {
+    if offer.searchable().any(|(_, tool)| tool.name == name) {
+        return (Code::HiddenTool, wording::hidden_tool(name));
+    }
+    (Code::UnknownTool, wording::unknown_tool(name, offer.names()))
 }

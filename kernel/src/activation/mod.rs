@@ -27,6 +27,7 @@ mod judge;
 mod local_calls;
 mod nudges;
 mod release;
+mod reply;
 pub(crate) mod search;
 mod tasks;
 
