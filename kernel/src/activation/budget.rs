@@ -1,22 +1,29 @@
 //! Budgets: what is counted, when a run halts, and grants.
+//!
+//! Calls are checked against their budgets before they are made. Tokens, cost, corrections and failed checks are known
+//! only afterwards, so they halt the run before it spends any more. A halt is sealed like any other state, and the
+//! first reason found is the one that stands. A grant raises one budget for the rest of the episode.
 
 use alloc::format;
 
 use super::Activation;
-use crate::{COUNT_MAX, Error, Halt, Limit, Phase, Usage, limits::add};
+use crate::{COUNT_MAX, Error, Halt, Limit, Phase, Price, Usage, limits::add};
 
+/// A price is quoted for a million tokens.
 const TOKENS_PER_PRICE: u128 = 1_000_000;
 
 impl Activation<'_> {
+    /// The value of a budget, including this episode's grants.
     pub(super) fn allowed(&self, limit: Limit) -> u64 {
-        add(self.definition.limits.allowed(limit), self.next.granted.get(&limit).copied().unwrap_or(0))
+        let granted = self.next.granted.get(&limit).copied().unwrap_or(0);
+        add(self.definition.limits.allowed(limit), granted)
     }
 
     pub(super) fn fits(&self, limit: Limit, found: u64) -> bool {
         found <= self.allowed(limit)
     }
 
-    /// Halts unless `found` fits the budget, and says whether the run may go on.
+    /// Halts unless `found` fits the budget. Returns false if the run has halted, for this or any earlier reason.
     pub(super) fn halt_unless_fits(&mut self, limit: Limit, found: u64) -> bool {
         if !self.fits(limit, found) {
             let allowed = self.allowed(limit);
@@ -25,13 +32,14 @@ impl Activation<'_> {
         self.next.halt.is_none()
     }
 
-    /// Checks the budgets that are known to be passed only after the fact.
+    /// Checks the budgets whose spending is known only afterwards.
     pub(super) fn halt_if_overspent(&mut self) {
         let spent = self.next.spent;
         self.halt_unless_fits(Limit::Corrections, spent.corrections);
         self.halt_unless_fits(Limit::FailedChecks, spent.failed_checks);
         for (limit, found) in [(Limit::TokensPerEpisode, spent.tokens), (Limit::CostPerEpisode, spent.cost)] {
             self.halt_unless_fits(limit, found);
+            // Usage that was not reported is unknown rather than zero, so a budget that is on cannot be enforced.
             if spent.unmetered && self.definition.limits.get(limit).is_some() {
                 self.next.halt.get_or_insert(Halt::Unmetered(limit));
             }
@@ -43,31 +51,41 @@ impl Activation<'_> {
         self.halt_unless_fits(Limit::ModelCallsPerActivation, add(self.next.spent.activation, 1));
     }
 
+    /// Counts a reply, with its tokens and their cost.
     pub(super) fn count_reply(&mut self, usage: Option<Usage>) -> Result<(), Error> {
-        // A script's position is this count, which compaction must not move.
-        self.next.replies = add(self.next.replies, (self.next.phase != Phase::Summary).into());
+        // A scripted model finds its next reply by this count, so a summary must not move it.
+        let is_counted = self.next.phase != Phase::Summary;
+        self.next.replies = add(self.next.replies, u64::from(is_counted));
+
         let spent = &mut self.next.spent;
-        (spent.model, spent.activation) = (add(spent.model, 1), add(spent.activation, 1));
-        let Some(Usage { input, output }) = usage else {
+        spent.model = add(spent.model, 1);
+        spent.activation = add(spent.activation, 1);
+        let Some(usage) = usage else {
             spent.unmetered = true;
             return Ok(());
         };
-        if input.max(output) > COUNT_MAX {
+        if usage.input.max(usage.output) > COUNT_MAX {
             return Err(Error::Event(format!("a reply's usage can be at most {COUNT_MAX} tokens")));
         }
-        spent.tokens = add(spent.tokens, add(input, output));
+        spent.tokens = add(spent.tokens, add(usage.input, usage.output));
         if let Some(price) = self.definition.price {
-            let cost = u128::from(input) * u128::from(price.input) + u128::from(output) * u128::from(price.output);
-            spent.cost = add(spent.cost, cost.div_ceil(TOKENS_PER_PRICE).try_into().unwrap_or(u64::MAX));
+            spent.cost = add(spent.cost, cost_of(usage, price));
         }
         Ok(())
     }
 
-    /// A halted activation has not ended, so its counters stand until a grant raises the budget.
+    /// Resets the counters that last for one activation, because something has arrived from outside.
+    ///
+    /// An activation that a budget has halted has not ended, so its counters stand until a grant raises that budget.
     pub(super) fn start_activation(&mut self) {
-        if self.next.halt.and_then(|halt| halt.limit()).is_none() {
-            (self.next.spent.activation, self.next.spent.local) = (0, 0);
+        if !self.is_halted_by_budget() {
+            self.next.spent.activation = 0;
+            self.next.spent.local = 0;
         }
+    }
+
+    fn is_halted_by_budget(&self) -> bool {
+        self.next.halt.is_some_and(|halt| halt.limit().is_some())
     }
 
     pub(super) fn handle_grant(&mut self, limit: Limit, amount: u64) -> Result<(), Error> {
@@ -85,11 +103,21 @@ impl Activation<'_> {
         }
         let granted = self.next.granted.entry(limit).or_default();
         *granted = add(*granted, amount);
+        // A person who grants tokens or money also accepts the usage that was not reported.
         if matches!(limit, Limit::TokensPerEpisode | Limit::CostPerEpisode) {
             self.next.spent.unmetered = false;
         }
-        // If this grant is not enough, going on halts the run again.
-        self.next.halt.take_if(|halt| halt.limit().is_some());
+        // If this grant is not enough, the run halts again later in this step.
+        if self.is_halted_by_budget() {
+            self.next.halt = None;
+        }
         Ok(())
     }
+}
+
+/// The cost of a reply, in millionths of the price's currency. It is rounded up, so that small replies are not free.
+fn cost_of(usage: Usage, price: Price) -> u64 {
+    let input = u128::from(usage.input) * u128::from(price.input);
+    let output = u128::from(usage.output) * u128::from(price.output);
+    u64::try_from((input + output).div_ceil(TOKENS_PER_PRICE)).unwrap_or(u64::MAX)
 }

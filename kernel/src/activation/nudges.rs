@@ -1,29 +1,46 @@
-//! Nudges: an answer that comes while work is open is sent back, a few times, with ids and states only.
+//! Nudges: an answer that comes while tasks are open or children are running is sent back to the model.
+//!
+//! The `nudges` limit bounds each of the two kinds in an episode, after which the answer is accepted. A nudge holds only
+//! ids and states, so it needs no salt.
 
 use alloc::vec::Vec;
 
 use super::Activation;
-use crate::{Code, Error, Limit, block::Salt, builtin, offer::Offer, task::TaskState, wording};
+use crate::{
+    Code, Error, Limit,
+    block::Salt,
+    builtin,
+    offer::Offer,
+    task::{Task, TaskState},
+    wording,
+};
 
 impl Activation<'_> {
-    /// Nudges the model if it should be, and says whether it was. Tasks come before children.
+    /// Nudges the model if a nudge is due, and returns whether it did. Tasks come before children.
     pub(super) fn nudge(&mut self) -> Result<bool, Error> {
-        let (most, offer) =
-            (self.definition.limits.allowed(Limit::Nudges), Offer::new(&self.definition, &self.next.found));
-        let (can_move_tasks, can_wait) = (offer.shows_builtin(builtin::TASKS), offer.shows_builtin(builtin::WAIT));
-        let tasks =
-            if can_move_tasks && self.next.spent.task_nudges < most { self.current_tasks()? } else { Vec::new() };
-        let open: Vec<_> = tasks.into_iter().filter(|task| task.status != TaskState::Done).collect();
-        let (code, body) = if !open.is_empty() && open.iter().all(|task| task.status != TaskState::NeedsUser) {
-            self.next.spent.task_nudges += 1;
-            (Code::OpenTasks, wording::open_tasks(&open))
-        } else if !self.next.children.is_empty() && self.next.spent.child_nudges < most {
+        let nudges_max = self.definition.limits.allowed(Limit::Nudges);
+        let offer = Offer::new(&self.definition, &self.next.found);
+        let can_change_tasks = offer.shows_builtin(builtin::TASKS);
+        let can_wait = offer.shows_builtin(builtin::WAIT);
+
+        if can_change_tasks && self.next.spent.task_nudges < nudges_max {
+            let mut open: Vec<Task> = self.current_tasks()?;
+            open.retain(|task| task.status != TaskState::Done);
+            // If a task needs the user, answering is the right thing to do.
+            let needs_user = open.iter().any(|task| task.status == TaskState::NeedsUser);
+            if !open.is_empty() && !needs_user {
+                self.next.spent.task_nudges += 1;
+                let body = wording::open_tasks(&open);
+                self.note(None, Code::OpenTasks, Some((&body, Salt::default())));
+                return Ok(true);
+            }
+        }
+        if !self.next.children.is_empty() && self.next.spent.child_nudges < nudges_max {
             self.next.spent.child_nudges += 1;
-            (Code::LiveChildren, wording::live_children(&self.next.children, can_wait))
-        } else {
-            return Ok(false);
-        };
-        self.note(None, code, Some((&body, Salt::default())));
-        Ok(true)
+            let body = wording::live_children(&self.next.children, can_wait);
+            self.note(None, Code::LiveChildren, Some((&body, Salt::default())));
+            return Ok(true);
+        }
+        Ok(false)
     }
 }
