@@ -29,6 +29,7 @@ mod nudges;
 mod release;
 mod reply;
 pub(crate) mod search;
+mod spawn;
 mod tasks;
 
 use alloc::{format, string::String, sync::Arc, vec::Vec};
