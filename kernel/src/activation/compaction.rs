@@ -1,118 +1,179 @@
-//! Compaction: near the context's limit the model is asked for a summary, and the window moves.
+//! Compaction: when the window nears the limit of the model's context, a summary replaces it.
+//!
+//! The kernel has no tokenizer and never reads an input or a result, so each step updates an estimate, the [`Fill`],
+//! from sizes and from the usage that the provider reports. When the estimate is too high, or the provider refuses a
+//! request as too long, the run enters [`Phase::Summary`]. The next reply is then taken as the summary, and a new window
+//! starts at its step. The estimate is sealed, so every constant here is part of the rules version.
+
+use alloc::format;
 
 use super::Activation;
 use crate::{
-    Code, Error, Event, Fill, Finish, Part, Payload, Phase, Resolution,
+    Code, Error, Event, Fill, Finish, Payload, Phase, Resolution,
     cache::ReadReply,
     limits::add,
     offer::Offer,
     room::{BYTES_PER_TOKEN, FRAME_BYTES, Room},
-    task::Task,
 };
 
-/// Few texts have more bytes in a token, so a provider that reports less has left some out.
+/// Few texts have more bytes in a token than this, so a provider that reports fewer tokens has left some out.
 const BYTES_PER_TOKEN_MAX: u64 = 4;
+/// Each overflow halves the conversation that is sent to be summarised. After this many, only a sixteenth is left.
 const OVERFLOWS_MAX: u32 = 4;
+/// A summary is due when less than one part in this many of the context is free, which leaves room to write it.
+const HEADROOM_DIVISOR: u64 = 4;
+/// A summary must free more than one part in this many of the context. Otherwise an agent whose prompt and tools fill
+/// the context by themselves would summarise at every step.
+const WORTHWHILE_DIVISOR: u64 = 10;
+
+// These estimate text that the kernel writes itself, which saves building it at every step.
+/// The descriptor of `memory_patch`.
+const MEMORY_TOOL_BYTES: u64 = 8 * FRAME_BYTES;
+/// The headings of the message that starts a window.
+const OPENING_HEADINGS_BYTES: u64 = 8 * FRAME_BYTES;
+/// The id and the state in front of a task's title.
+const TASK_HEADING_BYTES: u64 = FRAME_BYTES / 2;
 
 impl Activation<'_> {
-    fn added_bytes(&self) -> u64 {
-        let shown = |payload: Payload| payload.content_bytes().min(Room::of(&self.definition).result);
-        let event = match self.next.event {
-            Event::Input { text: whole }
-            | Event::Reply { message: whole, .. }
-            | Event::Approve { arguments: Some(whole), .. } => whole.content_bytes(),
-            Event::Deny { reason, .. } => reason.map_or(0, |reason| reason.content_bytes()),
-            Event::Result { content, .. }
-            | Event::Check { output: content, .. }
-            | Event::Resolve { outcome: Resolution::Done(content) | Resolution::Failed(content), .. } => shown(content),
-            _ => 0,
-        };
-        let notes =
-            self.next.emitted.iter().map(|note| note.body.map_or(0, shown) + note.code.frame().concat().len() as u64);
-        notes.chain([event]).fold(0, |sum, bytes| add(sum, bytes + FRAME_BYTES))
-    }
-
-    fn offered_bytes(&self) -> u64 {
-        let offer = Offer::new(&self.definition, &self.next.found);
-        let tools = offer.visible().map(|(_, tool)| tool.descriptor.content_bytes());
-        let memory = self.definition.has_memory().then_some(8 * FRAME_BYTES);
-        offer.system_prompt().iter().map(Part::size).chain(tools).chain(memory).fold(0, add)
-    }
-
-    /// Counts what this step adds to the window, and asks for a summary before a request that would be too near the limit.
+    /// Adds this step to the estimate, and asks for a summary if the next request would be too near the limit.
     pub(super) fn measure_window(&mut self) {
-        let (Some(limit), Some(mut fill)) = (self.definition.context_tokens, self.next.fill) else { return };
+        let Some(context_tokens) = self.definition.context_tokens else { return };
+        let Some(mut fill) = self.next.fill else { return };
+        // A request for a summary, and whatever answers it, is not part of the window.
         if self.previous.phase != Phase::Summary {
-            let (added, mut unreported) = (self.added_bytes(), self.added_bytes());
-            match self.next.event {
-                Event::Input { text } => fill.input = Some(text),
-                Event::Reply { message, usage, .. } => {
-                    fill.replied = true;
-                    if let Some(usage) = usage {
-                        (fill.tokens, unreported) =
-                            (add(usage.input, usage.output), added.saturating_sub(message.content_bytes()));
-                    }
-                }
-                // An input that was too long to answer can then be summarised away.
-                Event::Cancel => fill.replied = true,
-                _ => {}
-            }
-            fill.bytes = add(fill.bytes, added);
-            fill.tokens = if fill.tokens > 0 { add(fill.tokens, unreported / BYTES_PER_TOKEN) } else { 0 };
+            self.add_step_to(&mut fill);
         }
         self.next.fill = Some(fill);
-        if self.next.phase == Phase::Model && fill.replied {
-            let bytes = add(add(self.offered_bytes(), fill.opening), fill.bytes);
-            let tokens =
-                if fill.tokens > 0 { fill.tokens.max(bytes / BYTES_PER_TOKEN_MAX) } else { bytes / BYTES_PER_TOKEN };
-            // Where the prompt and the tools alone fill the context, a summary at every step would free nothing.
-            let frees_some = fill.tokens.max(fill.bytes / BYTES_PER_TOKEN) > limit / 10;
-            if tokens > limit - limit / 4 && frees_some {
-                self.next.phase = Phase::Summary;
-            }
+        if self.next.phase == Phase::Model && fill.replied && self.is_summary_due(fill, context_tokens) {
+            self.next.phase = Phase::Summary;
         }
     }
 
-    /// The provider found the request too long, whatever was estimated.
-    pub(super) fn handle_overflow(&mut self) -> Result<(), Error> {
-        self.expect_phase(&[Phase::Model, Phase::Summary])?;
-        let why = match &mut self.next.fill {
-            None => "compaction is off; fork the run with an agent that sets context_tokens",
-            Some(fill) if !fill.replied || fill.overflows >= OVERFLOWS_MAX => {
-                "no summary can make it fit; cancel the episode and send less, or shorten the prompt or the tools"
+    fn add_step_to(&self, fill: &mut Fill) {
+        let added = self.added_bytes();
+        // The bytes that no usage report covers yet.
+        let mut unreported = added;
+        match self.next.event {
+            Event::Input { text } => fill.input = Some(text),
+            Event::Reply { message, usage, .. } => {
+                fill.replied = true;
+                if let Some(usage) = usage {
+                    fill.tokens = add(usage.input, usage.output);
+                    unreported = added.saturating_sub(message.content_bytes());
+                }
             }
-            Some(fill) => {
-                (fill.overflows, self.next.phase) = (fill.overflows + 1, Phase::Summary);
-                return Ok(());
-            }
-        };
-        Err(Error::OutOfTurn(alloc::format!("the request is too long for the model, and {why}")))
+            // This lets a summary remove an input that was too long to answer.
+            Event::Cancel => fill.replied = true,
+            _ => {}
+        }
+        fill.bytes = add(fill.bytes, added);
+        // Zero means that the provider has reported nothing in this window.
+        if fill.tokens > 0 {
+            fill.tokens = add(fill.tokens, unreported / BYTES_PER_TOKEN);
+        }
     }
 
-    /// Takes a reply as the summary that was asked for. Its calls never run.
+    /// Estimates what this step's event and notes add to the window.
+    fn added_bytes(&self) -> u64 {
+        let result_max = Room::of(&self.definition).result;
+        let clipped_size = |payload: Payload| payload.content_bytes().min(result_max);
+        let event_bytes = match self.next.event {
+            Event::Input { text: whole }
+            | Event::Reply { message: whole, .. }
+            | Event::Approve { arguments: Some(whole), .. }
+            | Event::Deny { reason: Some(whole), .. } => whole.content_bytes(),
+            Event::Result { content, .. }
+            | Event::Check { output: content, .. }
+            | Event::Resolve { outcome: Resolution::Done(content) | Resolution::Failed(content), .. } => {
+                clipped_size(content)
+            }
+            _ => 0,
+        };
+        let mut bytes = add(event_bytes, FRAME_BYTES);
+        for note in &self.next.emitted {
+            let [before, after] = note.code.frame();
+            let fixed_words = (before.len() + after.len()) as u64;
+            let body = note.body.map_or(0, clipped_size);
+            bytes = add(bytes, body + fixed_words + FRAME_BYTES);
+        }
+        bytes
+    }
+
+    /// Estimates the system prompt and the tools, which every request carries.
+    fn offered_bytes(&self) -> u64 {
+        let offer = Offer::new(&self.definition, &self.next.found);
+        let mut bytes = if self.definition.has_memory() { MEMORY_TOOL_BYTES } else { 0 };
+        for part in offer.system_prompt() {
+            bytes = add(bytes, part.size());
+        }
+        for (_, tool) in offer.visible() {
+            bytes = add(bytes, tool.descriptor.content_bytes());
+        }
+        bytes
+    }
+
+    fn is_summary_due(&self, fill: Fill, context_tokens: u64) -> bool {
+        let request_bytes = add(add(self.offered_bytes(), fill.opening), fill.bytes);
+        let request_tokens = if fill.tokens > 0 {
+            fill.tokens.max(request_bytes / BYTES_PER_TOKEN_MAX)
+        } else {
+            request_bytes / BYTES_PER_TOKEN
+        };
+        let is_nearly_full = request_tokens > context_tokens - context_tokens / HEADROOM_DIVISOR;
+
+        let window_tokens = fill.tokens.max(fill.bytes / BYTES_PER_TOKEN);
+        let is_worthwhile = window_tokens > context_tokens / WORTHWHILE_DIVISOR;
+        is_nearly_full && is_worthwhile
+    }
+
+    /// Asks for a summary because the provider found the request too long, whatever the estimate says.
+    pub(super) fn handle_overflow(&mut self) -> Result<(), Error> {
+        self.expect_phase(&[Phase::Model, Phase::Summary])?;
+        let too_long = |why: &str| Error::OutOfTurn(format!("the request is too long for the model, and {why}"));
+        let Some(fill) = &mut self.next.fill else {
+            return Err(too_long("compaction is off; fork the run with an agent that sets context_tokens"));
+        };
+        if !fill.replied || fill.overflows >= OVERFLOWS_MAX {
+            return Err(too_long(
+                "no summary can make it fit; cancel the episode and send less, or shorten the prompt or the tools",
+            ));
+        }
+        fill.overflows += 1;
+        self.next.phase = Phase::Summary;
+        Ok(())
+    }
+
+    /// Takes a reply as the summary that was asked for, and starts a new window. The reply's calls never run.
     pub(super) fn take_summary(&mut self, read: &ReadReply, finish: Finish) -> Result<(), Error> {
         let summary = read.reply.text.trim_ascii();
-        // One that is cut off a second time is better than none.
-        if summary.is_empty() || (finish == Finish::Length && !self.previous.asks_again_for_summary()) {
+        // A summary that is cut off on the second attempt is accepted, since it is better than none.
+        let is_first_cut_off = finish == Finish::Length && !self.previous.asks_again_for_summary();
+        if summary.is_empty() || is_first_cut_off {
             self.note(None, Code::EmptySummary, None);
             return Ok(());
         }
         self.note(None, Code::Summary, Some((summary, read.salt)));
-        let (room, input) = (Room::of(&self.definition), self.next.fill.and_then(|fill| fill.input));
-        let task_bytes = |task: &Task| {
-            task.title.content_bytes() + task.note.map_or(0, |note| note.content_bytes()) + FRAME_BYTES / 2
-        };
-        let carried =
-            [room.summary.min(summary.len() as u64), room.input.min(input.map_or(0, |input| input.content_bytes()))];
-        let opening = self
-            .current_tasks()?
-            .iter()
-            .map(task_bytes)
-            .chain(carried)
-            .chain([self.memory.sealed.size(), 8 * FRAME_BYTES])
-            .fold(0, add);
+
+        let input = self.next.fill.and_then(|fill| fill.input);
+        let opening = self.opening_bytes(summary, input)?;
         self.next.fill = Some(Fill { input, opening, ..Fill::default() });
-        (self.next.window, self.next.phase) = (self.next.step, Phase::Model);
+        self.next.window = self.next.step;
+        self.next.phase = Phase::Model;
         Ok(())
+    }
+
+    /// Estimates the message that starts a window: the summary, the episode's input, memory and the tasks.
+    fn opening_bytes(&self, summary: &str, input: Option<Payload>) -> Result<u64, Error> {
+        let room = Room::of(&self.definition);
+        let input_bytes = input.map_or(0, |input| input.content_bytes());
+        let mut bytes = OPENING_HEADINGS_BYTES;
+        bytes = add(bytes, room.summary.min(summary.len() as u64));
+        bytes = add(bytes, room.input.min(input_bytes));
+        bytes = add(bytes, self.memory.sealed.size());
+        for task in self.current_tasks()? {
+            let note_bytes = task.note.map_or(0, |note| note.content_bytes());
+            bytes = add(bytes, TASK_HEADING_BYTES + task.title.content_bytes() + note_bytes);
+        }
+        Ok(bytes)
     }
 }
