@@ -1,4 +1,9 @@
 //! An agent in RAM: restored from a root, and moved one event at a time.
+//!
+//! A host gets an [`Agent`] from [`Agent::start`] or [`Agent::restore`], and then repeats three steps. It reads
+//! [`Agent::status`] to learn what the run waits for, gives that event to [`Agent::feed`], and stores the [`Sealed`]
+//! blocks before it acts on the new state. If a method returns [`Error::Missing`], the host adds those blocks to its
+//! pool and calls the method again.
 
 use alloc::{
     collections::{BTreeMap, BTreeSet},
@@ -25,7 +30,8 @@ pub struct Agent {
     pub(crate) memory: Arc<WorkingMemory>,
     pub(crate) local_tools: LocalTools,
     pub(crate) cache: Cache,
-    /// Calls that this very value released. To anyone else, a released write is unknown.
+    /// The calls of the current turn that this value released. It is never stored, so after a restore a released write
+    /// is reported as unknown and cannot be started again.
     pub(crate) released_here: Vec<CallId>,
 }
 
@@ -56,24 +62,25 @@ impl Agent {
         Self::begin(definition, Definition::load(definition, blocks)?, local_tools)
     }
 
-    pub(crate) fn begin(definition: Cid, rules: Definition, local_tools: LocalTools) -> Result<(Self, Sealed), Error> {
-        let memory = Memory::initial(&rules.planes);
-        let mut new_blocks = Vec::from_iter(memory.block()?);
+    /// Seals step 0 of `definition`, which is already loaded and has the address `cid`.
+    pub(crate) fn begin(cid: Cid, definition: Definition, local_tools: LocalTools) -> Result<(Self, Sealed), Error> {
+        let memory = Memory::initial(&definition.planes);
+        let memory_block = memory.block()?;
         let checkpoint = Checkpoint {
             step: 0,
             parent: None,
             event: Event::Start,
-            definition,
-            phase: if rules.observed.is_some() { Phase::Observed } else { Phase::Idle },
+            definition: cid,
+            phase: if definition.observed.is_some() { Phase::Observed } else { Phase::Idle },
             halt: None,
-            memory: new_blocks.first().map(Block::cid),
+            memory: memory_block.as_ref().map(Block::cid),
             window: 0,
             replies: 0,
             spent: Spent::default(),
             granted: BTreeMap::new(),
             turn: None,
             failures: None,
-            fill: rules.context_tokens.map(|_| Fill { opening: memory.size(), ..Fill::default() }),
+            fill: definition.context_tokens.map(|_| Fill { opening: memory.size(), ..Fill::default() }),
             found: BTreeSet::new(),
             tasks: None,
             children: Vec::new(),
@@ -82,20 +89,19 @@ impl Agent {
         };
         let block = Block::encode(&checkpoint)?;
         let root = block.cid();
-        new_blocks.push(block);
-        Ok((Self::new(root, checkpoint, rules, memory, local_tools), Sealed { root, blocks: new_blocks }))
+        let mut blocks = Vec::from_iter(memory_block);
+        blocks.push(block);
+        let agent = Self::new(root, checkpoint, definition, memory, local_tools);
+        Ok((agent, Sealed { root, blocks }))
     }
 
     /// Restores the agent at `root`. This reads the head and what it names, never the history.
     pub fn restore(root: Cid, blocks: &Blocks, local_tools: LocalTools) -> Result<Self, Error> {
-        let head = blocks.get(root)?;
-        let checkpoint = head.checkpoint().or_else(|error| {
-            // Later rules may have changed the checkpoint too, and their version is the better thing to name.
-            head.peek().map_or(Ok(()), |Stamped { definition }| check_rules(blocks.get(definition)?)).and(Err(error))
-        })?;
+        let checkpoint = load_head(root, blocks)?;
         blocks.require([checkpoint.definition].into_iter().chain(checkpoint.memory))?;
         let definition = Definition::load(checkpoint.definition, blocks)?;
         let memory = Memory::load(checkpoint.memory, blocks)?;
+        // The rules index the tools by these numbers without checking them again.
         let open = checkpoint.turn.iter().flat_map(|turn| &turn.open);
         if open.filter_map(|call| call.tool).any(|tool| tool as usize >= definition.tools.len()) {
             return Err(Error::damaged(root, "it calls a tool that its definition lacks"));
@@ -104,8 +110,15 @@ impl Agent {
     }
 
     fn new(root: Cid, checkpoint: Checkpoint, definition: Definition, memory: Memory, local_tools: LocalTools) -> Self {
-        let (definition, memory) = (Arc::new(definition), Arc::new(WorkingMemory::new(memory)));
-        Self { root, checkpoint, definition, memory, local_tools, cache: Cache::default(), released_here: Vec::new() }
+        Self {
+            root,
+            checkpoint,
+            definition: Arc::new(definition),
+            memory: Arc::new(WorkingMemory::new(memory)),
+            local_tools,
+            cache: Cache::default(),
+            released_here: Vec::new(),
+        }
     }
 
     /// The head's CID.
@@ -128,41 +141,64 @@ impl Agent {
 
     /// Feeds one event and seals the checkpoint after it. On an error nothing has changed.
     pub fn feed(&mut self, event: Event, blocks: &Blocks) -> Result<Sealed, Error> {
+        // A copy of a run must be able to take these two events even in a guest that lacks its local tools.
         if !matches!(event, Event::Amend { .. } | Event::Adopt) {
             self.bind_local_tools()?;
         }
         let mut activation = Activation::new(self, event, blocks)?;
         activation.run()?;
         let Activation { mut next, definition, memory, mut new_blocks, released, .. } = activation;
+
         if memory.sealed != self.memory.sealed {
-            let block = memory.sealed.block()?;
-            next.memory = block.as_ref().map(Block::cid);
-            new_blocks.extend(memory.written_since(&self.memory.sealed).chain(block));
+            let memory_block = memory.sealed.block()?;
+            next.memory = memory_block.as_ref().map(Block::cid);
+            new_blocks.extend(memory.written_since(&self.memory.sealed));
+            new_blocks.extend(memory_block);
         }
         let block = Block::encode(&next)?;
-        self.root = block.cid();
+        let root = block.cid();
         new_blocks.push(block);
+
+        // Nothing can fail from here on, so the agent can change.
         let turn_step = next.turn.as_ref().map(|turn| turn.step);
         self.released_here.retain(|call| Some(call.step) == turn_step);
         self.released_here.extend(released);
-        (self.checkpoint, self.definition, self.memory) = (next, definition, memory);
-        Ok(Sealed { root: self.root, blocks: new_blocks })
+        self.root = root;
+        self.checkpoint = next;
+        self.definition = definition;
+        self.memory = memory;
+        Ok(Sealed { root, blocks: new_blocks })
     }
 
+    /// Checks, once for each definition, that this guest has every stamped local tool with the same descriptor.
     fn bind_local_tools(&mut self) -> Result<(), Error> {
         if self.cache.bound == Some(self.checkpoint.definition) {
             return Ok(());
         }
         for stamped in self.definition.tools.iter().filter(|tool| tool.place == Place::Local) {
             let unbound = |why: &str| Error::Binding { tool: stamped.name.clone(), why: why.into() };
-            let found = self.local_tools.find(&stamped.name);
-            let (tool, _) = found
-                .ok_or_else(|| unbound("is missing: it is a local tool of another guest, so supply that guest"))?;
-            if Payload::new(descriptor(tool)?.as_bytes(), None).0 != stamped.descriptor {
+            let Some((tool, _)) = self.local_tools.find(&stamped.name) else {
+                return Err(unbound("is missing: it is a local tool of another guest, so supply that guest"));
+            };
+            let (registered, _) = Payload::new(descriptor(tool)?.as_bytes(), None);
+            if registered != stamped.descriptor {
                 return Err(unbound("has changed: this guest's description or schema differs from the stamped one"));
             }
         }
         self.cache.bound = Some(self.checkpoint.definition);
         Ok(())
     }
+}
+
+/// Decodes the checkpoint at `root`.
+fn load_head(root: Cid, blocks: &Blocks) -> Result<Checkpoint, Error> {
+    let head = blocks.get(root)?;
+    let decoded = head.checkpoint();
+    // Later rules may have changed the checkpoint's fields. If so, naming their version makes the more useful error.
+    if decoded.is_err()
+        && let Ok(Stamped { definition }) = head.peek::<Stamped>()
+    {
+        check_rules(blocks.get(definition)?)?;
+    }
+    decoded
 }

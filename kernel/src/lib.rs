@@ -71,7 +71,7 @@ mod task;
 mod tool_index;
 mod wording;
 
-// What is hidden serves Reseal's other crates, which pin this one's version. It is no part of the API.
+// The hidden items serve Reseal's other crates, which pin this one's version. They are not part of the API.
 #[doc(hidden)]
 pub mod codec;
 #[doc(hidden)]

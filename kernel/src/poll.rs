@@ -1,4 +1,7 @@
 //! The typed loop: each state offers only the events that it takes.
+//!
+//! [`Agent::poll`] returns a value for what the agent waits for. Its `handle_*` method consumes that value and seals one
+//! event, so the caller must poll again before the next. The crate's front page shows the whole loop.
 
 use alloc::{string::String, vec::Vec};
 
@@ -18,6 +21,7 @@ pub enum Next<'a> {
     Paused(Status),
 }
 
+/// An agent, and the pool that takes the blocks of its next step.
 #[derive(Debug)]
 struct Waiting<'a> {
     agent: &'a mut Agent,
@@ -34,53 +38,61 @@ impl Waiting<'_> {
 
 /// An agent that takes an input.
 #[derive(Debug)]
-pub struct WantsInput<'a>(Waiting<'a>, Option<String>);
+pub struct WantsInput<'a> {
+    waiting: Waiting<'a>,
+    answer: Option<String>,
+}
 
 impl WantsInput<'_> {
     /// The final answer of the episode that has ended.
     pub fn answer(&self) -> Option<&str> {
-        self.1.as_deref()
+        self.answer.as_deref()
     }
 
     /// Starts an episode, and returns the new root.
     pub fn handle_input(self, text: &str) -> Result<Cid, Error> {
-        let text = self.0.blocks.put(text);
-        self.0.feed(Event::Input { text })
+        let text = self.waiting.blocks.put(text);
+        self.waiting.feed(Event::Input { text })
     }
 }
 
 /// An agent that takes a reply.
 #[derive(Debug)]
-pub struct WantsReply<'a>(Waiting<'a>);
+pub struct WantsReply<'a> {
+    waiting: Waiting<'a>,
+}
 
 impl WantsReply<'_> {
     /// What the model is to be shown.
     pub fn context(&self) -> Result<Plan, Error> {
-        Plan::at(self.0.agent.root(), None, self.0.blocks)
+        Plan::at(self.waiting.agent.root(), None, self.waiting.blocks)
     }
 
     /// Takes an assistant message in OpenAI's form, and returns the new root.
     pub fn handle_reply(self, message: &str, finish: Finish, usage: Option<Usage>) -> Result<Cid, Error> {
-        let message = self.0.blocks.put(message);
-        self.0.feed(Event::reply(message, finish, usage))
+        let message = self.waiting.blocks.put(message);
+        self.waiting.feed(Event::reply(message, finish, usage))
     }
 }
 
 /// An agent that takes a result.
 #[derive(Debug)]
-pub struct WantsResult<'a>(Waiting<'a>, Vec<Call>);
+pub struct WantsResult<'a> {
+    waiting: Waiting<'a>,
+    calls: Vec<Call>,
+}
 
 impl WantsResult<'_> {
     /// The calls that may run now. There is at least one.
     pub fn calls(&self) -> &[Call] {
-        &self.1
+        &self.calls
     }
 
-    /// Takes what a tool gave, or why it failed, and returns the new root.
+    /// Takes a tool's output, or the reason that it failed, and returns the new root.
     pub fn handle_result(self, call: CallId, result: Result<&str, &str>) -> Result<Cid, Error> {
         let (Ok(content) | Err(content)) = result;
-        let content = self.0.blocks.put(content);
-        self.0.feed(Event::Result { call, content, error: result.is_err() })
+        let content = self.waiting.blocks.put(content);
+        self.waiting.feed(Event::Result { call, content, error: result.is_err() })
     }
 }
 
@@ -90,11 +102,11 @@ impl Agent {
         let mut status = self.status(run_id, blocks)?;
         let waiting = Waiting { agent: self, blocks };
         Ok(match status.state {
-            State::Idle | State::Finished => Next::Input(WantsInput(waiting, status.text)),
-            State::Model => Next::Reply(WantsReply(waiting)),
+            State::Idle | State::Finished => Next::Input(WantsInput { waiting, answer: status.text }),
+            State::Model => Next::Reply(WantsReply { waiting }),
             State::Tools => {
                 status.calls.retain(|call| call.state == CallState::Ready);
-                Next::Result(WantsResult(waiting, status.calls))
+                Next::Result(WantsResult { waiting, calls: status.calls })
             }
             _ => Next::Paused(status),
         })

@@ -1,12 +1,19 @@
 //! What a run waits for, as a host needs to know it.
+//!
+//! A status is derived from the head, with one exception. A released write is ready only for the [`Agent`] value that
+//! released it. For any other, such as one restored after a crash, the same write is unknown.
 
 use alloc::{string::String, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Blocks, CallId, Child, Cid, Effect, Error, Halt, Phase, Stage, builtin::SPAWN};
+use crate::{
+    Agent, Blocks, CallId, Checkpoint, Cid, Effect, Error, Halt, OpenCall, Phase, ReplyCall, Stage, builtin::SPAWN,
+};
 
-/// What a run waits for. Where several apply, the first of halted, unknown, tools, approval and children.
+/// What a run waits for.
+///
+/// If several apply, the order of precedence is halted, unknown, tools, approval and children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -25,7 +32,7 @@ pub enum State {
     Check,
     /// The next input, after a final answer.
     Finished,
-    /// A grant, or a person's leave to go on.
+    /// A grant, or a person's permission to continue.
     Halted,
     /// Nothing: it is someone else's conversation.
     Observed,
@@ -84,7 +91,7 @@ pub struct Status {
     pub calls: Vec<Call>,
     /// The definition in force.
     pub definition: Cid,
-    /// The replies in the whole chain.
+    /// The number of replies in the whole chain.
     pub replies: u64,
     /// Whether a copy of this head must take [`Event::Adopt`](crate::Event::Adopt) first.
     pub needs_adoption: bool,
@@ -100,69 +107,108 @@ impl Agent {
         self.read_status(run_id, true, blocks)
     }
 
-    /// Reads the head but not a finished run's answer, which may have been erased.
+    /// Reads the head, but not a finished run's answer, which may have been erased.
     pub fn status_without_answer(&mut self, run_id: &str, blocks: &Blocks) -> Result<Status, Error> {
         self.read_status(run_id, self.checkpoint.phase != Phase::Finished, blocks)
     }
 
     fn read_status(&mut self, run_id: &str, reads_reply: bool, blocks: &Blocks) -> Result<Status, Error> {
-        let (mut text, mut calls, mut needs_adoption) = (None, Vec::new(), false);
-        if let Some(turn) = self.checkpoint.turn.as_ref().filter(|_| reads_reply) {
+        let head = &self.checkpoint;
+        let mut text = None;
+        let mut calls = Vec::new();
+        let mut needs_adoption = false;
+        if reads_reply && let Some(turn) = &head.turn {
             let read = self.cache.reply(turn.reply, blocks)?;
-            blocks.require(turn.open.iter().filter_map(|call| Some(call.edited?.cid())))?;
-            text = (self.checkpoint.phase != Phase::Tools).then(|| read.reply.text.clone());
+            blocks.require(turn.open.iter().filter_map(|call| call.edited).map(|edited| edited.cid()))?;
+            // A turn outlasts its calls only if its reply is the final answer.
+            if head.phase != Phase::Tools {
+                text = Some(read.reply.text.clone());
+            }
             for open in &turn.open {
-                let (id, effect) = (CallId { step: turn.step, index: open.index }, open.effect(&self.definition));
-                let state = match open.stage {
-                    Stage::Approval => CallState::Approval,
-                    Stage::Queued | Stage::Waiting => CallState::Queued,
-                    Stage::Released if effect != Effect::Write || self.released_here.contains(&id) => CallState::Ready,
-                    Stage::Released | Stage::Unknown => CallState::Unknown,
-                };
-                let written = read.call(open.index)?;
-                let arguments =
-                    open.edited.map_or(Ok(written.arguments.as_str()), |edited| blocks.text(&edited))?.into();
-                calls.push(Call { id, name: written.name.clone(), arguments, key: id.key(run_id), state, effect });
+                let id = CallId { step: turn.step, index: open.index };
+                calls.push(self.describe_call(id, open, read.call(open.index)?, run_id, blocks)?);
                 needs_adoption |= open.needs_adoption(&self.definition);
             }
         }
-        let (unknown, children): (Vec<_>, Vec<_>) = self.checkpoint.children.iter().partition(|child| child.unknown);
-        calls.extend(unknown.into_iter().map(|&Child { id, .. }| Call {
-            id,
-            name: SPAWN.into(),
-            arguments: "{}".into(),
-            key: id.key(run_id),
-            state: CallState::Unknown,
-            effect: Effect::Write,
-        }));
-        let children: Vec<_> = children.into_iter().map(|child| (child.id, child.start)).collect();
-        needs_adoption |= !children.is_empty();
-        let any = |state: CallState| calls.iter().any(|call| call.state == state);
-        let crate::Checkpoint { step, definition, halt, replies, phase, .. } = self.checkpoint;
-        let state = match phase {
-            _ if halt.is_some() => State::Halted,
-            _ if any(CallState::Unknown) => State::Unknown,
-            Phase::Tools if any(CallState::Ready) => State::Tools,
-            Phase::Tools if any(CallState::Approval) => State::Approval,
-            Phase::Tools | Phase::Children => State::Children,
-            Phase::Idle => State::Idle,
-            Phase::Model | Phase::Summary => State::Model,
-            Phase::Check => State::Check,
-            Phase::Finished => State::Finished,
-            Phase::Observed => State::Observed,
-        };
+
+        let mut children = Vec::new();
+        for child in &head.children {
+            if child.unknown {
+                calls.push(unknown_child(child.id, run_id));
+            } else {
+                children.push((child.id, child.start));
+                needs_adoption = true;
+            }
+        }
         Ok(Status {
-            step,
+            step: head.step,
             root: self.root,
-            state,
+            state: state_of(head, &calls),
             text,
-            halt,
+            halt: head.halt,
             calls,
-            definition,
-            replies,
+            definition: head.definition,
+            replies: head.replies,
             needs_adoption,
-            wants_summary: phase == Phase::Summary,
+            wants_summary: head.phase == Phase::Summary,
             children,
         })
+    }
+
+    /// Combines the state of an open call with the call as the model wrote it.
+    fn describe_call(
+        &self,
+        id: CallId,
+        open: &OpenCall,
+        written: &ReplyCall,
+        run_id: &str,
+        blocks: &Blocks,
+    ) -> Result<Call, Error> {
+        let effect = open.effect(&self.definition);
+        let state = match open.stage {
+            Stage::Approval => CallState::Approval,
+            Stage::Queued | Stage::Waiting => CallState::Queued,
+            // A write that was released elsewhere may have run already. Any other call is safe to repeat.
+            Stage::Released if effect != Effect::Write || self.released_here.contains(&id) => CallState::Ready,
+            Stage::Released | Stage::Unknown => CallState::Unknown,
+        };
+        let arguments = match &open.edited {
+            Some(edited) => blocks.text(edited)?,
+            None => written.arguments.as_str(),
+        };
+        Ok(Call { id, name: written.name.clone(), arguments: arguments.into(), key: id.key(run_id), state, effect })
+    }
+}
+
+/// Presents an unknown child as an unknown write, so that a person resolves both in the same way.
+fn unknown_child(id: CallId, run_id: &str) -> Call {
+    Call {
+        id,
+        name: SPAWN.into(),
+        arguments: "{}".into(),
+        key: id.key(run_id),
+        state: CallState::Unknown,
+        effect: Effect::Write,
+    }
+}
+
+fn state_of(head: &Checkpoint, calls: &[Call]) -> State {
+    let has_call = |state: CallState| calls.iter().any(|call| call.state == state);
+    if head.halt.is_some() {
+        return State::Halted;
+    }
+    if has_call(CallState::Unknown) {
+        return State::Unknown;
+    }
+    match head.phase {
+        Phase::Tools if has_call(CallState::Ready) => State::Tools,
+        Phase::Tools if has_call(CallState::Approval) => State::Approval,
+        // With nothing to run or approve, the open calls are all `wait`.
+        Phase::Tools | Phase::Children => State::Children,
+        Phase::Idle => State::Idle,
+        Phase::Model | Phase::Summary => State::Model,
+        Phase::Check => State::Check,
+        Phase::Finished => State::Finished,
+        Phase::Observed => State::Observed,
     }
 }
