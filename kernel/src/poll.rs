@@ -1,7 +1,7 @@
 //! The typed loop: each state offers only the events that it takes.
 //!
-//! [`Agent::poll`] returns a value for what the agent waits for. Its `handle_*` method consumes that value and seals one
-//! event, so the caller must poll again before the next. The crate's front page shows the whole loop.
+//! [`Agent::poll`] returns a value for what the agent waits for. Its `handle_*` method consumes that value and seals
+//! one event, so the caller must poll again before the next. The crate's front page shows the whole loop.
 
 use alloc::{string::String, vec::Vec};
 

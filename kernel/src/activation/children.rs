@@ -1,8 +1,8 @@
 //! The end of a child run, and what waits for it.
 //!
 //! The host runs each child as a chain of its own, and reports its last root. The parent checks that this checkpoint
-//! names the start that `spawn` sealed, tells the model how the child ended, and takes back the unspent share. In a copy
-//! of a run the children are unknown, because the original may be running them, so a person must resolve them.
+//! names the start that `spawn` sealed, tells the model how the child ended, and takes back the unspent share. In a
+//! copy of a run the children are unknown, because the original may be running them, so a person must resolve them.
 
 use alloc::format;
 

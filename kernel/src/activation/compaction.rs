@@ -2,8 +2,8 @@
 //!
 //! The kernel has no tokenizer and never reads an input or a result, so each step updates an estimate, the [`Fill`],
 //! from sizes and from the usage that the provider reports. When the estimate is too high, or the provider refuses a
-//! request as too long, the run enters [`Phase::Summary`]. The next reply is then taken as the summary, and a new window
-//! starts at its step. The estimate is sealed, so every constant here is part of the rules version.
+//! request as too long, the run enters [`Phase::Summary`]. The next reply is then taken as the summary, and a new
+//! window starts at its step. The estimate is sealed, so every constant here is part of the rules version.
 
 use alloc::format;
 

@@ -1,7 +1,7 @@
 //! Nudges: an answer that comes while tasks are open or children are running is sent back to the model.
 //!
-//! The `nudges` limit bounds each of the two kinds in an episode, after which the answer is accepted. A nudge holds only
-//! ids and states, so it needs no salt.
+//! The `nudges` limit bounds each of the two kinds in an episode, after which the answer is accepted. A nudge holds
+//! only ids and states, so it needs no salt.
 
 use alloc::vec::Vec;
 

@@ -41,7 +41,7 @@ impl Activation<'_> {
             return Ok(());
         }
 
-        // If nothing below opens a call or accepts an answer, the turn closes in this step and the model is asked again.
+        // Unless a call is opened or the answer is accepted, this turn closes at once and the model is asked again.
         self.next.turn =
             Some(Turn { step: self.next.step, reply: message, open: Vec::new(), failed: Vec::new(), faulty: false });
         self.next.phase = Phase::Tools;

@@ -1,8 +1,8 @@
 //! The `spawn` tool, which starts child runs.
 //!
-//! A child's definition is its parent's, with a persona, a mode that is no wider, and a share of the budgets. The parent
-//! seals steps 0 and 1 of the child's chain itself, so it knows the root from which the child must continue. The share
-//! counts as spent at once, and `children` returns what is left of it when the child ends.
+//! A child's definition is its parent's, with a persona, a mode that is no wider, and a share of the budgets. The
+//! parent seals steps 0 and 1 of the child's chain itself, so it knows the root from which the child must continue. The
+//! share counts as spent at once, and `children` returns what is left of it when the child ends.
 
 use alloc::{
     collections::BTreeMap,
