@@ -37,12 +37,25 @@ pub trait Observer {
     /// Hears of progress.
     fn progress(&mut self, _progress: Progress<'_>) {}
 
+    /// Hears of progress in a child. `path` is the ids that lead to it, such as `2.1/4.1`.
+    ///
+    /// By default, a child's notices, calls and failures become notices of this run.
+    fn child_progress(&mut self, path: &str, progress: Progress<'_>) {
+        let summary = match progress {
+            Progress::Notice(notice) => notice.into(),
+            Progress::Calling(call) => format!("→ {} {}", call.id, call.name),
+            Progress::Failed(Some(call), _) => format!("← {call} failed"),
+            _ => return,
+        };
+        self.progress(Progress::Notice(&format!("child {path}: {summary}")));
+    }
+
     /// Decides on a call. With `None`, the run is left waiting.
     fn decide(&mut self, _call: &Call) -> Option<Decision> {
         None
     }
 
-    /// Whether to stop before the next reply, where no call is under way.
+    /// Whether to stop before the next reply, where no call is under way. It is asked for each child's replies too.
     fn wants_pause(&mut self) -> bool {
         false
     }

@@ -4,7 +4,13 @@ use std::{sync::mpsc, thread};
 
 use reseal_kernel::{CallId, CallState, Cid, Event, State, Status};
 
-use crate::{Bindings, Error, ErrorKind, Extras, Head, Host, Observer, Progress, Result, Run, RunNotes, Snapshot};
+use super::child_progress::{ChildObserver, Relay, deliver};
+use crate::{Bindings, Cancellation, Error, ErrorKind, Extras, Head, Host, Observer, Result, Run, RunNotes, Stop};
+
+/// How much of its parent's name a child's name starts with. The rest of a name's length is for the child's own part.
+const PARENT_NAME_BYTES_MAX: usize = 150;
+/// Enough of a child's id to tell it from the child of an earlier run with the same name.
+const ID_DIGITS_IN_NAME: usize = 8;
 
 /// A child that has not ended, or a child of such a child.
 #[derive(Clone, Debug)]
@@ -16,24 +22,40 @@ pub struct Descendant {
     pub run: String,
     /// What it waits for.
     pub status: Status,
+    /// Its write that is released and that no process has started.
+    pub unclaimed: Option<CallId>,
+}
+
+/// A live child that is open.
+struct Child {
+    id: CallId,
+    run: Run,
 }
 
 /// A child's name and id follow from its parent's, so a crash cannot make it twice.
 fn child_head(parent: &Head, id: CallId, start: Cid) -> Head {
     let key = id.key(&parent.id);
-    let name = format!("{:.150}.{id}-{}", parent.name, &key[..8]);
-    Head {
-        name,
-        id: key,
-        root: start,
-        generation: 0,
-        notes: RunNotes { parent: Some(parent.name.clone()), ..parent.notes.clone() },
-    }
+    let name = format!("{:.PARENT_NAME_BYTES_MAX$}.{id}-{key:.ID_DIGITS_IN_NAME$}", parent.name);
+    let notes = RunNotes { parent: Some(parent.name.clone()), unclaimed: None, ..parent.notes.clone() };
+    Head { name, id: key, root: start, generation: 0, notes }
 }
 
-fn has_ended(status: &Status) -> bool {
-    let is_busy = status.calls.iter().any(|call| matches!(call.state, CallState::Ready | CallState::Unknown));
-    matches!(status.state, State::Finished | State::Idle | State::Halted) && !is_busy
+/// Whether the names allow that `run` is a descendant of `ancestor`. This reads no store.
+pub(crate) fn may_be_ancestor(ancestor: &str, run: &str) -> bool {
+    let prefix = &ancestor[..ancestor.floor_char_boundary(PARENT_NAME_BYTES_MAX)];
+    run.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('.'))
+}
+
+fn has_call_in(status: &Status, state: CallState) -> bool {
+    status.calls.iter().any(|call| call.state == state)
+}
+
+impl Child {
+    fn has_ended(&self) -> bool {
+        let status = self.run.status();
+        let has_released_call = has_call_in(status, CallState::Ready) || has_call_in(status, CallState::Unknown);
+        matches!(status.state, State::Finished | State::Idle | State::Halted) && !has_released_call
+    }
 }
 
 impl Host {
@@ -41,130 +63,173 @@ impl Host {
     pub fn descendants(&self, parent: &Head, status: &Status) -> Result<Vec<Descendant>> {
         let mut all = Vec::new();
         for &(id, start) in &status.children {
-            let unborn = child_head(parent, id, start);
-            let head = self.store.head(&unborn.name)?.unwrap_or(unborn);
-            let status =
-                Snapshot::new(self.store.clone(), self.engine.clone(), head.root).of_run(head.clone()).status()?;
-            let below = self
-                .descendants(&head, &status)?
-                .into_iter()
-                .map(|it| Descendant { path: format!("{id}/{}", it.path), ..it });
-            all.extend([Descendant { path: id.to_string(), run: head.name, status }].into_iter().chain(below));
+            let first_head = child_head(parent, id, start);
+            let head = self.store.head(&first_head.name)?.unwrap_or(first_head);
+            let status = self.snapshot_of(head.clone()).status()?;
+            let below = self.descendants(&head, &status)?;
+            all.push(Descendant { path: id.to_string(), run: head.name, status, unclaimed: head.notes.unclaimed });
+            for descendant in below {
+                all.push(Descendant { path: format!("{id}/{}", descendant.path), ..descendant });
+            }
         }
         Ok(all)
     }
 
     /// The parent of `child`, if it has not yet sealed the child's end.
     pub(crate) fn waiting_parent(&self, child: &Head) -> Result<Option<Head>> {
-        let Some(parent) = child.notes.parent.as_deref().map(|parent| self.store.head(parent)).transpose()?.flatten()
-        else {
-            return Ok(None);
-        };
-        let live = self.snapshot(&parent.name)?.checkpoint()?.children;
-        Ok(live.iter().any(|it| it.id.key(&parent.id) == child.id).then_some(parent))
-    }
-}
-
-/// Passes a child's progress to the thread that has the observer.
-struct Relay(CallId, mpsc::Sender<String>);
-
-impl Observer for Relay {
-    fn progress(&mut self, progress: Progress<'_>) {
-        _ = match progress {
-            Progress::Notice(notice) => self.1.send(format!("child {}: {notice}", self.0)),
-            Progress::Calling(call) => self.1.send(format!("child {}: → {} {}", self.0, call.id, call.name)),
-            Progress::Failed(Some(call), _) => self.1.send(format!("child {}: ← {call} failed", self.0)),
-            _ => Ok(()),
-        };
+        let Some(parent_name) = &child.notes.parent else { return Ok(None) };
+        let Some(parent) = self.store.head(parent_name)? else { return Ok(None) };
+        let live_children = self.snapshot_of(parent.clone()).checkpoint()?.children;
+        let is_live = live_children.iter().any(|live| live.id.key(&parent.id) == child.id);
+        Ok(is_live.then_some(parent))
     }
 }
 
 impl Run {
     /// The run's live children, each followed by its own.
     pub fn descendants(&self) -> Result<Vec<Descendant>> {
-        self.host.descendants(&self.head, self.status())
+        self.host.descendants(&self.head, &self.status)
     }
 
     /// Opens each live child, and makes the runs of those that have none yet.
-    fn open_children(&mut self) -> Result<Vec<(CallId, Run)>> {
+    fn open_children(&mut self) -> Result<Vec<Child>> {
         self.lock()?;
-        let open = |&(id, start): &(CallId, Cid)| {
+        let mut children = Vec::new();
+        for &(id, start) in &self.status.children {
             let head = child_head(&self.head, id, start);
             if self.host.store.head(&head.name)?.is_none_or(|stored| stored.id != head.id) {
                 self.host.store.commit(&head, &mut std::iter::empty(), &Extras::default())?;
             }
-            Ok((id, self.host.run(&head.name)?))
-        };
-        self.status().children.iter().map(open).collect()
+            children.push(Child { id, run: self.host.run(&head.name)? });
+        }
+        Ok(children)
     }
 
     /// Seals the children's ends once all have ended: in order, however they finished. Says whether it did.
-    fn collect(&mut self, children: Vec<(CallId, Run)>) -> Result<bool> {
-        if !children.iter().all(|(_, child)| has_ended(child.status())) {
+    fn seal_ends(&mut self, children: Vec<Child>) -> Result<bool> {
+        if !children.iter().all(Child::has_ended) {
             return Ok(false);
         }
-        for (id, mut child) in children {
+        for Child { id, mut run } in children {
             // It halted with children of its own, whose answers nobody will read.
-            if !child.status().children.is_empty() {
-                child.cancel()?;
+            if !run.status.children.is_empty() {
+                run.cancel()?;
             }
-            self.feed(Event::child(id, child.status().root), Vec::new())?;
+            self.feed(Event::child(id, run.status.root), Vec::new())?;
         }
         Ok(true)
     }
 
     /// For a caller that drives children itself: makes their runs, and seals their ends once all have ended.
     pub fn tend_children(&mut self) -> Result<&Status> {
-        if self.status().state == State::Children {
+        if self.status.state == State::Children {
             let children = self.open_children()?;
-            self.collect(children)?;
+            self.seal_ends(children)?;
         }
-        Ok(self.status())
+        Ok(&self.status)
     }
 
-    pub(crate) fn cancel_children(&mut self) -> Result<()> {
-        let mut statuses = self
-            .descendants()?
-            .into_iter()
-            .map(|it| (it.run, it.status))
-            .chain([(self.name().into(), self.status().clone())]);
-        if let Some((run, _)) =
-            statuses.find(|(_, status)| status.calls.iter().any(|call| call.state == CallState::Unknown))
-        {
-            return Err(Error::new(ErrorKind::OutOfTurn, format!("a call of run {run} may have had its effect"))
-                .with_hint("resolve it first"));
+    pub(super) fn cancel_children(&mut self) -> Result<()> {
+        // Nothing is cancelled unless everything can be.
+        for descendant in self.descendants()? {
+            expect_no_unknown_call(&descendant.run, &descendant.status)?;
         }
+        expect_no_unknown_call(self.name(), &self.status)?;
         let mut children = self.open_children()?;
-        for (_, child) in children.iter_mut().filter(|(_, child)| !has_ended(child.status())) {
-            child.cancel()?;
-        }
-        self.collect(children).map(drop)
-    }
-
-    /// Drives the children as far as they go, and says whether all have ended.
-    pub(crate) fn drive_children(&mut self, bindings: &Bindings, observer: &mut dyn Observer) -> Result<bool> {
-        let mut children = self.open_children()?;
-        let drive = |id: CallId, child: &mut Run, observer: &mut dyn Observer| {
-            let place = format!("child {id}, which `reseal cancel {}` gives up", child.name());
-            child.drive(bindings, observer).map(drop).map_err(|error| error.within(place))
-        };
-        thread::scope(|scope| {
-            let (sender, notices) = mpsc::channel();
-            let mut threads = Vec::new();
-            for (id, child) in &mut children {
-                let mut relay = Relay(*id, sender.clone());
-                threads.push(scope.spawn(move || drive(relay.0, child, &mut relay)));
+        for child in &mut children {
+            if !child.has_ended() {
+                child.run.cancel()?;
             }
-            drop(sender);
-            notices.iter().for_each(|notice| observer.progress(Progress::Notice(&notice)));
-            threads
-                .into_iter()
-                .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })?;
-        // A person can be asked only one thing at a time.
-        for (id, child) in children.iter_mut().filter(|(_, child)| !has_ended(child.status())) {
-            drive(*id, child, observer)?;
         }
-        self.collect(children)
+        self.seal_ends(children)?;
+        Ok(())
     }
+
+    /// Drives the children as far as they go. Gives `None` if all have ended, and their ends are sealed.
+    pub(super) fn drive_children(
+        &mut self,
+        bindings: &Bindings,
+        observer: &mut dyn Observer,
+        cancellation: &Cancellation,
+    ) -> Result<Option<Stop>> {
+        let mut children = self.open_children()?;
+        if let Some(stop) = drive_side_by_side(&mut children, bindings, observer, cancellation)? {
+            return Ok(Some(stop));
+        }
+        // Those that are left need a person, who can be asked only one thing at a time.
+        for child in children.iter_mut().filter(|child| !child.has_ended()) {
+            let path = child.id.to_string();
+            let mut observer = ChildObserver { path: &path, parent: observer };
+            let stop = drive_child(&path, &mut child.run, bindings, &mut observer, cancellation)?;
+            if stop != Stop::Waiting {
+                return Ok(Some(stop));
+            }
+        }
+        Ok(if self.seal_ends(children)? { None } else { Some(Stop::Waiting) })
+    }
+
+    /// Starts the writes that a person has approved in descendants, even if this run waits for something else first.
+    pub(super) fn drive_children_with_unclaimed_writes(
+        &mut self,
+        bindings: &Bindings,
+        observer: &mut dyn Observer,
+        cancellation: &Cancellation,
+    ) -> Result<Stop> {
+        for Descendant { path, run, .. } in self.descendants()?.iter().filter(|child| child.unclaimed.is_some()) {
+            let mut observer = ChildObserver { path, parent: observer };
+            let stop = drive_child(path, &mut self.host.run(run)?, bindings, &mut observer, cancellation)?;
+            if stop != Stop::Waiting {
+                return Ok(stop);
+            }
+        }
+        Ok(Stop::Waiting)
+    }
+}
+
+fn expect_no_unknown_call(run: &str, status: &Status) -> Result<()> {
+    if has_call_in(status, CallState::Unknown) {
+        return Err(Error::new(ErrorKind::OutOfTurn, format!("a call of run {run} may have had its effect"))
+            .with_hint("resolve it first"));
+    }
+    Ok(())
+}
+
+fn drive_child(
+    path: &str,
+    child: &mut Run,
+    bindings: &Bindings,
+    observer: &mut dyn Observer,
+    cancellation: &Cancellation,
+) -> Result<Stop> {
+    child.drive_with(bindings, observer, cancellation).map_err(|error| {
+        error.within(format!("child {path}")).with_note(format!("`reseal cancel {}` gives up that child.", child.name()))
+    })
+}
+
+/// Drives each child on a thread of its own. Says whether any was paused or cancelled.
+fn drive_side_by_side(
+    children: &mut [Child],
+    bindings: &Bindings,
+    observer: &mut dyn Observer,
+    cancellation: &Cancellation,
+) -> Result<Option<Stop>> {
+    thread::scope(|scope| {
+        let (sender, messages) = mpsc::channel();
+        let mut threads = Vec::new();
+        for Child { id, run } in children {
+            let mut relay = Relay { child: *id, parent: sender.clone() };
+            threads.push(scope.spawn(move || drive_child(&id.to_string(), run, bindings, &mut relay, cancellation)));
+        }
+        drop(sender);
+        deliver(messages, observer);
+
+        let mut interruption = None;
+        for thread in threads {
+            let stop = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            if stop != Stop::Waiting {
+                interruption = Some(stop);
+            }
+        }
+        Ok(interruption)
+    })
 }

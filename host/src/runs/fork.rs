@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use reseal_kernel::{CallId, Event, State};
+use reseal_kernel::{CallId, Event, Resolution, State};
 
-use crate::{Bundle, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, Source, Stamp, Trust};
+use crate::{Bundle, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, Stamp, Trust};
 
 /// How a fork differs from its source.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Fork {
-    /// The agent to go on under.
+    /// The agent to continue under.
     pub agent: Option<Stamp>,
     /// Results to give calls of one reply, in place of any that they had.
     pub results: Vec<(CallId, String)>,
@@ -19,37 +19,24 @@ pub struct Fork {
 }
 
 impl Host {
-    /// Makes a run that goes on from `from`, which is left as it is. Nothing is started.
+    /// Makes a run that continues from `from`, which is left as it is. Nothing is started.
     ///
     /// `from` must be in this store, or be a bundle that has been verified.
     pub fn fork(&self, from: &Snapshot, name: &str, changes: Fork) -> Result<Run> {
-        let (base, later) = rewind(from, &changes.results)?;
+        let Rewound { base, later_events } = rewind(from, &changes.results)?;
         let mut run = Run::stage_copy(self, name, &base, changes.notes)?;
         // Adoption lets a queued call take a result, but a child whose end is replayed must stay live.
-        if !later.iter().any(|event| matches!(event, Event::Child { .. })) {
+        if !later_events.iter().any(|event| matches!(event, Event::Child { .. })) {
             run.stage_adoption()?;
         }
-        let mut results = changes.results;
-        for event in later {
-            match settled_call(&event).and_then(|call| results.iter().position(|(id, _)| *id == call)) {
-                Some(at) => {
-                    let (call, text) = results.remove(at);
-                    run.stage_with(text.as_bytes(), |content| Event::result(call, content, false))?;
-                }
-                None => run.stage(event, Vec::new())?,
-            }
-        }
-        results.sort();
-        for (call, text) in results {
-            run.stage_with(text.as_bytes(), |content| Event::result(call, content, false))?;
-        }
+        run.stage_with_results(later_events, changes.results)?;
         run.stage_adoption()?;
         if let Some(agent) = &changes.agent {
             run.stage_amendment(agent)?;
         }
         run.expect_no_need_of_erased()?;
         match from.bundle {
-            Some(_) => run.commit_copy(from, &from.contents(0)?, None).map(drop)?,
+            Some(_) => _ = run.commit_copy(from, &from.contents(0)?, None)?,
             None => run.commit()?,
         }
         Ok(run)
@@ -63,47 +50,73 @@ impl Host {
     }
 }
 
-fn settled_call(event: &Event) -> Option<CallId> {
-    event.call().filter(|_| {
-        !matches!(
-            event,
-            Event::Approve { .. }
-                | Event::Deny { .. }
-                | Event::Resolve { outcome: reseal_kernel::Resolution::Retry, .. }
-        )
-    })
+impl Run {
+    /// Stages `events` again, with each of `results` in place of its call's own. The other results follow in call order.
+    fn stage_with_results(&mut self, events: Vec<Event>, mut results: Vec<(CallId, String)>) -> Result<()> {
+        for event in events {
+            let settled = settled_call(&event);
+            match results.iter().position(|(call, _)| Some(*call) == settled) {
+                Some(index) => {
+                    let (call, text) = results.remove(index);
+                    self.stage_result(call, &text)?;
+                }
+                None => self.stage(event, Vec::new())?,
+            }
+        }
+        results.sort();
+        for (call, text) in results {
+            self.stage_result(call, &text)?;
+        }
+        Ok(())
+    }
+
+    fn stage_result(&mut self, call: CallId, text: &str) -> Result<()> {
+        self.stage_with(text.as_bytes(), |content| Event::result(call, content, false))
+    }
 }
 
-/// Goes back to just before the first result that is to be replaced, and lists the events that
-/// settled the reply's calls from there on.
-fn rewind(from: &Snapshot, results: &[(CallId, String)]) -> Result<(Snapshot, Vec<Event>)> {
-    let Some(step) = results.iter().map(|(call, _)| call.step).min() else { return Ok((from.clone(), Vec::new())) };
-    let source: &dyn Source = &*from.source;
-    let (mut base, mut later) = (None, Vec::new());
-    for root in source.chain(from.root, step)? {
+/// The call to which `event` gives an outcome. A decision or a retry gives none.
+fn settled_call(event: &Event) -> Option<CallId> {
+    match event {
+        Event::Approve { .. } | Event::Deny { .. } | Event::Resolve { outcome: Resolution::Retry, .. } => None,
+        _ => event.call(),
+    }
+}
+
+/// A run, taken back to just before the first result that is to be replaced.
+struct Rewound {
+    base: Snapshot,
+    /// The events after `base` that concern the calls of the same reply.
+    later_events: Vec<Event>,
+}
+
+fn rewind(from: &Snapshot, results: &[(CallId, String)]) -> Result<Rewound> {
+    let Some(reply_step) = results.iter().map(|(call, _)| call.step).min() else {
+        return Ok(Rewound { base: from.clone(), later_events: Vec::new() });
+    };
+    let is_replaced = |call: CallId| results.iter().any(|(replaced, _)| *replaced == call);
+    let source = from.source();
+    let mut base_root = None;
+    let mut later_events = Vec::new();
+    for root in source.chain(from.root, reply_step)? {
         let checkpoint = source.checkpoint(root)?;
         if let Event::Deny { call, .. } = checkpoint.event
-            && results.iter().any(|(id, _)| *id == call)
+            && is_replaced(call)
         {
-            let why = format!(
-                "call {call} was denied at step {}, so it has no result; fork from the step before, and approve it",
-                checkpoint.step
-            );
-            return Err(Error::new(ErrorKind::OutOfTurn, why));
+            let reason = format!("call {call} was denied at step {}, so it has no result", checkpoint.step);
+            return Err(Error::new(ErrorKind::OutOfTurn, reason).with_hint("fork from the step before, and approve it"));
         }
-        if settled_call(&checkpoint.event).is_some_and(|call| results.iter().any(|(id, _)| *id == call)) {
-            base = base.or(checkpoint.parent);
+        if base_root.is_none() && settled_call(&checkpoint.event).is_some_and(is_replaced) {
+            base_root = checkpoint.parent;
         }
-        if base.is_some() && checkpoint.event.call().is_some_and(|call| call.step == step) {
-            later.push(checkpoint.event);
+        if base_root.is_some() && checkpoint.event.call().is_some_and(|call| call.step == reply_step) {
+            later_events.push(checkpoint.event);
         }
     }
-    let base = base.map_or_else(|| from.clone(), |root| from.at_root(root));
+    let base = base_root.map_or_else(|| from.clone(), |root| from.at_root(root));
     if base.status()?.state == State::Observed {
-        return Err(Error::new(
-            ErrorKind::OutOfTurn,
-            "an observed conversation has no calls of its own to give results to",
-        ));
+        let reason = "an observed conversation has no calls of its own to give results to";
+        return Err(Error::new(ErrorKind::OutOfTurn, reason).with_hint("fork it without results"));
     }
-    Ok((base, later))
+    Ok(Rewound { base, later_events })
 }

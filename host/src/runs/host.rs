@@ -2,12 +2,15 @@
 
 use std::{path::Path, sync::Arc};
 
-use reseal_kernel::{Block, Cid, Event, Spec};
+use reseal_kernel::{Block, Checkpoint, Cid, Event, Spec};
 
 use crate::{
     Bindings, Engine, Error, ErrorKind, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
     engine::Kernel, secret::ModelKey, store::name,
 };
+
+/// A person has to type the name, so a long agent name is cut.
+const FRESH_STEM_CHARACTERS_MAX: usize = 40;
 
 /// An agent that is ready to be stamped: its spec, and the wasm tools that the spec names.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +31,8 @@ impl From<Spec> for Stamp {
 impl Stamp {
     /// Checks the agent, and lists the schema keywords that will not be checked.
     pub fn unchecked(&self, engine: &Engine) -> Result<Vec<String>> {
-        Ok(Kernel::new(engine).define(&self.spec)?.2)
+        let (_, _, unchecked_keywords) = Kernel::new(engine).define(&self.spec)?;
+        Ok(unchecked_keywords)
     }
 }
 
@@ -71,7 +75,7 @@ impl Host {
 
     pub(crate) fn site(&self) -> Site {
         let scenarios = self.scenarios.as_ref().map(|scenarios| scenarios.folder().into());
-        Site { store: self.store.folder().map(Into::into), scenarios }
+        Site { store: self.store.folder().map(Into::into), scenarios, ..Site::default() }
     }
 
     /// The store.
@@ -109,6 +113,7 @@ impl Host {
 
     /// Opens a run to move it. No other process can until the run is dropped.
     pub fn run(&self, name: &str) -> Result<Run> {
+        // The first read keeps a mistyped name from leaving a lock behind. The second is the one that the lock covers.
         self.head(name)?;
         let lock = self.store.lock(name)?;
         Run::restore(self, self.head(name)?, Some(lock))
@@ -121,19 +126,20 @@ impl Host {
 
     /// Opens a run to read it, even while another process drives it.
     pub fn snapshot(&self, name: &str) -> Result<Snapshot> {
-        let head = self.head(name)?;
-        Ok(Snapshot::new(self.store.clone(), self.engine.clone(), head.root).of_run(head))
+        Ok(self.snapshot_of(self.head(name)?))
+    }
+
+    pub(crate) fn snapshot_of(&self, head: Head) -> Snapshot {
+        Snapshot::new(self.store.clone(), self.engine.clone(), head.root).of_run(head)
     }
 
     /// Finds a checkpoint by its root, or by a unique prefix of that.
     pub fn find_root(&self, prefix: &str) -> Result<Option<Snapshot>> {
         let roots = match prefix.parse::<Cid>() {
-            Ok(root) => Vec::from_iter(
-                self.store
-                    .block(root)?
-                    .and_then(|block| block.decode::<reseal_kernel::Checkpoint>().ok())
-                    .map(|_| root),
-            ),
+            Ok(root) => {
+                let is_checkpoint = self.store.block(root)?.is_some_and(|block| block.decode::<Checkpoint>().is_ok());
+                if is_checkpoint { vec![root] } else { Vec::new() }
+            }
             Err(_) => self.store.roots_starting_with(prefix)?,
         };
         if roots.len() > 1 {
@@ -159,6 +165,7 @@ impl Host {
     /// Makes a name from `stem` that no process starting at the same time will make.
     pub fn fresh_name(&self, stem: &str) -> Result<String> {
         let stem = if stem.is_empty() { "run" } else { stem };
-        self.free_name(&format!("{stem:.40}-{}", data_encoding::HEXLOWER.encode(&crate::random::<3>()?)))
+        let random_suffix = data_encoding::HEXLOWER.encode(&crate::random::<3>()?);
+        self.free_name(&format!("{stem:.FRESH_STEM_CHARACTERS_MAX$}-{random_suffix}"))
     }
 }

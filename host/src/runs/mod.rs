@@ -1,8 +1,11 @@
 //! Starts, moves, copies and erases the runs of a store.
 
+mod bindings;
+mod child_progress;
 mod children;
-mod driver;
+mod drive;
 mod erase;
+mod events;
 mod fork;
 mod host;
 pub(crate) mod import;
@@ -12,14 +15,19 @@ mod remove;
 mod retry;
 mod run;
 mod scenarios;
+mod staging;
+mod steps;
 mod transfer;
+mod writes;
 
+pub use bindings::Bindings;
 pub use children::Descendant;
-pub use driver::Bindings;
+pub(crate) use children::may_be_ancestor;
 pub use erase::{EraseMatch, ErasePlan, EraseTarget};
 pub(crate) use erase::{Search, listed};
+pub use events::Resolution;
 pub use fork::Fork;
 pub use host::{Host, Stamp};
 pub(crate) use parking::OpenRuns;
-pub use run::{Resolution, Run};
+pub use run::Run;
 pub use transfer::{Transfer, Transferred};

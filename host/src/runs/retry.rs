@@ -11,7 +11,8 @@ use crate::{Error, ErrorKind, Result, Run};
 
 /// A command that was just killed takes a moment to go, and its watchdog looks ten times a second.
 const ENDING_PATIENCE: Duration = Duration::from_millis(500);
-const POLL: Duration = Duration::from_millis(20);
+/// Short beside that patience, and each look is only one file lock.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Run {
     /// Refuses an event that would have an unknown write run again while its first attempt is alive.
@@ -28,17 +29,19 @@ impl Run {
             Event::Resolve { outcome: Resolution::Retry | Resolution::Failed(_), .. }
                 | Event::Result { error: true, .. }
         );
-        if !leads_to_retry {
+        let was_never_started = self.head.notes.unclaimed == Some(call.id);
+        if !leads_to_retry || was_never_started {
             return Ok(Some(call.key));
         }
-        let (markers, start) = (self.host.site().markers(), Instant::now());
+        let markers = self.host.site().markers();
+        let start = Instant::now();
         while let Some(attempt) = markers.running(&call.key) {
             if start.elapsed() > ENDING_PATIENCE {
                 let why =
                     format!("the first attempt at call {} is still running, and may yet have its effect", call.id);
                 return Err(Error::new(ErrorKind::StillRunning, why).with_hint(attempt.next_step()));
             }
-            thread::sleep(POLL);
+            thread::sleep(POLL_INTERVAL);
         }
         self.yield_to_first_driver()?;
         Ok(Some(call.key))

@@ -1,14 +1,12 @@
-//! A run that is open for moving: each event is sealed, then stored, and only then acted on.
+//! A run that is open: how it is made or restored, locked and read.
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
-use reseal_kernel::{Block, CallId, Checkpoint, Cid, Event, Limit, Payload, Spec, Status};
+use reseal_kernel::{Block, CallId, Checkpoint, Cid, Entry, Spec, Status};
 
 use crate::{
-    Context, Error, ErrorKind, Extras, Head, Host, Lock, Reply, Result, RunNotes, Snapshot, Source, Stamp,
+    Context, Head, Host, Lock, Result, RunNotes, Snapshot, Source, Stamp,
     engine::Kernel,
-    runs::parking::show_as_ready,
-    secret::Author,
     store::{
         name::check_name,
         overlay::{Overlay, Staged},
@@ -17,39 +15,51 @@ use crate::{
 
 /// A run, and the sole right to move it.
 ///
-/// Each method that takes an event returns once the new step is durable. After an error the run
-/// is where the store has it.
+/// It has three families of methods:
+///
+/// - **Events**, such as [`input`](Self::input) and [`approve`](Self::approve), each seal one step. They return once the
+///   step is durable. After an error, the run is where the store has it.
+/// - [`drive`](Self::drive) gives the run events from a model and tools until it needs a person.
+/// - [`unlock`](Self::unlock), [`refresh`](Self::refresh) and [`lock`](Self::lock) share the run with other processes.
+///
+/// Only the `Run` that released a write, or [claimed](Self::claim) it, shows that write as ready. To every other, and to
+/// this one after a failed commit, it is unknown. That is why a write never runs twice.
+// A run's state is in two places: an instance of the guest, and the store. An event is first **staged**, which moves the
+// guest, and then **committed**, which moves the store. `in_doubt` covers the time between. If anything fails while it is
+// set, the guest is thrown away and restored from the store.
 pub struct Run {
     pub(crate) host: Host,
-    kernel: Kernel,
+    pub(super) kernel: Kernel,
     pub(crate) head: Head,
-    /// Whether `head` is in the store yet.
-    stored: bool,
-    head_block: Block,
+    /// Whether `head` is in the store yet. A new run's first commit makes it so.
+    pub(super) is_stored: bool,
+    pub(super) head_block: Block,
     pub(super) status: Status,
-    spec: Arc<Spec>,
+    pub(super) spec: Arc<Spec>,
+    /// The blocks that have been sealed since the last commit.
     pub(crate) staged: Staged,
+    /// This is `None` while other processes may move the run. Each event takes the lock first.
     pub(crate) lock: Option<Lock>,
     /// Set when the guest may be ahead of the store.
     pub(super) in_doubt: bool,
+    /// The model's context, and the root from which it can be extended.
     context: Option<(Cid, Context)>,
-    /// A write that this process released through an instance that it has since dropped. See `parking.rs`.
+    /// A write that this process may start, although this instance of the guest did not release it. See `writes.rs`.
     pub(super) inherited_write: Option<CallId>,
+    /// Whether a write that an event releases is left unclaimed, for whoever drives the run next.
+    pub(super) leaves_writes_unclaimed: bool,
 }
 
-fn new_head(host: &Host, name: &str, root: Cid, mut notes: RunNotes) -> Result<Head> {
+fn new_head(host: &Host, name: &str, root: Cid, notes: RunNotes) -> Result<Head> {
     check_name(name)?;
-    (notes.guest, notes.parent) = (host.engine.guest_cid(), None);
-    Ok(Head {
-        name: name.into(),
-        id: data_encoding::HEXLOWER.encode(&crate::random::<16>()?),
-        root,
-        generation: 0,
-        notes,
-    })
+    // The notes may be a copy of another run's, and these three are true of that run alone.
+    let notes = RunNotes { guest: host.engine.guest_cid(), parent: None, unclaimed: None, ..notes };
+    let id = data_encoding::HEXLOWER.encode(&crate::random::<16>()?);
+    Ok(Head { name: name.into(), id, root, generation: 0, notes })
 }
 
 impl Run {
+    /// Wraps a kernel that stands at `head`.
     fn assemble(host: &Host, mut kernel: Kernel, head: Head, staged: Staged) -> Result<Self> {
         let status = kernel.status(&head.id, &staged)?;
         let spec = Arc::new(kernel.spec(status.definition, &staged)?);
@@ -58,7 +68,7 @@ impl Run {
             host: host.clone(),
             kernel,
             head,
-            stored: false,
+            is_stored: false,
             head_block,
             status,
             spec,
@@ -67,11 +77,14 @@ impl Run {
             in_doubt: false,
             context: None,
             inherited_write: None,
+            leaves_writes_unclaimed: false,
         })
     }
 
+    /// A new run at step 0, which is not stored until its first commit.
     pub(crate) fn stage_start(host: &Host, name: &str, agent: &Stamp, notes: RunNotes) -> Result<Self> {
-        let (mut kernel, mut staged) = (Kernel::new(&host.engine), Staged::over(host.store.clone()));
+        let mut kernel = Kernel::new(&host.engine);
+        let mut staged = Staged::over(host.store.clone());
         let (definition, blocks, _) = kernel.define(&agent.spec)?;
         staged.add(agent.modules.iter().cloned().chain(blocks));
         let mut step = kernel.start(definition, &staged)?;
@@ -80,30 +93,37 @@ impl Run {
         Self::assemble(host, kernel, new_head(host, name, step.root, notes)?, staged)
     }
 
+    /// A new run at the root of `from`, which is not stored until its first commit.
     pub(crate) fn stage_copy(host: &Host, name: &str, from: &Snapshot, mut notes: RunNotes) -> Result<Self> {
         notes.copied_at = Some(from.checkpoint()?.step);
-        let (mut kernel, staged) = (Kernel::new(&host.engine), Staged::over(from.source.clone()));
+        let mut kernel = Kernel::new(&host.engine);
+        let staged = Staged::over(from.source.clone());
         kernel.restore(from.root, &staged)?;
         Self::assemble(host, kernel, new_head(host, name, from.root, notes)?, staged)
     }
 
     pub(crate) fn restore(host: &Host, head: Head, lock: Option<Lock>) -> Result<Self> {
-        let mut ahead = host.store.read_ahead(&[head.root])?;
-        let links = ahead.iter().flat_map(|block| block.links().unwrap_or_default()).map(|link| link.cid);
-        ahead.extend(host.store.read_ahead(&Vec::from_iter(links))?);
-        let source = Arc::new(Overlay::holding(ahead, host.store.clone()));
-        let (mut kernel, staged) = (Kernel::new(&host.engine), Staged::over(source));
+        // On a remote store, these two round trips replace one for each block that the guest asks for.
+        let mut blocks = host.store.read_ahead(&[head.root])?;
+        let links: Vec<Cid> =
+            blocks.iter().flat_map(|block| block.links().unwrap_or_default()).map(|link| link.cid).collect();
+        blocks.extend(host.store.read_ahead(&links)?);
+        let staged = Staged::over(Arc::new(Overlay::holding(blocks, host.store.clone())));
+
+        let mut kernel = Kernel::new(&host.engine);
         kernel.restore(head.root, &staged)?;
         let mut run = Self::assemble(host, kernel, head, staged)?;
         run.head.notes.guest = host.engine.guest_cid();
-        Ok(Self { stored: true, lock, ..run })
+        Ok(Self { is_stored: true, lock, ..run })
     }
 
     /// Restores the run from the store. Any write that it had released is unknown from here on.
     pub(crate) fn reload(&mut self) -> Result<()> {
+        tracing::debug!(run = self.head.name, "restoring the run from the store");
+        // If the store cannot be read now, this makes the next call try again.
         self.in_doubt = true;
-        let fresh = Self::restore(&self.host, self.host.head(&self.head.name)?, None)?;
-        *self = Self { lock: self.lock.take(), ..fresh };
+        let restored = Self::restore(&self.host, self.host.head(&self.head.name)?, None)?;
+        *self = Self { lock: self.lock.take(), leaves_writes_unclaimed: self.leaves_writes_unclaimed, ..restored };
         Ok(())
     }
 
@@ -114,15 +134,21 @@ impl Run {
 
     /// Catches up with whatever other processes did since [`Run::unlock`].
     pub fn refresh(&mut self) -> Result<&Status> {
-        let stored = if self.in_doubt { None } else { Some(self.host.head(&self.head.name)?) };
-        match stored.filter(|stored| stored.id == self.head.id && stored.root == self.head.root) {
-            Some(stored) if stored.generation == self.head.generation => {}
+        if self.in_doubt {
+            self.reload()?;
+            return Ok(&self.status);
+        }
+        let stored = self.host.head(&self.head.name)?;
+        let is_at_same_step = stored.id == self.head.id && stored.root == self.head.root;
+        if is_at_same_step && stored.generation == self.head.generation {
+            return Ok(&self.status);
+        }
+        if is_at_same_step && self.ready_write().is_some() {
             // An erasure counts as a commit and seals no step. Reloading would make an unstarted write unknown.
-            Some(stored) if self.ready_write().is_some() => {
-                self.head.generation = stored.generation;
-                self.context = None;
-            }
-            _ => self.reload()?,
+            self.head.generation = stored.generation;
+            self.context = None;
+        } else {
+            self.reload()?;
         }
         Ok(&self.status)
     }
@@ -170,7 +196,7 @@ impl Run {
 
     /// The run as it stands, for reading.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::new(self.host.store.clone(), self.host.engine.clone(), self.head.root).of_run(self.head.clone())
+        self.host.snapshot_of(self.head.clone())
     }
 
     /// What the model is to be shown. It costs what was added since the last time.
@@ -180,245 +206,16 @@ impl Run {
         let context = Context::splice(earlier, &plan, &self.spec, &self.staged)?;
         // A plan can only be extended from a root with nothing pending.
         let root = match plan.pending.first() {
-            Some(reseal_kernel::Entry::Assistant { step, .. }) => {
+            Some(Entry::Assistant { step, .. }) => {
                 <dyn Source>::seek(&*self.host.store, self.head.root, step.saturating_sub(1))?
             }
             _ => self.head.root,
         };
-        Ok(&self.context.insert((root, context)).1)
+        let (_, context) = self.context.insert((root, context));
+        Ok(context)
     }
 
-    pub(super) fn checkpoint(&self) -> Result<Checkpoint> {
+    pub(crate) fn checkpoint(&self) -> Result<Checkpoint> {
         Ok(self.head_block.decode()?)
     }
-
-    pub(crate) fn bind_tools(&mut self, mut tools: Vec<reseal_kernel::Tool>) -> Result<()> {
-        tools.extend(self.kernel.local_tools()?);
-        self.kernel.bind(self.status.definition, tools, &self.staged)
-    }
-
-    /// Makes the payload for something from outside. All of that passes here, so this is where the key is blanked.
-    fn payload(&self, content: &[u8], author: Author) -> Result<(Payload, Block)> {
-        let content = self.host.model_key.blanked_from(content, author);
-        Ok(Payload::new(&content, self.spec.erasable.then(crate::random).transpose()?))
-    }
-
-    /// Seals an event without storing it.
-    pub(crate) fn stage(&mut self, event: Event, payloads: Vec<Block>) -> Result<()> {
-        // The kernel judges an oversize payload by its size, so it need not enter the guest.
-        let read =
-            event.reads().filter(|payload| payload.content_bytes() <= self.spec.limits.allowed(Limit::ReplyBytes));
-        let read = read.and_then(|payload| payloads.iter().find(|block| block.cid() == payload.cid())).cloned();
-        let held = self.staged.blocks.len();
-        self.staged.add(read.clone());
-        let fed = self.kernel.feed((self.head.root, self.status.step), event, read, &self.staged);
-        self.staged.blocks.truncate(held);
-        // A refusal changed nothing, but any other failure may have left the guest anywhere.
-        let mut step = fed.inspect_err(|error| {
-            self.in_doubt |= matches!(error.typed_kind(), ErrorKind::Guest | ErrorKind::Exhausted)
-        })?;
-        self.in_doubt = true;
-        step.complete(payloads, Some(&self.head_block), &self.staged)?;
-        self.staged.add(step.blocks);
-        let mut status = self.kernel.status(&self.head.id, &self.staged)?;
-        // Adoption gives up every write, whoever released it.
-        self.inherited_write.take_if(|_| step.checkpoint.event == Event::Adopt);
-        show_as_ready(&mut status, self.inherited_write);
-        if step.checkpoint.definition != self.status.definition {
-            self.spec = Arc::new(self.kernel.spec(step.checkpoint.definition, &self.staged)?);
-        }
-        self.head_block = <dyn Source>::require(&self.staged, step.root)?;
-        (self.head.root, self.status, self.in_doubt) = (step.root, status, false);
-        Ok(())
-    }
-
-    pub(crate) fn stage_with(&mut self, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<()> {
-        let (payload, block) = self.payload(content, Author::Speaker)?;
-        self.stage(event(payload), vec![block])
-    }
-
-    pub(crate) fn stage_adoption(&mut self) -> Result<()> {
-        if self.status.needs_adoption { self.stage(Event::Adopt, Vec::new()) } else { Ok(()) }
-    }
-
-    pub(crate) fn stage_amendment(&mut self, agent: &Stamp) -> Result<()> {
-        let (definition, blocks, _) = self.kernel.define(&agent.spec)?;
-        self.staged.add(agent.modules.iter().cloned().chain(blocks));
-        self.stage(Event::amend(definition), Vec::new())
-    }
-
-    pub(crate) fn commit(&mut self) -> Result<()> {
-        self.commit_after(&mut std::iter::empty(), &Extras::default())
-    }
-
-    /// Stores `earlier` and all that is staged, and moves the head.
-    pub(crate) fn commit_after(
-        &mut self,
-        earlier: &mut dyn Iterator<Item = Result<Block>>,
-        extras: &Extras,
-    ) -> Result<()> {
-        let staged = std::mem::replace(&mut self.staged, Staged::over(self.host.store.clone()));
-        if !self.stored && self.lock.is_none() {
-            // A run that is being driven has this name, which is the better thing to say.
-            let lock = self.host.store.lock(&self.head.name);
-            self.lock =
-                if matches!(self.host.store.head(&self.head.name), Ok(Some(_))) { lock.ok() } else { Some(lock?) };
-        }
-        self.head.generation += u64::from(self.stored);
-        self.head.notes.updated = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
-        // A commit in doubt counts as lost: nothing that it released may be started.
-        self.in_doubt = true;
-        self.host.store.commit(&self.head, &mut earlier.chain(staged.blocks.into_values().map(Ok)), extras)?;
-        (self.stored, self.in_doubt) = (true, false);
-        Ok(())
-    }
-
-    /// Seals and stores any event. `payloads` are the blocks that it links.
-    pub fn feed(&mut self, event: Event, payloads: Vec<Block>) -> Result<&Status> {
-        self.lock()?;
-        let settled_unknown = self.check_no_attempt_is_running(&event)?;
-        let before = self.status.clone();
-        if let Err(error) = self.stage(event, payloads).and_then(|()| self.commit()) {
-            // If the store cannot be read either, the next call tries again.
-            if self.in_doubt && self.reload().is_err() {
-                self.status = before;
-            }
-            return Err(error);
-        }
-        if let Some(key) = settled_unknown {
-            self.host.site().markers().forget(&key);
-        }
-        Ok(&self.status)
-    }
-
-    fn feed_with(&mut self, content: Option<&[u8]>, event: impl FnOnce(Option<Payload>) -> Event) -> Result<&Status> {
-        let (payload, block) = content.map(|content| self.payload(content, Author::Speaker)).transpose()?.unzip();
-        self.feed(event(payload), Vec::from_iter(block))
-    }
-
-    pub(crate) fn feed_content(&mut self, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<&Status> {
-        self.feed_from(Author::Speaker, content, event)
-    }
-
-    fn feed_from(&mut self, author: Author, content: &[u8], event: impl FnOnce(Payload) -> Event) -> Result<&Status> {
-        let (payload, block) = self.payload(content, author)?;
-        self.feed(event(payload), vec![block])
-    }
-
-    /// Starts an episode.
-    pub fn input(&mut self, text: &str) -> Result<&Status> {
-        self.feed_content(text.as_bytes(), Event::input)
-    }
-
-    /// Gives the run its model's reply.
-    pub fn reply(&mut self, reply: &Reply) -> Result<&Status> {
-        let Reply { finish, usage, .. } = *reply;
-        if let Some(size) = reply.oversize {
-            return self.feed(Event::oversize_reply(size, usage), Vec::new());
-        }
-        let message = crate::json::minify(&reply.message)
-            .map_err(|fault| Error::new(ErrorKind::Event, format!("the reply is {fault}")))?;
-        reseal_guest_abi::openai::expect_calls_in_tool_calls(&message)?;
-        let (message, block) = self.payload(message.as_bytes(), Author::Speaker)?;
-        let mut blocks = vec![block];
-        let mut put = |text: &String| {
-            self.payload(text.as_bytes(), Author::Speaker).map(|(payload, block)| {
-                blocks.push(block);
-                payload
-            })
-        };
-        let (original, source) =
-            (reply.original.as_ref().map(&mut put).transpose()?, reply.source.as_ref().map(put).transpose()?);
-        self.feed(Event::reply(message, finish, usage).with_original(original).with_source(source), blocks)
-    }
-
-    /// Gives a call its result, or says why it failed.
-    pub fn result(&mut self, call: CallId, content: impl AsRef<[u8]>, error: bool) -> Result<&Status> {
-        self.feed_from(self.author_of_result(call), content.as_ref(), |content| Event::result(call, content, error))
-    }
-
-    /// Lets a call run, with other arguments if they are given.
-    pub fn approve(&mut self, call: CallId, arguments: Option<&str>) -> Result<&Status> {
-        self.feed_with(arguments.map(str::as_bytes), |arguments| Event::approve(call, arguments))
-    }
-
-    /// Refuses a call.
-    pub fn deny(&mut self, call: CallId, reason: Option<&str>) -> Result<&Status> {
-        self.feed_with(reason.map(str::as_bytes), |reason| Event::deny(call, reason))
-    }
-
-    /// Says what became of an unknown call.
-    ///
-    /// While its first attempt is alive on this machine, a retry or a failure is refused as `still_running`.
-    pub fn resolve(&mut self, call: CallId, resolution: &Resolution) -> Result<&Status> {
-        let resolve = |outcome| Event::resolve(call, outcome);
-        match resolution {
-            Resolution::Done(text) => {
-                self.feed_content(text.as_bytes(), |result| resolve(reseal_kernel::Resolution::Done(result)))
-            }
-            Resolution::Failed(text) => {
-                self.feed_content(text.as_bytes(), |why| resolve(reseal_kernel::Resolution::Failed(why)))
-            }
-            Resolution::Retry => self.feed(resolve(reseal_kernel::Resolution::Retry), Vec::new()),
-        }
-    }
-
-    /// Adds to a budget for the rest of the episode.
-    pub fn grant(&mut self, limit: Limit, amount: u64) -> Result<&Status> {
-        self.feed(Event::grant(limit, amount), Vec::new())
-    }
-
-    /// Adds to several budgets, or to none.
-    pub fn grant_all(&mut self, grants: &[(Limit, u64)]) -> Result<&Status> {
-        self.lock()?;
-        let stage_all = |run: &mut Self| {
-            grants.iter().try_for_each(|&(limit, amount)| run.stage(Event::grant(limit, amount), Vec::new()))
-        };
-        // Taking back the earlier grants would mean reloading, which makes a released write unknown. So a copy goes first.
-        stage_all(&mut Self::restore(&self.host, self.head.clone(), None)?)?;
-        let staged = stage_all(self);
-        if let Err(error) = staged.and_then(|()| self.commit()) {
-            return self.reload().and(Err(error));
-        }
-        Ok(&self.status)
-    }
-
-    /// Says that the provider found the request too long, so that the run asks for a summary.
-    pub fn overflow(&mut self) -> Result<&Status> {
-        self.feed(Event::Overflow, Vec::new())
-    }
-
-    /// Lets a run go on after a repeated failure.
-    pub fn resume(&mut self) -> Result<&Status> {
-        self.feed(Event::Resume, Vec::new())
-    }
-
-    /// Closes the open calls, cancels the children, and ends the episode.
-    pub fn cancel(&mut self) -> Result<&Status> {
-        if !self.lock()?.children.is_empty() {
-            self.cancel_children()?;
-            // An answer that was held for them stands now.
-            if self.status.state == reseal_kernel::State::Finished {
-                return Ok(&self.status);
-            }
-        }
-        self.feed(Event::Cancel, Vec::new())
-    }
-
-    /// Gives the run a check's verdict on its final answer.
-    pub fn check(&mut self, passed: bool, output: impl AsRef<[u8]>) -> Result<&Status> {
-        self.feed_from(Author::Program, output.as_ref(), |output| Event::check(passed, output))
-    }
-}
-
-/// What a person says became of an unknown call.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Resolution {
-    /// It ran, with this result.
-    Done(String),
-    /// It failed, for this reason.
-    Failed(String),
-    /// It should run again, under the same key.
-    Retry,
 }

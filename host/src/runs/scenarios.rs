@@ -5,6 +5,7 @@ use reseal_kernel::{Event, Usage};
 use crate::{
     Observer, Progress, Reply, Result, Run,
     scenario::{Due, Enabled},
+    secret::Author,
 };
 
 impl Run {
@@ -18,14 +19,11 @@ impl Run {
         scenarios.due(&self.snapshot(), self.spec(), notify)
     }
 
-    /// Feeds the next reply from a scenario, and returns whether there was one.
-    pub(super) fn reply_from_scenario(&mut self, observer: &mut dyn Observer) -> Result<bool> {
+    /// The next reply, if a scenario has one.
+    pub(super) fn reply_from_scenario(&self, observer: &mut dyn Observer) -> Result<Option<Reply>> {
         let step = self.scenario_step(&mut |notice| observer.progress(Progress::Notice(&notice)))?;
-        let Some((enabled, Due::Reply(reply))) = step else { return Ok(false) };
-        let reply = Reply { source: Some(enabled.mark()), usage: Some(Usage::new(0, 0)), ..reply };
-        let sealed = self.reply(&reply)?;
-        observer.progress(Progress::Sealed(sealed));
-        Ok(true)
+        let Some((enabled, Due::Reply(reply))) = step else { return Ok(None) };
+        Ok(Some(Reply { source: Some(enabled.mark()), usage: Some(Usage::new(0, 0)), ..reply }))
     }
 
     /// Approves the waiting call if the scenario made it and may approve its tool. Returns whether it did.
@@ -37,7 +35,7 @@ impl Run {
             return Ok(false);
         }
         let approval = |mark| Event::approve(call, None).with_source(Some(mark));
-        let sealed = self.feed_content(enabled.mark().as_bytes(), approval)?;
+        let sealed = self.feed_content(Author::Speaker, enabled.mark().as_bytes(), approval)?;
         observer.progress(Progress::Sealed(sealed));
         Ok(true)
     }

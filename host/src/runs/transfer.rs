@@ -4,9 +4,12 @@ use reseal_kernel::{Cid, Event};
 use serde::Serialize;
 
 use crate::{
-    Error, ErrorKind, Extras, Head, Host, Result, Run, Snapshot, Trust, record::snapshot::Contents,
-    store::source::CidSet,
+    Error, ErrorKind, Extras, Head, Host, Result, Run, Snapshot, Source, Trust, record::snapshot::Contents,
+    store::{name::check_name, source::CidSet},
 };
+
+/// Keeps one question to a remote store under half a megabyte.
+const CIDS_PER_QUERY: usize = 10_000;
 
 /// How a run is copied between stores.
 #[derive(Clone, Debug, Default)]
@@ -28,84 +31,141 @@ pub struct Transferred {
     pub left_out: u64,
 }
 
+/// A step of a chain.
+#[derive(Clone, Copy)]
+struct ChainPoint {
+    step: u64,
+    root: Cid,
+}
+
+/// How the source of a copy relates to the run that has its name at the destination.
+#[derive(Clone, Copy)]
+enum Lineage {
+    /// The source's chain passes through that run's head, here.
+    Extends(ChainPoint),
+    /// It does not, for this reason, which completes "the run at the destination …".
+    Apart(&'static str),
+}
+
 impl Host {
-    /// Makes run `name` here go on from `from`, which is in another store. The copy has call keys of its own.
+    /// Makes run `name` here continue from `from`, which is in another store. The copy has call keys of its own.
     pub fn receive(&self, from: &Snapshot, name: &str, transfer: &Transfer) -> Result<(Run, Transferred)> {
-        crate::store::name::check_name(name)?;
-        let (from, lock) = (from.clone().with_engine(self.engine.clone()), self.store.lock(name)?);
-        let (old, mut held) = (self.store.head(name)?, None);
+        check_name(name)?;
+        let from = from.clone().with_engine(self.engine.clone());
+        let lock = self.store.lock(name)?;
+        let old = self.store.head(name)?;
+
+        // The step up to which this store has the chain already, and need not check it again.
+        let mut shared_step = None;
         if let Some(old) = &old {
-            let (shared, (_, unadopted)) = (self.shared_step(&from, old)?, from.before_adoption()?);
-            if shared.is_ok_and(|(_, root)| [from.root, unadopted].contains(&root)) {
+            let lineage = self.lineage(&from, old)?;
+            if let Lineage::Extends(shared) = lineage
+                && [from.root, from.before_adoption()?.root].contains(&shared.root)
+            {
                 self.copy_signatures(&from)?;
                 return Ok((Run::restore(self, old.clone(), Some(lock))?, Transferred::default()));
             }
-            let refuse =
-                |why: &str| Err(Error::new(ErrorKind::Conflict, format!("run {name} at the destination {why}")));
-            // A parent's head stands still while its children work.
-            let children = self.descendants(old, &self.snapshot(name)?.status()?)?;
-            let has_children = children
-                .iter()
-                .try_fold(false, |any, it| self.store.head(&it.run).map(|head| any || head.is_some()))?;
-            match shared {
-                _ if self.waiting_parent(old)?.is_some() => return refuse("is a live child; choose another --name"),
-                Ok(step) if !has_children => held = Some(step),
-                _ if transfer.force => {}
-                Ok(_) => return refuse("has children at work; choose another --name, or pass --force to cut them off"),
-                Err(why) => return refuse(&format!("{why}; choose another --name, or pass --force to replace it")),
-            }
+            shared_step = self.check_replaceable(old, lineage, transfer)?;
         }
-        let contents = from.contents(held.map_or(0, |(step, _)| step))?;
-        if held.is_none() {
-            from.verify(&Trust::for_copying(), &mut |_, _| {})?.into_result()?;
-        } else if let Some(divergence) = from
-            .replay_chain(
-                &contents.chain,
-                || from.check_links(&contents.chain, &mut CidSet::default()),
-                &mut |_, _| {},
-            )?
-            .1?
-            .divergence
-        {
-            return Err(Error::new(ErrorKind::Diverged, divergence));
+        let contents = from.contents(shared_step.unwrap_or(0))?;
+        match shared_step {
+            Some(_) => from.verify_steps(&contents.chain)?,
+            None => _ = from.verify(&Trust::for_copying(), &mut |_, _| {})?.into_result()?,
         }
-        // Bindings are this store's own affair.
-        let mut run =
-            Run::stage_copy(self, name, &from, old.as_ref().map(|old| old.notes.clone()).unwrap_or_default())?;
+
+        // Bindings name files on a machine, so the destination keeps its own.
+        let notes = old.as_ref().map(|old| old.notes.clone()).unwrap_or_default();
+        let mut run = Run::stage_copy(self, name, &from, notes)?;
         run.lock = Some(lock);
         run.stage_adoption()?;
-        run.commit_copy(&from, &contents, old).map(|sent| (run, sent))
+        let transferred = run.commit_copy(&from, &contents, old)?;
+        Ok((run, transferred))
     }
 
-    /// The step at which `from` passes through `old`, or why it does not. Parents are hashed, and a store's index is not.
-    fn shared_step(&self, from: &Snapshot, old: &Head) -> Result<Result<(u64, Cid), &'static str>> {
-        let (step, base) = self.snapshot(&old.name)?.before_adoption()?;
-        let chain = from.source().chain(from.root, step)?;
-        Ok(match chain.iter().take(2).rposition(|root| [old.root, base].contains(root)) {
-            Some(at) => Ok((from.source().position(chain[at])?.step, chain[at])),
-            None if from.source().position(chain[0])?.step > step => {
-                Err("ends before the history that the source still has")
+    /// This follows parent links, because those are hashed and a store's index of steps is not.
+    fn lineage(&self, from: &Snapshot, old: &Head) -> Result<Lineage> {
+        let old_base = self.snapshot_of(old.clone()).before_adoption()?;
+        let chain = from.source().chain(from.root, old_base.step)?;
+        // The chain starts at the old run's base, so its head is one of the first two, if it is there at all.
+        let shared_root = chain.iter().take(2).rfind(|root| [old.root, old_base.root].contains(root));
+        if let Some(&root) = shared_root {
+            return Ok(Lineage::Extends(ChainPoint { step: from.source().position(root)?.step, root }));
+        }
+        let first_step_held = from.source().position(chain[0])?.step;
+        Ok(Lineage::Apart(match first_step_held > old_base.step {
+            true => "ends before the history that the source still has",
+            false => "has steps that the source lacks",
+        }))
+    }
+
+    /// Refuses to lose anything of `old` without `force`. If the copy only extends it, gives the step that they share.
+    fn check_replaceable(&self, old: &Head, lineage: Lineage, transfer: &Transfer) -> Result<Option<u64>> {
+        let refusal = |fault: &str, hint: &str| {
+            Error::new(ErrorKind::Conflict, format!("run {} at the destination {fault}", old.name)).with_hint(hint)
+        };
+        if self.waiting_parent(old)?.is_some() {
+            return Err(refusal("is a live child", "choose another --name"));
+        }
+        match lineage {
+            Lineage::Extends(shared) if !self.has_started_children(old)? => Ok(Some(shared.step)),
+            _ if transfer.force => Ok(None),
+            Lineage::Extends(_) => {
+                Err(refusal("has children at work", "choose another --name, or pass --force to cut them off"))
             }
-            None => Err("has steps that the source lacks"),
-        })
+            Lineage::Apart(fault) => Err(refusal(fault, "choose another --name, or pass --force to replace it")),
+        }
+    }
+
+    /// A parent's head stands still while its children work, so its chain does not show what they would lose.
+    fn has_started_children(&self, parent: &Head) -> Result<bool> {
+        let status = self.snapshot_of(parent.clone()).status()?;
+        for child in self.descendants(parent, &status)? {
+            if self.store.head(&child.run)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn copy_signatures(&self, from: &Snapshot) -> Result<()> {
-        from.source()
-            .signatures(from.root)?
-            .iter()
-            .try_for_each(|signature| self.store.add_signature(from.root, signature))
+        for signature in from.source().signatures(from.root)? {
+            self.store.add_signature(from.root, &signature)?;
+        }
+        Ok(())
+    }
+
+    /// Those of `cids` that the store lacks and has not erased.
+    fn blocks_to_copy(&self, cids: &[Cid]) -> Result<Vec<Cid>> {
+        let mut wanted = Vec::new();
+        for chunk in cids.chunks(CIDS_PER_QUERY) {
+            for cid in self.store.lacking(chunk)? {
+                if !self.has_erased(cid)? {
+                    wanted.push(cid);
+                }
+            }
+        }
+        Ok(wanted)
     }
 }
 
 impl Snapshot {
-    /// This step, or the one before if this is only an adoption: a store's own mark on a copy.
-    fn before_adoption(&self) -> Result<(u64, Cid)> {
+    /// This step, or the one before if this is only an adoption, which is a store's own mark on a copy.
+    fn before_adoption(&self) -> Result<ChainPoint> {
         let head = self.checkpoint()?;
-        Ok(head
-            .parent
-            .filter(|_| head.event == Event::Adopt)
-            .map_or((head.step, self.root), |parent| (head.step.saturating_sub(1), parent)))
+        Ok(match head.parent {
+            Some(root) if head.event == Event::Adopt => ChainPoint { step: head.step.saturating_sub(1), root },
+            _ => ChainPoint { step: head.step, root: self.root },
+        })
+    }
+
+    /// Checks the links of the checkpoints in `chain`, and replays them from the first.
+    fn verify_steps(&self, chain: &[Cid]) -> Result<()> {
+        let check_links = || self.check_links(chain, &mut CidSet::default());
+        let (_, replay) = self.replay_chain(chain, check_links, &mut |_, _| {})?;
+        match replay?.divergence {
+            Some(divergence) => Err(Error::new(ErrorKind::Diverged, divergence)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -117,36 +177,45 @@ impl Run {
         contents: &Contents,
         replaces: Option<Head>,
     ) -> Result<Transferred> {
-        let (source, host, mut sent) = (from.source(), self.host.clone(), Transferred::default());
-        let wanted = || {
-            let mut wanted = Vec::new();
-            for cid in
-                contents.held.chunks(10_000).map(|cids| host.store.lacking(cids)).collect::<Result<Vec<_>>>()?.concat()
-            {
-                wanted.extend((!host.has_erased(cid)?).then_some(cid));
-            }
-            Ok::<_, Error>(wanted)
-        };
-        let (mut missing, first) = (wanted()?, contents.chain[0]);
-        let signatures = if self.status().root == from.root { source.signatures(from.root)? } else { Vec::new() };
-        let start = (contents.first > 0 && missing.contains(&first)).then_some(first);
-        let mut extras = Extras { erased: contents.erased.clone(), signatures, start, replaces };
+        let source = from.source();
+        let missing = self.host.blocks_to_copy(&contents.held)?;
+        let mut transferred = Transferred { left_out: contents.erased.len() as u64, ..Transferred::default() };
+        for cid in &contents.held {
+            transferred.left_out += u64::from(self.host.has_erased(*cid)?);
+        }
+
+        // A signature is of one root, so it does not carry over to a copy that has taken further steps.
+        let signatures = if self.status.root == from.root { source.signatures(from.root)? } else { Vec::new() };
+        let oldest_root = contents.chain[0];
+        let start = (contents.first > 0 && missing.contains(&oldest_root)).then_some(oldest_root);
+        let extras = Extras { erased: contents.erased.clone(), signatures, start, replaces };
         self.head.notes.claims_erasure |= !contents.erased.is_empty();
-        let count = missing.len();
-        let own = contents.held.iter().try_fold(0, |sum, cid| host.has_erased(*cid).map(|it| sum + usize::from(it)))?;
-        sent.left_out = (contents.erased.len() + own) as u64;
-        for is_first in [true, false] {
-            let blocks = missing.iter().map(|cid| source.require(*cid));
-            let mut blocks =
-                blocks.inspect(|it| sent.bytes += it.as_ref().map_or(0, |block| block.bytes().len() as u64));
-            self.commit_after(&mut blocks, &std::mem::take(&mut extras))?;
-            sent.blocks += missing.len() as u64;
-            // A clean-up may have taken a block that was only lying here. Now that a run needs it, none can.
-            missing = if is_first && count < contents.held.len() { wanted()? } else { Vec::new() };
-            if missing.is_empty() {
-                break;
+        self.commit_blocks(source, &missing, &extras, &mut transferred)?;
+
+        // A clean-up may have freed a block that was here and that no run needed. Now that one does, it cannot again.
+        if missing.len() < contents.held.len() {
+            let freed_meanwhile = self.host.blocks_to_copy(&contents.held)?;
+            if !freed_meanwhile.is_empty() {
+                self.commit_blocks(source, &freed_meanwhile, &Extras::default(), &mut transferred)?;
             }
         }
-        Ok(sent)
+        Ok(transferred)
+    }
+
+    /// Reads the blocks one at a time as the store takes them, so a copy of any size needs little memory.
+    fn commit_blocks(
+        &mut self,
+        source: &dyn Source,
+        cids: &[Cid],
+        extras: &Extras,
+        transferred: &mut Transferred,
+    ) -> Result<()> {
+        let read_and_count = |cid: &Cid| {
+            let block = source.require(*cid)?;
+            transferred.blocks += 1;
+            transferred.bytes += block.bytes().len() as u64;
+            Ok(block)
+        };
+        self.commit_after(&mut cids.iter().map(read_and_count), extras)
     }
 }

@@ -73,7 +73,7 @@ pub struct RunNotes {
     /// A write that is released and that nobody has been told to run. See [`Run::claim`](crate::Run::claim).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unclaimed: Option<CallId>,
-    /// The environment variable that holds the model's key, where the agent file's choice was overridden.
+    /// The environment variable that holds the model's key, for blanking it where no agent file is noted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_variable: Option<String>,
 }

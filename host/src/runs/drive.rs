@@ -1,0 +1,207 @@
+//! The blocking loop around a [`Driver`]. The driver decides, and this module asks the model, runs tools and seals.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, mpsc},
+    thread,
+};
+
+use reseal_kernel::{Call, CallId, CallState, Limit, Place, Status};
+
+use crate::{
+    Action, Bindings, Cancellation, Driver, Observer, Outcome, Progress, Reply, Request, Result, Run, Runner, Site,
+    Step, Stop,
+};
+
+impl Run {
+    /// Calls the model and the tools until the run finishes, halts, waits for a person or is paused.
+    ///
+    /// It blocks, and works on any thread. In async code, call it through `spawn_blocking` to keep other tasks moving.
+    pub fn drive(&mut self, bindings: &Bindings, observer: &mut dyn Observer) -> Result<&Status> {
+        self.drive_with(bindings, observer, &Cancellation::new())?;
+        Ok(&self.status)
+    }
+
+    /// The same, until `cancellation` is given. That ends a model call or a read at once, and lets a write finish.
+    pub fn drive_with(
+        &mut self,
+        bindings: &Bindings,
+        observer: &mut dyn Observer,
+        cancellation: &Cancellation,
+    ) -> Result<Stop> {
+        self.lock()?;
+        self.bind(bindings)?;
+        if !cancellation.is_cancelled() {
+            if let Some(write) = self.head.notes.unclaimed {
+                self.claim(write)?;
+            }
+            if self.drive_children_with_unclaimed_writes(bindings, observer, cancellation)? == Stop::Paused {
+                return Ok(Stop::Paused);
+            }
+        }
+        let site = Site { cancellation: cancellation.clone(), ..self.host.site() };
+        let driving = Driving { run: self, driver: Driver::new(), bindings, observer, site: &site, queued: Vec::new() };
+        driving.until_stopped()
+    }
+
+    /// Runs the ready calls that need no binding: those of wasm tools and of `recall`.
+    pub fn run_unbound_tools(&mut self) -> Result<&Status> {
+        while let Some(call) = self.ready_unbound_call() {
+            let outcome = self.unbound_runner_of(&call)?.run(&call, self.spec.limits.allowed(Limit::ResultBytes));
+            self.seal(Step::Outcome(call, outcome), &mut ())?;
+        }
+        Ok(&self.status)
+    }
+
+    fn ready_unbound_call(&self) -> Option<Call> {
+        let mut ready = self.status.calls.iter().filter(|call| call.state == CallState::Ready);
+        ready.find(|call| self.place_of(call) != Place::External).cloned()
+    }
+}
+
+/// One attempt at a call, ready to run on any thread.
+struct Attempt {
+    call: Call,
+    runner: Arc<dyn Runner>,
+    result_bytes_max: u64,
+}
+
+impl Attempt {
+    fn run(self, site: &Site) -> (CallId, Outcome) {
+        // A tool that panics may have had its effect, so a write must become unknown.
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.runner.run_at(&self.call, self.result_bytes_max, site)));
+        (self.call.id, outcome.unwrap_or_else(|_| Outcome::Lost("the tool panicked".into())))
+    }
+}
+
+/// A run while it is being driven.
+struct Driving<'a> {
+    run: &'a mut Run,
+    driver: Driver,
+    bindings: &'a Bindings,
+    observer: &'a mut dyn Observer,
+    site: &'a Site,
+    /// The calls that the driver has asked for. They start together, when it has nothing more to ask.
+    queued: Vec<Attempt>,
+}
+
+impl Driving<'_> {
+    fn until_stopped(mut self) -> Result<Stop> {
+        let site = self.site;
+        let (outcome_sender, outcomes) = mpsc::channel();
+        thread::scope(|scope| {
+            loop {
+                self.pass_on_cancellation();
+                if let Some(action) = self.driver.poll(&self.run.status) {
+                    match self.perform(action)? {
+                        Some(stop) => return Ok(stop),
+                        None => continue,
+                    }
+                }
+                // Only calls can be in flight here. The first runs on this thread, so a lone call needs no other.
+                let mut queued = std::mem::take(&mut self.queued).into_iter();
+                let first = queued.next();
+                for attempt in queued {
+                    let sender = outcome_sender.clone();
+                    scope.spawn(move || _ = sender.send(attempt.run(site)));
+                }
+                let (call, outcome) = match first {
+                    Some(attempt) => attempt.run(site),
+                    None => outcomes.recv().expect("this function should hold a sender"),
+                };
+                self.pass_on_cancellation();
+                self.driver.handle_outcome(call, outcome);
+            }
+        })
+    }
+
+    fn pass_on_cancellation(&mut self) {
+        if self.site.cancellation.is_cancelled() {
+            self.driver.handle_cancellation();
+        }
+    }
+
+    /// Does one action, and says whether it was to stop.
+    fn perform(&mut self, action: Action) -> Result<Option<Stop>> {
+        match action {
+            Action::Stop(stop) => return Ok(Some(stop)),
+            Action::Fail(error) => return Err(error),
+            Action::Seal(step) => _ = self.run.seal(step, self.observer)?,
+            Action::ConfirmHead => _ = self.run.refresh()?,
+            Action::StartCall(call) => {
+                self.queue(&call)?;
+                self.observer.progress(Progress::Calling(&call));
+            }
+            Action::RetryCall(call) => self.queue(&call)?,
+            Action::AskModel => self.ask_model()?,
+            Action::RunCheck(answer) => match &self.bindings.check {
+                Some(check) => self.driver.handle_verdict(check(&answer)),
+                None => self.driver.handle_no_answer(),
+            },
+            Action::AskPerson(call) => self.ask_person(&call)?,
+            Action::DriveChildren => self.drive_children()?,
+        }
+        Ok(None)
+    }
+
+    fn queue(&mut self, call: &Call) -> Result<()> {
+        tracing::debug!(run = self.run.name(), call = %call.id, tool = call.name, "starting a call");
+        let runner = match self.bindings.runner_of(&call.name) {
+            Some(runner) => runner,
+            None => self.run.unbound_runner_of(call)?,
+        };
+        let result_bytes_max = self.run.spec.limits.allowed(Limit::ResultBytes);
+        self.queued.push(Attempt { call: call.clone(), runner, result_bytes_max });
+        Ok(())
+    }
+
+    fn ask_model(&mut self) -> Result<()> {
+        if self.observer.wants_pause() {
+            self.driver.handle_pause();
+            return Ok(());
+        }
+        let reply = match self.run.reply_from_scenario(self.observer)? {
+            Some(reply) => Ok(reply),
+            None => self.reply_from_model(),
+        };
+        self.pass_on_cancellation();
+        self.driver.handle_reply(reply);
+        Ok(())
+    }
+
+    fn reply_from_model(&mut self) -> Result<Reply> {
+        let spec = self.run.spec.clone();
+        let Status { replies, wants_summary, .. } = self.run.status;
+        if wants_summary {
+            self.observer.progress(Progress::Notice("summarising the conversation, which is near the model's limit"));
+        }
+        self.observer.progress(Progress::Asking);
+        tracing::debug!(run = self.run.name(), replies, wants_summary, "asking the model");
+        let context = self.run.context()?;
+        let request = Request { context, spec: &spec, replies, wants_summary, cancellation: &self.site.cancellation };
+        self.bindings.model.reply(&request, self.observer)
+    }
+
+    fn ask_person(&mut self, call: &Call) -> Result<()> {
+        if self.run.approve_for_scenario(self.observer)? {
+            return Ok(());
+        }
+        match self.observer.decide(call) {
+            Some(decision) => self.driver.handle_decision(call.id, decision),
+            None => self.driver.handle_no_answer(),
+        }
+        Ok(())
+    }
+
+    fn drive_children(&mut self) -> Result<()> {
+        let stop = self.run.drive_children(self.bindings, self.observer, &self.site.cancellation)?;
+        self.pass_on_cancellation();
+        match stop {
+            // Their ends are sealed, so the driver finds the run at a new root.
+            None => {}
+            Some(Stop::Paused) => self.driver.handle_pause(),
+            Some(Stop::Waiting | Stop::Cancelled) => self.driver.handle_no_answer(),
+        }
+        Ok(())
+    }
+}
