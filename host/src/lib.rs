@@ -30,21 +30,36 @@
 //! assert!(run.snapshot().verify(&Trust::default(), &mut |_, _| {})?.ok);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A [`Service`] has the commands that every front end shares, and a [`Driver`] is the loop of [`Run::drive`] without its I/O.
+//!
+//! # Features
+//!
+//! - `cli` (default): the `reseal` command, and the `console` module. It needs `proxy`.
+//! - `proxy` (default): `Proxy`, which records and replays an agent that was written elsewhere.
+//! - `postgres`: `PostgresStore`.
 
 #![deny(unsafe_code)]
+// Some helpers serve only the command. The build with every feature finds those that serve nothing.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 // Each module imports only those that are above it here.
 mod error_kind;
 
 mod error;
 
+mod runtime;
+
+mod cancellation;
+
 mod atomic_file;
-mod json;
 mod net;
 mod observer;
 mod secret;
 
 mod text_file;
+
+mod json_lines;
 mod toml_file;
 
 mod store;
@@ -53,6 +68,7 @@ mod engine;
 mod model;
 mod tools;
 
+mod driver;
 mod record;
 mod scenario;
 
@@ -60,18 +76,32 @@ mod runs;
 
 mod agent_file;
 mod fuzz;
+#[cfg(feature = "proxy")]
 mod proxy;
 
+mod service;
+
+#[cfg(feature = "cli")]
+pub mod console;
+
+#[cfg(feature = "cli")]
+mod protocol;
+
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 
 pub use agent_file::{AgentFile, Choices, Prepared};
+pub use cancellation::Cancellation;
+pub use driver::{Action, Driver, Step, Stop};
 pub use engine::{Engine, Instance, Peak};
 pub use error::{Error, Result};
 pub use error_kind::ErrorKind;
 pub use fuzz::{FuzzReport, Fuzzer, Violation};
 pub use model::{Context, Endpoint, Message, Model, Provider, Reply, Request, Script, Wire};
 pub use observer::{Decision, Observer, Progress};
+#[cfg(feature = "proxy")]
+pub use proxy::{Proxy, ProxySettings};
 pub use record::{
     Bundle, Change, Conversation, Diff, Export, LogCall, LogEntry, LogNote, Replay, Signature, Signers, Snapshot,
     Trust, Verdict,
@@ -82,9 +112,12 @@ pub use runs::{
     Bindings, Descendant, EraseMatch, ErasePlan, EraseTarget, Fork, Host, Resolution, Run, Stamp, Transfer, Transferred,
 };
 pub use scenario::Scenarios;
+pub use service::{
+    Command, Executor, FamilyCall, FamilyStatus, ForkRequest, GuestChoice, Imported, RunsPage, Service, parse_grant,
+};
 #[cfg(feature = "postgres")]
 pub use store::PostgresStore;
-pub use store::{Erasure, Extras, Freed, Head, Location, Lock, RunNotes, Source, SqliteStore, Store};
+pub use store::{Erasure, Extras, Freed, Head, HeadsPage, Location, Lock, RunNotes, Source, SqliteStore, Store};
 #[doc(hidden)]
 pub use tools::Site;
 pub use tools::{Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace};

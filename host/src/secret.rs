@@ -37,6 +37,12 @@ impl ModelKey {
         Self(key.filter(|key| !key.is_empty()).map(Arc::from))
     }
 
+    /// The key in an environment variable, if one is named and holds more than a placeholder.
+    pub(crate) fn in_variable(variable: Option<&str>) -> Self {
+        let key = variable.and_then(|variable| std::env::var(variable).ok());
+        Self::new(key.as_deref().map(str::trim).filter(|key| key.len() >= SECRET_BYTES_MIN))
+    }
+
     /// Whether blanking would change `content`.
     pub(crate) fn is_in(&self, content: &[u8], author: Author) -> bool {
         matches!(self.blanked_from(content, author), Cow::Owned(_))

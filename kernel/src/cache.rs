@@ -62,7 +62,7 @@ pub(crate) struct Cache {
     /// The definition whose local tools are known to be registered.
     pub(crate) bound: Option<Cid>,
     /// A definition, and the search index of its tools.
-    pub(crate) index: Option<(Cid, Arc<crate::activation::search::Index>)>,
+    pub(crate) index: Option<(Cid, Arc<crate::tool_index::Index>)>,
 }
 
 impl Cache {

@@ -25,7 +25,7 @@ use written::{ProviderName, Written, WrittenModel};
 
 use crate::{
     Bindings, Endpoint, Engine, Error, ErrorKind, Host, Launcher, Result, Stamp,
-    secret::{ModelKey, SECRET_BYTES_MIN},
+    secret::ModelKey,
     toml_file,
 };
 
@@ -65,7 +65,7 @@ impl Host {
     /// Like [`Host::hiding_key_of`], for an agent whose runs are not bound in this process.
     #[must_use]
     pub fn hiding_key_named_in(self, file: &AgentFile) -> Self {
-        self.hiding_key(file.model_key())
+        self.hiding_key(ModelKey::in_variable(file.key_variable().as_deref()))
     }
 }
 
@@ -109,13 +109,12 @@ impl AgentFile {
         format!("line {}", toml_file::line_at(&self.text, span.start))
     }
 
-    /// The model's key, if the file says which variable holds it and that is set. This contacts no server.
-    fn model_key(&self) -> ModelKey {
-        let Some(model) = &self.written.model else { return ModelKey::default() };
+    /// The environment variable that holds the model's key. This contacts no server.
+    pub(crate) fn key_variable(&self) -> Option<String> {
+        let model = self.written.model.as_ref()?;
         let endpoint = endpoint(model).ok().flatten();
         let variable = model.api_key_env.as_deref().or(endpoint.as_ref().and_then(Endpoint::key_variable));
-        let key = variable.and_then(|variable| std::env::var(variable).ok());
-        ModelKey::new(key.as_deref().map(str::trim).filter(|key| key.len() >= SECRET_BYTES_MIN))
+        variable.map(String::from)
     }
 
     /// Starts programs in the file's folder, and hides the model's key from them.

@@ -2,15 +2,18 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use anstyle::Style;
 use reseal_kernel::Call;
 
 use crate::{
     Decision, Observer, Progress,
-    cli::output::{self, printable, printable_line, shortened},
+    console::output::{self, printable, printable_line, shortened},
 };
 
+/// Progress takes two or three lines for a call. `reseal log` has the whole text.
 const SHOWN_ARGUMENT_BYTES_MAX: usize = 200;
 const SHOWN_FAULT_BYTES_MAX: usize = 300;
+const THINKING_STYLE: Style = Style::new().dimmed();
 const WAITING: &str = "(waiting for the model)";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,7 +26,9 @@ enum Stream {
 
 #[derive(Default)]
 pub(crate) struct Terminal {
+    /// What the unfinished last line of stderr shows.
     open: Option<Stream>,
+    /// The text of the reply that is arriving.
     streaming: String,
     /// The text of the latest sealed step, as far as it was streamed.
     streamed: String,
@@ -39,20 +44,18 @@ impl Terminal {
         if !io::stderr().is_terminal() || text.is_empty() {
             return;
         }
-        let mut shown = printable(text);
-        if self.open != Some(stream) {
+        let is_new_line = self.open != Some(stream);
+        if is_new_line {
             self.end_line();
-            shown.insert_str(0, if stream == Stream::Thinking { "(thinking) " } else { "" });
-        }
-        match stream {
-            Stream::Text => self.streaming += text,
-            Stream::Thinking if std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) => {
-                shown = format!("\x1b[2m{shown}\x1b[0m")
-            }
-            Stream::Thinking | Stream::Waiting => {}
         }
         self.open = Some(stream);
-        _ = io::stderr().write_all(shown.as_bytes());
+        if stream == Stream::Text {
+            self.streaming += text;
+        }
+        let label = if is_new_line && stream == Stream::Thinking { "(thinking) " } else { "" };
+        let style = if stream == Stream::Thinking { THINKING_STYLE } else { Style::new() };
+        // This stream drops the style where the terminal or NO_COLOR asks for that.
+        _ = write!(anstream::stderr(), "{style}{label}{}{style:#}", printable(text));
     }
 
     pub(crate) fn end_line(&mut self) {

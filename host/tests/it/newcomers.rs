@@ -85,7 +85,7 @@ fn a_write_that_ended_while_its_status_was_read_was_not_lost() {
     let read = host.snapshot("r").unwrap();
     run.result(call, "paid", false).unwrap();
     drop(run);
-    let status = reseal::cli::Standing::at(Some(&host), &read).unwrap().json();
+    let status = reseal::FamilyStatus::at(Some(&host), &read).unwrap().json();
     assert_eq!((&status["state"], &status["busy"]), (&json!("unknown"), &json!(true)));
 }
 

@@ -1,11 +1,6 @@
-use reseal_kernel::CallState;
+use crate::{Command, Result, cli::{app::App, driving::Target}, console::Exit};
 
-use crate::{
-    Result,
-    cli::{app::App, driving::Target, output::Exit},
-};
-
-/// Let a call run, then go on
+/// Let a call run, then continue
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal approve monday 2.0 --arguments '{\"cents\": 450}'")]
 pub(crate) struct Arguments {
@@ -20,8 +15,6 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        self.target.decide(app, (self.call.as_deref(), CallState::Approval), |run, call| {
-            run.approve(call, self.arguments.as_deref())
-        })
+        self.target.decide(app, Command::Approve { call: self.call, arguments: self.arguments })
     }
 }

@@ -1,7 +1,4 @@
-use crate::{
-    Result,
-    cli::{app::App, driving::Target, output::Exit, report},
-};
+use crate::{Command, Executor, Result, cli::{app::App, driving::Target, status_text}, console::Exit};
 
 /// Close the open calls and end the episode
 #[derive(clap::Args)]
@@ -13,8 +10,9 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let mut run = app.open_run(&self.target.run)?;
-        run.cancel()?;
-        report::moved(app, &run).map(|()| Exit::Done)
+        let mut run = self.target.open(app)?;
+        app.service.apply(&mut run, Command::Cancel, Executor::Elsewhere)?;
+        status_text::print_run(app, &run)?;
+        Ok(Exit::Done)
     }
 }

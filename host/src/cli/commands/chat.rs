@@ -5,21 +5,22 @@ use std::{
     path::PathBuf,
 };
 
-use reseal_kernel::{CallState, State};
+use reseal_kernel::State;
 use rustyline::{DefaultEditor, error::ReadlineError};
 
 use crate::{
-    AgentFile, Bindings, Error, ErrorKind, Resolution, Result, Run,
+    AgentFile, Bindings, Command, Error, ErrorKind, Executor, FamilyStatus, Resolution, Result, Run,
     atomic_file::make_private_folder,
-    cli::{
-        app::App,
-        driving::{self, Overrides, lift_halt, parse_grant},
-        history,
-        output::{self, Exit},
-        standing::Standing,
-    },
+    cli::{app::{App, Overrides}, driving, history, status_text},
+    console::{Exit, output},
+    parse_grant,
 };
 
+/// In `/proc/PID/stat`, the start time is field 22. The fields after the program's name begin with number 3.
+const START_TIME_FIELD: usize = 22 - 3;
+/// How much of a profile's name goes into its runs' names.
+const LABEL_CHARACTERS_MAX: usize = 32;
+const CLEAR_ADVICE: &str = "This conversation cannot continue. /clear starts another.";
 const OWN_PROFILE: &str = "default";
 const HELP: &str = "\
 /profile NAME      switch to another history, which any shell can open; `default` is this shell's own
@@ -27,11 +28,11 @@ const HELP: &str = "\
 /approve [CALL]    let a call run
 /deny [CALL]       refuse one
 /resolve TEXT      give an unknown call its result, or run it again with `/resolve retry`
-/resume [LIMIT=N]  go on after an error or a halt
+/resume [LIMIT=N]  continue after an error or a halt
 /cancel            end the episode
 /quit              leave";
 
-/// Talk with an agent. Started again from the same shell, the conversation goes on
+/// Talk with an agent. Started again from the same shell, the conversation continues
 #[derive(clap::Args)]
 #[command(after_help = format!("Example:\n  reseal chat agent.toml\n\nInside:\n{HELP}"))]
 pub(crate) struct Arguments {
@@ -54,7 +55,7 @@ struct Chat<'a> {
 /// The shell that started this process. Its start time tells it from a later one with the same id.
 fn shell() -> String {
     let stat = fs::read_to_string(format!("/proc/{}/stat", parent_id())).unwrap_or_default();
-    let started = stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(19));
+    let started = stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(START_TIME_FIELD));
     format!("{} {}", parent_id(), started.unwrap_or_default())
 }
 
@@ -63,89 +64,133 @@ fn history_file() -> Option<PathBuf> {
     history::file().filter(|file| file.parent().is_some_and(|folder| make_private_folder(folder).is_ok()))
 }
 
+/// Why a conversation could not be opened.
+enum OpenError {
+    /// Its run no longer fits the agent file or the flags. A new one would.
+    Unfit(Error),
+    Other(Error),
+}
+
+impl From<Error> for OpenError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::Unfit(error) => error.with_note(CLEAR_ADVICE),
+            OpenError::Other(error) => error,
+        }
+    }
+}
+
+/// The command that a line of the chat stands for, or `None` for an unknown `/word`.
+fn parse_command(line: &str, word: &str, rest: &str) -> Result<Option<Command>> {
+    let call = (!rest.is_empty()).then(|| rest.to_owned());
+    Ok(Some(match word {
+        "/approve" => Command::Approve { call, arguments: None },
+        "/deny" => Command::Deny { call, reason: None },
+        "/resolve" if rest == "retry" => Command::Resolve { call: None, resolution: Resolution::Retry },
+        "/resolve" if !rest.is_empty() => Command::Resolve { call: None, resolution: Resolution::Done(rest.into()) },
+        "/cancel" => Command::Cancel,
+        "/resume" => Command::Continue(rest.split_whitespace().map(parse_grant).collect::<Result<_>>()?),
+        // A path such as /etc/hosts starts a message.
+        _ if word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic)) => return Ok(None),
+        _ => Command::Input(line.into()),
+    }))
+}
+
 impl Chat<'_> {
-    /// Opens the profile's latest run, or starts its next.
-    fn open(&mut self, afresh: bool) -> Result<()> {
-        let (app, Arguments { agent, profile, overrides }) = (self.app, &self.arguments);
-        let file = AgentFile::read(agent)?;
+    /// How the names of this profile's runs start. A number follows.
+    fn name_stem(&self) -> String {
+        let Arguments { agent, profile, .. } = &self.arguments;
         let owner = if profile == OWN_PROFILE { shell() } else { String::new() };
         let identity = blake3::hash(format!("{:?} {owner} {profile}", agent.canonicalize().ok()).as_bytes()).to_hex();
-        let label: String = profile.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-        let stem = format!("chat-{label}-{}-", &identity[..8]);
-        let heads = app.existing_host()?.map(|host| host.store().heads()).transpose()?.unwrap_or_default();
-        let latest = heads.iter().filter_map(|head| head.name.strip_prefix(&stem)?.parse::<u64>().ok()).max();
-        self.open = None;
-        self.open = Some(match latest {
-            Some(number) if !afresh => {
-                let mut run = app.open_run(&format!("{stem}{number}"))?;
-                let bindings = driving::bind(&mut run, Some(agent))
-                    .map_err(|error| error.within("this conversation cannot go on, and /clear starts another"))?;
-                if overrides.mode().is_some_and(|mode| mode != run.spec().mode) {
-                    let why = format!(
-                        "this conversation is in {} mode, which it keeps; /clear starts another",
-                        run.spec().mode
-                    );
-                    return Err(Error::new(ErrorKind::Binding, why));
-                }
-                if overrides.persona.is_some() {
-                    output::hint("note: this conversation keeps its persona; /clear starts one with the new choice");
-                }
-                (run, bindings)
-            }
-            _ => {
-                let notes = driving::notes_for(app, &file);
-                let mut prepared = overrides.prepare(&file, &app.engine_for(&notes)?)?;
-                let (bindings, name) =
-                    (prepared.bindings_to_start()?, format!("{stem}{}", latest.unwrap_or(0).saturating_add(1)));
-                let host = app.host_for(&notes)?.hiding_key_of(&bindings);
-                (host.start_with(&name, &prepared.stamp, notes, None)?, bindings)
-            }
-        });
-        self.open.iter().try_for_each(|(run, _)| Standing::of(run).map(|standing| output::hint(standing.text(app))))
+        let label: String = profile.chars().filter(char::is_ascii_alphanumeric).take(LABEL_CHARACTERS_MAX).collect();
+        format!("chat-{label}-{identity:.8}-")
     }
 
-    fn take(&mut self, line: &str) -> Result<()> {
+    fn latest_number(&self, stem: &str) -> Result<Option<u64>> {
+        let Some(host) = self.app.service.existing_host()? else { return Ok(None) };
+        let heads = host.store().heads()?;
+        Ok(heads.iter().filter_map(|head| head.name.strip_prefix(stem)?.parse().ok()).max())
+    }
+
+    /// Opens the profile's latest run, or starts its next.
+    fn open(&mut self, afresh: bool) -> Result<(), OpenError> {
+        let file = AgentFile::read(&self.arguments.agent)?;
+        let stem = self.name_stem();
+        let latest = self.latest_number(&stem)?;
+        // The run that is open may be the one to open, so its lock must go first.
+        self.open = None;
+        let (run, bindings) = match latest {
+            Some(number) if !afresh => self.reopen(&format!("{stem}{number}"))?,
+            _ => {
+                let name = format!("{stem}{}", latest.unwrap_or(0).saturating_add(1));
+                self.app.service.start_here(&file, &self.arguments.overrides.choices(), Some(&name), None)?
+            }
+        };
+        output::hint(status_text::in_words(self.app, &FamilyStatus::of(&run)?));
+        self.open = Some((run, bindings));
+        Ok(())
+    }
+
+    fn reopen(&self, name: &str) -> Result<(Run, Bindings), OpenError> {
+        let service = &self.app.service;
+        let Arguments { agent, overrides, .. } = &self.arguments;
+        let mut run = service.open(name)?;
+        let bindings = service.bind(&mut run, Some(agent)).map_err(OpenError::Unfit)?;
+        let stamped_mode = run.spec().mode;
+        if service.mode_override(overrides.mode).is_some_and(|mode| mode != stamped_mode) {
+            let reason = format!("this conversation is in {stamped_mode} mode, which it keeps");
+            return Err(OpenError::Unfit(Error::new(ErrorKind::Binding, reason)));
+        }
+        if overrides.persona.is_some() {
+            output::hint("note: this conversation keeps its persona; /clear starts one with the new choice");
+        }
+        Ok((run, bindings))
+    }
+
+    fn handle_line(&mut self, line: &str) -> Result<()> {
         let (word, rest) = line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim()));
         match word {
             "/help" => return output::line(HELP),
-            "/clear" => return self.open(true),
+            "/clear" => return Ok(self.open(true)?),
             "/profile" if rest.is_empty() => return output::line(&self.arguments.profile),
             "/profile" => {
                 self.arguments.profile = rest.into();
-                return self.open(false);
+                return Ok(self.open(false)?);
             }
             _ if self.open.is_none() => self.open(false)?,
             _ => {}
         }
-        let Some((run, bindings)) = &mut self.open else { return Ok(()) };
-        let (state, call) = (run.lock()?.state, (Some(rest).filter(|rest| !rest.is_empty()), CallState::Approval));
-        match word {
-            "/approve" => driving::decide(self.app, run, Some(bindings), call, |run, call| run.approve(call, None))?,
-            "/deny" => driving::decide(self.app, run, Some(bindings), call, |run, call| run.deny(call, None))?,
-            "/resolve" if !rest.is_empty() => {
-                let resolution = if rest == "retry" { Resolution::Retry } else { Resolution::Done(rest.into()) };
-                driving::decide(self.app, run, Some(bindings), (None, CallState::Unknown), |run, call| {
-                    run.resolve(call, &resolution)
-                })?;
-            }
-            "/cancel" => _ = run.cancel()?,
-            "/resume" => lift_halt(run, &rest.split_whitespace().map(parse_grant).collect::<Result<Vec<_>>>()?)?,
-            // A path such as /etc/hosts starts a message.
-            _ if word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic)) => {
-                output::hint(format!("There is no command {word}. These are:\n{HELP}"));
-                return Ok(());
-            }
-            _ => {
-                if matches!(state, State::Model | State::Tools | State::Check | State::Children) {
-                    driving::answer(self.app, run, bindings)?;
-                }
-                run.input(line).map_err(|error| error.within("the message was not sent (see /help)"))?;
-            }
+        match parse_command(line, word, rest)? {
+            Some(command) => self.apply_and_drive(command)?,
+            None => output::hint(format!("There is no command {word}. These are:\n{HELP}")),
         }
-        driving::answer(self.app, run, bindings)?;
-        let standing = Standing::of(run)?;
-        if standing.exit() != Exit::Done {
-            output::hint(standing.text(self.app));
+        Ok(())
+    }
+
+    fn apply_and_drive(&mut self, command: Command) -> Result<()> {
+        let app = self.app;
+        let Some((run, bindings)) = &mut self.open else { return Ok(()) };
+        if matches!(command, Command::Input(_)) {
+            // An episode that a crash or an error cut short is finished first.
+            let is_unfinished = matches!(run.lock()?.state, State::Model | State::Tools | State::Check | State::Children);
+            if is_unfinished || run.notes().unclaimed.is_some() {
+                driving::drive_to_answer(app, run, bindings)?;
+            }
+            let sent = app.service.apply(run, command, Executor::Here);
+            sent.map_err(|error| error.within("the message was not sent (see /help)"))?;
+        } else {
+            driving::apply(app, run, command, Executor::Here)?;
+        }
+        driving::drive_to_answer(app, run, bindings)?;
+        let family = FamilyStatus::of(run)?;
+        if Exit::after_driving(&family) != Exit::Done {
+            output::hint(status_text::in_words(app, &family));
         }
         Ok(())
     }
@@ -154,17 +199,24 @@ impl Chat<'_> {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let unreadable = |cause: ReadlineError| Error::io("read", "stdin".as_ref(), io::Error::other(cause));
-        let (mut editor, is_typed) = (DefaultEditor::new().map_err(unreadable)?, io::stdin().is_terminal());
-        let history = is_typed.then(history_file).flatten();
-        history.iter().for_each(|file| _ = editor.load_history(file));
+        let mut editor = DefaultEditor::new().map_err(unreadable)?;
+        let is_typed = io::stdin().is_terminal();
+        // The history is a convenience, so a failure to read or write it stops nothing.
+        let history = if is_typed { history_file() } else { None };
+        if let Some(file) = &history {
+            _ = editor.load_history(file);
+        }
         let mut chat = Chat { app, arguments: self, open: None };
         match chat.open(false) {
-            Err(error) if error.to_string().contains("/clear") => output::hint(format!("error: {error}")),
+            // The chat stays open, so that the person can type /clear.
+            Err(unfit @ OpenError::Unfit(_)) => output::print_error(&unfit.into()),
             opened => opened?,
         }
         loop {
             // While it waits for a line, a person may decide from another process.
-            chat.open.iter_mut().for_each(|(run, _)| run.unlock());
+            if let Some((run, _)) = &mut chat.open {
+                run.unlock();
+            }
             let line = match editor.readline(if is_typed { "> " } else { "" }) {
                 Err(ReadlineError::Interrupted) => continue,
                 Err(ReadlineError::Eof) => break,
@@ -177,11 +229,11 @@ impl Arguments {
             match line {
                 "" => {}
                 "/quit" | "/exit" => break,
-                _ if is_typed => chat.take(line).unwrap_or_else(|error| output::hint(format!("error: {error}"))),
-                _ => chat.take(line)?,
+                _ if is_typed => chat.handle_line(line).unwrap_or_else(|error| output::print_error(&error)),
+                _ => chat.handle_line(line)?,
             }
         }
         let Some((run, _)) = &chat.open else { return Ok(Exit::Error) };
-        if app.json { driving::ending(app, run) } else { Ok(Standing::of(run)?.exit()) }
+        if app.json { driving::print_ending(app, run) } else { Ok(Exit::after_driving(&FamilyStatus::of(run)?)) }
     }
 }

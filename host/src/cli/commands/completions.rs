@@ -3,11 +3,8 @@ use clap_complete::Shell;
 
 use crate::{
     Result,
-    cli::{
-        self,
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{self, app::App},
+    console::{Exit, output},
 };
 
 /// Print a script that completes commands and flags in your shell
@@ -24,7 +21,11 @@ impl Arguments {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut cli::Arguments::command(), "reseal", &mut script);
         let script = String::from_utf8_lossy(&script);
-        if app.json { output::json(&serde_json::json!({"script": script})) } else { output::raw(&script) }
-            .map(|()| Exit::Done)
+        if app.json {
+            output::json(&serde_json::json!({"script": script}))?;
+        } else {
+            output::raw(&script)?;
+        }
+        Ok(Exit::Done)
     }
 }

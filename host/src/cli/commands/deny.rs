@@ -1,11 +1,6 @@
-use reseal_kernel::CallState;
+use crate::{Command, Result, cli::{app::App, driving::Target}, console::Exit};
 
-use crate::{
-    Result,
-    cli::{app::App, driving::Target, output::Exit},
-};
-
-/// Refuse a call, then go on
+/// Refuse a call, then continue
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal deny monday --reason \"Paid already.\"")]
 pub(crate) struct Arguments {
@@ -20,8 +15,6 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        self.target.decide(app, (self.call.as_deref(), CallState::Approval), |run, call| {
-            run.deny(call, self.reason.as_deref())
-        })
+        self.target.decide(app, Command::Deny { call: self.call, reason: self.reason })
     }
 }

@@ -1,10 +1,7 @@
 use crate::{
     Result,
-    cli::{
-        app::App,
-        output::{self, Exit},
-        report,
-    },
+    cli::{app::App, step_text},
+    console::{Exit, output},
 };
 
 /// Show where two runs part, and how they differ
@@ -21,7 +18,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let diff = app.find(&self.left)?.diff(&app.find(&self.right)?)?;
+        let diff = app.service.find(&self.left)?.diff(&app.service.find(&self.right)?)?;
         if app.json {
             return output::json(&diff).map(|()| Exit::Done);
         }
@@ -31,12 +28,16 @@ impl Arguments {
             None => "They share no step.".into(),
         }];
         for (title, changes) in [("definition", &diff.definition), ("memory", &diff.memory)] {
-            lines.extend((!changes.is_empty()).then(|| format!("\n{title}:")));
+            if !changes.is_empty() {
+                lines.push(format!("\n{title}:"));
+            }
             lines.extend(changes.iter().map(|change| format!("  {change}")));
         }
         for (name, entries) in [(&self.left, &diff.left), (&self.right, &diff.right)] {
-            lines.extend((!entries.is_empty()).then(|| format!("\nonly in {name}:")));
-            lines.extend(entries.iter().map(|entry| report::entry_text(entry, false)));
+            if !entries.is_empty() {
+                lines.push(format!("\nonly in {name}:"));
+            }
+            lines.extend(entries.iter().map(|entry| step_text::in_words(entry, false)));
         }
         output::line(lines.join("\n")).map(|()| Exit::Done)
     }

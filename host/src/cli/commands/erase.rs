@@ -1,12 +1,9 @@
 use reseal_kernel::Cid;
 
 use crate::{
-    EraseTarget, Host, Result,
-    cli::{
-        app::App,
-        history,
-        output::{self, Exit},
-    },
+    EraseMatch, EraseTarget, Host, Result,
+    cli::{app::App, history},
+    console::{Exit, output},
     runs::{Search, listed},
 };
 
@@ -32,7 +29,7 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let text = self.matching.unwrap_or_default();
         let target = self.cid.or(text.parse().ok()).map_or(EraseTarget::Text(text), EraseTarget::Block);
-        let host = app.host_of(&self.run)?;
+        let host = app.service.host_of(&self.run)?;
         let work = if self.yes { Host::erase } else { Host::plan_erasure };
         let mut plan = output::slow("searching", || work(&host, &self.run, &target))?;
         if let (EraseTarget::Text(text), Some(history)) = (&target, history::file()) {
@@ -42,16 +39,17 @@ impl Arguments {
         plan.pending &= !self.yes;
         if app.json {
             let mut shown = serde_json::json!(plan);
-            shown["erased"] =
-                serde_json::json!(Vec::from_iter(plan.matches.iter().filter(|_| self.yes).map(|it| it.cid)));
+            let erased: Vec<Cid> = if self.yes { plan.matches.iter().map(|found| found.cid).collect() } else { vec![] };
+            shown["erased"] = serde_json::json!(erased);
             output::json(&shown)?;
         } else {
-            plan.matches.iter().try_for_each(|it| {
-                let derived = if it.derived { ", which quotes it in part or in another form" } else { "" };
-                output::line(format!("{}  step {}, {}, {} bytes{derived}", it.cid, it.step, it.kind, it.bytes))
-            })?;
+            for EraseMatch { cid, step, kind, bytes, derived, .. } in &plan.matches {
+                let remark = if *derived { ", which quotes it in part or in another form" } else { "" };
+                output::line(format!("{cid}  step {step}, {kind}, {bytes} bytes{remark}"))?;
+            }
         }
-        let (count, runs) = (output::counted(plan.matches.len(), "payload"), listed(&plan.runs, ", "));
+        let count = output::counted(plan.matches.len(), "payload");
+        let runs = listed(&plan.runs, ", ");
         output::hint(match self.yes {
             _ if plan.matches.is_empty() => format!("No payload of run {} matches.", self.run),
             true => format!("Erased {count}, from {runs}. Bundles and backups that were made earlier still hold them."),
@@ -60,11 +58,13 @@ impl Arguments {
         if was_pending && self.yes {
             output::hint("An earlier erasure had been cut short, and is now finished.");
         }
-        app.warn_of_pending_erasure(&host)?;
+        app.service.warn_of_pending_erasure()?;
         if !plan.obstacles.is_empty() {
             output::hint(format!("warning: {}", listed(&plan.obstacles, "\nwarning: ")));
         }
-        plan.out_of_reach.iter().for_each(|place| output::hint(format!("warning: {place}")));
+        for place in &plan.out_of_reach {
+            output::hint(format!("warning: {place}"));
+        }
         if !plan.also_in.is_empty() {
             output::hint(format!(
                 "warning: other payloads hold the text too; erase it from {} as well",

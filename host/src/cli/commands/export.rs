@@ -2,10 +2,8 @@ use std::{io::Write, path::PathBuf};
 
 use crate::{
     Error, ErrorKind, Export, Result, Snapshot,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -34,7 +32,7 @@ pub(crate) struct Arguments {
     /// Add the guest that sealed the run
     #[arg(long)]
     with_guest: bool,
-    /// Hold only what the head needs to go on: the model's window
+    /// Hold only what the head needs to continue: the model's window
     #[arg(long)]
     head_only: bool,
 }
@@ -48,7 +46,7 @@ impl Arguments {
         if self.format == Format::Car && self.output.extension().is_some_and(|it| it == "json" || it == "jsonl") {
             output::hint("warning: a bundle is not JSON; --format openai and --format atif are");
         }
-        let snapshot = app.find(&self.reference)?;
+        let snapshot = app.service.find(&self.reference)?;
         let options = Export {
             compressed: self.output.extension().is_some_and(|it| it == "zst"),
             head_only: self.head_only,

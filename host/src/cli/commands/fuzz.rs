@@ -1,12 +1,11 @@
 use std::path::{Path, PathBuf};
 
+use reseal_kernel::Spec;
+
 use crate::{
-    AgentFile, Error, ErrorKind, FuzzReport, Fuzzer, Result, RunNotes, Violation,
-    cli::{
-        app::App,
-        driving::Overrides,
-        output::{self, Exit},
-    },
+    AgentFile, Error, ErrorKind, FuzzReport, Fuzzer, GuestChoice, Result, Violation,
+    cli::{app::{App, Overrides}},
+    console::{Exit, output},
 };
 
 /// Ask whether any model can push an agent past its limits. No real model or tool is called
@@ -30,8 +29,9 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let (file, engine) = (AgentFile::read(&self.agent)?, app.engine_for(&RunNotes::default())?);
-        let spec = self.overrides.prepare(&file, &engine)?.stamp.spec;
+        let file = AgentFile::read(&self.agent)?;
+        let engine = app.service.engine()?;
+        let spec = app.service.prepare(&file, &self.overrides.choices(), &engine)?.stamp.spec;
         let fuzzer = Fuzzer::new(&spec, &engine);
         let report = match &self.reproduce {
             Some(path) => fuzzer.reproduce(&read_saved(path)?)?,
@@ -44,20 +44,34 @@ impl Arguments {
         }
         let Some(violation) = report.violations.first() else { return Ok(Exit::Done) };
         if self.reproduce.is_none() {
-            let text = output::to_json(violation)?;
-            let path =
-                PathBuf::from(format!("fuzz-{}-{}.json", violation.kind, &blake3::hash(text.as_bytes()).to_hex()[..8]));
-            std::fs::write(&path, text + "\n").map_err(|cause| Error::io("write", &path, cause))?;
-            let mut words =
-                vec!["reseal".into(), "fuzz".into(), self.agent.display().to_string(), format!("--mode={}", spec.mode)];
-            words.extend(spec.persona.iter().flat_map(|persona| ["--persona".into(), persona.clone()]));
-            words
-                .extend(app.guest_file().into_iter().flat_map(|guest| ["--guest".into(), guest.display().to_string()]));
-            let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
-            output::hint(format!("Reproduce it with: {command} --reproduce {}", path.display()));
+            let saved = save(violation)?;
+            let command = self.command_to_repeat(app, &spec);
+            output::hint(format!("Reproduce it with: {command} --reproduce {}", saved.display()));
         }
         Ok(Exit::BadRecord)
     }
+
+    /// The command line for the same agent, with every choice that the environment could change written out.
+    fn command_to_repeat(&self, app: &App, spec: &Spec) -> String {
+        let mut words = vec!["reseal".into(), "fuzz".into(), self.agent.display().to_string()];
+        words.push(format!("--mode={}", spec.mode));
+        if let Some(persona) = &spec.persona {
+            words.extend(["--persona".into(), persona.clone()]);
+        }
+        if let GuestChoice::File(guest) = app.service.guest() {
+            words.extend(["--guest".into(), guest.display().to_string()]);
+        }
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+    }
+}
+
+/// The file is named after its content, so that one failure never overwrites another.
+fn save(violation: &Violation) -> Result<PathBuf> {
+    let text = output::to_json(violation)?;
+    let hash = blake3::hash(text.as_bytes()).to_hex();
+    let path = PathBuf::from(format!("fuzz-{}-{hash:.8}.json", violation.kind));
+    std::fs::write(&path, text + "\n").map_err(|cause| Error::io("write", &path, cause))?;
+    Ok(path)
 }
 
 fn read_saved(path: &Path) -> Result<Violation> {
@@ -79,13 +93,14 @@ fn in_words(report: &FuzzReport) -> String {
         "worst call into the guest: {} fuel, {} bytes of memory",
         report.worst.fuel, report.worst.memory_bytes
     ));
-    lines.extend(
-        (!report.engines_compared)
-            .then(|| "The native kernel lacks this guest's tools, so it was not compared.".into()),
-    );
-    lines.extend(
-        report.violations.iter().map(|violation| format!("VIOLATION ({}): {}", violation.kind, violation.message)),
-    );
-    lines.extend(report.violations.is_empty().then(|| "No violation.".into()));
+    if !report.engines_compared {
+        lines.push("The native kernel lacks this guest's tools, so it was not compared.".into());
+    }
+    for violation in &report.violations {
+        lines.push(format!("VIOLATION ({}): {}", violation.kind, violation.message));
+    }
+    if report.violations.is_empty() {
+        lines.push("No violation.".into());
+    }
     lines.join("\n")
 }

@@ -1,9 +1,7 @@
 use crate::{
-    Host, Result, Source,
-    cli::{
-        app::App,
-        output::{self, Exit, counted},
-    },
+    Freed, Host, Result, Source,
+    cli::{app::App},
+    console::{Exit, output::{self, counted}},
 };
 
 /// Free the blocks that no run needs
@@ -17,19 +15,27 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let host = app.existing_host()?;
-        let was_pending = host.as_ref().map_or(Ok(false), |host| host.store().has_pending_erasure())?;
-        let freed = host.as_ref().map(|host| output::slow("collecting", || host.store().collect(self.keep)));
-        let freed = freed.transpose()?.unwrap_or_default();
-        match app.json {
-            true => output::json(&freed)?,
-            false => output::line(format!("Freed {}, {} bytes.", counted(freed.blocks, "block"), freed.bytes))?,
-        }
+        let Some(host) = app.service.existing_host()? else { return print_freed(app, Freed::default()) };
+        let was_pending = host.store().has_pending_erasure()?;
+        let freed = output::slow("collecting", || host.store().collect(self.keep))?;
+        let exit = print_freed(app, freed)?;
         if was_pending {
             output::hint("An erasure had been cut short, and is now finished.");
         }
-        host.zip(self.keep).map_or(Ok(()), |(host, keep)| note_long_windows(&host, keep)).map(|()| Exit::Done)
+        if let Some(keep) = self.keep {
+            note_long_windows(&host, keep)?;
+        }
+        Ok(exit)
     }
+}
+
+fn print_freed(app: &App, freed: Freed) -> Result<Exit> {
+    if app.json {
+        output::json(&freed)?;
+    } else {
+        output::line(format!("Freed {}, {} bytes.", counted(freed.blocks, "block"), freed.bytes))?;
+    }
+    Ok(Exit::Done)
 }
 
 /// Says why some runs kept more than was asked.
@@ -37,7 +43,10 @@ fn note_long_windows(host: &Host, keep: u64) -> Result<()> {
     let mut long = Vec::new();
     for head in host.store().heads()? {
         let checkpoint = <dyn Source>::checkpoint(&**host.store(), head.root)?;
-        long.extend((checkpoint.step.saturating_sub(checkpoint.window) >= keep.max(1)).then_some(head.name));
+        let steps_in_window = checkpoint.step.saturating_sub(checkpoint.window) + 1;
+        if steps_in_window > keep.max(1) {
+            long.push(head.name);
+        }
     }
     if let Some(first) = long.first() {
         output::hint(format!(

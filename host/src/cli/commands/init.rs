@@ -2,10 +2,8 @@ use std::{fs, io::Write, path::PathBuf};
 
 use crate::{
     Error, ErrorKind, Result,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
 };
 
 const AGENT: &str = include_str!("../templates/agent.toml");

@@ -2,11 +2,8 @@ use serde::Serialize;
 
 use crate::{
     Change, LogEntry, Result, Snapshot,
-    cli::{
-        app::App,
-        output::{self, Exit},
-        report,
-    },
+    cli::{app::App, step_text},
+    console::{Exit, output},
 };
 
 /// Show the steps of a run as a conversation
@@ -29,7 +26,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let snapshot = app.find(&self.reference)?;
+        let snapshot = app.service.find(&self.reference)?;
         if let Some(pointer) = &self.memory {
             print_changes(app, &snapshot, pointer)?;
         } else if app.json {
@@ -39,7 +36,7 @@ impl Arguments {
             for entry in snapshot.log(self.from)?.take_while(|_| !output::is_closed()) {
                 let entry = entry?;
                 saved += u64::from(entry.kind == "reply" && entry.source.is_some());
-                output::line(report::entry_text(&entry, self.full))?;
+                output::line(step_text::in_words(&entry, self.full))?;
             }
             if saved > 0 {
                 output::line(format!("{} saved by scenarios", output::counted(saved, "model call")))?;
@@ -67,7 +64,7 @@ fn print_changes(app: &App, snapshot: &Snapshot, pointer: &str) -> Result<()> {
     }
     for change in changes {
         let (entry, change) = change?;
-        output::line(format!("{:>4} {} {change}", entry.step, report::short(entry.root)))?;
+        output::line(format!("{:>4} {} {change}", entry.step, step_text::short_root(entry.root)))?;
     }
     Ok(())
 }

@@ -1,15 +1,12 @@
 use std::path::PathBuf;
 
-use reseal_kernel::{Limit, Permission, Place, Spec, Tool, Visibility};
+use reseal_kernel::{Limit, Permission, Place, Plane, Spec, Tool, Visibility};
 use serde_json::Value;
 
 use crate::{
-    AgentFile, Result, RunNotes,
-    cli::{
-        app::App,
-        driving::Overrides,
-        output::{self, Exit, printable_line},
-    },
+    AgentFile, Prepared, Result,
+    cli::{app::{App, Overrides}},
+    console::{Exit, output::{self, printable_line}},
 };
 
 /// Print all that an agent may do
@@ -25,45 +22,61 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let file = AgentFile::read(&self.agent)?;
-        let prepared = self.overrides.prepare(&file, &app.engine_for(&RunNotes::default())?)?;
-        let spec = &prepared.stamp.spec;
-        let tools = spec.tools.iter().zip(permissions(spec)?);
+        let prepared = app.service.prepare(&file, &self.overrides.choices(), &app.service.engine()?)?;
         if app.json {
-            let mut described: Value = serde_json::from_str(&crate::record::diff::describe(spec)).unwrap_or_default();
-            for (described, (tool, permission)) in described["tools"].as_array_mut().into_iter().flatten().zip(tools) {
-                described["permission"] = permission.into();
-                described["reaches"] = prepared.reach(&tool.name).into();
-            }
-            described["model_reaches"] = prepared.model_reach()?.into();
-            described["check"] = prepared.check().into();
-            return output::json(&described).map(|()| Exit::Done);
+            output::json(&as_json(&prepared)?)?;
+        } else {
+            output::line(in_words(&prepared)?)?;
         }
-        let mut lines = vec![format!("name: {}", printable_line(&spec.name)), format!("mode: {}", spec.mode)];
-        lines.extend((!spec.model.is_empty()).then(|| format!("model: {}", spec.model)));
-        lines.push(format!("the model reaches: {}", prepared.model_reach()?));
-        lines.extend(
-            prepared.check().map(|words| format!("check: {}, not sandboxed", printable_line(&words.join(" ")))),
-        );
-        lines.extend(spec.persona.iter().map(|persona| format!("persona: {}", printable_line(persona))));
-        lines.push("tools:".into());
-        for (tool, permission) in tools {
-            let (name, reach) = (printable_line(&tool.name), printable_line(prepared.reach(&tool.name)));
-            lines.push(format!("  {name} ({}, {permission}): {reach}", tool.effect));
-        }
-        if !spec.planes.is_empty() && spec.persona_in_force().is_none_or(|persona| persona.has_memory()) {
-            let planes: Vec<String> = spec
-                .planes
-                .iter()
-                .map(|it| format!("{}{}", it.name, if it.read_only { " (read-only)" } else { "" }))
-                .collect();
-            lines.push(format!("  memory_patch (local, runs): the planes {}", planes.join(", ")));
-        }
-        lines.push("limits:".into());
-        lines.extend(Limit::ALL.iter().map(|&limit| {
-            format!("  {limit} = {}", spec.limits.get(limit).map_or("off".into(), |value| limit.show(value)))
-        }));
-        output::line(lines.join("\n")).map(|()| Exit::Done)
+        Ok(Exit::Done)
     }
+}
+
+fn as_json(prepared: &Prepared<'_>) -> Result<Value> {
+    let spec = &prepared.stamp.spec;
+    let mut manifest: Value = serde_json::from_str(&crate::record::diff::describe(spec)).unwrap_or_default();
+    for (index, (tool, permission)) in spec.tools.iter().zip(permissions(spec)?).enumerate() {
+        if let Some(described) = manifest["tools"].get_mut(index) {
+            described["permission"] = permission.into();
+            described["reaches"] = prepared.reach(&tool.name).into();
+        }
+    }
+    manifest["model_reaches"] = prepared.model_reach()?.into();
+    manifest["check"] = prepared.check().into();
+    Ok(manifest)
+}
+
+fn in_words(prepared: &Prepared<'_>) -> Result<String> {
+    let spec = &prepared.stamp.spec;
+    let mut lines = vec![format!("name: {}", printable_line(&spec.name)), format!("mode: {}", spec.mode)];
+    if !spec.model.is_empty() {
+        lines.push(format!("model: {}", spec.model));
+    }
+    lines.push(format!("the model reaches: {}", prepared.model_reach()?));
+    if let Some(words) = prepared.check() {
+        lines.push(format!("check: {}, not sandboxed", printable_line(&words.join(" "))));
+    }
+    if let Some(persona) = &spec.persona {
+        lines.push(format!("persona: {}", printable_line(persona)));
+    }
+
+    lines.push("tools:".into());
+    for (tool, permission) in spec.tools.iter().zip(permissions(spec)?) {
+        let reach = printable_line(prepared.reach(&tool.name));
+        lines.push(format!("  {} ({}, {permission}): {reach}", printable_line(&tool.name), tool.effect));
+    }
+    if !spec.planes.is_empty() && spec.persona_in_force().is_none_or(|persona| persona.has_memory()) {
+        let label = |plane: &Plane| format!("{}{}", plane.name, if plane.read_only { " (read-only)" } else { "" });
+        let planes: Vec<String> = spec.planes.iter().map(label).collect();
+        lines.push(format!("  memory_patch (local, runs): the planes {}", planes.join(", ")));
+    }
+
+    lines.push("limits:".into());
+    for &limit in Limit::ALL {
+        let value = spec.limits.get(limit).map_or("off".into(), |value| limit.show(value));
+        lines.push(format!("  {limit} = {value}"));
+    }
+    Ok(lines.join("\n"))
 }
 
 /// What becomes of a call to each tool, in words.

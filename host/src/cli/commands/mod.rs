@@ -35,7 +35,8 @@ mod view;
 
 use crate::{
     Result,
-    cli::{app::App, output::Exit},
+    cli::{app::App},
+    console::{Exit},
 };
 
 macro_rules! commands {

@@ -2,10 +2,8 @@ use std::{num::NonZeroU32, time::Duration};
 
 use crate::{
     Error, ErrorKind, Result,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
     proxy::{Proxy, ProxySettings},
 };
 
@@ -51,7 +49,7 @@ impl Arguments {
         let Self { listen, upstream, token, body_bytes, .. } = self;
         let timeout = Duration::from_secs(self.timeout_seconds.get().into());
         let settings = ProxySettings { listen, upstream, token, api_key, body_bytes, timeout };
-        let proxy = Proxy::bind(app.host()?, &settings, |line| output::hint(line))?;
+        let proxy = Proxy::bind(app.service.host()?, &settings, |line| output::hint(line))?;
         match app.json {
             true => output::json(&serde_json::json!({"url": proxy.url()}))?,
             false => output::line(proxy.url())?,

@@ -1,7 +1,8 @@
-use super::push::Copy;
+use super::push::CopyArguments;
 use crate::{
-    Result,
-    cli::{app::App, output::Exit},
+    Result, Service,
+    cli::{app::App},
+    console::{Exit},
 };
 
 /// Copy a run from another store, fetching only the blocks that this one lacks
@@ -9,11 +10,11 @@ use crate::{
 #[command(after_help = "Example:\n  reseal pull monday postgres://reseal@db.example.com/agents")]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    copy: Copy,
+    copy: CopyArguments,
 }
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        self.copy.pull(app)
+        self.copy.run(app, Service::pull)
     }
 }

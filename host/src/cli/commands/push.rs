@@ -1,24 +1,17 @@
 use std::ffi::OsString;
 
-use crate::{
-    Error, ErrorKind, Host, Location, Result, Transfer,
-    cli::{
-        app::App,
-        output::{self, Exit},
-        standing::Standing,
-    },
-};
+use crate::{FamilyStatus, Location, Result, Run, Service, Transfer, Transferred, cli::{app::App, status_text}, console::{Exit, output}};
 
 /// Copy a run to another store, sending only the blocks that it lacks
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal push monday postgres://reseal@db.example.com/agents")]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    copy: Copy,
+    copy: CopyArguments,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Copy {
+pub(super) struct CopyArguments {
     /// The run's name
     run: String,
     /// The other store: a folder or a postgres:// URL
@@ -32,45 +25,34 @@ pub(super) struct Copy {
     force: bool,
 }
 
-impl Copy {
-    fn location(&self) -> Location {
-        Location::new(&self.other)
-    }
+/// [`Service::push`] or [`Service::pull`].
+type Direction = fn(&Service, &str, &Location, &str, &Transfer) -> Result<(Run, Transferred)>;
 
-    fn between(&self, app: &App, from: &Host, to: impl FnOnce() -> Result<Host>) -> Result<Exit> {
-        let (source, transfer) = (from.snapshot(&self.run)?, Transfer { force: self.force });
-        let (run, sent) =
-            output::slow("copying", || to()?.receive(&source, self.name.as_ref().unwrap_or(&self.run), &transfer))?;
-        if sent.left_out > 0 {
-            output::hint(format!(
-                "note: the copy lacks {}, so verifying it may need --allow-erased",
-                output::counted(sent.left_out, "erased payload")
-            ));
+impl CopyArguments {
+    pub(super) fn run(&self, app: &App, copy: Direction) -> Result<Exit> {
+        let other = Location::new(&self.other);
+        let name = self.name.as_ref().unwrap_or(&self.run);
+        let transfer = Transfer { force: self.force };
+        let (run, copied) = output::slow("copying", || copy(&app.service, &self.run, &other, name, &transfer))?;
+        if copied.left_out > 0 {
+            let payloads = output::counted(copied.left_out, "erased payload");
+            output::hint(format!("note: the copy lacks {payloads}, so verifying it may need --allow-erased"));
         }
-        let standing = Standing::of(&run)?;
+        let family = FamilyStatus::of(&run)?;
         if app.json {
-            let mut status = standing.json();
-            status["copied"] = serde_json::json!(sent);
-            return output::json(&status).map(|()| Exit::Done);
+            let mut status = family.json();
+            status["copied"] = serde_json::json!(copied);
+            output::json(&status)?;
+        } else {
+            output::hint(format!("Copied {}, {} bytes.", output::counted(copied.blocks, "block"), copied.bytes));
+            status_text::print(app, &family)?;
         }
-        output::hint(format!("Copied {}, {} bytes.", output::counted(sent.blocks, "block"), sent.bytes));
-        standing.print(app).map(|()| Exit::Done)
-    }
-
-    pub(super) fn pull(&self, app: &App) -> Result<Exit> {
-        let other = self.location();
-        if !other.exists() {
-            return Err(
-                Error::new(ErrorKind::NotFound, format!("there is no store in {other}")).with_hint("check the path")
-            );
-        }
-        self.between(app, &Host::new(other.open()?, app.engine_for(&Default::default())?), || app.host())
+        Ok(Exit::Done)
     }
 }
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let here = app.host_of(&self.copy.run)?;
-        self.copy.between(app, &here, || Ok(Host::new(self.copy.location().open()?, here.engine().clone())))
+        self.copy.run(app, Service::push)
     }
 }

@@ -5,12 +5,9 @@ use reseal_kernel::LocalTools;
 use serde_json::{json, value::RawValue};
 
 use crate::{
-    AgentFile, Change, Engine, Error, ErrorKind, Result, Snapshot, Trust,
-    cli::{
-        app::App,
-        driving::Overrides,
-        output::{self, Exit},
-    },
+    AgentFile, Change, Engine, Error, ErrorKind, GuestChoice, Replay, Result, Snapshot, Trust,
+    cli::{app::{App, Overrides}},
+    console::{Exit, output},
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -43,12 +40,12 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        if self.engine == EngineName::Native && app.has_guest() {
+        if self.engine == EngineName::Native && *app.service.guest() != GuestChoice::Remembered {
             return Err(
                 Error::new(ErrorKind::Usage, "a guest runs only in wasm").with_hint("drop --guest or --engine native")
             );
         }
-        let mut snapshot = app.find(&self.reference)?;
+        let mut snapshot = app.service.find(&self.reference)?;
         if self.engine == EngineName::Native {
             snapshot = snapshot.with_engine(Engine::native(LocalTools::new()));
         }
@@ -56,18 +53,15 @@ impl Arguments {
         let replay = snapshot.replay(&trust, &mut output::progress("steps replayed"))?;
         let mut divergence = replay.divergence.clone();
         if let (None, Some(path)) = (&divergence, &self.agent) {
-            // An amendment that no reply follows has not been put to the test.
-            let (replies, mut step) = (snapshot.checkpoint()?.replies, replay.first);
-            for &amended in &replay.amendments {
-                if replies == 0 || snapshot.at(amended)?.checkpoint()?.replies < replies {
-                    step = amended;
-                }
-            }
-            divergence = self.compare(&snapshot.at(step)?, path, step)?;
+            let step = step_of_latest_tried_definition(&snapshot, &replay)?;
+            divergence = self.compare(app, &snapshot.at(step)?, path, step)?;
         }
         if let Some(divergence) = divergence {
             output::hint(format!("error: {divergence}"));
-            return if app.json { output::json(&divergence) } else { Ok(()) }.map(|()| Exit::BadRecord);
+            if app.json {
+                output::json(&divergence)?;
+            }
+            return Ok(Exit::BadRecord);
         }
         if !replay.unchecked.is_empty() {
             output::hint(format!(
@@ -83,18 +77,33 @@ impl Arguments {
     }
 
     /// Shows how the agent file differs from the definition that was stamped at `step`.
-    fn compare(&self, snapshot: &Snapshot, path: &Path, step: u64) -> Result<Option<Divergence>> {
+    fn compare(&self, app: &App, snapshot: &Snapshot, path: &Path, step: u64) -> Result<Option<Divergence>> {
         let file = AgentFile::read(path)?;
-        let (recorded, mut written) = (snapshot.spec()?, self.overrides.prepare(&file, snapshot.engine())?.stamp.spec);
+        let recorded = snapshot.spec()?;
+        let mut written = app.service.prepare(&file, &self.overrides.choices(), snapshot.engine())?.stamp.spec;
         if file.asks_for_context() {
             written.context_tokens = recorded.context_tokens;
         }
         let changes = Change::between_agents(&recorded, &written);
-        changes.iter().for_each(|change| output::hint(format!("{} has changed {change}", path.display())));
+        for change in &changes {
+            output::hint(format!("{} has changed {change}", path.display()));
+        }
         Ok(changes.first().map(|change| {
             let [recorded, replayed] =
                 [&change.from, &change.to].map(|value| value.as_deref().map_or("null", RawValue::get).into());
             Divergence { step, field: format!("definition{}", change.pointer.replace('/', ".")), recorded, replayed }
         }))
     }
+}
+
+/// The step that stamped the definition of the latest reply. An amendment that no reply follows has not been tried.
+fn step_of_latest_tried_definition(snapshot: &Snapshot, replay: &Replay) -> Result<u64> {
+    let replies = snapshot.checkpoint()?.replies;
+    let mut step = replay.first;
+    for &amended in &replay.amendments {
+        if replies == 0 || snapshot.at(amended)?.checkpoint()?.replies < replies {
+            step = amended;
+        }
+    }
+    Ok(step)
 }

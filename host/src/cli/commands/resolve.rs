@@ -1,11 +1,6 @@
-use reseal_kernel::CallState;
+use crate::{Command, Resolution, Result, cli::{app::App, driving::Target}, console::Exit};
 
-use crate::{
-    Resolution, Result,
-    cli::{app::App, driving::Target, output::Exit},
-};
-
-/// Say what became of an unknown call, then go on
+/// Say what became of an unknown call, then continue
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal resolve monday --result \"receipt 17\"")]
 #[command(group = clap::ArgGroup::new("outcome").required(true))]
@@ -27,8 +22,11 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let resolution =
-            self.result.map(Resolution::Done).or(self.failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
-        self.target.decide(app, (self.call.as_deref(), CallState::Unknown), |run, call| run.resolve(call, &resolution))
+        let resolution = match (self.result, self.failed) {
+            (Some(result), _) => Resolution::Done(result),
+            (None, Some(why)) => Resolution::Failed(why),
+            (None, None) => Resolution::Retry,
+        };
+        self.target.decide(app, Command::Resolve { call: self.call, resolution })
     }
 }

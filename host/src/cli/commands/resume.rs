@@ -1,15 +1,8 @@
 use reseal_kernel::State;
 
-use crate::{
-    Result,
-    cli::{
-        app::App,
-        driving::{self, Target, lift_halt, parse_grant},
-        output::{self, Exit},
-    },
-};
+use crate::{Command, Result, cli::{app::App, driving::{self, Target}}, console::{Exit, output}, parse_grant};
 
-/// Go on after a crash, an error or a halt
+/// Continue after a crash, an error or a halt
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal resume monday --grant corrections=2")]
 pub(crate) struct Arguments {
@@ -23,14 +16,17 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let grants = self.grant.iter().map(|grant| parse_grant(grant)).collect::<Result<Vec<_>>>()?;
-        let mut run = app.open_run(&self.target.run)?;
-        if run.status().state == State::Finished {
-            if !grants.is_empty() {
-                output::hint("note: the episode has finished, so nothing was granted");
-            }
-            run.status().text.iter().filter(|_| !app.json).try_for_each(output::line)?;
-            return driving::ending(app, &run);
+        let run = self.target.open(app)?;
+        if run.status().state != State::Finished {
+            return self.target.apply_and_drive(app, run, Command::Continue(grants));
         }
-        self.target.go_on(app, &mut run, |run| lift_halt(run, &grants))
+        // There is nothing to drive, so this needs no bindings.
+        if !grants.is_empty() {
+            output::hint("note: the episode has finished, so nothing was granted");
+        }
+        if let Some(answer) = run.status().text.as_ref().filter(|_| !app.json) {
+            output::line(answer)?;
+        }
+        driving::print_ending(app, &run)
     }
 }

@@ -1,9 +1,7 @@
 use crate::{
     Result,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
 };
 
 /// Forget runs. `gc` then frees their space
@@ -18,12 +16,12 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         if let Some(first) = self.runs.first() {
-            app.host_of(first)?.remove_all(&self.runs)?;
+            app.service.host_of(first)?.remove_all(&self.runs)?;
         }
         match app.json {
             true => output::json(&serde_json::json!({"removed": self.runs}))?,
             false => {
-                output::line(format!("Removed {}. `{} gc` frees the space.", self.runs.join(", "), app.invocation()))?
+                output::line(format!("Removed {}. `{} gc` frees the space.", self.runs.join(", "), app.service.invocation()))?
             }
         }
         Ok(Exit::Done)

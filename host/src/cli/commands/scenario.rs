@@ -2,10 +2,8 @@ use serde_json::{Value, json};
 
 use crate::{
     Result, Scenarios,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
     scenario::{Enablement, Scenario, Terms},
 };
 
@@ -62,54 +60,63 @@ enum Action {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         // The folder is part of a store, which may be newer than this build.
-        app.existing_host()?;
-        let shelf = app.scenarios();
+        app.service.existing_host()?;
+        let scenarios = app.service.scenarios();
         let (name, prints_plan) = match self.action {
-            Action::List => return list(app, &shelf),
-            Action::Make { references, name } => (make(app, &shelf, references, name)?, true),
+            Action::List => return list(app, &scenarios),
+            Action::Make { references, name } => (make(app, &scenarios, references, name)?, true),
             Action::Show { name } => (name, true),
             Action::Enable { name, approve, observe } => {
                 let mut terms = Terms::default();
-                (terms.approve, terms.observe) = (approve, observe);
-                shelf.enable(&name, terms).map(|()| (name, false))?
+                terms.approve = approve;
+                terms.observe = observe;
+                scenarios.enable(&name, terms)?;
+                (name, false)
             }
             Action::Disable { name } => {
-                shelf.disable(&name)?;
-                return if app.json { output::json(&json!({"name": name, "state": "off"})) } else { Ok(()) }
-                    .map(|()| Exit::Done);
+                scenarios.disable(&name)?;
+                if app.json {
+                    output::json(&json!({"name": name, "state": "off"}))?;
+                }
+                return Ok(Exit::Done);
             }
         };
-        let (scenario, enablement) = shelf.read(&name)?;
+        let (scenario, enablement) = scenarios.read(&name)?;
         if app.json {
-            return output::json(&described(&shelf, &name, &scenario, &enablement)).map(|()| Exit::Done);
+            return output::json(&described(&scenarios, &name, &scenario, &enablement)).map(|()| Exit::Done);
         }
         if prints_plan {
             output::line(scenario)?;
         }
         output::hint(format!(
             "Scenario {name} is in {}, and is {}.",
-            shelf.path(&name).display(),
+            scenarios.path(&name).display(),
             in_words(&name, &enablement)
         ));
-        shelf.matches(&name).iter().for_each(|input| output::hint(format!("It would have answered {input}.")));
+        for input in scenarios.matches(&name) {
+            output::hint(format!("It would have answered {input}."));
+        }
         Ok(Exit::Done)
     }
 }
 
-fn make(app: &App, shelf: &Scenarios, references: Vec<String>, name: Option<String>) -> Result<String> {
-    let runs = references.into_iter().map(|reference| app.find(&reference).map(|run| (reference, run)));
+fn make(app: &App, scenarios: &Scenarios, references: Vec<String>, name: Option<String>) -> Result<String> {
+    let runs = references.into_iter().map(|reference| app.service.find(&reference).map(|run| (reference, run)));
     let (scenario, warnings) = Scenario::learn(&runs.collect::<Result<Vec<_>>>()?)?;
     let name = name.unwrap_or_else(|| scenario.tools().pop().unwrap_or_default().into());
-    shelf.add(&name, &scenario)?;
-    warnings.iter().for_each(|warning| output::hint(format!("warning: {warning}")));
+    scenarios.add(&name, &scenario)?;
+    for warning in warnings {
+        output::hint(format!("warning: {warning}"));
+    }
     Ok(name)
 }
 
-fn list(app: &App, shelf: &Scenarios) -> Result<Exit> {
-    let (mut listed, mut exit) = (Vec::new(), Exit::Done);
-    for name in shelf.names() {
-        match shelf.read(&name) {
-            Ok((scenario, enablement)) if app.json => listed.push(described(shelf, &name, &scenario, &enablement)),
+fn list(app: &App, scenarios: &Scenarios) -> Result<Exit> {
+    let mut listed = Vec::new();
+    let mut exit = Exit::Done;
+    for name in scenarios.names() {
+        match scenarios.read(&name) {
+            Ok((scenario, enablement)) if app.json => listed.push(described(scenarios, &name, &scenario, &enablement)),
             Ok((scenario, enablement)) => {
                 let prompt = output::printable_line(&output::shortened(&scenario.prompts().join(" | "), 100));
                 output::line(format!("{name}: {prompt}\n    {}", in_words(&name, &enablement)))?
@@ -122,20 +129,20 @@ fn list(app: &App, shelf: &Scenarios) -> Result<Exit> {
     }
     if app.json {
         output::json(&listed)?;
-    } else if shelf.names().is_empty() {
+    } else if scenarios.names().is_empty() {
         output::hint("There are no scenarios. `reseal scenario make RUN…` makes one.");
     }
     Ok(exit)
 }
 
-fn described(shelf: &Scenarios, name: &str, scenario: &Scenario, enablement: &Enablement) -> Value {
+fn described(scenarios: &Scenarios, name: &str, scenario: &Scenario, enablement: &Enablement) -> Value {
     let (state, approve) = match enablement {
         Enablement::On(terms) => (if terms.observe { "observing" } else { "enabled" }, &terms.approve[..]),
         Enablement::Changed => ("changed", &[][..]),
         _ => ("off", &[][..]),
     };
-    let file = shelf.path(name).to_string_lossy().into_owned();
-    json!({"name": name, "file": file, "state": state, "approve": approve, "matches": shelf.matches(name), "plan": scenario})
+    let file = scenarios.path(name).to_string_lossy().into_owned();
+    json!({"name": name, "file": file, "state": state, "approve": approve, "matches": scenarios.matches(name), "plan": scenario})
 }
 
 fn in_words(name: &str, enablement: &Enablement) -> String {

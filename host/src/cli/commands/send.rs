@@ -1,7 +1,4 @@
-use crate::{
-    Result,
-    cli::{app::App, driving::Target, output::Exit},
-};
+use crate::{Command, Result, cli::{app::App, driving::Target}, console::Exit};
 
 /// Start the next episode of an idle or finished run
 #[derive(clap::Args)]
@@ -16,6 +13,6 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        self.target.go_on(app, &mut app.open_run(&self.target.run)?, |run| run.input(&self.message).map(drop))
+        self.target.apply_and_drive(app, self.target.open(app)?, Command::Input(self.message))
     }
 }

@@ -2,10 +2,8 @@ use std::path::PathBuf;
 
 use crate::{
     Error, ErrorKind, Result, Signature, Trust,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
 };
 
 /// Sign a run's head, or a bundle in place, with an SSH key
@@ -25,7 +23,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let snapshot = app.find(&self.reference)?;
+        let snapshot = app.service.find(&self.reference)?;
         let root = snapshot.root();
         snapshot.verify(&Trust::for_copying(), &mut output::progress("steps replayed"))?.into_result()?;
         let no_terminal = |_| {
@@ -41,7 +39,7 @@ impl Arguments {
         let signed = serde_json::json!({"root": root, "namespace": "reseal", "signature": signature.armoured()});
         match snapshot.bundle() {
             Some(bundle) => bundle.add_signature(&signature)?,
-            None => app.host()?.store().add_signature(root, signature.armoured())?,
+            None => app.service.host()?.store().add_signature(root, signature.armoured())?,
         }
         if app.json {
             output::json(&signed)?

@@ -1,9 +1,7 @@
 use crate::{
     Result,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App, status_text},
+    console::{Exit, output},
 };
 
 /// Show what a run waits for
@@ -17,9 +15,11 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let standing = app.standing(&app.find(&self.reference)?)?;
-        standing.print(app)?;
-        standing.answer().filter(|_| !app.json).map_or(Ok(()), output::line)?;
+        let family = app.service.status(&app.service.find(&self.reference)?)?;
+        status_text::print(app, &family)?;
+        if let Some(answer) = family.answer().filter(|_| !app.json) {
+            output::line(answer)?;
+        }
         Ok(Exit::Done)
     }
 }

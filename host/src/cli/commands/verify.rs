@@ -4,12 +4,11 @@ use reseal_kernel::Cid;
 
 use crate::{
     Result, Signers, Trust, Verdict,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
 };
 
+/// About three lines of a terminal. `--json` has them all.
 const LISTED_MAX: usize = 20;
 
 /// Check a run offline: intact, replayed, expected and signed
@@ -34,12 +33,12 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let signers = self.signers.as_deref().map(Signers::read).transpose()?;
         let trust = Trust { root: self.root, signers, allow_erased: self.allow_erased };
-        let verdict = match app.find(&self.reference) {
+        let verdict = match app.service.find(&self.reference) {
             Err(error) if error.is_bad_record() => Verdict::unreadable(&error, &trust),
             found => {
                 let snapshot = found?;
                 if snapshot.bundle().is_none() {
-                    app.warn_of_pending_erasure(&app.host()?)?;
+                    app.service.warn_of_pending_erasure()?;
                 }
                 snapshot.verify(&trust, &mut output::progress("steps replayed"))?
             }
@@ -51,7 +50,9 @@ impl Arguments {
         }
         // In words, the first problem is the last line of stdout.
         let is_said = !app.json && std::io::stdout().is_terminal();
-        verdict.problems.iter().skip(is_said.into()).for_each(|problem| output::hint(format!("error: {problem}")));
+        for problem in verdict.problems.iter().skip(usize::from(is_said)) {
+            output::hint(format!("error: {problem}"));
+        }
         if !verdict.intact {
             output::hint("This copy cannot be trusted; restore it from a backup, or get a fresh one from its source.");
         }
@@ -65,8 +66,10 @@ fn whole_root(text: &str) -> Result<Cid, &'static str> {
 
 fn listed(items: &[impl ToString]) -> String {
     let shown: Vec<String> = items.iter().take(LISTED_MAX).map(ToString::to_string).collect();
-    shown.join(", ")
-        + &if items.len() > LISTED_MAX { format!(" and {} more", items.len() - LISTED_MAX) } else { String::new() }
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 fn in_words(verdict: &Verdict) -> String {

@@ -2,10 +2,8 @@ use std::{io::Write, path::PathBuf};
 
 use crate::{
     Error, Result,
-    cli::{
-        app::App,
-        output::{self, Exit},
-    },
+    cli::{app::App},
+    console::{Exit, output},
 };
 
 /// Write one HTML page that shows a run and verifies it in the browser
@@ -22,7 +20,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let snapshot = app.find(&self.reference)?;
+        let snapshot = app.service.find(&self.reference)?;
         let page = output::slow("reading", || snapshot.to_html(self.reference.rsplit('/').next().unwrap_or_default()))?;
         let write = |out: &mut dyn Write| {
             out.write_all(page.as_bytes()).map_err(|cause| Error::io("write", &self.output, cause))

@@ -4,10 +4,12 @@
 //! would break both.
 
 mod compare;
+mod indent;
 mod object;
 mod raw;
 
 pub use compare::{canonical, first_difference, shared_prefix_bytes};
+pub use indent::indented;
 pub use object::{Object, list};
 pub use raw::Raw;
 pub use reseal_kernel::json::{Quoted, Span, minify};

@@ -1,4 +1,4 @@
-//! What is printed, and exit statuses.
+//! Prints results to stdout, and progress and hints to stderr.
 
 use std::{
     fmt::Display,
@@ -16,37 +16,14 @@ use reseal_kernel::Cid;
 use serde::Serialize;
 
 pub(crate) use super::printable::{printable, printable_json, printable_line};
+use super::Exit;
 use crate::{Error, ErrorKind, Result, atomic_file, secret::without_passwords};
 
+/// Often enough to show that a command is alive, and seldom enough that a quick one says nothing.
+const STILL_WORKING_INTERVAL: Duration = Duration::from_secs(3);
+
+/// Whether the reader of stdout has gone away, as `head` does.
 static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
-
-/// An exit status.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// 0.
-    Done,
-    /// 1.
-    Error,
-    /// 2: wrong usage.
-    Usage,
-    /// 3: the run waits for a person.
-    Waits,
-    /// 4: it has halted.
-    Halted,
-    /// 5: a record failed its checks.
-    BadRecord,
-}
-
-impl Exit {
-    /// The status for an error.
-    pub fn of(error: &Error) -> Self {
-        match error.typed_kind() {
-            ErrorKind::Usage => Self::Usage,
-            _ if error.is_bad_record() => Self::BadRecord,
-            _ => Self::Error,
-        }
-    }
-}
 
 /// The start of a text, and how much is left out.
 pub(crate) fn shortened(text: &str, bytes_max: usize) -> String {
@@ -112,12 +89,14 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 ///
 /// A failure must not leave half a list, so `items` is read twice: first to see that every item can be.
 pub(crate) fn json_list<T: Serialize, I: Iterator<Item = Result<T>>>(items: impl Fn() -> Result<I>) -> Result<()> {
-    items()?.try_for_each(|item| item.map(drop))?;
+    for item in items()? {
+        item?;
+    }
     print_with(|out| {
         let mut out = io::BufWriter::new(out);
         out.write_all(b"[").map_err(unwritable)?;
-        for (at, item) in items()?.enumerate() {
-            let separator = if at > 0 { "," } else { "" };
+        for (index, item) in items()?.enumerate() {
+            let separator = if index > 0 { "," } else { "" };
             write!(out, "{separator}{}", to_json(&item?)?).map_err(unwritable)?;
         }
         out.write_all(b"]\n").and_then(|()| out.flush()).map_err(unwritable)
@@ -166,12 +145,14 @@ pub fn complain(text: impl Display) {
     hint(without_passwords(text.to_string().trim_end()));
 }
 
-/// Does work that cannot tell how far it has come, and says now and then that it goes on.
+/// Does work that cannot tell how far it has come, and says now and then that it continues.
 pub(crate) fn slow<T>(doing: &str, work: impl FnOnce() -> T) -> T {
     thread::scope(|scope| {
-        let ((_busy, ended), start) = (mpsc::channel::<()>(), Instant::now());
+        // Dropping the sender, when the work returns, ends the thread.
+        let (_working, ended) = mpsc::channel::<()>();
+        let start = Instant::now();
         scope.spawn(move || {
-            while ended.recv_timeout(Duration::from_secs(3)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(STILL_WORKING_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
                 hint(format!("Still {doing}, after {} s", start.elapsed().as_secs()));
             }
         });

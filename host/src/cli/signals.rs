@@ -1,0 +1,33 @@
+//! Ends the tools' processes when the command is told to stop.
+
+use signal_hook::{consts::signal, iterator::Signals};
+
+use crate::tools::end_commands_and_exit;
+
+/// Shells report a process that signal N ended as this plus N.
+const SIGNAL_EXIT_BASE: i32 = 128;
+
+/// Whether the process was started with SIGHUP ignored, as by `nohup`. Only Linux says so without unsafe code.
+fn ignores_hang_up() -> Option<bool> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask_digits = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    let ignored_mask = u64::from_str_radix(mask_digits.trim(), 16).ok()?;
+    let hang_up_bit = 1 << (signal::SIGHUP - 1);
+    Some(ignored_mask & hang_up_bit != 0)
+}
+
+pub(super) fn watch() {
+    // Left alone, a limit on file size would end the process without a word. Once caught, it makes the write fail.
+    let mut caught = vec![signal::SIGINT, signal::SIGTERM, signal::SIGQUIT, signal::SIGXFSZ];
+    if ignores_hang_up() == Some(false) {
+        caught.push(signal::SIGHUP);
+    }
+    let Ok(mut signals) = Signals::new(caught) else { return };
+    std::thread::spawn(move || {
+        for received in signals.forever() {
+            if received != signal::SIGXFSZ {
+                end_commands_and_exit(SIGNAL_EXIT_BASE + received);
+            }
+        }
+    });
+}

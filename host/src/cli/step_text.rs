@@ -1,0 +1,54 @@
+//! A step in words, as part of a conversation.
+
+use reseal_kernel::{CallId, Cid, Role};
+
+use crate::{
+    LogEntry,
+    console::output::{printable_line, shortened},
+    service::json_name,
+};
+
+/// Every root starts with the same seven characters, so this shows nine that tell it from others.
+const SHORT_ROOT_CHARACTERS: usize = 16;
+/// About one screen.
+const SHOWN_BYTES_MAX: usize = 2000;
+
+pub(crate) fn short_root(root: Cid) -> String {
+    format!("{:.SHORT_ROOT_CHARACTERS$}", root.to_string())
+}
+
+fn spaced(call: Option<CallId>) -> String {
+    call.map_or(String::new(), |call| format!(" {call}"))
+}
+
+/// Lines after the first are indented, so that none can pose as a step. Without `is_full`, long texts are shortened.
+pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
+    let bounded = |text: &str| shortened(text.trim_end(), if is_full { usize::MAX } else { SHOWN_BYTES_MAX });
+    let speaker = match (entry.kind, entry.role) {
+        ("input", _) => "user".into(),
+        ("reply", _) => "assistant".into(),
+        (_, Some(role)) => json_name(role),
+        (kind, _) => kind.into(),
+    };
+    let mut heading = format!("{:>4} {} {speaker}{}", entry.step, short_root(entry.root), spaced(entry.call));
+    if let Some(source) = &entry.source {
+        heading += &format!(", by {}", printable_line(&bounded(source)));
+    }
+    if entry.error {
+        heading += " (failed)";
+    }
+
+    let mut lines = vec![heading];
+    lines.extend(entry.thinking.iter().map(|thinking| format!("(thinking) {}", bounded(thinking))));
+    lines.extend(entry.text.as_deref().map(bounded));
+    for call in &entry.calls {
+        lines.push(format!("→ {} {} {}", call.id, printable_line(&call.name), printable_line(&bounded(&call.arguments))));
+    }
+    // An observed message has a role, and no rule was applied to it.
+    let arrow = if entry.role == Some(Role::Assistant) { "our rules would say" } else { "←" };
+    for note in &entry.notes {
+        lines.push(format!("{arrow}{} {}", spaced(note.call), bounded(&note.text)));
+    }
+    lines.extend(entry.halt.iter().map(|halt| format!("halted: {halt}")));
+    lines.join("\n").replace('\n', "\n       ")
+}

@@ -1,0 +1,233 @@
+//! Parses a line, and turns it into a request for the service.
+
+use std::path::PathBuf;
+
+use reseal_kernel::{CallId, Limit, Mode, Spec};
+use reseal_wire::json::{Raw, minify};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{Choices, Command, Error, ErrorKind, Reply, Resolution, Result, agent_file::parse_amount};
+
+/// A line that has been read. Its `id` and its `run` are kept even if the rest is wrong, so the error can be routed.
+pub(crate) struct Line {
+    /// JSON text, which the answer repeats.
+    pub(crate) id: Option<String>,
+    pub(crate) run: Option<String>,
+    pub(super) fields: Result<Box<Fields>>,
+}
+
+/// What a line asks for.
+pub(super) enum Operation {
+    Start(Agent, Choices),
+    Status,
+    Context,
+    Apply(Command),
+}
+
+pub(super) enum Agent {
+    File(PathBuf),
+    Spec(Box<Spec>),
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Op {
+    Start,
+    Input,
+    Reply,
+    Result,
+    Approve,
+    Deny,
+    Resolve,
+    Claim,
+    Grant,
+    Resume,
+    Overflow,
+    Cancel,
+    Check,
+    Status,
+    Context,
+}
+
+/// Every key that a line may have. Raw values keep their text, since that is what gets sealed.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Fields {
+    op: Op,
+    id: Option<Box<RawValue>>,
+    run: Option<String>,
+    /// The step that the caller believes is the run's latest.
+    pub(super) step: Option<u64>,
+    agent: Option<PathBuf>,
+    spec: Option<Box<RawValue>>,
+    mode: Option<Mode>,
+    persona: Option<String>,
+    text: Option<String>,
+    message: Option<Box<RawValue>>,
+    finish_reason: Option<String>,
+    usage: Option<Box<RawValue>>,
+    call: Option<CallId>,
+    content: Option<Box<RawValue>>,
+    error: Option<bool>,
+    arguments: Option<Box<RawValue>>,
+    reason: Option<String>,
+    result: Option<String>,
+    failed: Option<String>,
+    retry: Option<bool>,
+    limit: Option<Limit>,
+    amount: Option<Box<RawValue>>,
+    passed: Option<bool>,
+}
+
+impl Line {
+    pub(crate) fn parse(bytes: &[u8]) -> Self {
+        match serde_json::from_slice::<Box<Fields>>(bytes) {
+            Ok(mut fields) => {
+                let id = fields.id.take().and_then(|id| id_text(id.get()));
+                Self { id, run: fields.run.take(), fields: Ok(fields) }
+            }
+            Err(cause) => {
+                let error = Error::new(ErrorKind::Request, cause)
+                    .with_hint(r#"send one object a line, such as {"op": "status", "run": "r1"}"#);
+                let text = String::from_utf8_lossy(bytes);
+                let object = Raw::parse(&text);
+                let id = object.get("id").json().and_then(id_text);
+                Self { id, run: object.get("run").string(), fields: Err(error) }
+            }
+        }
+    }
+
+    /// A line that was refused before it could be parsed.
+    pub(crate) fn refused(error: Error) -> Self {
+        Self { id: None, run: None, fields: Err(error) }
+    }
+}
+
+/// An id is any JSON value but null. Its spaces are dropped, since one may be a carriage return.
+fn id_text(json: &str) -> Option<String> {
+    minify(json).ok().map(String::from).filter(|id| id != "null")
+}
+
+pub(super) fn needed<T>(value: Option<T>, key: &str) -> Result<T> {
+    value.ok_or_else(|| Error::new(ErrorKind::Request, format!("this op needs {key:?}")).with_hint("add it"))
+}
+
+/// A string's content, or any other value as written.
+fn text_of(value: Box<RawValue>) -> String {
+    Raw::parse(value.get()).string().unwrap_or_else(|| value.get().into())
+}
+
+impl Fields {
+    pub(super) fn into_operation(self) -> Result<Operation> {
+        let call_path = self.call.map(|call| call.to_string());
+        let command = match self.op {
+            Op::Start => return self.into_start(),
+            Op::Status => return Ok(Operation::Status),
+            Op::Context => return Ok(Operation::Context),
+            Op::Input => Command::Input(needed(self.text, "text")?),
+            Op::Reply => {
+                let message = needed(self.message, "message")?;
+                let usage = self.usage.as_deref().map(RawValue::get);
+                Command::Reply(Reply::from_openai(message.get(), self.finish_reason.as_deref(), usage)?)
+            }
+            Op::Result => Command::Result {
+                call: needed(self.call, "call")?,
+                content: text_of(needed(self.content, "content")?),
+                is_error: self.error.unwrap_or(false),
+            },
+            Op::Approve => Command::Approve { call: call_path, arguments: self.arguments.map(text_of) },
+            Op::Deny => Command::Deny { call: call_path, reason: self.reason },
+            Op::Resolve => Command::Resolve { call: call_path, resolution: self.into_resolution()? },
+            Op::Claim => Command::Claim(self.call),
+            Op::Grant => {
+                let limit = needed(self.limit, "limit")?;
+                Command::Grant(limit, parse_amount(limit, &text_of(needed(self.amount, "amount")?))?)
+            }
+            Op::Resume => Command::Resume,
+            Op::Overflow => Command::Overflow,
+            Op::Cancel => Command::Cancel,
+            Op::Check => Command::Check {
+                passed: needed(self.passed, "passed")?,
+                output: self.content.map(text_of).unwrap_or_default(),
+            },
+        };
+        Ok(Operation::Apply(command))
+    }
+
+    fn into_start(self) -> Result<Operation> {
+        if self.step.is_some_and(|step| step > 0) {
+            return Err(Error::new(ErrorKind::Stale, "a run starts at step 0").with_hint("leave the step out"));
+        }
+        let agent = match (self.agent, self.spec) {
+            (Some(path), None) => Agent::File(path),
+            (None, Some(spec)) => Agent::Spec(Box::new(super::spec::parse(spec.get())?)),
+            (None, None) => {
+                return Err(Error::new(ErrorKind::Request, r#"this op needs "agent" or "spec""#).with_hint("add one"));
+            }
+            (Some(_), Some(_)) => {
+                return Err(Error::new(ErrorKind::Request, r#"this op has both "agent" and "spec""#)
+                    .with_hint("leave one out"));
+            }
+        };
+        Ok(Operation::Start(agent, Choices { mode: self.mode, persona: self.persona }))
+    }
+
+    fn into_resolution(self) -> Result<Resolution> {
+        match (self.result, self.failed, self.retry.unwrap_or(false)) {
+            (Some(result), None, false) => Ok(Resolution::Done(result)),
+            (None, Some(why), false) => Ok(Resolution::Failed(why)),
+            (None, None, true) => Ok(Resolution::Retry),
+            _ => Err(Error::new(ErrorKind::Request, r#"resolve needs exactly one of "result", "failed" and "retry""#)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn command(line: &str) -> Result<Command> {
+        match Line::parse(line.as_bytes()).fields?.into_operation()? {
+            Operation::Apply(command) => Ok(command),
+            _ => panic!("{line} is no command"),
+        }
+    }
+
+    #[test]
+    fn an_id_keeps_its_text_even_on_a_line_that_is_wrong() {
+        for (line, id) in [
+            (r#"{"op": "status", "id": 12345678901234567890123}"#, Some("12345678901234567890123")),
+            (r#"{"op": "status", "id": {"a": [1, "b c"]}}"#, Some(r#"{"a":[1,"b c"]}"#)),
+            (r#"{"op": "dance", "id": "x"}"#, Some(r#""x""#)),
+            (r#"{"colour": 1, "op": "status", "id": 0}"#, Some("0")),
+            (r#"{"op": "status", "id": null}"#, None),
+            (r#"{"op": "status", "id": 1"#, None),
+        ] {
+            assert_eq!(Line::parse(line.as_bytes()).id.as_deref(), id, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_result_is_a_strings_content_or_any_other_value_as_written() {
+        for (content, expected) in [(r#""a\nb""#, "a\nb"), (r#"{"n": 1.50}"#, r#"{"n": 1.50}"#), ("7", "7")] {
+            let line = format!(r#"{{"op": "result", "call": "2.0", "content": {content}}}"#);
+            let expected = Command::Result { call: "2.0".parse().unwrap(), content: expected.into(), is_error: false };
+            assert_eq!(command(&line).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_line_that_lacks_a_key_or_has_two_that_clash_names_them() {
+        for (line, named) in [
+            (r#"{"op": "input"}"#, r#""text""#),
+            (r#"{"op": "grant", "limit": "corrections"}"#, r#""amount""#),
+            (r#"{"op": "resolve", "result": "a", "retry": true}"#, "exactly one"),
+            (r#"{"op": "start"}"#, r#""agent" or "spec""#),
+            (r#"{"op": "start", "agent": "a.toml", "spec": {}}"#, "both"),
+        ] {
+            let error = command(line).unwrap_err();
+            assert!(error.has_kind(ErrorKind::Request) && error.reason().contains(named), "{line}: {error}");
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The commands that move a run, and the one function that applies them.
+
+use reseal_kernel::{CallId, CallState, Halt, Limit, Status};
+
+use super::{FamilyStatus, Service};
+use crate::{Error, ErrorKind, Reply, Resolution, Result, Run, agent_file::parse_amount};
+
+/// Something that a person or a program tells a run.
+///
+/// A `call` of text is a [path](crate::FamilyCall::path), so it can name a child's call. Without one, the command is for
+/// the only call that waits for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Command {
+    /// Starts an episode.
+    Input(String),
+    /// Gives the model's reply.
+    Reply(Reply),
+    /// Says that the provider found the request too long.
+    Overflow,
+    /// Gives a call its result.
+    Result {
+        /// The call.
+        call: CallId,
+        /// The result, or why the call failed.
+        content: String,
+        /// Whether it failed.
+        is_error: bool,
+    },
+    /// Gives the verdict on the final answer.
+    Check {
+        /// Whether the answer passed.
+        passed: bool,
+        /// What the check printed.
+        output: String,
+    },
+    /// Lets a call run.
+    Approve {
+        /// The call.
+        call: Option<String>,
+        /// Arguments to run it with, in place of the model's.
+        arguments: Option<String>,
+    },
+    /// Refuses a call.
+    Deny {
+        /// The call.
+        call: Option<String>,
+        /// What the model is told.
+        reason: Option<String>,
+    },
+    /// Says what became of an unknown call.
+    Resolve {
+        /// The call.
+        call: Option<String>,
+        /// What became of it.
+        resolution: Resolution,
+    },
+    /// Takes the right to start an unclaimed write. Without a call, it takes the run's only one.
+    Claim(Option<CallId>),
+    /// Adds an amount to a budget.
+    Grant(Limit, u64),
+    /// Lifts a halt for repeated failure, and fails if there is none.
+    Resume,
+    /// Makes all of these grants or none, and then lifts a halt for repeated failure if there is one.
+    Continue(Vec<(Limit, u64)>),
+    /// Ends the episode.
+    Cancel,
+}
+
+/// Who runs the calls that a command releases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Executor {
+    /// This process, which will [drive](Run::drive) the same `Run` next.
+    Here,
+    /// The program that sent the command, which reads them from the status. Calls that need no binding are run for it.
+    Caller,
+    /// Another process, later. A released write is left [unclaimed](Run::claim).
+    Elsewhere,
+}
+
+impl Service {
+    /// Applies a command to a run, or to the child that has its call. The step is durable when this returns.
+    pub fn apply(&self, run: &mut Run, command: Command, executor: Executor) -> Result<()> {
+        run.lock()?;
+        match executor {
+            Executor::Here => dispatch(run, command, executor),
+            Executor::Elsewhere => run.leaving_writes_unclaimed(|run| dispatch(run, command, executor)),
+            Executor::Caller => {
+                dispatch(run, command, executor)?;
+                run.run_unbound_tools()?;
+                Ok(())
+            }
+        }
+    }
+}
+
+fn dispatch(run: &mut Run, command: Command, executor: Executor) -> Result<()> {
+    match command {
+        Command::Input(text) => _ = run.input(&text)?,
+        Command::Reply(reply) => _ = run.reply(&reply)?,
+        Command::Overflow => _ = run.overflow()?,
+        Command::Result { call, content, is_error } => _ = run.result(call, content, is_error)?,
+        Command::Check { passed, output } => _ = run.check(passed, output)?,
+        Command::Approve { call, arguments } => {
+            let target = find_call(run, call.as_deref(), CallState::Approval)?;
+            decide(run, target, executor, |run, call| run.approve(call, arguments.as_deref()))?;
+        }
+        Command::Deny { call, reason } => {
+            let target = find_call(run, call.as_deref(), CallState::Approval)?;
+            decide(run, target, executor, |run, call| run.deny(call, reason.as_deref()))?;
+        }
+        Command::Resolve { call, resolution } => {
+            let target = find_call(run, call.as_deref(), CallState::Unknown)?;
+            decide(run, target, executor, |run, call| run.resolve(call, &resolution))?;
+        }
+        Command::Claim(call) => {
+            let none_unclaimed = || {
+                Error::new(ErrorKind::OutOfTurn, "the run has no unclaimed write")
+                    .with_hint("another process may have claimed it, so read the run's status again")
+            };
+            run.claim(call.or(run.notes().unclaimed).ok_or_else(none_unclaimed)?)?;
+        }
+        Command::Grant(limit, amount) => _ = run.grant(limit, amount)?,
+        Command::Resume => _ = run.resume()?,
+        Command::Continue(grants) => {
+            if !grants.is_empty() {
+                run.grant_all(&grants)?;
+            }
+            if run.status().halt == Some(Halt::RepeatedFailure) {
+                run.resume()?;
+            }
+        }
+        Command::Cancel => _ = run.cancel()?,
+    }
+    Ok(())
+}
+
+/// The call that a decision is for.
+struct Target {
+    /// The child run that has it.
+    child: Option<String>,
+    call: CallId,
+}
+
+fn find_call(run: &Run, path: Option<&str>, wanted: CallState) -> Result<Target> {
+    // If a call of the run's own is not open, the kernel says best why.
+    if let Some(own_call) = path.filter(|path| !path.contains('/')) {
+        return Ok(Target { child: None, call: own_call.parse()? });
+    }
+    let family = FamilyStatus::of(run)?;
+    let picked = family.pick(path, wanted)?;
+    Ok(Target { child: picked.child.clone(), call: picked.call.id })
+}
+
+fn decide(
+    run: &mut Run,
+    Target { child, call }: Target,
+    executor: Executor,
+    decision: impl FnOnce(&mut Run, CallId) -> Result<&Status>,
+) -> Result<()> {
+    let Some(child) = child else { return decision(run, call).map(drop) };
+    if executor == Executor::Caller {
+        // A caller learns of a ready call only from the status of the call's own run.
+        return Err(Error::new(ErrorKind::Request, format!("call {call} is a child's"))
+            .with_hint(format!("send this op to run {child}")));
+    }
+    // This copy of the child is dropped at once. Whoever drives the parent next claims its write.
+    let mut child = run.host.run(&child)?;
+    child.leaving_writes_unclaimed(|child| decision(child, call).map(drop))
+}
+
+/// Reads a grant that is written as `LIMIT=N`. A cost is an amount of money, such as `0.50`.
+pub fn parse_grant(grant: &str) -> Result<(Limit, u64)> {
+    let Some((limit, amount)) = grant.split_once('=') else {
+        return Err(Error::new(ErrorKind::Usage, "write a grant as LIMIT=N, such as corrections=2"));
+    };
+    let as_usage = |error: Error| error.with_kind(ErrorKind::Usage);
+    let limit: Limit = limit.trim().parse().map_err(Error::from).map_err(as_usage)?;
+    let amount = parse_amount(limit, amount.trim()).map_err(as_usage)?;
+    Ok((limit, amount))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_is_a_limit_and_an_amount() {
+        assert_eq!(parse_grant(" corrections = 2 ").unwrap(), (Limit::Corrections, 2));
+        assert_eq!(parse_grant("cost_per_episode=0.50").unwrap(), (Limit::CostPerEpisode, 500_000));
+        for grant in ["corrections", "patience=2", "corrections=-1", "corrections=1.5", "corrections="] {
+            assert_eq!(parse_grant(grant).unwrap_err().kind(), "usage", "{grant}");
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Makes runs from others: fork, import, push and pull.
+
+use std::path::{Path, PathBuf};
+
+use reseal_kernel::CallId;
+
+use super::Service;
+use crate::{
+    AgentFile, Bundle, Choices, Conversation, Error, ErrorKind, Fork, Host, Location, Result, Run, Snapshot, Transfer,
+    Transferred, Trust,
+};
+
+/// If more lines than this are all bad, the file is of some other kind, and one error says that best.
+const BAD_LINES_NAMED_MAX: usize = 10;
+/// Leaves room in a run's name for a line number and a suffix.
+const STEM_CHARACTERS_MAX: usize = 150;
+
+/// How a fork differs from its source.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ForkRequest {
+    /// The agent file to continue under, and what overrides it.
+    pub agent: Option<(PathBuf, Choices)>,
+    /// Results to give calls of one reply, in place of any that they had.
+    pub results: Vec<(CallId, String)>,
+}
+
+/// What an import reports as it goes.
+#[non_exhaustive]
+pub enum Imported<'a> {
+    /// This many of a bundle's steps have been replayed, out of that many.
+    Steps(u64, u64),
+    /// This many of a file's conversations have been read, out of that many.
+    Conversations(u64, u64),
+    /// A run was made.
+    Run(&'a Run),
+    /// One conversation was refused. The import continues with the next.
+    Refused(Error),
+}
+
+impl Service {
+    /// Makes run `name`, which continues from `source`. A bundle is verified first, and `progress` hears how far that is.
+    pub fn fork(
+        &self,
+        source: &Snapshot,
+        name: &str,
+        request: ForkRequest,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> Result<Run> {
+        let mut notes = source.head().map(|head| head.notes.clone()).unwrap_or_default();
+        self.remember_guest(&mut notes);
+        let mut agent = None;
+        if let Some((path, choices)) = &request.agent {
+            let file = AgentFile::read(path)?;
+            agent = Some(self.stamp_unbound(&file, choices, &self.engine_for(&notes)?)?);
+            notes.agent = Some(file.path().into());
+            notes.driven = !file.has_model();
+        }
+        if source.bundle().is_some() {
+            source.verify(&Trust::for_copying(), progress)?.into_result()?;
+        }
+        self.host_hiding_key(&notes)?.fork(source, name, Fork { agent, results: request.results, notes })
+    }
+
+    /// Makes runs from a bundle, from OpenAI conversations, or from an ATIF trajectory.
+    ///
+    /// `name` is the run's name, or the stem of the runs' names. By default it is made from the file's.
+    pub fn import(&self, file: &Path, name: Option<&str>, report: &mut dyn FnMut(Imported<'_>) -> Result<()>) -> Result<()> {
+        let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+        let uncompressed_name = file_name.trim_end_matches(".zst");
+        let file_stem = uncompressed_name.rsplit_once('.').map_or(uncompressed_name, |(stem, _)| stem);
+        if !uncompressed_name.ends_with(".car") && !Bundle::is_in(file) {
+            return self.import_conversations(file, name.unwrap_or(file_stem), report);
+        }
+        let source = self.open_bundle(file)?;
+        source.verify(&Trust::for_copying(), &mut |done, all| _ = report(Imported::Steps(done, all)))?.into_result()?;
+        let host = self.host()?;
+        let name = match name {
+            Some(name) => name.into(),
+            None => host.free_name(file_stem)?,
+        };
+        let mut copy = Fork::default();
+        self.remember_guest(&mut copy.notes);
+        report(Imported::Run(&host.fork(&source, &name, copy)?))
+    }
+
+    fn import_conversations(
+        &self,
+        file: &Path,
+        stem: &str,
+        report: &mut dyn FnMut(Imported<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let conversations = Conversation::read_all(file)?;
+        let place = |line: usize| format!("line {line} of {}", file.display());
+        if let [(line, Err(error)), others @ ..] = &conversations[..]
+            && others.len() >= BAD_LINES_NAMED_MAX
+            && others.iter().all(|(_, conversation)| conversation.is_err())
+        {
+            return Err(error.clone().within(place(*line)).with_note("No other line is a conversation either."));
+        }
+        let count = conversations.len() as u64;
+        for (done, (line, conversation)) in (0..).zip(conversations) {
+            report(Imported::Conversations(done, count))?;
+            let imported = conversation.and_then(|conversation| {
+                let host = self.host()?;
+                host.import_conversation(&conversation, &host.free_name(&format!("{stem:.STEM_CHARACTERS_MAX$}-{line}"))?)
+            });
+            match imported {
+                Ok(run) => report(Imported::Run(&run))?,
+                Err(error) if matches!(error.typed_kind(), ErrorKind::Conversation | ErrorKind::OverLimit) => {
+                    report(Imported::Refused(error.within(place(line))))?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies `run` to the store at `other`, as `name`.
+    pub fn push(&self, run: &str, other: &Location, name: &str, transfer: &Transfer) -> Result<(Run, Transferred)> {
+        let here = self.host_of(run)?;
+        let source = here.snapshot(run)?;
+        Host::new(other.open()?, here.engine().clone()).receive(&source, name, transfer)
+    }
+
+    /// Copies `run` from the store at `other`, as `name`.
+    pub fn pull(&self, run: &str, other: &Location, name: &str, transfer: &Transfer) -> Result<(Run, Transferred)> {
+        if !other.exists() {
+            let reason = format!("there is no store in {other}");
+            return Err(Error::new(ErrorKind::NotFound, reason).with_hint("check the path"));
+        }
+        let source = Host::new(other.open()?, self.engine()?).snapshot(run)?;
+        self.host()?.receive(&source, name, transfer)
+    }
+}

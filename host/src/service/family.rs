@@ -1,0 +1,223 @@
+//! A run's status as people and programs are given it: with its children, and with what is known outside the chain.
+
+use reseal_kernel::{Call, CallId, CallState, Checkpoint, Cid, Halt, ReplyCall, State, Status};
+use serde_json::{Value, json};
+
+use crate::{Descendant, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, Source};
+
+/// The status of a run and of its live children.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FamilyStatus {
+    /// The run's name. A bundle or a bare root has none.
+    pub run: Option<String>,
+    /// The run's own status.
+    pub status: Status,
+    /// The notes beside the run.
+    pub notes: RunNotes,
+    /// Its live children, each followed by its own.
+    pub descendants: Vec<Descendant>,
+    /// Its own open calls, and then those of its descendants that wait for a person.
+    pub calls: Vec<FamilyCall>,
+    /// Whether another process is driving it, or one of its children.
+    pub is_busy: bool,
+}
+
+/// An open call of a run, or of one of its descendants.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FamilyCall {
+    /// Its id as a person names it: `2.0`, or `2.1/4.0` in a child.
+    pub path: String,
+    /// The call, as its own run has it.
+    pub call: Call,
+    /// The child run that has it.
+    pub child: Option<String>,
+    /// The id that the model gave it, if there was one.
+    pub provider_id: Option<String>,
+    /// Whether it is a released write that no process has started.
+    pub is_unclaimed: bool,
+    /// If it is unknown and its first attempt is alive on this machine, what a person can do about that attempt.
+    pub still_running: Option<String>,
+}
+
+/// Whether a run is being driven, or was when `root` was read: its driver may have moved it and gone since.
+fn is_driven(host: &Host, run: &str, root: Cid) -> Result<bool> {
+    Ok(host.store().is_locked(run)? || host.store().head(run)?.is_some_and(|head| head.root != root))
+}
+
+/// The open calls of one run.
+fn calls_of(
+    status: &Status,
+    checkpoint: &Checkpoint,
+    unclaimed: Option<CallId>,
+    source: &dyn Source,
+) -> Result<Vec<FamilyCall>> {
+    let mut reply_step = None;
+    let mut written_calls: Vec<ReplyCall> = Vec::new();
+    if let Some(turn) = checkpoint.turn.as_ref().filter(|_| !status.calls.is_empty()) {
+        let block = source.require(turn.reply.cid())?;
+        reply_step = Some(turn.step);
+        written_calls = reseal_kernel::Reply::parse(&String::from_utf8_lossy(turn.reply.content(&block)?))?.calls;
+    }
+    let family_call = |call: &Call| {
+        // A child whose end is unknown shows as a call of an earlier reply.
+        let written = written_calls.get(call.id.index as usize).filter(|_| Some(call.id.step) == reply_step);
+        FamilyCall {
+            path: call.id.to_string(),
+            call: call.clone(),
+            child: None,
+            provider_id: written.map(|written| written.id.clone()).filter(|id| !id.is_empty()),
+            is_unclaimed: unclaimed == Some(call.id),
+            still_running: None,
+        }
+    };
+    Ok(status.calls.iter().map(family_call).collect())
+}
+
+impl FamilyStatus {
+    /// The status of a run that is open in this process.
+    pub fn of(run: &Run) -> Result<Self> {
+        let status = run.status().clone();
+        let mut family = Self {
+            run: Some(run.name().into()),
+            calls: calls_of(&status, &run.checkpoint()?, run.notes().unclaimed, &*run.host.store)?,
+            notes: run.notes().clone(),
+            descendants: run.descendants()?,
+            is_busy: run.lock.is_none() && is_driven(&run.host, run.name(), status.root)?,
+            status,
+        };
+        family.add_from_store(&run.host)?;
+        Ok(family)
+    }
+
+    /// Reads a snapshot from outside. `host` has its run, unless it is a bundle or a bare root.
+    pub fn at(host: Option<&Host>, snapshot: &Snapshot) -> Result<Self> {
+        let status = snapshot.status()?;
+        // Children, locks and claims are facts of the present, so they say nothing about an earlier step.
+        let current_head = snapshot.head().filter(|head| head.root == status.root);
+        let unclaimed = current_head.and_then(|head| head.notes.unclaimed);
+        let mut family = Self {
+            run: snapshot.head().map(|head| head.name.clone()),
+            calls: calls_of(&status, &snapshot.checkpoint()?, unclaimed, snapshot.source())?,
+            notes: snapshot.head().map(|head| head.notes.clone()).unwrap_or_default(),
+            descendants: Vec::new(),
+            is_busy: false,
+            status,
+        };
+        let Some(host) = host else { return Ok(family) };
+        if let Some(head) = current_head {
+            family.descendants = host.descendants(head, &family.status)?;
+            family.is_busy = is_driven(host, &head.name, head.root)?;
+        }
+        family.add_from_store(host)?;
+        Ok(family)
+    }
+
+    /// Adds the descendants' calls, and what the store's locks and markers say.
+    fn add_from_store(&mut self, host: &Host) -> Result<()> {
+        let source: &dyn Source = &*host.store;
+        for child in &self.descendants {
+            self.is_busy = self.is_busy || is_driven(host, &child.run, child.status.root)?;
+            for call in calls_of(&child.status, &source.checkpoint(child.status.root)?, child.unclaimed, source)? {
+                if matches!(call.call.state, CallState::Approval | CallState::Unknown) {
+                    let path = format!("{}/{}", child.path, call.path);
+                    self.calls.push(FamilyCall { path, child: Some(child.run.clone()), ..call });
+                }
+            }
+        }
+        for open in &mut self.calls {
+            if open.call.state == CallState::Unknown {
+                open.still_running = host.site().markers().running(&open.call.key).map(|attempt| attempt.next_step());
+            }
+        }
+        Ok(())
+    }
+
+    /// The first call that is in `state`.
+    pub fn first_call(&self, state: CallState) -> Option<&FamilyCall> {
+        self.calls.iter().find(|open| open.call.state == state)
+    }
+
+    /// What the family waits for. A run whose child needs a person needs one too.
+    pub fn state(&self) -> State {
+        match self.status.state {
+            State::Children if self.first_call(CallState::Unknown).is_some() => State::Unknown,
+            State::Children if self.first_call(CallState::Approval).is_some() => State::Approval,
+            state => state,
+        }
+    }
+
+    /// The final answer, or the one that waits for its check.
+    pub fn answer(&self) -> Option<&str> {
+        self.status.text.as_deref().filter(|_| matches!(self.status.state, State::Finished | State::Check))
+    }
+
+    /// The call with this `path`, or else the only one in the state `wanted`.
+    pub fn pick(&self, path: Option<&str>, wanted: CallState) -> Result<&FamilyCall> {
+        let fits = |open: &&FamilyCall| path.map_or(open.call.state == wanted, |path| open.path == path);
+        let fitting: Vec<&FamilyCall> = self.calls.iter().filter(fits).collect();
+        let state = json_name(wanted);
+        match fitting[..] {
+            [only] => Ok(only),
+            [] => Err(Error::new(ErrorKind::OutOfTurn, format!("no such call is in the state {state}"))
+                .with_hint("the run's status lists its open calls")),
+            _ => {
+                let paths: Vec<&str> = fitting.iter().map(|open| open.path.as_str()).collect();
+                Err(Error::new(ErrorKind::Ambiguous, format!("several calls are in the state {state}"))
+                    .with_hint(format!("name one of {}", paths.join(", "))))
+            }
+        }
+    }
+
+    /// The status for programs. Keys that rarely apply are left out where they do not.
+    pub fn json(&self) -> Value {
+        let mut shown = json!({
+            "run": self.run,
+            "step": self.status.step,
+            "root": self.status.root,
+            "state": self.state(),
+            "text": self.answer(),
+            "reason": self.status.halt.as_ref().map(Halt::reason),
+            "calls": self.calls.iter().map(FamilyCall::json).collect::<Vec<_>>(),
+        });
+        if self.is_busy || self.calls.iter().any(|open| open.still_running.is_some()) {
+            shown["busy"] = true.into();
+        }
+        if self.status.wants_summary {
+            shown["wants_summary"] = true.into();
+        }
+        if !self.descendants.is_empty() {
+            let child_json = |child: &Descendant| json!({"id": child.path, "run": child.run, "state": child.status.state});
+            shown["children"] = self.descendants.iter().map(child_json).collect();
+        }
+        shown
+    }
+}
+
+impl FamilyCall {
+    fn json(&self) -> Value {
+        let Call { name, arguments, key, state, .. } = &self.call;
+        // Keys belong to a run, so a call in a bundle has none.
+        let key = Some(key).filter(|key| !key.is_empty());
+        let mut shown = json!({"id": self.path, "name": name, "arguments": arguments, "key": key, "state": state});
+        if let Some(child) = &self.child {
+            shown["run"] = child.as_str().into();
+        }
+        if self.still_running.is_some() {
+            shown["running"] = true.into();
+        }
+        if self.is_unclaimed {
+            shown["unclaimed"] = true.into();
+        }
+        if let Some(provider_id) = &self.provider_id {
+            shown["provider_id"] = provider_id.as_str().into();
+        }
+        shown
+    }
+}
+
+/// The name under which an enum is written in JSON.
+pub(crate) fn json_name(value: impl serde::Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().into()
+}
