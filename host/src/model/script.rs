@@ -6,7 +6,7 @@ use reseal_kernel::Spec;
 use reseal_wire::json::{Object, Raw};
 
 use super::interface::{Model, Reply, Request};
-use crate::{Error, ErrorKind, Observer, Result, text_file};
+use crate::{Error, ErrorKind, Observer, Result, json_lines, text_file::Decoded};
 
 /// A script is read into memory whole. This leaves room for several of the largest replies.
 const SCRIPT_BYTES_MAX: u64 = 512 << 20;
@@ -22,9 +22,9 @@ pub struct Script {
 impl Script {
     /// Reads one assistant message in OpenAI's form a line. It may hold `usage` and `finish_reason`.
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = text_file::read_unmarked(path, SCRIPT_BYTES_MAX)?;
+        let file = Decoded::read(path, SCRIPT_BYTES_MAX)?;
         let mut replies = Vec::new();
-        for (line, value) in text_file::json_values(&bytes) {
+        for (line, value) in json_lines::values(&file) {
             let bad_line = |why: String| {
                 let form = r#"write one assistant message a line, such as {"role": "assistant", "content": "Hello"}"#;
                 Error::new(ErrorKind::Script, format!("line {line} of {} {why}", path.display())).with_hint(form)

@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind, Result, net};
 pub(super) const RUN_HEADER: &str = "x-reseal-run";
 const TOKEN_HEADER: &str = "x-reseal-token";
 /// Those of one connection, those that the proxy sets itself, and those that a browser would act on.
+/// A name that ends in `-` is a prefix.
 const NOT_PASSED: [&str; 17] = [
     "accept-encoding",
     "access-control-",
@@ -59,8 +60,11 @@ impl Guard {
         if self.token.is_some() {
             let has_token =
                 self.is_token(headers.get(TOKEN_HEADER), "") || self.is_token(headers.get(AUTHORIZATION), "Bearer ");
-            let next = "the proxy needs its token; give it as the API key, or in the header X-Reseal-Token";
-            return if has_token { Ok(()) } else { Err(Error::new(ErrorKind::Unauthorized, next)) };
+            if has_token {
+                return Ok(());
+            }
+            return Err(Error::new(ErrorKind::Unauthorized, "the proxy needs its token")
+                .with_hint("give it as the API key, or in the header X-Reseal-Token"));
         }
         // A site can point a name of its own at this machine.
         let host = headers.get(HOST).and_then(|host| net::parse_url(&format!("http://{}", host.to_str().ok()?)).ok());
@@ -82,6 +86,7 @@ impl Guard {
     }
 }
 
+/// The headers that may cross the proxy, in either direction.
 pub(super) fn passed(headers: &HeaderMap) -> HeaderMap {
     let is_held = |name: &HeaderName| {
         NOT_PASSED.iter().any(|held| name == held || (held.ends_with('-') && name.as_str().starts_with(held)))

@@ -1,103 +1,118 @@
 //! Passes an upstream's stream on as it arrives, and holds back its end until that is sealed.
+//!
+//! So a client never has a whole reply that the store lacks. The bytes are passed on unchanged.
 
-use std::{
-    io::{BufRead, BufReader, Read},
-    num::NonZeroUsize,
-    time::Duration,
-};
+use bytes::Bytes;
+use reseal_wire::{Failure, Framer, LiveReply, Purpose, Response};
 
-use sse_core::{SseDecoder, SseEvent};
-
-use super::completion::{Chunks, Completion};
+use super::request::FORMAT;
 use crate::{
     Error, ErrorKind, Result,
-    model::{
-        http,
-        stall::{StallTimer, Stalled},
-    },
-    net,
+    net::{self, Interruption},
 };
 
-const ANSWER_BYTES_MAX: usize = 64 << 20;
+/// The most that is held in memory of one response or one event. An image or a sound in a reply takes a few megabytes.
+const PIECE_BYTES_MAX: usize = 64 << 20;
 
 pub(super) fn upstream_error(what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Upstream, format!("the upstream {what}")).with_hint("nothing was recorded, so try again")
 }
 
-fn broken(cause: std::io::Error) -> Error {
-    if Stalled::is_cause_of(&cause) {
-        return upstream_error(format!("stalled ({cause}; --timeout-seconds allows longer)"));
+fn interrupted(cause: &Interruption) -> Error {
+    match cause {
+        Interruption::Stalled(_) => upstream_error(format!("stalled ({cause})"))
+            .with_hint("nothing was recorded, so try again, or allow longer with --timeout-seconds"),
+        _ => upstream_error(format!("broke off ({cause})")),
     }
-    upstream_error(format!("broke off ({})", net::with_causes(&cause)))
 }
 
 fn oversize() -> Error {
-    upstream_error(format!("sent more than {ANSWER_BYTES_MAX} bytes in one piece"))
+    upstream_error(format!("sent more than {PIECE_BYTES_MAX} bytes in one piece"))
 }
 
-pub(super) fn read_whole(body: impl Read, timeout: Duration) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let timer = StallTimer::start(timeout);
-    timer.count_any_text(true);
-    timer.watch(body).take(ANSWER_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map_err(broken)?;
-    if bytes.len() > ANSWER_BYTES_MAX { Err(oversize()) } else { Ok(bytes) }
+pub(super) fn read_whole(mut upstream: net::Response) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    upstream.read_into(&mut body, PIECE_BYTES_MAX).map_err(|cause| interrupted(&cause))?;
+    if body.len() > PIECE_BYTES_MAX { Err(oversize()) } else { Ok(body) }
 }
 
-/// Adds one event to `held`, with the blank line after it, and says whether there may be more.
-fn read_event(input: &mut impl BufRead, held: &mut Vec<u8>) -> Result<bool> {
-    loop {
-        let start = held.len();
-        let count = input.take(ANSWER_BYTES_MAX as u64).read_until(b'\n', held).map_err(broken)?;
-        if held.len() >= ANSWER_BYTES_MAX {
-            return Err(oversize());
+/// Cuts a stream at its blank lines, so that each event can be held back or sent on its own.
+struct EventReader {
+    upstream: net::Response,
+    /// What is left of the latest chunk.
+    unread: Bytes,
+}
+
+impl EventReader {
+    /// The next event with the blank line after it, or `None` at the end. One past the limit is cut short.
+    fn next(&mut self) -> Result<Option<Vec<u8>>, Interruption> {
+        let mut event = Vec::new();
+        let mut line_start = 0;
+        while event.len() < PIECE_BYTES_MAX {
+            if self.unread.is_empty() {
+                let Some(chunk) = self.upstream.next_chunk()? else { break };
+                self.unread = chunk;
+            }
+            let line_end = self.unread.iter().position(|byte| *byte == b'\n').map(|newline| newline + 1);
+            event.extend_from_slice(&self.unread.split_to(line_end.unwrap_or(self.unread.len())));
+            if line_end.is_some() {
+                if event[line_start..].trim_ascii().is_empty() {
+                    break;
+                }
+                line_start = event.len();
+            }
         }
-        if held[start..].trim_ascii().is_empty() {
-            return Ok(count > 0);
-        }
+        Ok(if event.is_empty() { None } else { Some(event) })
     }
 }
 
 /// Gives `send` each event, and stops when that says that the client has gone.
 pub(super) fn relay(
-    body: impl Read,
-    timeout: Duration,
+    upstream: net::Response,
     send: &mut dyn FnMut(Vec<u8>) -> bool,
-    seal: impl FnOnce(&Completion) -> Result<()>,
+    seal: impl FnOnce(&Response) -> Result<()>,
 ) -> Result<()> {
-    let timer = StallTimer::start(timeout);
-    let mut input = BufReader::new(timer.watch(body).take(http::STREAM_BYTES_MAX));
-    let mut decoder = SseDecoder::with_limit(NonZeroUsize::MIN.saturating_add(ANSWER_BYTES_MAX));
-    let (mut chunks, mut held, mut has_more) = (Chunks::default(), Vec::new(), true);
-    while has_more && !chunks.is_done {
-        let start = held.len();
-        has_more = match read_event(&mut input, &mut held) {
+    let mut events = EventReader { upstream, unread: Bytes::new() };
+    let mut framer = Framer::for_events(PIECE_BYTES_MAX);
+    let mut decoder = FORMAT.decoder(Purpose::Recording);
+    let mut live = LiveReply::default();
+    let mut held_back = Vec::new();
+    let mut has_ended = false;
+    while !has_ended {
+        let event = match events.next() {
+            Ok(Some(event)) => event,
+            Ok(None) => break,
             // A reply that is whole has been paid for, even if the upstream never ends its stream.
-            Err(_) if timer.has_run_out() && chunks.has_ended() => {
-                held.truncate(start);
-                false
-            }
-            read => read?,
+            Err(cause) if cause.is_timeout() && decoder.looks_whole() => break,
+            Err(cause) => return Err(interrupted(&cause)),
         };
-        // Some servers leave out the blank line after the last event.
-        for mut bytes in [&held[start..], if has_more { b"" } else { b"\n\n" }] {
-            while let Some(event) = decoder.next(&mut bytes) {
-                let SseEvent::Message(message) = event.map_err(|_| oversize())? else { continue };
-                chunks.has_failed |= message.event == "error";
-                if !message.data.trim().is_empty() && chunks.add(message.data.trim()) {
-                    timer.reset();
-                }
+        if held_back.len() + event.len() >= PIECE_BYTES_MAX {
+            return Err(oversize());
+        }
+
+        let progress_before = live.progress();
+        let mut take_value = |value: &str| decoder.take(value, &mut live);
+        // The last event may lack its blank line. After any other, more blank lines mean nothing.
+        let taken = framer.push(&[&event[..], b"\n\n"].concat(), &mut take_value);
+        has_ended = match taken {
+            Ok(is_last) => is_last,
+            Err(Failure::Oversize(_)) => return Err(oversize()),
+            Err(_) => {
+                // The client gets the error, but not what was held back, which would make the reply look whole.
+                send(event);
+                return Err(upstream_error("put an error in its stream"));
             }
+        };
+        if live.progress() > progress_before {
+            events.upstream.note_progress();
         }
-        if chunks.has_failed {
-            // What was held would make the reply look whole.
-            send(held.split_off(start));
-            return Err(upstream_error("put an error in its stream"));
-        }
-        if has_more && !chunks.has_ended() && !send(std::mem::take(&mut held)) {
+
+        held_back.extend(event);
+        if !decoder.looks_whole() && !send(std::mem::take(&mut held_back)) {
             return Err(Error::new(ErrorKind::Gone, "the client left before the reply ended, so nothing was recorded"));
         }
     }
-    seal(&chunks.completion().ok_or_else(|| upstream_error("ended its stream before the reply"))?)?;
-    send(held);
+    seal(&decoder.into_response().ok_or_else(|| upstream_error("ended its stream before the reply"))?)?;
+    send(held_back);
     Ok(())
 }

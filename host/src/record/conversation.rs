@@ -13,7 +13,7 @@ use reseal_wire::{
     transcript::Transcript,
 };
 
-use crate::{Error, ErrorKind, Result, Snapshot, text_file};
+use crate::{Error, ErrorKind, Result, Snapshot, json_lines, text_file::Decoded};
 
 /// A file of conversations is read into memory whole, so its size is bounded.
 const FILE_BYTES_MAX: u64 = 1 << 30;
@@ -37,8 +37,8 @@ impl Conversation {
 
     /// Reads the conversations of a file, each with its line number. A bad one does not affect the others.
     pub fn read_all(path: &Path) -> Result<Vec<(usize, Result<Self>)>> {
-        let bytes = text_file::read_unmarked(path, FILE_BYTES_MAX)?;
-        let values = text_file::json_values(&bytes);
+        let file = Decoded::read(path, FILE_BYTES_MAX)?;
+        let values = json_lines::values(&file);
         if values.is_empty() {
             return Err(not_a_conversation("is empty").within(path.display()));
         }
@@ -64,11 +64,6 @@ impl Conversation {
 fn not_a_conversation(why: impl Display) -> Error {
     let form = r#"a conversation is {"messages": […], "tools": […]}, a list of messages, or an ATIF trajectory"#;
     Error::new(ErrorKind::Conversation, format!("it {why}")).with_hint(form)
-}
-
-/// The role under which a message is sealed as an observed event.
-pub(crate) fn role_of(message: Raw<'_>) -> Role {
-    MessageView::from(message).role()
 }
 
 impl Snapshot {

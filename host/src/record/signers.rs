@@ -9,7 +9,7 @@ use reseal_kernel::Cid;
 use ssh_key::{PublicKey, SshSig};
 
 use super::sign::{FILE_BYTES_MAX, NAMESPACE, is_valid_for};
-use crate::{Error, ErrorKind, Result, text_file};
+use crate::{Error, ErrorKind, Result, text_file::Decoded};
 
 /// The keys that a verifier trusts, each with its principals.
 #[derive(Clone, Debug, Default)]
@@ -18,13 +18,13 @@ pub struct Signers(Vec<(String, PublicKey)>);
 impl Signers {
     /// Reads an allowed-signers file. Keys for other namespaces or other dates are left out.
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = text_file::read_unmarked(path, FILE_BYTES_MAX)?;
+        let file = Decoded::read(path, FILE_BYTES_MAX)?;
         let mut signers = Vec::new();
-        for (number, line) in text_file::numbered_lines(&bytes) {
-            if line.starts_with(b"#") {
+        for (number, line) in file.numbered_lines() {
+            if line.starts_with('#') {
                 continue;
             }
-            let Some(signer) = SignerLine::parse(&String::from_utf8_lossy(line)) else {
+            let Some(signer) = SignerLine::parse(line) else {
                 let why = format!("line {number} of {} is not an allowed signer", path.display());
                 let form = "write `NAME [OPTIONS] KEYTYPE KEY`, as in git's allowed signers";
                 return Err(Error::new(ErrorKind::Signers, why).with_hint(form));

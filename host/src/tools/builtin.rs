@@ -116,12 +116,12 @@ impl Workspace {
         Arc::new((self.clone(), builtin))
     }
 
-    fn shell(&self, line: String, key: &str, bytes_max: u64, marker: Option<&Marker>) -> Outcome {
+    fn shell(&self, line: String, call: &Call, bytes_max: u64, marker: Option<&Marker>, site: &Site) -> Outcome {
         let words = match shell_words(line, self.programs.as_deref()) {
             Ok(words) => words,
             Err(why) => return Outcome::Failed(why.into()),
         };
-        match self.launcher.program(words, self.timeout).execute("", key, bytes_max, marker) {
+        match self.launcher.program(words, self.timeout).execute("", &call.key, bytes_max, marker, &site.cancellation_of(call)) {
             Ok(exit) if exit.code == 0 => Outcome::Done(exit.report()),
             Ok(exit) => Outcome::Failed(exit.report()),
             Err(outcome) => outcome,
@@ -154,7 +154,7 @@ impl Runner for (Arc<Workspace>, Builtin) {
         let path = text("path");
         let result = match builtin {
             Builtin::Shell => {
-                return site.marking(call, |marker| workspace.shell(text("command"), &call.key, bytes_max, marker));
+                return site.marking(call, |marker| workspace.shell(text("command"), call, bytes_max, marker, site));
             }
             Builtin::ReadFile => files.read(&path, count("offset"), count("limit"), bytes_max),
             Builtin::ListDirectory => files.list(&path),

@@ -132,10 +132,8 @@ impl Files<'_> {
         if bytes.len() as u64 > bytes_max {
             return refusal(format!("it is larger than result_bytes, {bytes_max}; read a part with offset and limit"));
         }
-        match crate::text_file::unmarked(bytes) {
-            Some(bytes) if !bytes.contains(&0) => Ok(String::from_utf8_lossy(&bytes).into()),
-            _ => refusal("it is not a text file"),
-        }
+        let text = crate::text_file::Decoded::new(&bytes).text;
+        if text.contains('\0') { refusal("it is not a text file") } else { Ok(text) }
     }
 
     pub(super) fn list(&self, path: &str) -> io::Result<String> {

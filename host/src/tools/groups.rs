@@ -38,7 +38,9 @@ pub(super) fn spawn_helper(command: &mut Command) -> io::Result<Child> {
 }
 
 /// A child that leads its own process group. Dropping it ends the whole group.
-pub(super) struct Group(pub(super) Child);
+pub(super) struct Group {
+    pub(super) leader_process: Child,
+}
 
 impl Group {
     /// Starts `command`, which inherits the open file `shared`.
@@ -49,11 +51,11 @@ impl Group {
         let _inheritable_copy = shared.map(rustix::io::dup).transpose()?;
         let child = command.process_group(0).spawn()?;
         groups.push(Pid::from_child(&child));
-        Ok(Self(child))
+        Ok(Self { leader_process: child })
     }
 
     pub(super) fn leader(&self) -> Pid {
-        Pid::from_child(&self.0)
+        Pid::from_child(&self.leader_process)
     }
 
     /// Returns a function that blocks until the leader ends. It does not reap the leader, so the id cannot be reused.
@@ -77,8 +79,8 @@ impl Group {
         self.signal(Signal::KILL);
         lock_groups().retain(|group| *group != self.leader());
         // The leader may have left its group.
-        _ = self.0.kill();
-        self.0.wait()
+        _ = self.leader_process.kill();
+        self.leader_process.wait()
     }
 }
 

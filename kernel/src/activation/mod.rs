@@ -28,7 +28,7 @@ mod local_calls;
 mod nudges;
 mod release;
 mod reply;
-pub(crate) mod search;
+mod search;
 mod spawn;
 mod tasks;
 

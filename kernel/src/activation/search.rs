@@ -3,7 +3,7 @@
 use alloc::{collections::BTreeSet, sync::Arc};
 
 use super::{Activation, LocalOutcome};
-pub(crate) use crate::tool_index::Index;
+use crate::tool_index::Index;
 use crate::{Code, Error, definition::Definition, json::Json, offer::Offer, wording};
 
 /// How many tools a search reveals if the model gives no `limit`. It is small, since each joins every later request.

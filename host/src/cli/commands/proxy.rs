@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "NAME", conflicts_with = "replay")]
     api_key_env: Option<String>,
     /// The largest request
-    #[arg(long, value_name = "N", default_value_t = 32 << 20)]
+    #[arg(long, value_name = "N", default_value_t = ProxySettings::BODY_BYTES)]
     body_bytes: u64,
     /// How long the upstream may send no more of a reply. Keep-alives do not count
     #[arg(long, value_name = "N", default_value = "600")]
