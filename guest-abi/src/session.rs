@@ -6,7 +6,7 @@
 use alloc::{
     boxed::Box,
     format,
-    string::{String, ToString},
+    string::ToString,
     vec::Vec,
 };
 

@@ -13,7 +13,8 @@ use alloc::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Permission, Place, Price, Tool, builtin,
+    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Permission, Place, Price, Tool,
+    builtin,
     codec::is_default,
     json::{self, Json, Quoted, Span},
     limits::JSON_DEPTH_MAX,

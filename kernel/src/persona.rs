@@ -29,7 +29,15 @@ pub struct Persona {
 
 impl Default for Persona {
     fn default() -> Self {
-        Self { name: String::new(), title: String::new(), description: String::new(), prompt: String::new(), tools: None, mcp: true, memory: true }
+        Self {
+            name: String::new(),
+            title: String::new(),
+            description: String::new(),
+            prompt: String::new(),
+            tools: None,
+            mcp: true,
+            memory: true,
+        }
     }
 }
 

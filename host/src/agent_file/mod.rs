@@ -23,11 +23,7 @@ use spec::endpoint;
 pub(crate) use spec::parse_amount;
 use written::{ProviderName, Written, WrittenModel};
 
-use crate::{
-    Bindings, Endpoint, Engine, Error, ErrorKind, Host, Launcher, Result, Stamp,
-    secret::ModelKey,
-    toml_file,
-};
+use crate::{Bindings, Endpoint, Engine, Error, ErrorKind, Host, Launcher, Result, Stamp, secret::ModelKey, toml_file};
 
 /// The largest agent file, persona or list of MCP servers. Each is read whole, so a wrong path could fill memory.
 const FILE_BYTES_MAX: u64 = 16 << 20;

@@ -40,8 +40,10 @@ impl App {
             Ok(store) if flags.store.is_some() => format!("reseal --store {store}"),
             _ => "reseal".into(),
         };
-        let service =
-            Service::new(location).with_guest(guest).with_invocation(invocation).with_notices(|notice| output::hint(notice));
+        let service = Service::new(location)
+            .with_guest(guest)
+            .with_invocation(invocation)
+            .with_notices(|notice| output::hint(notice));
         Self { service, json: flags.json }
     }
 }

@@ -65,7 +65,8 @@ pub(crate) fn next_step(app: &App, family: &FamilyStatus) -> Option<String> {
         false => format!("Continue with `{reseal} resume {run}{agent}`."),
     };
     if let Some(FamilyCall { path, .. }) = family.calls.iter().find(|open| open.is_unclaimed) {
-        let how = if family.notes.driven { r#"Its `drive` caller takes it with {"op": "claim"}."# } else { &continuation };
+        let how =
+            if family.notes.driven { r#"Its `drive` caller takes it with {"op": "claim"}."# } else { &continuation };
         return Some(format!("Call {path} may run, and no process has started it. {how}"));
     }
     match family.state() {

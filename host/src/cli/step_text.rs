@@ -42,7 +42,12 @@ pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
     lines.extend(entry.thinking.iter().map(|thinking| format!("(thinking) {}", bounded(thinking))));
     lines.extend(entry.text.as_deref().map(bounded));
     for call in &entry.calls {
-        lines.push(format!("→ {} {} {}", call.id, printable_line(&call.name), printable_line(&bounded(&call.arguments))));
+        lines.push(format!(
+            "→ {} {} {}",
+            call.id,
+            printable_line(&call.name),
+            printable_line(&bounded(&call.arguments))
+        ));
     }
     // An observed message has a role, and no rule was applied to it.
     let arrow = if entry.role == Some(Role::Assistant) { "our rules would say" } else { "←" };

@@ -15,8 +15,8 @@ use std::{
 use reseal_kernel::Cid;
 use serde::Serialize;
 
-pub(crate) use super::printable::{printable, printable_json, printable_line};
 use super::Exit;
+pub(crate) use super::printable::{printable, printable_json, printable_line};
 use crate::{Error, ErrorKind, Result, atomic_file, secret::without_passwords};
 
 /// Often enough to show that a command is alive, and seldom enough that a quick one says nothing.

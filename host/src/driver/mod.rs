@@ -141,7 +141,8 @@ impl Driver {
     fn decide(&mut self, status: &Status) -> Option<Action> {
         let ready: Vec<&Call> = status.calls.iter().filter(|call| call.state == CallState::Ready).collect();
         if self.is_cancelled {
-            self.actions.extend(ready.iter().filter(|call| is_write(call)).map(|call| Action::Seal(Step::Unstarted(call.id))));
+            self.actions
+                .extend(ready.iter().filter(|call| is_write(call)).map(|call| Action::Seal(Step::Unstarted(call.id))));
             self.actions.push_back(Action::Stop(Stop::Cancelled));
             return self.actions.pop_front();
         }

@@ -6,9 +6,7 @@ use super::*;
 /// A status at `step`. Each call is its effect and its state, and all belong to the reply at step 2.
 fn status(step: u8, state: &str, calls: &[(&str, &str)]) -> Status {
     let root = Cid::of(Codec::DagCbor, &[step]);
-    let call = |(index, (effect, state)): (usize, &(&str, &str))| {
-        json!({"id": format!("2.{index}"), "name": "tool", "arguments": "{}", "key": "", "state": state, "effect": effect})
-    };
+    let call = |(index, (effect, state)): (usize, &(&str, &str))| json!({"id": format!("2.{index}"), "name": "tool", "arguments": "{}", "key": "", "state": state, "effect": effect});
     let calls: Vec<_> = calls.iter().enumerate().map(call).collect();
     let status = json!({
         "step": step, "root": root, "state": state, "text": null, "halt": null, "calls": calls, "definition": root,

@@ -16,7 +16,11 @@ const ERROR_BYTES_MAX: usize = 64 << 10;
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Sends a request. Any status but a success is a failure.
-pub(super) fn send(request: RequestBuilder, timeout: Duration, cancellation: &Cancellation) -> Result<Response, Failure> {
+pub(super) fn send(
+    request: RequestBuilder,
+    timeout: Duration,
+    cancellation: &Cancellation,
+) -> Result<Response, Failure> {
     let response = net::send(request, timeout, cancellation).map_err(Failure::transient)?;
     if response.status().is_success() { Ok(response) } else { Err(failure_in(response)) }
 }

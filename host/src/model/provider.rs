@@ -108,7 +108,12 @@ impl Provider {
         Ok(self.format().read_abilities(Raw::parse(&String::from_utf8_lossy(&description))))
     }
 
-    fn attempt(&self, call: &ModelCall<'_>, request: &Request<'_>, observer: &mut dyn Observer) -> Result<Draft, Failure> {
+    fn attempt(
+        &self,
+        call: &ModelCall<'_>,
+        request: &Request<'_>,
+        observer: &mut dyn Observer,
+    ) -> Result<Draft, Failure> {
         let response = self.post(self.format().server().reply_path, call.body(), request.cancellation)?;
         let mut show = |fragment: Fragment<'_>| match fragment {
             Fragment::Text(text) => observer.progress(Progress::Text(text)),

@@ -166,8 +166,9 @@ impl Fields {
                 return Err(Error::new(ErrorKind::Request, r#"this op needs "agent" or "spec""#).with_hint("add one"));
             }
             (Some(_), Some(_)) => {
-                return Err(Error::new(ErrorKind::Request, r#"this op has both "agent" and "spec""#)
-                    .with_hint("leave one out"));
+                return Err(
+                    Error::new(ErrorKind::Request, r#"this op has both "agent" and "spec""#).with_hint("leave one out")
+                );
             }
         };
         Ok(Operation::Start(agent, Choices { mode: self.mode, persona: self.persona }))

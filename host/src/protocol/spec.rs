@@ -35,7 +35,8 @@ fn with_objects_as_text(spec: &str) -> serde_json::Result<String> {
 fn quote_in_each(items: &str, quoted_key: &str) -> serde_json::Result<String> {
     let quote = |key: &str, value: &str| Ok(if key == quoted_key { object_as_text(value) } else { value.into() });
     let items: Vec<&RawValue> = serde_json::from_str(items)?;
-    let rewritten: Vec<String> = items.iter().map(|item| rewrite_members(item.get(), quote)).collect::<Result<_, _>>()?;
+    let rewritten: Vec<String> =
+        items.iter().map(|item| rewrite_members(item.get(), quote)).collect::<Result<_, _>>()?;
     Ok(list(rewritten))
 }
 

@@ -100,7 +100,8 @@ fn route(head: &Parts, body: &[u8]) -> Result<(&'static str, Option<ReplyRequest
         return Ok((reply_path, Some(ReplyRequest::parse(body, label)?)));
     }
     let served = "only POST /v1/chat/completions and GET /v1/models are served";
-    Err(Error::new(ErrorKind::Route, format!("{served}, not {} {full_path}", head.method)).with_hint("use Chat Completions"))
+    Err(Error::new(ErrorKind::Route, format!("{served}, not {} {full_path}", head.method))
+        .with_hint("use Chat Completions"))
 }
 
 impl Endpoint {
@@ -180,7 +181,8 @@ impl Endpoint {
 
     fn record(&self, request: &ReplyRequest, response: &Response) -> Result<()> {
         let recorded = self.recorder.record(request, response);
-        let reference = recorded.map_err(|error| error.within("the reply could not be recorded").with_kind(ErrorKind::Store))?;
+        let reference =
+            recorded.map_err(|error| error.within("the reply could not be recorded").with_kind(ErrorKind::Store))?;
         (self.report)(&format!("recorded {reference}"));
         Ok(())
     }

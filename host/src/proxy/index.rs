@@ -52,7 +52,9 @@ impl Index {
         for head in host.store.heads()? {
             let name = head.name.clone();
             index.add_run(&*host.store, head).map_err(|error| {
-                error.within(format!("run {name} cannot be read")).with_note("Repair it, or remove it with `reseal rm`.")
+                error
+                    .within(format!("run {name} cannot be read"))
+                    .with_note("Repair it, or remove it with `reseal rm`.")
             })?;
         }
         Ok(index)

@@ -150,7 +150,8 @@ impl Proxy {
                 _ = stream.set_nodelay(true);
                 let endpoint = endpoint.clone();
                 let service = service_fn(move |request| handle(endpoint.clone(), body_bytes, request));
-                let connection = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);
+                let connection =
+                    http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);
                 tokio::spawn(connection);
             }
         })

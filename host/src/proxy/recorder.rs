@@ -172,8 +172,10 @@ impl State {
 
     fn next_repeat(&self, request: &ReplyRequest) -> u64 {
         let recorded = self.index.nodes.get(&request.history()).into_iter().flat_map(|node| &node.replies);
-        let recorded = recorded.filter(|reply| reply.parameters == request.parameters).map(|reply| reply.exchange.repeat);
-        let is_equal = |other: &&Reservation| other.history == request.history() && other.parameters == request.parameters;
+        let recorded =
+            recorded.filter(|reply| reply.parameters == request.parameters).map(|reply| reply.exchange.repeat);
+        let is_equal =
+            |other: &&Reservation| other.history == request.history() && other.parameters == request.parameters;
         let reserved = self.reservations.iter().filter(is_equal).map(|other| other.repeat);
         recorded.chain(reserved).max().map_or(0, |latest| latest + 1)
     }
@@ -182,8 +184,10 @@ impl State {
     fn take_tip(&mut self, request: &ReplyRequest) -> Option<(Head, usize)> {
         let label = request.label.as_deref().unwrap_or_default();
         let has_label = |tip: &Head| tip.notes.conversation.as_deref() == Some(label);
-        let (held_messages, position) =
-            self.index.prefixes(request).find_map(|(count, node)| Some((count, node.tips.iter().position(has_label)?)))?;
+        let (held_messages, position) = self
+            .index
+            .prefixes(request)
+            .find_map(|(count, node)| Some((count, node.tips.iter().position(has_label)?)))?;
         let node = self.index.nodes.get_mut(&request.histories[held_messages])?;
         Some((node.tips.remove(position), held_messages))
     }

@@ -30,7 +30,8 @@ impl Index {
     /// The next reply that was recorded for an equal request. Each is served once.
     pub(super) fn serve(&mut self, source: &dyn Source, request: &ReplyRequest) -> Result<Replayed> {
         let replies = self.nodes.get_mut(&request.history()).into_iter().flat_map(|node| &mut node.replies);
-        let mut equal: Vec<&mut RecordedReply> = replies.filter(|reply| reply.parameters == request.parameters).collect();
+        let mut equal: Vec<&mut RecordedReply> =
+            replies.filter(|reply| reply.parameters == request.parameters).collect();
         if let Some(label) = &request.label {
             let is_label_known = equal.iter().any(|reply| reply.label == *label);
             // An import has lost its header's name, but another header's replies are not this one's.
@@ -44,7 +45,9 @@ impl Index {
         let unserved = equal.into_iter().filter(|reply| !reply.is_served);
         let Some(reply) = unserved.min_by_key(|reply| reply.exchange.repeat) else {
             let reason = format!("this request has had all its recorded answers ({count})");
-            return Err(Error::new(ErrorKind::NotRecorded, reason).with_hint("start the proxy again to serve them anew"));
+            return Err(
+                Error::new(ErrorKind::NotRecorded, reason).with_hint("start the proxy again to serve them anew")
+            );
         };
         let read = |payload| source.text(payload)?.ok_or_else(|| not_recorded("the answer to this request was erased"));
         let response = Response { message: read(reply.message)?, envelope: read(reply.exchange.response)? };

@@ -5,11 +5,10 @@
 
 use std::{fmt::Display, path::Path};
 
-use reseal_kernel::{Event, Payload, Role, Spec};
+use reseal_kernel::{Event, Payload, Spec};
 use reseal_wire::{
     atif,
     json::{self, Object, Raw},
-    message::MessageView,
     transcript::Transcript,
 };
 

@@ -202,7 +202,9 @@ fn drive_child(
     cancellation: &Cancellation,
 ) -> Result<Stop> {
     child.drive_with(bindings, observer, cancellation).map_err(|error| {
-        error.within(format!("child {path}")).with_note(format!("`reseal cancel {}` gives up that child.", child.name()))
+        error
+            .within(format!("child {path}"))
+            .with_note(format!("`reseal cancel {}` gives up that child.", child.name()))
     })
 }
 

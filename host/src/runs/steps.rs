@@ -109,5 +109,8 @@ fn unstored_result(call: &Call, content: &[u8]) -> String {
     let (shown, rest) = content.split_at(content.len().min(UNSTORED_BYTES_SHOWN));
     let shown = String::from_utf8_lossy(shown);
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more bytes", rest.len()) };
-    format!("Call {} ran, and its result is not stored. You will need it for `reseal resolve`: {shown:?}{more}", call.id)
+    format!(
+        "Call {} ran, and its result is not stored. You will need it for `reseal resolve`: {shown:?}{more}",
+        call.id
+    )
 }

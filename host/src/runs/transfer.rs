@@ -4,7 +4,8 @@ use reseal_kernel::{Cid, Event};
 use serde::Serialize;
 
 use crate::{
-    Error, ErrorKind, Extras, Head, Host, Result, Run, Snapshot, Source, Trust, record::snapshot::Contents,
+    Error, ErrorKind, Extras, Head, Host, Result, Run, Snapshot, Source, Trust,
+    record::snapshot::Contents,
     store::{name::check_name, source::CidSet},
 };
 

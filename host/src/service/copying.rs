@@ -65,7 +65,12 @@ impl Service {
     /// Makes runs from a bundle, from OpenAI conversations, or from an ATIF trajectory.
     ///
     /// `name` is the run's name, or the stem of the runs' names. By default it is made from the file's.
-    pub fn import(&self, file: &Path, name: Option<&str>, report: &mut dyn FnMut(Imported<'_>) -> Result<()>) -> Result<()> {
+    pub fn import(
+        &self,
+        file: &Path,
+        name: Option<&str>,
+        report: &mut dyn FnMut(Imported<'_>) -> Result<()>,
+    ) -> Result<()> {
         let file_name = file.file_name().unwrap_or_default().to_string_lossy();
         let uncompressed_name = file_name.trim_end_matches(".zst");
         let file_stem = uncompressed_name.rsplit_once('.').map_or(uncompressed_name, |(stem, _)| stem);
@@ -103,7 +108,10 @@ impl Service {
             report(Imported::Conversations(done, count))?;
             let imported = conversation.and_then(|conversation| {
                 let host = self.host()?;
-                host.import_conversation(&conversation, &host.free_name(&format!("{stem:.STEM_CHARACTERS_MAX$}-{line}"))?)
+                host.import_conversation(
+                    &conversation,
+                    &host.free_name(&format!("{stem:.STEM_CHARACTERS_MAX$}-{line}"))?,
+                )
             });
             match imported {
                 Ok(run) => report(Imported::Run(&run))?,

@@ -188,7 +188,8 @@ impl FamilyStatus {
             shown["wants_summary"] = true.into();
         }
         if !self.descendants.is_empty() {
-            let child_json = |child: &Descendant| json!({"id": child.path, "run": child.run, "state": child.status.state});
+            let child_json =
+                |child: &Descendant| json!({"id": child.path, "run": child.run, "state": child.status.state});
             shown["children"] = self.descendants.iter().map(child_json).collect();
         }
         shown

@@ -15,8 +15,8 @@ use std::{
 
 pub use command::{Command, Executor, parse_grant};
 pub use copying::{ForkRequest, Imported};
-pub use family::{FamilyCall, FamilyStatus};
 pub(crate) use family::json_name;
+pub use family::{FamilyCall, FamilyStatus};
 pub use listing::RunsPage;
 
 use crate::{Engine, Error, ErrorKind, Host, Location, Result, RunNotes, Scenarios, Store};

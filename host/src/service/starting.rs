@@ -17,7 +17,9 @@ impl Service {
             let name = std::env::var_os("RESEAL_MODE").filter(|name| !name.is_empty())?;
             // A misspelt mode must not allow more than was meant.
             Some(name.to_string_lossy().parse().unwrap_or_else(|_| {
-                self.notify(format_args!("warning: RESEAL_MODE is {name:?}, not chat, task or auto, so the mode is chat"));
+                self.notify(format_args!(
+                    "warning: RESEAL_MODE is {name:?}, not chat, task or auto, so the mode is chat"
+                ));
                 Mode::Chat
             }))
         })
@@ -89,7 +91,13 @@ impl Service {
     }
 
     /// Starts a run for a worker to drive. The file's path is not noted, since a worker has its own agent files.
-    pub fn start_for_worker(&self, file: &AgentFile, choices: &Choices, name: Option<&str>, input: &str) -> Result<Run> {
+    pub fn start_for_worker(
+        &self,
+        file: &AgentFile,
+        choices: &Choices,
+        name: Option<&str>,
+        input: &str,
+    ) -> Result<Run> {
         let stamp = self.stamp_unbound(file, choices, &self.engine()?)?;
         let notes = RunNotes { key_variable: file.key_variable(), ..RunNotes::default() };
         self.start(self.host()?.hiding_key_named_in(file), name, &stamp, notes, Some(input))
@@ -136,9 +144,8 @@ impl Service {
     pub fn bind(&self, run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
         let file = match (agent, &run.notes().agent) {
             (Some(path), _) => AgentFile::read(path)?,
-            (None, Some(remembered)) if !run.notes().driven => {
-                AgentFile::read(remembered).map_err(|error| error.with_note("If the agent file has moved, pass --agent FILE."))?
-            }
+            (None, Some(remembered)) if !run.notes().driven => AgentFile::read(remembered)
+                .map_err(|error| error.with_note("If the agent file has moved, pass --agent FILE."))?,
             (None, _) => return Err(no_bindings(run)),
         };
         let bindings = file.bindings_for(run.spec())?;

@@ -55,10 +55,8 @@ impl Location {
     /// Opens the store, and makes it if there is none.
     pub fn open(&self) -> Result<Arc<dyn Store>> {
         match self.url() {
-            None if self.looks_like_database() => {
-                Err(Error::new(ErrorKind::Store, "the store looks like a database")
-                    .with_hint("write postgres://USER:PASSWORD@HOST:PORT/DATABASE"))
-            }
+            None if self.looks_like_database() => Err(Error::new(ErrorKind::Store, "the store looks like a database")
+                .with_hint("write postgres://USER:PASSWORD@HOST:PORT/DATABASE")),
             None => Ok(Arc::new(SqliteStore::open(&self.0)?)),
             #[cfg(feature = "postgres")]
             Some(("postgres" | "postgresql", url)) => Ok(Arc::new(super::PostgresStore::open(url)?)),

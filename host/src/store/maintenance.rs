@@ -52,19 +52,15 @@ pub(super) fn skip_for(reader: &impl BlockReader, block: &Block) -> Option<Cid> 
     None
 }
 
-/// What a clean-up must keep.
-#[derive(Default)]
-pub(super) struct Marked {
-    /// Every block that a run needs.
-    pub(super) needed: CidSet,
-    /// The checkpoints at which chains start once the rest is freed.
-    pub(super) starts: Vec<Cid>,
-}
-
-/// Finds what the runs need. With `keep`, a run needs only that many steps, and its window.
+/// Tells `on_needed` of each block that a run needs, and gives the checkpoints at which chains start once the rest is freed.
 ///
-/// Each block is read once, however many forks share it.
-pub(super) fn mark(reader: &impl BlockReader, heads: &[Head], keep: Option<u64>) -> Result<Marked> {
+/// With `keep`, a run needs only that many steps, and its window. Each block is read once, however many forks share it.
+pub(super) fn mark(
+    reader: &impl BlockReader,
+    heads: &[Head],
+    keep: Option<u64>,
+    on_needed: &mut dyn FnMut(Cid),
+) -> Result<Vec<Cid>> {
     let unreadable =
         |head: &Head, error: Error| error.within(format!("nothing was freed, since run {} cannot be read", head.name));
     let mut chains = Vec::new();
@@ -74,11 +70,11 @@ pub(super) fn mark(reader: &impl BlockReader, heads: &[Head], keep: Option<u64>)
     }
     // The chains that reach furthest back go first. So whatever lies behind a marked checkpoint is marked far enough.
     chains.sort_by_key(|(oldest_step, _)| *oldest_step);
-    let mut marked = Marked::default();
+    let mut marker = Marker { marked: CidSet::default(), starts: Vec::new(), on_needed };
     for (oldest_step, head) in chains {
-        marked.add_chain(reader, head.root, oldest_step).map_err(|error| unreadable(head, error))?;
+        marker.add_chain(reader, head.root, oldest_step).map_err(|error| unreadable(head, error))?;
     }
-    Ok(marked)
+    Ok(marker.starts)
 }
 
 fn oldest_step_kept(reader: &impl BlockReader, root: Cid, keep: Option<u64>) -> Result<u64> {
@@ -92,10 +88,25 @@ fn oldest_step_kept(reader: &impl BlockReader, root: Cid, keep: Option<u64>) -> 
     Ok(oldest_wanted.min(checkpoint.window))
 }
 
-impl Marked {
+struct Marker<'a> {
+    marked: CidSet,
+    starts: Vec<Cid>,
+    on_needed: &'a mut dyn FnMut(Cid),
+}
+
+impl Marker<'_> {
+    /// Marks one block, and says whether it is new.
+    fn add(&mut self, cid: Cid) -> bool {
+        let is_new = self.marked.insert(cid);
+        if is_new {
+            (self.on_needed)(cid);
+        }
+        is_new
+    }
+
     /// Marks a chain back to `oldest_step`, or to where it joins one that is marked.
     fn add_chain(&mut self, reader: &impl BlockReader, mut root: Cid, oldest_step: u64) -> Result<()> {
-        while self.needed.insert(root) {
+        while self.add(root) {
             let block = require(reader, root)?;
             let checkpoint = block.checkpoint()?;
             for link in block.links()? {
@@ -117,7 +128,7 @@ impl Marked {
     fn add_with_links(&mut self, reader: &impl BlockReader, cid: Cid) -> Result<()> {
         let mut pending = vec![cid];
         while let Some(cid) = pending.pop() {
-            let is_new = self.needed.insert(cid);
+            let is_new = self.add(cid);
             if is_new && cid.codec() == Codec::DagCbor {
                 pending.extend(require(reader, cid)?.links()?.iter().map(|link| link.cid));
             }

@@ -121,7 +121,13 @@ impl Workspace {
             Ok(words) => words,
             Err(why) => return Outcome::Failed(why.into()),
         };
-        match self.launcher.program(words, self.timeout).execute("", &call.key, bytes_max, marker, &site.cancellation_of(call)) {
+        match self.launcher.program(words, self.timeout).execute(
+            "",
+            &call.key,
+            bytes_max,
+            marker,
+            &site.cancellation_of(call),
+        ) {
             Ok(exit) if exit.code == 0 => Outcome::Done(exit.report()),
             Ok(exit) => Outcome::Failed(exit.report()),
             Err(outcome) => outcome,

@@ -116,7 +116,8 @@ impl Connection {
         let mut group = Group::spawn(command, None)
             .map_err(|cause| format!("cannot start {}: {cause}", command.get_program().display()))?;
         let process = &mut group.leader_process;
-        let (Some(stdout), Some(stdin), Some(stderr)) = (process.stdout.take(), process.stdin.take(), process.stderr.take())
+        let (Some(stdout), Some(stdin), Some(stderr)) =
+            (process.stdout.take(), process.stdin.take(), process.stderr.take())
         else {
             return Err("it has no pipes".into());
         };

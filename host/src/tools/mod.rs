@@ -14,11 +14,11 @@ mod wasm;
 
 use std::path::PathBuf;
 
-pub(crate) use attempt::{Markers, RunningAttempt};
+pub(crate) use attempt::Markers;
 pub use builtin::{Builtin, Workspace};
 pub use command::Program;
-pub use launcher::Launcher;
 pub(crate) use groups::end_commands_and_exit;
+pub use launcher::Launcher;
 pub use mcp::McpServer;
 pub use mcp_connection::McpAddress;
 use reseal_kernel::{Call, Effect};
@@ -105,7 +105,9 @@ impl Site {
         }
         let marker = match self.markers().create(&call.key) {
             Ok(marker) => marker,
-            Err(cause) => return Outcome::failed(format!("the call cannot be marked as running, so nothing ran: {cause}")),
+            Err(cause) => {
+                return Outcome::failed(format!("the call cannot be marked as running, so nothing ran: {cause}"));
+            }
         };
         let outcome = attempt(Some(&marker));
         if !matches!(outcome, Outcome::Lost(_)) {

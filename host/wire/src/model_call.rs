@@ -155,8 +155,10 @@ fn move_calls_out_of_text(draft: &mut Draft, names: &ToolNames) {
 /// Gives each call the name that the run stamped, and says whether there are any.
 fn restore_tool_names(draft: &mut Draft, names: &ToolNames) -> bool {
     let message = draft.message.to_string();
-    let calls: Vec<Object> =
-        MessageView::parse(&message).calls().map(|call| message::renamed(call.raw(), names.stamped(&call.name()))).collect();
+    let calls: Vec<Object> = MessageView::parse(&message)
+        .calls()
+        .map(|call| message::renamed(call.raw(), names.stamped(&call.name())))
+        .collect();
     if calls.is_empty() {
         return false;
     }

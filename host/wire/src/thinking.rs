@@ -48,7 +48,8 @@ mod tests {
 
     #[test]
     fn a_tag_that_is_only_mentioned_stays_in_the_answer() {
-        for text in ["Write `</think>` there", "The tag </think> ends it", "```\n</think>\n```", "Use <think>x</think>"] {
+        for text in ["Write `</think>` there", "The tag </think> ends it", "```\n</think>\n```", "Use <think>x</think>"]
+        {
             assert_eq!(split_thinking(text), None, "{text}");
         }
     }

@@ -67,7 +67,15 @@ impl<'a> Planner<'a> {
         prefix_step: Option<u64>,
         memory_step: Option<u64>,
     ) -> Self {
-        Self { definition, offer, prefix_step, memory_step, plan: Plan::default(), turn: None, child_reports: Vec::new() }
+        Self {
+            definition,
+            offer,
+            prefix_step,
+            memory_step,
+            plan: Plan::default(),
+            turn: None,
+            child_reports: Vec::new(),
+        }
     }
 
     /// Starts a plan that does not extend another.

@@ -1,4 +1,8 @@
-use crate::{Command, Result, cli::{app::App, driving::Target}, console::Exit};
+use crate::{
+    Command, Result,
+    cli::{app::App, driving::Target},
+    console::Exit,
+};
 
 /// Let a call run, then continue
 #[derive(clap::Args)]

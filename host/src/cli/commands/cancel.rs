@@ -1,4 +1,8 @@
-use crate::{Command, Executor, Result, cli::{app::App, driving::Target, status_text}, console::Exit};
+use crate::{
+    Command, Executor, Result,
+    cli::{app::App, driving::Target, status_text},
+    console::Exit,
+};
 
 /// Close the open calls and end the episode
 #[derive(clap::Args)]

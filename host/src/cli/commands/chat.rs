@@ -11,7 +11,10 @@ use rustyline::{DefaultEditor, error::ReadlineError};
 use crate::{
     AgentFile, Bindings, Command, Error, ErrorKind, Executor, FamilyStatus, Resolution, Result, Run,
     atomic_file::make_private_folder,
-    cli::{app::{App, Overrides}, driving, history, status_text},
+    cli::{
+        app::{App, Overrides},
+        driving, history, status_text,
+    },
     console::{Exit, output},
     parse_grant,
 };
@@ -178,7 +181,8 @@ impl Chat<'_> {
         let Some((run, bindings)) = &mut self.open else { return Ok(()) };
         if matches!(command, Command::Input(_)) {
             // An episode that a crash or an error cut short is finished first.
-            let is_unfinished = matches!(run.lock()?.state, State::Model | State::Tools | State::Check | State::Children);
+            let is_unfinished =
+                matches!(run.lock()?.state, State::Model | State::Tools | State::Check | State::Children);
             if is_unfinished || run.notes().unclaimed.is_some() {
                 driving::drive_to_answer(app, run, bindings)?;
             }

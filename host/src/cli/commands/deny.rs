@@ -1,4 +1,8 @@
-use crate::{Command, Result, cli::{app::App, driving::Target}, console::Exit};
+use crate::{
+    Command, Result,
+    cli::{app::App, driving::Target},
+    console::Exit,
+};
 
 /// Refuse a call, then continue
 #[derive(clap::Args)]

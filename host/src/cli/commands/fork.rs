@@ -1,6 +1,13 @@
 use std::path::PathBuf;
 
-use crate::{Error, ErrorKind, ForkRequest, Result, cli::{app::{App, Overrides}, status_text}, console::{Exit, output}};
+use crate::{
+    Error, ErrorKind, ForkRequest, Result,
+    cli::{
+        app::{App, Overrides},
+        status_text,
+    },
+    console::{Exit, output},
+};
 
 /// Make a new run from any step. It starts nothing
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use reseal_kernel::Spec;
 
 use crate::{
     AgentFile, Error, ErrorKind, FuzzReport, Fuzzer, GuestChoice, Result, Violation,
-    cli::{app::{App, Overrides}},
+    cli::app::{App, Overrides},
     console::{Exit, output},
 };
 

@@ -1,7 +1,10 @@
 use crate::{
     Freed, Host, Result, Source,
-    cli::{app::App},
-    console::{Exit, output::{self, counted}},
+    cli::app::App,
+    console::{
+        Exit,
+        output::{self, counted},
+    },
 };
 
 /// Free the blocks that no run needs

@@ -1,6 +1,10 @@
 use std::path::PathBuf;
 
-use crate::{FamilyStatus, Imported, Result, cli::{app::App, status_text}, console::{Exit, output}};
+use crate::{
+    FamilyStatus, Imported, Result,
+    cli::{app::App, status_text},
+    console::{Exit, output},
+};
 
 /// Make runs from a bundle, from OpenAI conversations, or from an ATIF trajectory
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@ use std::{fs, io::Write, path::PathBuf};
 
 use crate::{
     Error, ErrorKind, Result,
-    cli::{app::App},
+    cli::app::App,
     console::{Exit, output},
 };
 

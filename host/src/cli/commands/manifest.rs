@@ -5,8 +5,11 @@ use serde_json::Value;
 
 use crate::{
     AgentFile, Prepared, Result,
-    cli::{app::{App, Overrides}},
-    console::{Exit, output::{self, printable_line}},
+    cli::app::{App, Overrides},
+    console::{
+        Exit,
+        output::{self, printable_line},
+    },
 };
 
 /// Print all that an agent may do

@@ -33,11 +33,7 @@ mod status;
 mod verify;
 mod view;
 
-use crate::{
-    Result,
-    cli::{app::App},
-    console::{Exit},
-};
+use crate::{Result, cli::app::App, console::Exit};
 
 macro_rules! commands {
     ($($variant:ident => $module:ident,)+) => {

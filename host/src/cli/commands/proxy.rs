@@ -2,7 +2,7 @@ use std::{num::NonZeroU32, time::Duration};
 
 use crate::{
     Error, ErrorKind, Result,
-    cli::{app::App},
+    cli::app::App,
     console::{Exit, output},
     proxy::{Proxy, ProxySettings},
 };

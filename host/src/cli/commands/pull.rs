@@ -1,9 +1,5 @@
 use super::push::CopyArguments;
-use crate::{
-    Result, Service,
-    cli::{app::App},
-    console::{Exit},
-};
+use crate::{Result, Service, cli::app::App, console::Exit};
 
 /// Copy a run from another store, fetching only the blocks that this one lacks
 #[derive(clap::Args)]

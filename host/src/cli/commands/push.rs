@@ -1,6 +1,10 @@
 use std::ffi::OsString;
 
-use crate::{FamilyStatus, Location, Result, Run, Service, Transfer, Transferred, cli::{app::App, status_text}, console::{Exit, output}};
+use crate::{
+    FamilyStatus, Location, Result, Run, Service, Transfer, Transferred,
+    cli::{app::App, status_text},
+    console::{Exit, output},
+};
 
 /// Copy a run to another store, sending only the blocks that it lacks
 #[derive(clap::Args)]

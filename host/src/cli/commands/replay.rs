@@ -6,7 +6,7 @@ use serde_json::{json, value::RawValue};
 
 use crate::{
     AgentFile, Change, Engine, Error, ErrorKind, GuestChoice, Replay, Result, Snapshot, Trust,
-    cli::{app::{App, Overrides}},
+    cli::app::{App, Overrides},
     console::{Exit, output},
 };
 

@@ -1,4 +1,8 @@
-use crate::{Command, Resolution, Result, cli::{app::App, driving::Target}, console::Exit};
+use crate::{
+    Command, Resolution, Result,
+    cli::{app::App, driving::Target},
+    console::Exit,
+};
 
 /// Say what became of an unknown call, then continue
 #[derive(clap::Args)]

@@ -1,6 +1,14 @@
 use reseal_kernel::State;
 
-use crate::{Command, Result, cli::{app::App, driving::{self, Target}}, console::{Exit, output}, parse_grant};
+use crate::{
+    Command, Result,
+    cli::{
+        app::App,
+        driving::{self, Target},
+    },
+    console::{Exit, output},
+    parse_grant,
+};
 
 /// Continue after a crash, an error or a halt
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 use crate::{
     Result,
-    cli::{app::App},
+    cli::app::App,
     console::{Exit, output},
 };
 
@@ -20,9 +20,11 @@ impl Arguments {
         }
         match app.json {
             true => output::json(&serde_json::json!({"removed": self.runs}))?,
-            false => {
-                output::line(format!("Removed {}. `{} gc` frees the space.", self.runs.join(", "), app.service.invocation()))?
-            }
+            false => output::line(format!(
+                "Removed {}. `{} gc` frees the space.",
+                self.runs.join(", "),
+                app.service.invocation()
+            ))?,
         }
         Ok(Exit::Done)
     }

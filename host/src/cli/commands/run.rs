@@ -2,7 +2,10 @@ use std::path::PathBuf;
 
 use crate::{
     AgentFile, Result,
-    cli::{app::{App, Overrides}, driving},
+    cli::{
+        app::{App, Overrides},
+        driving,
+    },
     console::{Exit, output},
 };
 

@@ -1,6 +1,11 @@
 use std::num::NonZeroUsize;
 
-use crate::{FamilyStatus, Result, cli::{app::App, step_text}, console::{Exit, output}, service::json_name};
+use crate::{
+    FamilyStatus, Result,
+    cli::{app::App, step_text},
+    console::{Exit, output},
+    service::json_name,
+};
 
 /// Only this many statuses are held at once, and each may have a long answer in it.
 const PAGE_SIZE: NonZeroUsize = NonZeroUsize::new(1000).unwrap();

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Result, Scenarios,
-    cli::{app::App},
+    cli::app::App,
     console::{Exit, output},
     scenario::{Enablement, Scenario, Terms},
 };

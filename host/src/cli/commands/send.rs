@@ -1,4 +1,8 @@
-use crate::{Command, Result, cli::{app::App, driving::Target}, console::Exit};
+use crate::{
+    Command, Result,
+    cli::{app::App, driving::Target},
+    console::Exit,
+};
 
 /// Start the next episode of an idle or finished run
 #[derive(clap::Args)]

@@ -1,9 +1,15 @@
-use reseal_wire::{json::indented, message::{MessageView, ToolView}};
+use reseal_wire::{
+    json::indented,
+    message::{MessageView, ToolView},
+};
 
 use crate::{
     Context, Result, Snapshot,
     cli::{app::App, status_text, step_text},
-    console::{Exit, output::{self, printable_line}},
+    console::{
+        Exit,
+        output::{self, printable_line},
+    },
 };
 
 /// Show a step, or the memory, context or definition at it

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use crate::{
     Error, ErrorKind, Result, Signature, Trust,
-    cli::{app::App},
+    cli::app::App,
     console::{Exit, output},
 };
 

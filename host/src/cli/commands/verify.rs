@@ -4,7 +4,7 @@ use reseal_kernel::Cid;
 
 use crate::{
     Result, Signers, Trust, Verdict,
-    cli::{app::App},
+    cli::app::App,
     console::{Exit, output},
 };
 

@@ -2,7 +2,7 @@ use std::{io::Write, path::PathBuf};
 
 use crate::{
     Error, Result,
-    cli::{app::App},
+    cli::app::App,
     console::{Exit, output},
 };
 

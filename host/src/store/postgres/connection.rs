@@ -75,7 +75,8 @@ impl Connection {
     }
 
     pub(super) fn is_alive(&self) -> bool {
-        let answer = runtime::block_on(async { tokio::time::timeout(PING_TIMEOUT, self.client.batch_execute("")).await });
+        let answer =
+            runtime::block_on(async { tokio::time::timeout(PING_TIMEOUT, self.client.batch_execute("")).await });
         matches!(answer, Ok(Ok(())))
     }
 

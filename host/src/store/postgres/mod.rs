@@ -46,7 +46,8 @@ fn set_up(connection: &Connection) -> Result<(i64, i64)> {
     let transaction = connection.begin(&format!("SELECT pg_advisory_xact_lock({SETUP_LOCK})"))?;
     let has_tables = "SELECT FROM pg_tables WHERE tablename = 'reseal_schema' AND schemaname = current_schema()";
     if !transaction.exists(has_tables, &[])? {
-        transaction.execute(&format!("{SCHEMA} {NO_STATISTICS}; INSERT INTO reseal_schema VALUES ({SCHEMA_VERSION})"))?;
+        transaction
+            .execute(&format!("{SCHEMA} {NO_STATISTICS}; INSERT INTO reseal_schema VALUES ({SCHEMA_VERSION})"))?;
     }
     let row = transaction.row("SELECT version, tableoid::bigint FROM reseal_schema")?;
     transaction.commit()?;
@@ -140,12 +141,14 @@ impl Source for PostgresStore {
             WHERE count < $2) SELECT cid, bytes FROM chain";
         let root = root.to_bytes().to_vec();
         let count = count as i64;
-        let rows = self.pool.with(|connection| connection.rows(query, &[(&root, Type::BYTEA), (&count, Type::INT8)]))?;
+        let rows =
+            self.pool.with(|connection| connection.rows(query, &[(&root, Type::BYTEA), (&count, Type::INT8)]))?;
         Ok(intact_blocks(&rows))
     }
 
     fn erasure(&self, cid: Cid) -> Result<Option<Erasure>> {
-        let rows = self.with_tables(|tables| tables.rows_for("SELECT claimed FROM reseal_erased WHERE cid = $1", cid))?;
+        let rows =
+            self.with_tables(|tables| tables.rows_for("SELECT claimed FROM reseal_erased WHERE cid = $1", cid))?;
         rows.first().map(|row| Ok(if row.try_get(0)? { Erasure::Claimed } else { Erasure::Local })).transpose()
     }
 

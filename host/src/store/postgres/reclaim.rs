@@ -12,8 +12,17 @@ use std::{
 use reseal_kernel::Cid;
 use tokio_postgres::types::Type;
 
-use super::{connection::Connection, tables::{NO_STATISTICS, Tables}};
-use crate::{Error, ErrorKind, Freed, Head, Result, store::{commit::{self, Transaction}, maintenance}};
+use super::{
+    connection::Connection,
+    tables::{NO_STATISTICS, Tables},
+};
+use crate::{
+    Error, ErrorKind, Freed, Head, Result,
+    store::{
+        commit::{self, Transaction},
+        maintenance,
+    },
+};
 
 /// Long enough for ordinary transactions. A backup can take hours, and the erasure stays pending until it ends.
 const OLDER_TRANSACTION_PATIENCE: Duration = Duration::from_secs(10);
@@ -24,18 +33,20 @@ const CIDS_PER_STATEMENT: usize = 100_000;
 
 /// Deletes what no run needs. The caller holds the lock that keeps commits out.
 pub(super) fn sweep(tables: &Tables<'_>, keep: Option<u64>) -> Result<Freed> {
-    let marked = maintenance::mark(tables, &tables.heads()?, keep)?;
-    tables.add_starts(&marked.starts)?;
+    let mut needed = Vec::new();
+    let starts = maintenance::mark(tables, &tables.heads()?, keep, &mut |cid| needed.push(cid))?;
+    tables.add_starts(&starts)?;
 
     let connection = tables.connection;
     connection.execute("CREATE TEMPORARY TABLE reseal_live (cid bytea PRIMARY KEY) ON COMMIT DROP")?;
-    let needed: Vec<Cid> = marked.needed.into_iter().collect();
     for cids in needed.chunks(CIDS_PER_STATEMENT) {
         tables.rows_for_all("INSERT INTO reseal_live SELECT unnest($1)", cids)?;
     }
 
     let delete_unneeded = |table: &str, column: &str| {
-        format!("DELETE FROM {table} held WHERE NOT EXISTS (SELECT FROM reseal_live live WHERE live.cid = held.{column})")
+        format!(
+            "DELETE FROM {table} held WHERE NOT EXISTS (SELECT FROM reseal_live live WHERE live.cid = held.{column})"
+        )
     };
     connection.execute(&delete_unneeded("reseal_starts", "root"))?;
     connection.execute(&delete_unneeded("reseal_signatures", "root"))?;

@@ -112,7 +112,8 @@ mod tests {
 
     #[test]
     fn an_error_does_not_quote_the_password() {
-        for url in ["postgres://ann:hunter2@localhost/runs?sslmode=maybe", "postgres://ann:hunter2@localhost?hunter2=1"] {
+        for url in ["postgres://ann:hunter2@localhost/runs?sslmode=maybe", "postgres://ann:hunter2@localhost?hunter2=1"]
+        {
             let error = parse(url).err().unwrap().to_string();
             assert!(error.starts_with("the store's URL") && !error.contains("hunter2"), "{error}");
         }

@@ -13,7 +13,13 @@ use super::{
     space::Space,
     tables::{Tables, cid_at, is_damaged, key_of},
 };
-use crate::{Error, ErrorKind, Freed, Head, Result, store::{commit::{self, Transaction as _}, maintenance}};
+use crate::{
+    Error, ErrorKind, Freed, Head, Result,
+    store::{
+        commit::{self, Transaction as _},
+        maintenance,
+    },
+};
 
 /// The most rows, or pages, that one transaction takes on a full disk. More would save few syncs.
 const BATCH_MAX: usize = 65_536;
@@ -172,7 +178,9 @@ fn finish_erasure(connection: &Connection) -> Result<()> {
         ));
     }
     for key in pending {
-        Tables::new(connection).execute("DELETE FROM erased WHERE cid = ?", [key]).map_err(maintenance::still_pending)?;
+        Tables::new(connection)
+            .execute("DELETE FROM erased WHERE cid = ?", [key])
+            .map_err(maintenance::still_pending)?;
     }
     Ok(())
 }
@@ -204,14 +212,14 @@ fn sweep(tables: &Tables<'_>, keep: Option<u64>) -> Result<Freed> {
 }
 
 fn find_garbage(tables: &Tables<'_>, keep: Option<u64>) -> Result<Garbage> {
-    let marked = maintenance::mark(tables, &tables.heads()?, keep)?;
     // Rows are kept by key, so that a damaged copy of a needed block stays for someone to repair.
-    let live_keys: HashSet<i64> = marked.needed.into_iter().map(key_of).collect();
+    let mut live_keys = HashSet::new();
+    let starts = maintenance::mark(tables, &tables.heads()?, keep, &mut |cid| _ = live_keys.insert(key_of(cid)))?;
     let query = "SELECT rowid, key, length(bytes) FROM blocks ORDER BY rowid DESC";
     let rows = tables.rows(query, [], |row| <(i64, i64, i64)>::try_from(row))?;
     let dead = rows.into_iter().filter(|(_, key, _)| !live_keys.contains(key));
     let blocks = dead.map(|(row, _, bytes)| (row, bytes as u64)).collect();
-    Ok(Garbage { starts: marked.starts, blocks, live_keys })
+    Ok(Garbage { starts, blocks, live_keys })
 }
 
 fn delete_blocks(tables: &Tables<'_>, blocks: &[(i64, u64)]) -> Result<Freed> {

@@ -86,8 +86,11 @@ impl Translated {
 
     fn reply(recorded: &RecordedMessage<'_>) -> Self {
         let as_written = recorded.original_in(ORIGINAL_FORM);
-        let objects: Vec<Object> =
-            if as_written.exists() { as_written.items().map(Object::from).collect() } else { reply_blocks(recorded.view()) };
+        let objects: Vec<Object> = if as_written.exists() {
+            as_written.items().map(Object::from).collect()
+        } else {
+            reply_blocks(recorded.view())
+        };
 
         // The results name the ids in the recorded message, which may have been made unique since the model wrote them.
         let mut recorded_ids = recorded.view().calls().map(|call| call.id());
@@ -140,7 +143,9 @@ impl<'a> UniqueIds<'a> {
             BlockKind::Thinking | BlockKind::Other => return Cow::from(&block.json),
         };
         match self.sent_as.get(recorded_id.as_str()) {
-            Some(id) if id != recorded_id => Object::from(Raw::parse(&block.json)).with_text(key, id).to_string().into(),
+            Some(id) if id != recorded_id => {
+                Object::from(Raw::parse(&block.json)).with_text(key, id).to_string().into()
+            }
             _ => Cow::from(&block.json),
         }
     }

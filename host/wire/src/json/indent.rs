@@ -15,7 +15,9 @@ pub fn indented(json: &str) -> String {
         match character {
             '"' => copy_rest_of_string(&mut characters, &mut shown),
             // An empty object or list stays on one line.
-            '{' | '[' if let Some(closing) = characters.next_if(|next| matches!(next, '}' | ']')) => shown.push(closing),
+            '{' | '[' if let Some(closing) = characters.next_if(|next| matches!(next, '}' | ']')) => {
+                shown.push(closing)
+            }
             '{' | '[' => {
                 depth += 1;
                 shown += &new_line(depth);

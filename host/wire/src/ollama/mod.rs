@@ -63,8 +63,9 @@ impl Format for Ollama {
             return Object::without_nulls(message);
         }
         // A call's id is optional in this API, and clients drop it.
-        let key_of_call =
-            |call: CallView<'_>| message::call("", &call.name(), &json::canonical(&arguments_object(&call.arguments())));
+        let key_of_call = |call: CallView<'_>| {
+            message::call("", &call.name(), &json::canonical(&arguments_object(&call.arguments())))
+        };
         message::with_calls(message::text("assistant", &view.text()), view.calls().map(key_of_call))
     }
 }

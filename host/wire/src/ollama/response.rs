@@ -16,7 +16,8 @@ pub(super) fn read_abilities(description: Raw<'_>) -> Abilities {
     let info = description.get("model_info");
     let own_length = info.get(&format!("{}.context_length", info.get("general.architecture").text()));
     let other_lengths = info.members().filter(|(key, _)| key.ends_with(".context_length")).map(|(_, length)| length);
-    let context_tokens = [own_length].into_iter().chain(other_lengths).filter_map(Raw::count).find(|length| *length > 0);
+    let context_tokens =
+        [own_length].into_iter().chain(other_lengths).filter_map(Raw::count).find(|length| *length > 0);
 
     Abilities { tools: capabilities.is_list().then(|| can("tools")), thinking: can("thinking"), context_tokens }
 }
