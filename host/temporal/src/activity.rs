@@ -13,8 +13,9 @@ use std::{
 };
 
 use reseal::{
-    AgentFile, Bindings, Error, Host, Observer, Progress, Result, Run,
-    cli::{complain, print_error},
+    AgentFile, Bindings, Cancellation, Error, ErrorKind, Executor, Host, Observer, Progress, Result, Run, Service,
+    Stop,
+    console::{complain, print_error},
     kernel::Cid,
 };
 use serde::{Deserialize, Serialize};
@@ -23,9 +24,12 @@ use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use crate::order::{Ending, Order, Report};
 
+/// After this many replies, a run gives its worker's slot to the next in the queue.
 const REPLIES_PER_ACTIVITY: u32 = 20;
 /// With the waits between them, these span about three minutes of a provider's outage.
 const PROVIDER_ATTEMPTS: u32 = 10;
+/// A tenth of the time after which Temporal takes a worker for dead.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Task {
@@ -34,20 +38,23 @@ pub(crate) struct Task {
 }
 
 pub(crate) struct Steps {
+    service: Service,
+    /// Runs are opened through this, so always in the stock guest and with no path from the store.
     host: Host,
     agents: Vec<AgentFile>,
     /// By definition, so that MCP servers start once.
     bindings: Mutex<HashMap<Cid, Arc<Bindings>>>,
-    stopping: Arc<AtomicBool>,
+    is_stopping: Arc<AtomicBool>,
 }
 
-struct Slice<'a> {
+/// Logs notices, and pauses the run when its activity has done its share or its worker is stopping.
+struct ActivityObserver<'a> {
     run: &'a str,
     replies: u32,
-    pauses: [&'a AtomicBool; 2],
+    is_stopping: &'a AtomicBool,
 }
 
-impl Observer for Slice<'_> {
+impl Observer for ActivityObserver<'_> {
     fn progress(&mut self, progress: Progress<'_>) {
         if let Progress::Notice(notice) = progress {
             complain(format!("{}: {notice}", self.run));
@@ -56,67 +63,93 @@ impl Observer for Slice<'_> {
 
     fn wants_pause(&mut self) -> bool {
         self.replies += 1;
-        self.replies > REPLIES_PER_ACTIVITY || self.pauses.iter().any(|pause| pause.load(Relaxed))
+        self.replies > REPLIES_PER_ACTIVITY || self.is_stopping.load(Relaxed)
     }
 }
 
 impl Steps {
-    pub(crate) fn new(host: Host, agents: Vec<AgentFile>, stopping: Arc<AtomicBool>) -> Self {
-        Self { host, agents, bindings: Mutex::default(), stopping }
+    pub(crate) fn new(service: Service, agents: Vec<AgentFile>, is_stopping: Arc<AtomicBool>) -> Result<Self> {
+        Ok(Self { host: service.host()?, service, agents, bindings: Mutex::default(), is_stopping })
     }
 
     /// A path in the shared store is never followed: only this worker's own files can make it run a command.
     fn bindings_for(&self, run: &Run) -> Result<Arc<Bindings>> {
-        let (mut known, name) = (self.bindings.lock().unwrap_or_else(PoisonError::into_inner), &run.spec().name);
+        let mut known = self.bindings.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(bindings) = known.get(&run.status().definition) {
             return Ok(bindings.clone());
         }
-        let unknown =
-            || Error::new("binding", format!("this worker has no agent named {name:?}; start it with that --agent"));
-        let bindings = Arc::new(
-            self.agents.iter().find(|file| file.name() == name).ok_or_else(unknown)?.bindings_for(run.spec())?,
-        );
+        let name = &run.spec().name;
+        let Some(file) = self.agents.iter().find(|file| file.name() == name) else {
+            return Err(Error::new(ErrorKind::Binding, format!("this worker has no agent named {name:?}"))
+                .with_hint("start it with that --agent"));
+        };
+        let bindings = Arc::new(file.bindings_for(run.spec())?);
         known.insert(run.status().definition, bindings.clone());
         Ok(bindings)
     }
 
-    fn drive(&self, task: &Task, cancelled: &AtomicBool, keeps_order: &mut bool) -> Result<Report> {
-        let mut run = self.host.run(&task.run)?;
-        let (bindings, mut slice) =
-            (self.bindings_for(&run)?, Slice { run: &task.run, replies: 0, pauses: [cancelled, &self.stopping] });
+    fn open(&self, name: &str) -> Result<(Run, Arc<Bindings>)> {
+        let mut run = self.host.run(name)?;
+        let bindings = self.bindings_for(&run)?;
         run.bind(&bindings)?;
-        let mut carry_out = |order: &Order, run: &mut Run| {
-            *keeps_order = false;
-            order.carry_out(&self.host, run)
-        };
-        match task.order.as_ref().map(|order| (order, order.child.as_ref())) {
-            Some((order, None)) => carry_out(order, &mut run)?,
-            Some((order, Some(child))) if run.descendants()?.iter().any(|live| live.run == *child) => {
-                // Only this copy of the child may start a write that it releases.
-                let mut child = self.host.run(child)?;
-                child.bind(&bindings)?;
-                carry_out(order, &mut child)?;
-                child.drive(&bindings, &mut slice)?;
-            }
-            _ => *keeps_order = false,
-        }
-        let status = run.drive(&bindings, &mut slice)?;
-        Ok(Report { step: status.step, root: status.root, state: status.state })
+        Ok((run, bindings))
     }
 
-    /// An error that passes is tried again. Any other is the answer, and the workflow waits for a person.
-    fn attempt(&self, task: &Task, attempt: u32, cancelled: &AtomicBool) -> Result<Ending, String> {
-        let mut keeps_order = task.order.is_some();
-        let outcome = self.drive(task, cancelled, &mut keeps_order).map_err(|error| {
-            print_error(&error.clone().within(&task.run));
-            error.kind().to_owned()
-        });
-        match outcome.as_ref().map_err(String::as_str) {
-            Err(kind @ ("store" | "busy" | "conflict")) => return Err(kind.into()),
-            Err(kind @ "provider") if attempt < PROVIDER_ATTEMPTS => return Err(kind.into()),
-            _ => task.order.iter().filter(|_| !keeps_order).for_each(|order| order.discard_letter(&self.host)),
+    fn carry_out(&self, order: &Order, run: &mut Run, bindings: &Bindings) -> Result<()> {
+        let apply = |run: &mut Run, executor| match order.command_for(run, &self.host)? {
+            Some(command) => self.service.apply(run, command, executor),
+            None => Ok(()),
+        };
+        match &order.child {
+            None => apply(run, Executor::Here),
+            Some(child) if run.descendants()?.iter().any(|live| live.run == *child) => {
+                let mut child = self.host.run(child)?;
+                child.bind(bindings)?;
+                apply(&mut child, Executor::Elsewhere)
+            }
+            // The child has ended, so the order is stale.
+            Some(_) => Ok(()),
         }
-        Ok(Ending { outcome, keeps_order })
+    }
+
+    fn advance_run(
+        &self,
+        task: &Task,
+        mut run: Run,
+        bindings: &Bindings,
+        cancellation: &Cancellation,
+    ) -> Result<Report> {
+        if let Some(order) = &task.order {
+            self.carry_out(order, &mut run, bindings)?;
+        }
+        let mut observer = ActivityObserver { run: &task.run, replies: 0, is_stopping: &self.is_stopping };
+        let stop = run.drive_with(bindings, &mut observer, cancellation)?;
+        let status = run.status();
+        Ok(Report { step: status.step, root: status.root, state: status.state, is_paused: stop != Stop::Waiting })
+    }
+
+    /// An error that may pass is returned, so that Temporal tries again. Any other is the activity's result, and the
+    /// workflow then waits for a person.
+    fn attempt(&self, task: &Task, attempt: u32, cancellation: &Cancellation) -> Result<Ending> {
+        let opened = self.open(&task.run);
+        let keeps_order = task.order.is_some() && opened.is_err();
+        let outcome = opened.and_then(|(run, bindings)| self.advance_run(task, run, &bindings, cancellation));
+        if let Err(error) = &outcome {
+            print_error(&error.clone().within(&task.run));
+            let may_pass = match error.typed_kind() {
+                ErrorKind::Store | ErrorKind::Busy | ErrorKind::Conflict => true,
+                ErrorKind::Provider => attempt < PROVIDER_ATTEMPTS,
+                _ => false,
+            };
+            if may_pass {
+                // Only the kind goes into Temporal's history, since the words may quote the run.
+                return Err(Error::new("activity", format!("{}: see the worker's log", error.kind())));
+            }
+        }
+        if let Some(order) = task.order.as_ref().filter(|_| !keeps_order) {
+            order.discard_letter(&self.host);
+        }
+        Ok(Ending { outcome: outcome.map_err(|error| error.kind().to_owned()), keeps_order })
     }
 }
 
@@ -128,14 +161,17 @@ impl Steps {
         context: ActivityContext,
         task: Task,
     ) -> Result<Ending, ActivityError> {
-        let (cancelled, attempt) = (Arc::new(AtomicBool::new(false)), context.info().attempt);
-        let seen = cancelled.clone();
-        let mut work = tokio::task::spawn_blocking(move || self.attempt(&task, attempt, &seen));
+        let attempt = context.info().attempt;
+        let cancellation = Cancellation::new();
+        let workers_cancellation = cancellation.clone();
+        let mut work = tokio::task::spawn_blocking(move || self.attempt(&task, attempt, &workers_cancellation));
         loop {
-            if let Ok(done) = tokio::time::timeout(Duration::from_secs(1), &mut work).await {
-                return Ok(done?.map_err(|kind| Error::new("activity", format!("{kind}: see the worker's log")))?);
+            if let Ok(joined) = tokio::time::timeout(HEARTBEAT_INTERVAL, &mut work).await {
+                return Ok(joined??);
             }
-            cancelled.store(context.is_cancelled(), Relaxed);
+            if context.is_cancelled() {
+                cancellation.cancel();
+            }
             context.record_heartbeat(()).await?;
         }
     }

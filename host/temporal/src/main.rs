@@ -12,9 +12,10 @@ use clap::{CommandFactory, Parser};
 use client::Client;
 use order::Action;
 use reseal::{
-    AgentFile, Engine, Host, Location, Result, RunNotes, Scenarios,
-    cli::{self, Exit, Overrides},
-    kernel::CallState,
+    AgentFile, Choices, Command, Location, Resolution, Result, Service,
+    console::{self, Exit},
+    kernel::{CallState, Mode},
+    parse_grant,
 };
 use scheduler::Scheduler;
 
@@ -32,11 +33,11 @@ struct Arguments {
     #[arg(long, global = true, env = "RESEAL_QUEUE", default_value = "reseal")]
     queue: String,
     #[command(subcommand)]
-    command: Command,
+    command: Subcommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum Subcommand {
     /// Drive the queue's runs, until SIGTERM or Ctrl-C
     Worker {
         /// An agent file, which binds the runs that have its name. It can be given more than once
@@ -54,8 +55,12 @@ enum Command {
         /// The run's name [default: made from the agent's]
         #[arg(long, value_name = "RUN")]
         name: Option<String>,
-        #[command(flatten)]
-        overrides: Overrides,
+        /// chat: only reads run. task: others need approval. auto: all run [default: $RESEAL_MODE, else the file's]
+        #[arg(long)]
+        mode: Option<Mode>,
+        /// A persona, by its file's name or its own [default: the agent file's]
+        #[arg(long, value_name = "NAME")]
+        persona: Option<String>,
     },
     /// Wait until a run finishes (exit 0), waits for a person (3) or halts (4), and print its status as JSON
     Follow { run: String },
@@ -107,73 +112,62 @@ enum Command {
     Cancel { run: String },
 }
 
-fn submit(
-    client: &Client,
-    agent: &std::path::Path,
-    message: &str,
-    name: Option<String>,
-    overrides: &Overrides,
-) -> Result<()> {
-    let file = AgentFile::read(agent)?;
-    let mut prepared = overrides.prepare(&file, client.host.engine())?;
-    if file.asks_for_context() {
-        prepared.bindings_to_start()?;
-    }
-    let name = name.map_or_else(|| client.host.fresh_name(file.name()), Ok)?;
-    let host = client.host.clone().hiding_key_named_in(&file);
-    drop(host.start_with(&name, &prepared.stamp, RunNotes::default(), Some(message))?);
-    _ = writeln!(std::io::stdout(), "{name}");
-    client
-        .order(&name, Action::Resume, None)
-        .map_err(|error| error.within(format!("run {name} is stored, and needs `resume`")))
-}
-
 fn run(arguments: Arguments) -> Result<Exit> {
-    let store = Location::or_default(arguments.store.as_deref());
-    let host = Host::new(store.open()?, Engine::wasm()).with_scenarios(Scenarios::of(&store));
-    let client = Client { host, scheduler: Scheduler::connect(&arguments.queue)? };
-    let (waiting, unknown) = (CallState::Approval, CallState::Unknown);
+    let location = Location::or_default(arguments.store.as_deref());
+    let service = Service::new(location).with_notices(|notice| console::complain(notice));
+    let client = Client { service, scheduler: Scheduler::connect(&arguments.queue)? };
     match arguments.command {
-        Command::Worker { agent, runs } => {
+        Subcommand::Worker { agent, runs } => {
             let agents = agent.iter().map(|path| AgentFile::read(path)).collect::<Result<_>>()?;
-            client.scheduler.work(&client.host, agents, runs.get())
+            client.scheduler.work(client.service, agents, runs.get())?;
         }
-        Command::Submit { agent, message, name, overrides } => submit(&client, &agent, &message, name, &overrides),
-        Command::Follow { run } => return client.follow(&run),
-        Command::Send { run, message } => client.order(&run, Action::Input, Some(&message)),
-        Command::Approve { run, call, arguments } => {
-            client.decide(&run, (call.as_deref(), waiting), Action::Approve, arguments.as_deref())
+        Subcommand::Submit { agent, message, name, mode, persona } => {
+            let mut choices = Choices::default();
+            choices.mode = mode;
+            choices.persona = persona;
+            let file = AgentFile::read(&agent)?;
+            let name = client.service.start_for_worker(&file, &choices, name.as_deref(), &message)?.name().to_owned();
+            _ = writeln!(std::io::stdout(), "{name}");
+            client.wake(&name)?;
         }
-        Command::Deny { run, call, reason } => {
-            client.decide(&run, (call.as_deref(), waiting), Action::Deny, reason.as_deref())
+        Subcommand::Follow { run } => return client.follow(&run),
+        Subcommand::Send { run, message } => {
+            client.expect_between_episodes(&run)?;
+            client.apply(&run, Command::Input(message))?;
         }
-        Command::Resolve { run, call, result, failed, retry } => {
-            let action = if retry {
-                Action::Retry
-            } else if failed.is_some() {
-                Action::Failed
-            } else {
-                Action::Done
-            };
-            client.decide(&run, (call.as_deref(), unknown), action, result.or(failed).as_deref())
+        Subcommand::Approve { run, call, arguments } => {
+            let call = Some(client.pick(&run, call.as_deref(), CallState::Approval)?);
+            client.apply(&run, Command::Approve { call, arguments })?;
         }
-        Command::Resume { run, grant: amount } => client.order(
-            &run,
-            amount
-                .as_deref()
-                .map(cli::parse_grant)
-                .transpose()?
-                .map_or(Action::Resume, |(limit, amount)| Action::Grant(limit, amount)),
-            None,
-        ),
-        Command::Cancel { run } => client.order(&run, Action::Cancel, None),
+        Subcommand::Deny { run, call, reason } => {
+            let call = Some(client.pick(&run, call.as_deref(), CallState::Approval)?);
+            client.apply(&run, Command::Deny { call, reason })?;
+        }
+        Subcommand::Resolve { run, call, result, failed, retry: _ } => {
+            // From outside, a write looks unknown while it is still running.
+            client.expect_at_rest(&run)?;
+            let call = Some(client.pick(&run, call.as_deref(), CallState::Unknown)?);
+            let resolution =
+                result.map(Resolution::Done).or(failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
+            client.apply(&run, Command::Resolve { call, resolution })?;
+        }
+        Subcommand::Resume { run, grant } => {
+            let grant = grant.as_deref().map(parse_grant).transpose()?;
+            client.signal(&run, grant.map_or(Action::Resume, |(limit, amount)| Action::Grant(limit, amount)))?;
+        }
+        Subcommand::Cancel { run } => {
+            client.expect_at_rest(&run)?;
+            client.apply(&run, Command::Cancel)?;
+        }
     }
-    .map(|()| Exit::Done)
+    Ok(Exit::Done)
 }
 
 fn main() -> ExitCode {
-    let exit = run(cli::parse(Arguments::command())).unwrap_or_else(|error| {
-        cli::print_error(&error);
+    let arguments = console::parse_arguments(Arguments::command());
+    console::start_diagnostics();
+    let exit = run(arguments).unwrap_or_else(|error| {
+        console::print_error(&error);
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)

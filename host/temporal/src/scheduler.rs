@@ -1,4 +1,4 @@
-//! The connection to Temporal: a worker, orders and queries. The store blocks, so its callers stay outside the runtime.
+//! The connection to Temporal: a worker, orders and queries.
 
 use std::{
     sync::{
@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use reseal::{AgentFile, Error, Host, Result, cli::complain};
+use reseal::{AgentFile, Error, Result, Service, console::complain};
 use temporalio_client::{
     Client, ClientOptions, Connection, WorkflowQueryOptions, WorkflowStartOptions,
     envconfig::LoadClientConfigProfileOptions,
@@ -27,8 +27,10 @@ use crate::{
 
 /// How long a workflow waits for the worker that had it, which may be dead.
 const STICKY_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long a worker that is stopping waits for its calls before it tells them to pause.
+/// How long a worker that is stopping waits for its calls before it cancels them. A write still runs to its end.
 const GRACE: Duration = Duration::from_secs(60);
+/// A workflow task only schedules the next activity, so many can run at once.
+const WORKFLOW_TASKS_AT_ONCE: usize = 100;
 
 pub(crate) struct Scheduler {
     client: Client,
@@ -37,7 +39,8 @@ pub(crate) struct Scheduler {
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::new("temporal", format!("Temporal failed: {cause}; check TEMPORAL_ADDRESS, and that a worker is running"))
+    Error::new("temporal", format!("Temporal failed: {cause}"))
+        .with_hint("check TEMPORAL_ADDRESS, and that a worker is running")
 }
 
 impl Scheduler {
@@ -57,10 +60,8 @@ impl Scheduler {
 
     /// Signals a run's workflow, and starts one if there is none.
     pub(crate) fn send(&self, run: &str, order: Order) -> Result<()> {
-        let (schedule, options) = (
-            Schedule { run: run.into(), ..Schedule::default() },
-            WorkflowStartOptions::new(&self.queue, self.workflow_id(run)).build(),
-        );
+        let schedule = Schedule { run: run.into(), ..Schedule::default() };
+        let options = WorkflowStartOptions::new(&self.queue, self.workflow_id(run)).build();
         let sent =
             self.client.signal_with_start_workflow(RunWorkflow::run, schedule, RunWorkflow::order, order, options);
         self.runtime.block_on(sent).map(drop).map_err(failed)
@@ -74,26 +75,26 @@ impl Scheduler {
     }
 
     /// Works until SIGTERM or Ctrl-C, and then until each run is between calls.
-    pub(crate) fn work(&self, host: &Host, agents: Vec<AgentFile>, runs_at_once: usize) -> Result<()> {
+    pub(crate) fn work(&self, service: Service, agents: Vec<AgentFile>, runs_at_once: usize) -> Result<()> {
         let stopping = Arc::new(AtomicBool::new(false));
         let slots = |count: usize| SlotSupplier::FixedSize(FixedSizeSlotSupplier::new(count));
         let tuner = TunerHolder::builder()
             .activity_task_slot_supplier(slots(runs_at_once))
-            .workflow_task_slot_supplier(slots(100));
+            .workflow_task_slot_supplier(slots(WORKFLOW_TASKS_AT_ONCE));
         let options = WorkerOptions::new(&self.queue)
             .tuner(WorkerTuner::from(
                 tuner.local_activity_task_slot_supplier(slots(1)).nexus_task_slot_supplier(slots(1)).build(),
             ))
             .sticky_queue_schedule_to_start_timeout(STICKY_TIMEOUT)
             .graceful_shutdown_period(GRACE)
-            .register_activities(Steps::new(host.clone(), agents, stopping.clone()))
+            .register_activities(Steps::new(service, agents, stopping.clone())?)
             .register_workflow::<RunWorkflow>()
             .map_err(failed)?;
         self.runtime.block_on(async {
             let runtime = Runtime::from_current_tokio(Default::default()).map_err(failed)?;
             let mut worker = Worker::new(&runtime, self.client.clone(), options.build()).map_err(failed)?;
-            let (shut_down, mut terminate) =
-                (worker.shutdown_handle(), signal(SignalKind::terminate()).map_err(failed)?);
+            let shut_down = worker.shutdown_handle();
+            let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
             tokio::spawn(async move {
                 tokio::select! { _ = terminate.recv() => {}, _ = tokio::signal::ctrl_c() => {} }
                 complain("Stopping, once the calls under way have ended.");

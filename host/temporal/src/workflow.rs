@@ -19,6 +19,7 @@ use crate::{
 const ACTIVITIES_PER_HISTORY: usize = 50;
 /// Orders past this many are stale or repeated, since each names its step.
 const ORDERS_MAX: usize = 1000;
+/// How long a dead worker's runs wait before another takes them.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 /// An activity may wait long for a model or a tool. Its heartbeat tells whether it lives.
 const ACTIVITY_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -33,7 +34,7 @@ pub(crate) struct Schedule {
     pub(crate) goes_on: bool,
     #[serde(default)]
     pub(crate) problem: Option<String>,
-    /// Whether its first order waits for a person to mend a worker, and to send any other.
+    /// Whether its first order waits for a person to fix a worker, and to send any other.
     #[serde(default)]
     pub(crate) is_stalled: bool,
 }
@@ -68,28 +69,36 @@ impl RunWorkflow {
     pub(crate) async fn run(context: &mut WorkflowContext<Self>) -> WorkflowResult<Report> {
         for _ in 0..ACTIVITIES_PER_HISTORY {
             context.wait_condition(|workflow| workflow.schedule.has_work()).await?;
-            let task =
-                context.state(|it| Task { run: it.schedule.run.clone(), order: it.schedule.orders.front().cloned() });
+            let task = context.state(|workflow| Task {
+                run: workflow.schedule.run.clone(),
+                order: workflow.schedule.orders.front().cloned(),
+            });
             let retries = RetryPolicy::builder().maximum_interval(Duration::from_secs(30)).build();
             let options =
                 ActivityOptions::with_start_to_close_timeout(ACTIVITY_TIMEOUT).heartbeat_timeout(HEARTBEAT_TIMEOUT);
-            let (had_order, queued) = (task.order.is_some(), context.state(|it| it.schedule.orders.len()));
+            let had_order = task.order.is_some();
+            let orders_before = context.state(|workflow| workflow.schedule.orders.len());
             let Ending { outcome, keeps_order } =
                 context.execute_activity(Steps::advance, task, options.retry_policy(retries).build()).await?;
             let has_work = context.state_mut(|Self { schedule }| {
-                schedule.is_stalled = keeps_order && schedule.orders.len() == queued;
-                schedule.orders.pop_front_if(|_| had_order && !keeps_order);
-                schedule.goes_on = outcome.as_ref().is_ok_and(|report| report.state == State::Model);
+                // An order that came during the activity is the person's sign to try again.
+                schedule.is_stalled = keeps_order && schedule.orders.len() == orders_before;
+                if had_order && !keeps_order {
+                    schedule.orders.pop_front();
+                }
+                schedule.goes_on = outcome.as_ref().is_ok_and(Report::needs_another_activity);
                 schedule.problem = outcome.as_ref().err().cloned();
                 schedule.has_work()
             });
-            if let Some(report) =
-                outcome.ok().filter(|it| !has_work && matches!(it.state, State::Finished | State::Idle))
+            if let Ok(report) = outcome
+                && !has_work
+                && matches!(report.state, State::Finished | State::Idle)
             {
                 return Ok(report);
             }
         }
-        match context.continue_as_new(context.state(|it| it.schedule.clone()), ContinueAsNewOptions::default())? {}
+        match context
+            .continue_as_new(context.state(|workflow| workflow.schedule.clone()), ContinueAsNewOptions::default())? {}
     }
 
     #[signal]

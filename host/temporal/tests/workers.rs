@@ -38,8 +38,8 @@ fn orders_count_once_and_their_text_stays_out_of_the_history() {
     let first = cluster.exits(3, "follow r");
     assert_eq!(first["calls"][0]["id"], "2.0");
     cluster.exits(1, "send r Early");
-    cluster.exits(0, "approve r --arguments {Quince");
-    assert!(cluster.run("follow r").2.contains("the kind arguments"));
+    cluster.exits(1, "approve r --arguments {Quince");
+    assert_eq!(cluster.exits(3, "follow r"), first);
     cluster.exits(0, r#"approve r 2.0 --arguments {"to":"Quince"}"#);
     assert_eq!(cluster.exits(3, "follow r")["step"], 5);
     // Enough redeliveries for the workflow to continue as new.
@@ -61,11 +61,11 @@ fn orders_count_once_and_their_text_stays_out_of_the_history() {
     drop(std::mem::replace(&mut worker, cluster.worker()));
     cluster.exits(0, "send r Quince");
     assert!(cluster.run("follow r").2.contains("the kind binding"));
+    assert_eq!(cluster.host().store().heads().unwrap().len(), 1, "the input is in no run of its own");
     cluster.write("agent.toml", &agent);
     drop(std::mem::replace(&mut worker, cluster.worker()));
     cluster.exits(0, "resume r");
     assert_eq!((&cluster.exits(0, "follow r")["step"], cluster.ledger().len()), (&13.into(), 2));
-    assert_eq!(cluster.host().store().heads().unwrap().len(), 1, "no letter is left");
 
     // A workflow is listed a moment after it starts.
     let listed = (0..100)
@@ -84,6 +84,24 @@ fn orders_count_once_and_their_text_stays_out_of_the_history() {
     }
     rustix::process::kill_process(rustix::process::Pid::from_child(&worker.0), rustix::process::Signal::TERM).unwrap();
     assert!(worker.0.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, openssl and temporal"]
+fn an_order_from_release_1_is_carried_out_and_its_letter_is_removed() {
+    let cluster = Cluster::start("", 1);
+    let _worker = cluster.worker();
+    cluster.exits(0, "submit agent.toml Pay --name r");
+    let waiting = cluster.exits(3, "follow r");
+    let letter = reseal::Conversation::parse(r#"[{"role": "user", "content": "Paid already."}]"#).unwrap();
+    cluster.host().import_conversation(&letter, "letter-r-1").unwrap();
+    let order =
+        serde_json::json!({"step": 2, "root": waiting["root"], "action": {"deny": "2.0"}, "letter": "letter-r-1"});
+    cluster.temporal(&format!("workflow signal -w reseal/r --name order --input {order}")).unwrap();
+    assert_eq!(cluster.exits(0, "follow r")["state"], "finished");
+    let denial = cluster.host().snapshot("r").unwrap().at(3).unwrap().entry().unwrap();
+    assert_eq!((denial.kind, denial.text.as_deref()), ("deny", Some("Paid already.")));
+    assert_eq!(cluster.host().store().heads().unwrap().len(), 1);
 }
 
 #[test]
