@@ -38,3 +38,20 @@ jobs:
         env:
           # Its files are large, and of no use after a fresh checkout.
           CARGO_INCREMENTAL: "0"
+
+  # Programs that were written against a release must keep compiling.
+  api:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+      - uses: obi1kenobi/cargo-semver-checks-action@v2
+        with:
+          package: reseal, reseal-kernel, reseal-guest-abi
+          # Release 1.
+          baseline-rev: "5785907"
+          # Before version 1.0, the tool would otherwise allow any break in a new minor version.
+          release-type: minor
+          feature-group: all-features

@@ -3,12 +3,7 @@
 //! `start`, `restore` and `replay` set the session's agent, and `feed` and `status` use it. Blocks that come with a
 //! request accumulate for as long as the response is `need`, and are dropped after any other response.
 
-use alloc::{
-    boxed::Box,
-    format,
-    string::ToString,
-    vec::Vec,
-};
+use alloc::{boxed::Box, format, string::ToString, vec::Vec};
 
 use reseal_kernel::{
     Agent, Block, Blocks, Cause, Cid, Error, LocalTools, Payload, Plan, RULES, Sealed, Spec, memory_text,

@@ -27,7 +27,9 @@ fn each_module_of_the_host_imports_only_those_above_it() {
         let top = path.strip_prefix(project("host/src")).unwrap().iter().next().unwrap().to_str().unwrap();
         let Some(own) = modules.iter().position(|module| module == top.trim_end_matches(".rs")) else { continue };
         // At the first level of a `use`, rustfmt indents by four.
-        let text = fs::read_to_string(&path).unwrap();
+        let source = fs::read_to_string(&path).unwrap();
+        // A link in a comment is no import.
+        let text = Regex::new(r"(?m)^ *//.*$").unwrap().replace_all(&source, "");
         for list in names(r"\bcrate::(\w+|\{\n[^;]*|\{[^;]*)", &text) {
             let first_level: String = list.lines().filter(|line| !line.starts_with("     ")).collect();
             let outer = Regex::new(r"::(\{[^}]*\}|\w+)").unwrap().replace_all(&first_level, "");

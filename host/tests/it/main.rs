@@ -9,6 +9,8 @@ mod compaction;
 mod conversations;
 mod docs;
 mod drive;
+mod drive_clients;
+mod driving;
 mod effects;
 mod erasure;
 mod erasure_reach;

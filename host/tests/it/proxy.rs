@@ -401,3 +401,49 @@ fn the_timeout_drops_no_reply_that_is_coming_or_has_come() {
         assert!(shop.stores("Done."));
     }
 }
+
+#[test]
+fn equal_requests_that_arrive_together_are_each_recorded_and_each_replayed() {
+    const CLIENTS: usize = 12;
+    let shop = Shop::empty();
+    let server = Server::new((0..CLIENTS).map(|number| completion(answer(&format!("reply {number:02}")))).collect());
+    let ask_together = |proxy: Proxy| {
+        let ask = || proxy.ask_as("X-Reseal-Run: shared\r\n", &[json!({"role": "user", "content": "Hi"})]);
+        std::thread::scope(|scope| {
+            let clients: Vec<_> = (0..CLIENTS).map(|_| scope.spawn(ask)).collect();
+            let mut replies: Vec<String> =
+                clients.into_iter().map(|client| client.join().unwrap().to_string()).collect();
+            replies.sort();
+            replies
+        })
+    };
+    let recorded = ask_together(Proxy::to(&shop, &server));
+    let mut repeats = Vec::new();
+    for status in shop.ok("runs").as_array().unwrap() {
+        let event = shop.ok(&format!("show {}", status["run"]))["checkpoint"]["event"].clone();
+        repeats.push(event["observed"]["exchange"]["repeat"].as_u64().unwrap_or(0));
+    }
+    repeats.sort();
+    assert_eq!(repeats, (0..CLIENTS as u64).collect::<Vec<_>>());
+    assert_eq!(ask_together(Proxy::start(&shop, "--replay")), recorded);
+}
+
+#[test]
+fn a_commit_that_waits_holds_up_no_other_request() {
+    let shop = Shop::empty();
+    let server = Server::new(vec![completion(answer("Hello.")), response(429, "{}")]);
+    let proxy = Proxy::to(&shop, &server);
+    let other_writer = rusqlite::Connection::open(shop.path(".reseal/store.sqlite")).unwrap();
+    other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let messages = [json!({"role": "user", "content": "Hi"})];
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| proxy.ask_as("X-Reseal-Run: first\r\n", &messages));
+        let store = reseal::SqliteStore::open(shop.path(".reseal")).unwrap();
+        crate::support::wait_until("the commit has begun", || reseal::Store::is_locked(&store, "first").unwrap());
+        // This request reads the store to check its name, and needs no commit.
+        assert_eq!(proxy.send("X-Reseal-Run: second\r\n", request(&messages)).0, 429);
+        assert!(!waiting.is_finished());
+        other_writer.execute_batch("ROLLBACK").unwrap();
+        assert_eq!(waiting.join().unwrap()["content"], "Hello.");
+    });
+}

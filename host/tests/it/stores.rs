@@ -1,6 +1,6 @@
 //! What every store must do, run against each. The rest of the suite runs on SQLite.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use reseal::{
     Engine, EraseTarget, Extras, Fork, Head, Host, Location, Reply, Run, Store, Transfer, Trust,
@@ -141,6 +141,59 @@ fn runs_are_copied_in_and_out(host: &Host, near: &Host) {
     assert_eq!(verifies(host, "r").root, verifies(near, "r").root);
 }
 
+fn heads_are_paged_in_order_through_removals_and_clean_ups(host: &Host, other: &Host) {
+    for number in 0..7 {
+        talk(&mut host.start(&format!("paged-{number}"), spec()).unwrap(), [format!("page {number}")]);
+    }
+    let all: Vec<String> = host.store().heads().unwrap().into_iter().map(|head| head.name).collect();
+    let mut listed = Vec::new();
+    let mut cursor = None;
+    loop {
+        let page = other.store().heads_page(cursor, 3.try_into().unwrap()).unwrap();
+        assert!((1..=3).contains(&page.heads.len()));
+        // A cursor must stay good when earlier runs go, and when the file is rewritten.
+        for head in page.heads {
+            if head.name.starts_with("paged-") {
+                host.remove(&head.name).unwrap();
+                assert!(host.store().collect(None).unwrap().blocks > 0);
+            }
+            listed.push(head.name);
+        }
+        cursor = page.next;
+        if cursor.is_none() {
+            break;
+        }
+    }
+    assert_eq!(listed, all);
+}
+
+fn a_reader_does_not_wait_for_a_commit_or_see_part_of_it(host: &Host) {
+    drop(host.start("read", spec()).unwrap());
+    let store = host.store();
+    let before = host.head("read").unwrap();
+    let mut next = before.clone();
+    next.generation += 1;
+    let block = reseal::kernel::Payload::new(b"in the middle of a commit", None).1;
+    // The store takes its blocks inside the transaction, which cannot end before this read has.
+    let read_during_the_commit = || {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let store = store.clone();
+        std::thread::spawn(move || sender.send(store.head("read")));
+        assert_eq!(receiver.recv_timeout(Duration::from_secs(120)).unwrap().unwrap().as_ref(), Some(&before));
+        Ok(block.clone())
+    };
+    store.commit(&next, &mut std::iter::once_with(read_during_the_commit), &Extras::default()).unwrap();
+    assert_eq!(host.head("read").unwrap(), next);
+}
+
+fn a_run_is_moved_from_inside_tokio(open: impl Fn() -> Arc<dyn Store>, engine: &Engine) {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        let host = Host::new(open(), engine.clone());
+        talk(&mut host.start("async", spec()).unwrap(), ["Hello"]);
+        assert_eq!(verifies(&host, "async").steps, Some(2));
+    });
+}
+
 /// `holds` says whether the store's files have a text.
 pub(crate) fn conforms(location: &std::ffi::OsStr, holds: &dyn Fn(&str) -> bool) {
     let open = || -> Arc<dyn Store> { Location::or_default(Some(location)).open().unwrap() };
@@ -151,6 +204,9 @@ pub(crate) fn conforms(location: &std::ffi::OsStr, holds: &dyn Fn(&str) -> bool)
     clean_up_frees_only_what_no_run_needs(&host, &other);
     erasure_leaves_the_root(&host, &other, holds);
     runs_are_copied_in_and_out(&host, &Host::open(near.path("store")).unwrap());
+    heads_are_paged_in_order_through_removals_and_clean_ups(&host, &other);
+    a_reader_does_not_wait_for_a_commit_or_see_part_of_it(&host);
+    a_run_is_moved_from_inside_tokio(open, host.engine());
 }
 
 #[test]

@@ -247,7 +247,15 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn send(&mut self, line: impl std::fmt::Display) -> Value {
+        self.write(line);
+        self.read()
+    }
+
+    pub(crate) fn write(&mut self, line: impl std::fmt::Display) {
         self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    pub(crate) fn read(&mut self) -> Value {
         let mut answer = String::new();
         self.answers.read_line(&mut answer).unwrap();
         serde_json::from_str(&answer).unwrap()
