@@ -106,7 +106,7 @@ impl Line {
 
 /// An id is any JSON value but null. Its spaces are dropped, since one may be a carriage return.
 fn id_text(json: &str) -> Option<String> {
-    minify(json).ok().map(String::from).filter(|id| id != "null")
+    minify(json).ok().filter(|id| id != "null")
 }
 
 pub(super) fn needed<T>(value: Option<T>, key: &str) -> Result<T> {
@@ -114,7 +114,7 @@ pub(super) fn needed<T>(value: Option<T>, key: &str) -> Result<T> {
 }
 
 /// A string's content, or any other value as written.
-fn text_of(value: Box<RawValue>) -> String {
+fn text_of(value: &RawValue) -> String {
     Raw::parse(value.get()).string().unwrap_or_else(|| value.get().into())
 }
 
@@ -133,23 +133,23 @@ impl Fields {
             }
             Op::Result => Command::Result {
                 call: needed(self.call, "call")?,
-                content: text_of(needed(self.content, "content")?),
+                content: text_of(&needed(self.content, "content")?),
                 is_error: self.error.unwrap_or(false),
             },
-            Op::Approve => Command::Approve { call: call_path, arguments: self.arguments.map(text_of) },
+            Op::Approve => Command::Approve { call: call_path, arguments: self.arguments.as_deref().map(text_of) },
             Op::Deny => Command::Deny { call: call_path, reason: self.reason },
             Op::Resolve => Command::Resolve { call: call_path, resolution: self.into_resolution()? },
             Op::Claim => Command::Claim(self.call),
             Op::Grant => {
                 let limit = needed(self.limit, "limit")?;
-                Command::Grant(limit, parse_amount(limit, &text_of(needed(self.amount, "amount")?))?)
+                Command::Grant(limit, parse_amount(limit, &text_of(&needed(self.amount, "amount")?))?)
             }
             Op::Resume => Command::Resume,
             Op::Overflow => Command::Overflow,
             Op::Cancel => Command::Cancel,
             Op::Check => Command::Check {
                 passed: needed(self.passed, "passed")?,
-                output: self.content.map(text_of).unwrap_or_default(),
+                output: self.content.as_deref().map(text_of).unwrap_or_default(),
             },
         };
         Ok(Operation::Apply(command))

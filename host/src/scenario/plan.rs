@@ -147,7 +147,7 @@ impl Argument {
         match self {
             Self::Constant(value) => toml_file::to_json(value).map(drop),
             Self::Json(text) => Span::whole(text).map(drop).map_err(|fault| {
-                Error::new(ErrorKind::Scenario, format!("a json argument is {fault}")).with_hint("mend it")
+                Error::new(ErrorKind::Scenario, format!("a json argument is {fault}")).with_hint("fix it")
             }),
             Self::Text(template) | Self::Number(template) => {
                 template.names().try_for_each(|name| check_known(name, known))

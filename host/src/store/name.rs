@@ -18,7 +18,8 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
     {
         return Ok(());
     }
-    let rule = format!("start with a letter or digit, and go on with those or . _ - up to {NAME_BYTES_MAX} characters");
+    let rule =
+        format!("start with a letter or digit, and continue with those or . _ - up to {NAME_BYTES_MAX} characters");
     Err(Error::new(ErrorKind::Name, format!("{name:?} cannot name a run or a scenario")).with_hint(rule))
 }
 

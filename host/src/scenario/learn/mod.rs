@@ -165,7 +165,7 @@ impl<'a> Learner<'a> {
         }
         let has_template = !step.result.text.is_empty();
         if !has_template && step.result.keys.is_none() {
-            self.warnings.push(format!("{label}any result but an error lets the plan go on"));
+            self.warnings.push(format!("{label}any result but an error lets the plan continue"));
         }
         self.scenario.steps.push(step);
 
