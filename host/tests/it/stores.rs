@@ -178,7 +178,7 @@ fn a_reader_does_not_wait_for_a_commit_or_see_part_of_it(host: &Host) {
     let read_during_the_commit = || {
         let (sender, receiver) = std::sync::mpsc::channel();
         let store = store.clone();
-        std::thread::spawn(move || sender.send(store.head("read")));
+        std::thread::spawn(move || _ = sender.send(store.head("read")));
         assert_eq!(receiver.recv_timeout(Duration::from_secs(120)).unwrap().unwrap().as_ref(), Some(&before));
         Ok(block.clone())
     };
