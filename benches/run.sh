@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Prints every figure in docs/performance.md, and draws its plot. It needs Linux, two cores, GNU time and Python 3.11.
+# Runs the benchmarks behind the tables in docs/performance.md, and draws its plot. It needs Linux, two cores, GNU time
+# and Python 3.11. It skips the conversations without ../shared/data, and the instruction counts without valgrind.
 # Scratch files go under the cache folder, so that is the disk that is measured.
 set -euo pipefail
 cd "$(dirname "$0")/.."
