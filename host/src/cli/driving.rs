@@ -36,11 +36,16 @@ impl Target {
     /// The same for a decision. If a `drive` caller has the run, the decision is only sealed, and that caller continues.
     pub(crate) fn decide(&self, app: &App, decision: Command) -> Result<Exit> {
         let mut run = self.open(app)?;
-        if self.agent.is_some() || !run.notes().driven {
+        if app.service.executor_for(&run, self.agent.as_deref()) == Executor::Here {
             return self.apply_and_drive(app, run, decision);
         }
         apply(app, &mut run, decision, Executor::Elsewhere)?;
-        status_text::print_run(app, &run)?;
+        let mut family = FamilyStatus::of(&run)?;
+        if app.json {
+            // Release 1 printed the write that a decision had released as ready, and scripts check for that.
+            family.show_unclaimed_write_as_ready();
+        }
+        status_text::print(app, &family)?;
         Ok(Exit::Done)
     }
 }

@@ -77,6 +77,10 @@ pub enum Stop {
 /// 2. Report what came of the action to the matching `handle_*` method, at once or when it ends.
 /// 3. When `poll` gives `None`, wait for something that is in flight.
 ///
+/// [`Run::drive`](crate::Run::drive) also does three things that such a program must do for itself. It
+/// [claims](crate::Run::claim) an unclaimed write first. It runs [wasm tools and `recall`](crate::Run::run_unbound_tools).
+/// And it gives each [child](crate::Run::tend_children) a driver of its own.
+///
 /// The driver keeps these rules:
 ///
 /// - A write starts alone, only after the head has been confirmed, and never twice.
@@ -97,6 +101,8 @@ pub struct Driver {
     started_write: Option<(CallId, Cid)>,
     is_paused: bool,
     is_cancelled: bool,
+    /// Whether an outcome was discarded. Later ones must be too, or they would be sealed out of call order.
+    has_skipped_a_call: bool,
 }
 
 #[derive(Debug)]
@@ -126,8 +132,11 @@ impl Driver {
             return Some(action);
         }
         while let Some(attempt) = self.attempts.pop_front_if(|attempt| attempt.state != AttemptState::Running) {
-            if let AttemptState::Ended(outcome) = attempt.state {
-                return Some(Action::Seal(Step::Outcome(attempt.call, outcome)));
+            match attempt.state {
+                AttemptState::Ended(outcome) if !self.has_skipped_a_call => {
+                    return Some(Action::Seal(Step::Outcome(attempt.call, outcome)));
+                }
+                _ => self.has_skipped_a_call = true,
             }
         }
         // A caller may answer by sealing a step itself. The root then differs, and the question is over.

@@ -151,3 +151,17 @@ fn a_person_is_asked_again_after_a_decision_that_was_refused() {
     driver.handle_no_answer();
     assert_eq!(driver.poll(&status), Some(Action::Stop(Stop::Waiting)));
 }
+
+#[test]
+fn after_a_cancellation_no_outcome_is_sealed_ahead_of_an_earlier_call() {
+    let status = status(2, "tools", &[("read", "ready"); 3]);
+    let [first, second, third] = &status.calls[..] else { panic!() };
+    let mut driver = Driver::new();
+    actions(&mut driver, &status);
+    driver.handle_outcome(first.id, done("a"));
+    driver.handle_outcome(third.id, done("c"));
+    driver.handle_cancellation();
+    driver.handle_outcome(second.id, done("b"));
+    assert_eq!(driver.poll(&status), sealing(first, done("a")));
+    assert_eq!(driver.poll(&status), Some(Action::Stop(Stop::Cancelled)));
+}

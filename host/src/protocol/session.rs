@@ -1,7 +1,7 @@
 //! Answers lines, and keeps the runs that they name open between them.
 
 use super::line::{Agent, Line, Operation, needed};
-use crate::{Choices, Executor, FamilyStatus, Result, Run, Service, console::error_json, runs::OpenRuns};
+use crate::{Choices, Executor, Result, Run, Service, console::error_json, runs::OpenRuns};
 
 /// One client's conversation with a service. Threads may share it, if no two answer lines of the same run at once.
 pub(crate) struct Session<'a> {
@@ -45,28 +45,24 @@ impl<'a> Session<'a> {
     fn start(&self, agent: Agent, choices: &Choices, name: Option<&str>) -> Result<Run> {
         match agent {
             Agent::File(path) => self.service.start_for_caller(&crate::AgentFile::read(&path)?, choices, name),
-            Agent::Spec(mut spec) => {
-                spec.mode = self.service.mode_override(choices.mode).unwrap_or(spec.mode);
-                spec.persona = choices.persona.clone().or(spec.persona);
-                self.service.start_from_spec(*spec, name)
-            }
+            Agent::Spec(spec) => self.service.start_from_spec(*spec, choices, name),
         }
     }
 
     fn perform(&self, run: &mut Run, expected_step: Option<u64>, operation: Operation) -> Result<String> {
         // A line that only reads takes no lock, so it works while another process drives the run.
-        let status = if matches!(operation, Operation::Apply(_)) { run.lock()? } else { run.refresh()? };
-        if let Some(answers) = expected_step.filter(|step| *step != status.step) {
-            return Err(reseal_kernel::Error::Stale { answers, head: status.step }.into());
+        match operation {
+            Operation::Apply(_) => run.lock()?,
+            _ => run.refresh()?,
+        };
+        if let Some(step) = expected_step {
+            run.expect_step(step)?;
         }
         match operation {
             Operation::Context => return Ok(run.context()?.to_json()),
             Operation::Apply(command) => self.service.apply(run, command, Executor::Caller)?,
             Operation::Start(..) | Operation::Status => {}
         }
-        if run.notes().driven {
-            run.tend_children()?;
-        }
-        Ok(FamilyStatus::of(run)?.json().to_string())
+        Ok(self.service.status_for_caller(run)?.json().to_string())
     }
 }

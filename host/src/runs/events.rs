@@ -126,6 +126,13 @@ impl Run {
     /// Closes the open calls, cancels the children, and ends the episode.
     pub fn cancel(&mut self) -> Result<&Status> {
         self.lock()?;
+        if let Some(write) = self.head.notes.unclaimed {
+            return Err(Error::new(
+                ErrorKind::OutOfTurn,
+                format!("call {write} is released, and has not been started"),
+            )
+            .with_hint("let it run, or resolve it as failed, and then cancel"));
+        }
         if !self.status.children.is_empty() {
             self.cancel_children()?;
             // An answer that was waiting for the children has now ended the episode.

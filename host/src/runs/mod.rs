@@ -31,3 +31,4 @@ pub use host::{Host, Stamp};
 pub(crate) use parking::OpenRuns;
 pub use run::Run;
 pub use transfer::{Transfer, Transferred};
+pub(crate) use writes::show_as_ready;

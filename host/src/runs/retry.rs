@@ -50,12 +50,10 @@ impl Run {
     /// Where a lock can be lost, its holder may be alive and running the write. It gets time to take the lock back.
     fn yield_to_first_driver(&mut self) -> Result<()> {
         let Some(time) = self.host.store.lock_recovery_time() else { return Ok(()) };
-        let answers = self.status().step;
+        let step = self.status.step;
         self.unlock();
         thread::sleep(time);
-        match self.lock()?.step {
-            head if head == answers => Ok(()),
-            head => Err(reseal_kernel::Error::Stale { answers, head }.into()),
-        }
+        self.lock()?;
+        self.expect_step(step)
     }
 }

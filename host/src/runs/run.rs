@@ -164,6 +164,14 @@ impl Run {
         self.refresh()
     }
 
+    /// Fails with the kind `stale` unless the run is at `step`, which is where a caller last saw it.
+    pub fn expect_step(&self, step: u64) -> Result<()> {
+        if step == self.status.step {
+            return Ok(());
+        }
+        Err(reseal_kernel::Error::Stale { answers: step, head: self.status.step }.into())
+    }
+
     /// The run's name.
     pub fn name(&self) -> &str {
         &self.head.name

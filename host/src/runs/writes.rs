@@ -12,7 +12,7 @@
 //!
 //! [`RunNotes::unclaimed`]: crate::RunNotes::unclaimed
 
-use reseal_kernel::{CallId, CallState, Effect, Event, State, Status};
+use reseal_kernel::{Call, CallId, CallState, Effect, Event, State, Status};
 
 use crate::{Error, ErrorKind, Result, Run};
 
@@ -25,10 +25,15 @@ impl Run {
     }
 
     /// Runs `events`, and leaves any write that they release unclaimed.
-    pub(crate) fn leaving_writes_unclaimed<T>(&mut self, events: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn leaving_writes_unclaimed(&mut self, events: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.leaves_writes_unclaimed = true;
         let outcome = events(self);
         self.leaves_writes_unclaimed = false;
+        // This guest has released the write, and would show it as ready.
+        let is_ready = |call: &Call| Some(call.id) == self.head.notes.unclaimed && call.state == CallState::Ready;
+        if self.status.calls.iter().any(is_ready) {
+            self.reload()?;
+        }
         outcome
     }
 
@@ -79,7 +84,7 @@ impl Run {
 }
 
 /// Corrects the status from a restored guest, to which every released write is unknown.
-pub(super) fn show_as_ready(status: &mut Status, write: Option<CallId>) {
+pub(crate) fn show_as_ready(status: &mut Status, write: Option<CallId>) {
     let mut unknown = status.calls.iter_mut().filter(|call| call.state == CallState::Unknown);
     let Some(call) = unknown.find(|call| Some(call.id) == write) else { return };
     call.state = CallState::Ready;

@@ -1,5 +1,7 @@
 //! The commands that move a run, and the one function that applies them.
 
+use std::path::Path;
+
 use reseal_kernel::{CallId, CallState, Halt, Limit, Status};
 
 use super::{FamilyStatus, Service};
@@ -80,6 +82,19 @@ pub enum Executor {
 }
 
 impl Service {
+    /// Who continues a run after a person's decision. A caller keeps its run, unless the person supplies an agent file.
+    pub fn executor_for(&self, run: &Run, agent: Option<&Path>) -> Executor {
+        if run.notes().driven && agent.is_none() { Executor::Elsewhere } else { Executor::Here }
+    }
+
+    /// The status for [`Executor::Caller`]. It first makes the runs of new children, and seals the ends of finished ones.
+    pub fn status_for_caller(&self, run: &mut Run) -> Result<FamilyStatus> {
+        if run.notes().driven {
+            run.tend_children()?;
+        }
+        FamilyStatus::of(run)
+    }
+
     /// Applies a command to a run, or to the child that has its call. The step is durable when this returns.
     pub fn apply(&self, run: &mut Run, command: Command, executor: Executor) -> Result<()> {
         run.lock()?;
@@ -114,13 +129,10 @@ fn dispatch(run: &mut Run, command: Command, executor: Executor) -> Result<()> {
             let target = find_call(run, call.as_deref(), CallState::Unknown)?;
             decide(run, target, executor, |run, call| run.resolve(call, &resolution))?;
         }
-        Command::Claim(call) => {
-            let none_unclaimed = || {
-                Error::new(ErrorKind::OutOfTurn, "the run has no unclaimed write")
-                    .with_hint("another process may have claimed it, so read the run's status again")
-            };
-            run.claim(call.or(run.notes().unclaimed).ok_or_else(none_unclaimed)?)?;
-        }
+        Command::Claim(call) => match call.or(run.notes().unclaimed) {
+            Some(call) => _ = run.claim(call)?,
+            None => return Err(nothing_to_claim(run)?),
+        },
         Command::Grant(limit, amount) => _ = run.grant(limit, amount)?,
         Command::Resume => _ = run.resume()?,
         Command::Continue(grants) => {
@@ -134,6 +146,14 @@ fn dispatch(run: &mut Run, command: Command, executor: Executor) -> Result<()> {
         Command::Cancel => _ = run.cancel()?,
     }
     Ok(())
+}
+
+fn nothing_to_claim(run: &Run) -> Result<Error> {
+    let hint = match run.descendants()?.iter().find(|child| child.unclaimed.is_some()) {
+        Some(child) => format!("its child has one, so send this op to run {}", child.run),
+        None => "another process may have claimed it, so read the run's status again".into(),
+    };
+    Ok(Error::new(ErrorKind::OutOfTurn, "the run has no unclaimed write").with_hint(hint))
 }
 
 /// The call that a decision is for.

@@ -134,6 +134,16 @@ impl FamilyStatus {
         Ok(())
     }
 
+    /// Changes only what is shown. The write stays unclaimed, and nobody may start it without a claim.
+    pub(crate) fn show_unclaimed_write_as_ready(&mut self) {
+        crate::runs::show_as_ready(&mut self.status, self.notes.unclaimed);
+        for open in &mut self.calls {
+            if open.is_unclaimed && open.child.is_none() {
+                open.call.state = CallState::Ready;
+            }
+        }
+    }
+
     /// The first call that is in `state`.
     pub fn first_call(&self, state: CallState) -> Option<&FamilyCall> {
         self.calls.iter().find(|open| open.call.state == state)

@@ -40,11 +40,11 @@ pub enum GuestChoice {
 /// from agent files, picks each run's guest, and sends a decision to the child that has the call. Threads may share one.
 ///
 /// ```
-/// use reseal::{Command, Executor, Location, Service, kernel::{Spec, State}};
+/// use reseal::{Choices, Command, Executor, Location, Service, kernel::{Spec, State}};
 ///
 /// let folder = tempfile::tempdir()?;
 /// let service = Service::new(Location::new(folder.path()));
-/// let mut run = service.start_from_spec(Spec::new("Be brief."), Some("monday"))?;
+/// let mut run = service.start_from_spec(Spec::new("Be brief."), &Choices::default(), Some("monday"))?;
 /// service.apply(&mut run, Command::Input("Hello.".into()), Executor::Caller)?;
 ///
 /// assert_eq!(service.status(&service.find("monday")?)?.state(), State::Model);

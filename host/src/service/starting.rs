@@ -77,8 +77,10 @@ impl Service {
     }
 
     /// The same, for an agent that is given by value.
-    pub fn start_from_spec(&self, mut spec: Spec, name: Option<&str>) -> Result<Run> {
+    pub fn start_from_spec(&self, mut spec: Spec, choices: &Choices, name: Option<&str>) -> Result<Run> {
         expect_startable(&spec)?;
+        spec.mode = self.mode_override(choices.mode).unwrap_or(spec.mode);
+        spec.persona = choices.persona.clone().or(spec.persona);
         let engine = self.engine()?;
         for tool in engine.local_tools()? {
             if spec.tools.iter().all(|listed| listed.name != tool.name) {

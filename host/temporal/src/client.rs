@@ -8,7 +8,7 @@ use std::{thread, time::Duration};
 use reseal::{
     Command, Error, ErrorKind, Executor, FamilyStatus, Result, Run, Service,
     console::{self, Exit},
-    kernel::{CallState, State},
+    kernel::{CallState, Cid, State},
 };
 
 use crate::{
@@ -25,7 +25,7 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    fn status(&self, run: &str) -> Result<FamilyStatus> {
+    pub(crate) fn status(&self, run: &str) -> Result<FamilyStatus> {
         self.service.status(&self.service.host_of(run)?.snapshot(run)?)
     }
 
@@ -39,9 +39,16 @@ impl Client {
         self.signal(run, Action::Wake).map_err(|error| error.within(format!("run {run} is stored, and needs `resume`")))
     }
 
-    /// Seals a command, and wakes the run.
-    pub(crate) fn apply(&self, name: &str, command: Command) -> Result<()> {
+    /// Seals a command, and wakes the run. `seen` is the status for which the person gave the command.
+    pub(crate) fn apply(&self, name: &str, seen: &FamilyStatus, command: Command) -> Result<()> {
         let mut run = self.open_when_free(name)?;
+        if !still_applies(&command, seen, &FamilyStatus::of(&run)?) {
+            return Err(Error::new(
+                "stale",
+                format!("run {name} has moved since it was read, and nothing was changed"),
+            )
+            .with_hint(format!("see its status with `follow {name}`")));
+        }
         self.service.apply(&mut run, command, Executor::Elsewhere)?;
         // The worker needs the lock.
         drop(run);
@@ -73,27 +80,6 @@ impl Client {
         Ok(())
     }
 
-    pub(crate) fn expect_between_episodes(&self, run: &str) -> Result<()> {
-        if !matches!(self.status(run)?.status.state, State::Idle | State::Finished) {
-            return Err(Error::new(ErrorKind::OutOfTurn, format!("run {run} has not finished its episode"))
-                .with_hint("follow or cancel it"));
-        }
-        Ok(())
-    }
-
-    /// The path of the call that is named, or else of the only one in the state `wanted`.
-    ///
-    /// It is chosen before any wait for the lock, so that a decision cannot go to a call that the person has not seen.
-    pub(crate) fn pick(&self, run: &str, named: Option<&str>, wanted: CallState) -> Result<String> {
-        let family = self.status(run)?;
-        let picked = family.pick(named, wanted)?;
-        if picked.call.state != wanted {
-            return Err(Error::new(ErrorKind::OutOfTurn, format!("call {} does not wait for that", picked.path))
-                .with_hint(format!("`follow {run}` lists the calls")));
-        }
-        Ok(picked.path.clone())
-    }
-
     /// Shows steps as they are sealed, until the run finishes or needs a person. It then prints the status.
     pub(crate) fn follow(&self, run: &str) -> Result<Exit> {
         let host = self.service.host_of(run)?;
@@ -122,5 +108,77 @@ impl Client {
             Some(kind) => Err(Error::new("worker", format!("a worker stopped with an error of the kind {kind}"))
                 .with_hint(format!("read its log, fix that, and `resume {run}`"))),
         }
+    }
+}
+
+pub(crate) fn expect_between_episodes(run: &str, seen: &FamilyStatus) -> Result<()> {
+    if !matches!(seen.status.state, State::Idle | State::Finished) {
+        return Err(Error::new(ErrorKind::OutOfTurn, format!("run {run} has not finished its episode"))
+            .with_hint("follow or cancel it"));
+    }
+    Ok(())
+}
+
+/// The path of the call that is named, or else of the only one in the state `wanted`.
+pub(crate) fn pick(run: &str, seen: &FamilyStatus, named: Option<&str>, wanted: CallState) -> Result<String> {
+    let picked = seen.pick(named, wanted)?;
+    if picked.call.state != wanted {
+        return Err(Error::new(ErrorKind::OutOfTurn, format!("call {} does not wait for that", picked.path))
+            .with_hint(format!("`follow {run}` lists the calls")));
+    }
+    Ok(picked.path.clone())
+}
+
+/// Whether a command still means what the person meant, after a wait for the lock.
+fn still_applies(command: &Command, seen: &FamilyStatus, now: &FamilyStatus) -> bool {
+    match command {
+        // A call waits for approval only once, so other steps do not matter. Its key ties it to its run.
+        Command::Approve { call: Some(path), .. } | Command::Deny { call: Some(path), .. } => {
+            let call_in = |family: &FamilyStatus| {
+                family.calls.iter().find(|open| open.path == *path).map(|open| open.call.clone())
+            };
+            call_in(seen) == call_in(now)
+        }
+        // A call can be unknown again after a retry, and that is an attempt which the person has not looked into.
+        _ => roots_of(seen) == roots_of(now),
+    }
+}
+
+fn roots_of(family: &FamilyStatus) -> Vec<Cid> {
+    let of_descendants = family.descendants.iter().map(|child| child.status.root);
+    of_descendants.chain([family.status.root]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use reseal::{
+        Choices, Location, Reply, Resolution,
+        kernel::{Effect, Spec, Tool},
+    };
+
+    use super::*;
+
+    #[test]
+    fn an_approval_survives_other_steps_and_a_retry_does_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let service = Service::new(Location::new(folder.path()));
+        let mut spec = Spec::new("Pay.");
+        spec.tools = vec![Tool::new("pay", "", "{}", Effect::Write)];
+        let [mut run, twin] = ["r", "twin"].map(|name| {
+            let mut run = service.start_from_spec(spec.clone(), &Choices::default(), Some(name)).unwrap();
+            run.input("Go").unwrap();
+            run.reply(&Reply::call("pay", "{}")).unwrap();
+            run
+        });
+        let seen = FamilyStatus::of(&run).unwrap();
+        let approval = Command::Approve { call: Some("2.0".into()), arguments: None };
+        let retry = Command::Resolve { call: Some("2.0".into()), resolution: Resolution::Retry };
+        assert!(still_applies(&retry, &seen, &seen));
+        assert!(!still_applies(&approval, &seen, &FamilyStatus::of(&twin).unwrap()));
+
+        run.grant(reseal::kernel::Limit::Corrections, 1).unwrap();
+        let now = FamilyStatus::of(&run).unwrap();
+        assert!(still_applies(&approval, &seen, &now));
+        assert!(!still_applies(&retry, &seen, &now));
     }
 }

@@ -9,7 +9,7 @@ mod workflow;
 use std::{ffi::OsString, io::Write, num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
-use client::Client;
+use client::{Client, expect_between_episodes, pick};
 use order::Action;
 use reseal::{
     AgentFile, Choices, Command, Location, Resolution, Result, Service,
@@ -132,24 +132,28 @@ fn run(arguments: Arguments) -> Result<Exit> {
         }
         Subcommand::Follow { run } => return client.follow(&run),
         Subcommand::Send { run, message } => {
-            client.expect_between_episodes(&run)?;
-            client.apply(&run, Command::Input(message))?;
+            let seen = client.status(&run)?;
+            expect_between_episodes(&run, &seen)?;
+            client.apply(&run, &seen, Command::Input(message))?;
         }
         Subcommand::Approve { run, call, arguments } => {
-            let call = Some(client.pick(&run, call.as_deref(), CallState::Approval)?);
-            client.apply(&run, Command::Approve { call, arguments })?;
+            let seen = client.status(&run)?;
+            let call = Some(pick(&run, &seen, call.as_deref(), CallState::Approval)?);
+            client.apply(&run, &seen, Command::Approve { call, arguments })?;
         }
         Subcommand::Deny { run, call, reason } => {
-            let call = Some(client.pick(&run, call.as_deref(), CallState::Approval)?);
-            client.apply(&run, Command::Deny { call, reason })?;
+            let seen = client.status(&run)?;
+            let call = Some(pick(&run, &seen, call.as_deref(), CallState::Approval)?);
+            client.apply(&run, &seen, Command::Deny { call, reason })?;
         }
         Subcommand::Resolve { run, call, result, failed, retry: _ } => {
             // From outside, a write looks unknown while it is still running.
             client.expect_at_rest(&run)?;
-            let call = Some(client.pick(&run, call.as_deref(), CallState::Unknown)?);
+            let seen = client.status(&run)?;
+            let call = Some(pick(&run, &seen, call.as_deref(), CallState::Unknown)?);
             let resolution =
                 result.map(Resolution::Done).or(failed.map(Resolution::Failed)).unwrap_or(Resolution::Retry);
-            client.apply(&run, Command::Resolve { call, resolution })?;
+            client.apply(&run, &seen, Command::Resolve { call, resolution })?;
         }
         Subcommand::Resume { run, grant } => {
             let grant = grant.as_deref().map(parse_grant).transpose()?;
@@ -157,7 +161,7 @@ fn run(arguments: Arguments) -> Result<Exit> {
         }
         Subcommand::Cancel { run } => {
             client.expect_at_rest(&run)?;
-            client.apply(&run, Command::Cancel)?;
+            client.apply(&run, &client.status(&run)?, Command::Cancel)?;
         }
     }
     Ok(Exit::Done)

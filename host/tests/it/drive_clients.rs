@@ -1,7 +1,8 @@
 //! What `drive` has for client libraries: ids, agents by value, provider ids and claims.
 
-use std::thread;
+use std::{io::Write, thread};
 
+use reseal::{Action, Command, Executor, Location, Service, Stop};
 use serde_json::{Value, json};
 
 use crate::support::{Driver, Shop, TOOLS, answer, call, calls};
@@ -77,6 +78,8 @@ fn a_copy_or_an_answer_leaves_nothing_to_claim() {
     assert_eq!(shop.ok("status r --store far")["calls"][0]["unclaimed"], Value::Null);
     assert_eq!(shop.ok("status r@2")["calls"][0]["unclaimed"], Value::Null);
 
+    shop.run("cancel r").exits(1).says("has not been started");
+
     // A program for release 1 takes the write with a retry.
     assert_eq!(driver.ok(json!({"op": "resolve", "run": "r", "retry": true}))["calls"][0]["state"], "ready");
     assert_eq!(shop.drive().send(json!({"op": "claim", "run": "r"}))["error"]["kind"], "out_of_turn");
@@ -96,6 +99,8 @@ fn an_operators_approval_in_a_child_is_claimed_in_that_child() {
         (&surfaced["run"], &surfaced["unclaimed"], &surfaced["provider_id"]),
         (&child, &json!(true), &json!("c0"))
     );
+    let misdirected = driver.send(json!({"op": "claim", "run": "r"}))["error"]["message"].to_string();
+    assert!(misdirected.contains(child.as_str().unwrap()), "{misdirected}");
     assert_eq!(driver.ok(json!({"op": "claim", "run": child}))["calls"][0]["state"], "ready");
 }
 
@@ -181,4 +186,36 @@ fn lines_that_are_sent_all_at_once_are_all_answered_before_the_end() {
         let answer: Value = serde_json::from_str(line).unwrap();
         assert_eq!(answer["id"], json!([answer["run"], answer["step"]]), "{answer}");
     }
+}
+
+#[test]
+fn a_write_that_is_left_for_another_process_is_not_ready_in_this_one() {
+    let (shop, mut driver) = approved_by_an_operator();
+    driver.ok(json!({"op": "claim", "run": "r"}));
+    driver.ok(json!({"op": "result", "run": "r", "call": "2.0", "content": "paid"}));
+    driver.ok(json!({"op": "reply", "run": "r", "message": call("pay", json!({"cents": 2}))}));
+
+    let service = Service::new(Location::new(shop.path(".reseal")));
+    let mut run = service.open("r").unwrap();
+    service.apply(&mut run, Command::Approve { call: None, arguments: None }, Executor::Elsewhere).unwrap();
+    assert_eq!(reseal::Driver::new().poll(run.status()), Some(Action::Stop(Stop::Waiting)));
+    drop(run);
+    // The command line prints what release 1 printed.
+    let printed = shop.ok("resolve r --retry");
+    assert_eq!(
+        json!([printed["state"], printed["calls"][0]["state"], printed["calls"][0]["unclaimed"]]),
+        json!(["tools", "ready", true])
+    );
+}
+
+#[test]
+fn once_nobody_reads_the_answers_no_more_lines_are_applied() {
+    let shop = Shop::empty();
+    let mut process = shop.spawn("drive");
+    drop(process.stdout.take());
+    let mut lines = format!("{}\n", with_id(start("r"), 0));
+    lines += &format!("{}\n", json!({"id": 1, "op": "input", "run": "r", "text": "Pay."}));
+    process.stdin.take().unwrap().write_all(lines.as_bytes()).unwrap();
+    process.wait().unwrap();
+    assert_eq!(shop.ok("status r")["step"], 0);
 }

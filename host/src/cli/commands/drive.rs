@@ -25,7 +25,12 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let session = Session::new(&app.service);
         let write_error = OnceLock::new();
+        let can_answer = || !output::is_closed() && write_error.get().is_none();
         let answer = |line: Line| {
+            // A write that is released with nobody to hear of it becomes unknown, so queued lines are not applied.
+            if !can_answer() {
+                return;
+            }
             if let Err(error) = output::json_text(&session.answer(line)) {
                 write_error.get_or_init(|| error);
             }
@@ -34,7 +39,7 @@ impl Arguments {
         let read = thread::scope(|scope| {
             let mut input = io::stdin().lock();
             let mut read_all = || {
-                while !output::is_closed() && write_error.get().is_none() {
+                while can_answer() {
                     let Some((line, bytes)) = read_line(&mut input, &answer)? else { break };
                     let run = line.run.clone();
                     match line.id {
