@@ -16,8 +16,13 @@ pub(crate) fn values(file: &Decoded) -> Vec<(usize, Result<&str, String>)> {
     for (number, line) in file.numbered_lines() {
         let start = offset_in(text, line);
         let is_read = start + line.len() <= read_to;
-        let continues_a_value = text[..start].ends_with([' ', '\t']) || line.starts_with([']', '}']);
-        if is_read || (is_inside_broken_value && continues_a_value) {
+        if is_read {
+            continue;
+        }
+        let is_indented = text[..start].ends_with([' ', '\t']);
+        if is_inside_broken_value && (is_indented || line.starts_with([']', '}'])) {
+            // A closing bracket in the first column ends the value, so whatever follows it is read.
+            is_inside_broken_value = is_indented || line.ends_with(['[', '{']);
             continue;
         }
         let rest = &text[start.max(read_to)..];
@@ -80,5 +85,6 @@ mod tests {
     #[test]
     fn a_broken_value_that_spans_lines_is_one_error() {
         assert_eq!(read(b"{\n  \"a\": oops,\n  \"b\": 1\n}\n3"), ["1:!", "5:3"]);
+        assert_eq!(read(b"{\n  \"a\": oops\n}\n  3"), ["1:!", "4:3"]);
     }
 }

@@ -3,14 +3,14 @@
 //! It is the kernel's [`Spec`] as JSON. That holds three things as JSON text inside a string, so that their key order
 //! and their numbers are kept. A caller may also write them as plain objects.
 
-use indexmap::IndexMap;
+use std::collections::HashSet;
+
 use reseal_kernel::Spec;
 use reseal_wire::json::{Quoted, Raw, list};
+use serde::de::Error as _;
 use serde_json::value::RawValue;
 
 use crate::{Error, ErrorKind, Result};
-
-type Members<'a> = IndexMap<String, &'a RawValue>;
 
 pub(super) fn parse(json: &str) -> Result<Spec> {
     let spec = with_objects_as_text(json).and_then(|text| serde_json::from_str(&text));
@@ -28,6 +28,8 @@ fn with_objects_as_text(spec: &str) -> serde_json::Result<String> {
         "model" => Ok(object_as_text(value)),
         "tools" => quote_in_each(value, "parameters"),
         "planes" => quote_in_each(value, "initial"),
+        // Limits are read into a map, which would not notice a repeated key.
+        "limits" => rewrite_members(value, |_, amount| Ok(amount.into())),
         _ => Ok(value.into()),
     })
 }
@@ -44,9 +46,18 @@ fn rewrite_members(
     object: &str,
     rewrite: impl Fn(&str, &str) -> serde_json::Result<String>,
 ) -> serde_json::Result<String> {
+    let object = Raw::parse(object);
+    if !object.is_object() {
+        return Err(serde_json::Error::custom("expected an object"));
+    }
     let mut members = Vec::new();
-    for (key, value) in serde_json::from_str::<Members<'_>>(object)? {
-        members.push(format!("{}:{}", Quoted(&key), rewrite(&key, value.get())?));
+    let mut keys = HashSet::new();
+    for (key, value) in object.members() {
+        // Letting the last one win could turn a write into a read, or lift a limit.
+        if !keys.insert(key.clone()) {
+            return Err(serde_json::Error::custom(format!("the key {key:?} is given twice")));
+        }
+        members.push(format!("{}:{}", Quoted(&key), rewrite(&key, &value.to_string())?));
     }
     Ok(format!("{{{}}}", members.join(",")))
 }
@@ -73,12 +84,19 @@ mod tests {
     }
 
     #[test]
+    fn an_optional_key_may_be_null() {
+        assert_eq!(parse(r#"{"persona": null, "price": null}"#).unwrap(), Spec::default());
+    }
+
+    #[test]
     fn a_key_or_a_type_that_a_spec_does_not_have_is_refused() {
         for (spec, named) in [
             (r#"{"promt": "Hi"}"#, "promt"),
             (r#"{"tools": [{"name": "t", "efect": "read"}]}"#, "efect"),
             (r#"{"tools": {"name": "t"}}"#, "expected a sequence"),
-            (r#""agent.toml""#, "expected a map"),
+            (r#""agent.toml""#, "expected an object"),
+            (r#"{"tools": [{"name": "t", "effect": "write", "effect": "read"}]}"#, r#""effect" is given twice"#),
+            (r#"{"limits": {"corrections": 1, "corrections": 9}}"#, r#""corrections" is given twice"#),
         ] {
             let error = parse(spec).unwrap_err();
             assert!(error.reason().contains(named) && !error.reason().contains("at line"), "{error}");
