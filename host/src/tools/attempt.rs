@@ -12,8 +12,8 @@
 //! # Protocol
 //!
 //! 1. Before a write starts, the host creates and locks its marker with [`Markers::create`].
-//! 2. The host starts the command in a process group of its own, and then calls [`Watchdog::start`]. That records the
-//!    group's id in the marker, so that a person can be told what to kill.
+//! 2. The host starts the watchdog, and then the command, in a process group of its own. It tells the watchdog that
+//!    group's id, and records the id in the marker, so that a person can be told what to kill.
 //! 3. When the call returns, the host drops the watchdog. If the outcome is known, it calls [`Marker::remove`].
 //!    Otherwise the file stays, since some process may still hold it.
 //! 4. If the host dies first, the watchdog waits until the group's leader ends or the deadline passes. It then kills
@@ -29,10 +29,8 @@ use std::{
     collections::BTreeSet,
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, ErrorKind, Write},
-    os::unix::{fs::DirBuilderExt, process::CommandExt},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-    time::{Duration, SystemTime},
 };
 
 use rustix::{
@@ -42,17 +40,6 @@ use rustix::{
 
 /// The environment variable that gives a command its call's key.
 pub(super) const CALL_KEY_VARIABLE: &str = "RESEAL_CALL_KEY";
-
-/// The watchdog's script. `$1` is the leader of a process group, and `$2` is the deadline in seconds since 1970.
-///
-/// Only the host holds the other end of its stdin, so `read` returns when the host dies. The script then kills the
-/// group as soon as the leader has ended or the deadline has passed.
-///
-/// `kill -0` also succeeds for a zombie, so the script reads the leader's state too. An orphan stays a zombie until
-/// process 1 reaps it, which in many containers is never.
-const WATCHDOG: &str = r#"read -r _
-while kill -0 "$1" && ! grep -q '^State:.Z' "/proc/$1/status" && [ "$(date +%s)" -le "$2" ]; do sleep 0.1; done
-kill -s KILL -- "-$1""#;
 
 /// The errors after which a call runs without a marker file, so that only its environment shows that it is alive. A
 /// container may have no writable folder, and another user's marker cannot be replaced.
@@ -190,46 +177,15 @@ impl Marker {
         self.file.as_ref()
     }
 
+    /// The id is only for a hint, so a full disk must not stop the call.
+    pub(super) fn record_group(&self, leader: Pid) {
+        if let Some(mut file) = self.file() {
+            _ = file.write_all(leader.as_raw_nonzero().to_string().as_bytes());
+        }
+    }
+
     /// Deletes the file. Call this only if the outcome is known, since otherwise some process may still hold it.
     pub(super) fn remove(self) {
         _ = fs::remove_file(&self.path);
-    }
-}
-
-/// A running watchdog. Dropping it kills the script, and leaves the watched group alone.
-pub(super) struct Watchdog(Child);
-
-impl Watchdog {
-    /// Watches the process group of `leader`.
-    ///
-    /// Without `/bin/sh` this returns `None`. The call still runs, but nothing enforces its timeout if the host dies.
-    pub(super) fn start(leader: Pid, timeout: Duration, marker: Option<&Marker>) -> Option<Self> {
-        let leader = leader.as_raw_nonzero().to_string();
-        // The script prints nothing. It gets the marker as its stdout only so that it holds the lock.
-        let mut stdout = Stdio::null();
-        if let Some(mut file) = marker.and_then(Marker::file) {
-            // The number is only for a hint, so a full disk must not stop the call.
-            _ = file.write_all(leader.as_bytes());
-            stdout = file.try_clone().ok()?.into();
-        }
-        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
-        // The shell compares signed numbers.
-        let deadline = now.saturating_add(timeout).as_secs().min(i64::MAX as u64);
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", WATCHDOG, "reseal-watchdog", &leader, &deadline.to_string()]);
-        command.env_clear().current_dir("/");
-        if let Some(path) = std::env::var_os("PATH") {
-            command.env("PATH", path);
-        }
-        // In a group of its own, it survives a signal to the host's whole group.
-        command.process_group(0).stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::null());
-        super::groups::spawn_helper(&mut command).ok().map(Self)
-    }
-}
-
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
     }
 }

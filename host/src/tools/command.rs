@@ -13,9 +13,10 @@ use reseal_kernel::Call;
 
 use super::{
     Outcome, Runner, Site,
-    attempt::{CALL_KEY_VARIABLE, Marker, Watchdog},
+    attempt::{CALL_KEY_VARIABLE, Marker},
     groups::Group,
     launcher::Launcher,
+    watchdog::Watchdog,
 };
 use crate::{Cancellation, Error, ErrorKind, Result};
 
@@ -136,9 +137,12 @@ impl Program {
         cancellation: &Cancellation,
     ) -> Result<Exit, Outcome> {
         let mut command = self.launcher.command(&self.words);
+        let mut watchdog = Watchdog::start(key, self.timeout, marker);
         let mut group = Group::spawn(command.env(CALL_KEY_VARIABLE, key), marker.and_then(Marker::file))
             .map_err(|cause| Outcome::failed(format!("cannot start {}: {cause}", self.name())))?;
-        let _watchdog = Watchdog::start(group.leader(), self.timeout, marker);
+        if let Some(watchdog) = &mut watchdog {
+            watchdog.watch(group.leader(), marker);
+        }
         let observed = self.observe(&mut group, input, bytes_max, cancellation);
         self.exit_of(observed, bytes_max, marker.is_some())
     }

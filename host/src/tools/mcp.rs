@@ -14,9 +14,10 @@ use serde_json::Value;
 
 use super::{
     Outcome, Runner, Site,
-    attempt::{Marker, Watchdog},
+    attempt::Marker,
     mcp_connection::{Connection, MESSAGE_BYTES_MAX, McpAddress, START_TIMEOUT, within},
     mcp_outcome::{is_too_large, outcome_of, proves_nothing_ran},
+    watchdog::Watchdog,
 };
 use crate::{
     Cancellation, Error, ErrorKind, Result, net, runtime,
@@ -120,7 +121,11 @@ impl McpServer {
         let mut request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         request.meta = serde_json::from_value(serde_json::json!({"reseal/call-key": call.key})).ok();
         let local_server = connection.process.as_ref();
-        let _watchdog = local_server.and_then(|group| Watchdog::start(group.leader(), self.timeout, marker));
+        let _watchdog = local_server.and_then(|group| {
+            let mut watchdog = Watchdog::start(&call.key, self.timeout, marker)?;
+            watchdog.watch(group.leader(), marker);
+            Some(watchdog)
+        });
         // `call_tool` would send the call again for as long as the server asks for more input.
         let response = within(self.timeout, connection.client.call_tool_once(request));
         let Some(response) = cancellation.wait_for(response) else {

@@ -11,6 +11,7 @@ mod mcp_connection;
 mod mcp_outcome;
 mod off_limits;
 mod wasm;
+mod watchdog;
 
 use std::path::PathBuf;
 
