@@ -16,8 +16,9 @@ const SET_UP: &str = r#"set -e
     openssl req -x509 $key -subj /CN=authority -keyout authority.key -out authority.crt
     openssl req -x509 $key -subj /CN=server -CA authority.crt -CAkey authority.key -keyout data/server.key -out data/server.crt \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-    printf "listen_addresses = '127.0.0.1'\nport = $PGPORT\nunix_socket_directories = ''\nssl = on\n" >> data/postgresql.conf
-    pg_ctl -D data -l log -w start"#;
+    printf "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on\n" >> data/postgresql.conf"#;
+/// Of several settings of the port, the last counts.
+const START: &str = r#"echo "port = $PGPORT" >> data/postgresql.conf; rm -f log; pg_ctl -D data -l log -w start"#;
 
 pub(crate) fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
@@ -30,12 +31,20 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) fn start() -> Self {
-        let server = Self { folder: tempfile::tempdir().unwrap(), port: free_port() };
+        let mut server = Self { folder: tempfile::tempdir().unwrap(), port: free_port() };
         if rustix::process::geteuid().is_root() {
             std::os::unix::fs::chown(&server.folder, Some(NOBODY), None).unwrap();
         }
         server.shell(SET_UP);
-        server
+        // Another process can take a free port before the server binds it.
+        loop {
+            if server.command(START).output().unwrap().status.success() {
+                return server;
+            }
+            let log = server.shell("cat log");
+            assert!(log.contains("Address already in use"), "PostgreSQL did not start:\n{log}");
+            server.port = free_port();
+        }
     }
 
     pub(crate) fn url(&self) -> String {

@@ -32,6 +32,8 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Its agent pays `payments` times and answers. Each payment appends its key to `ledger`.
     pub(crate) fn start(settings: &str, payments: usize) -> Self {
+        // One after the other, so that neither server takes a port that was picked for the other.
+        let postgres = Postgres::start();
         let (folder, port) = (tempfile::tempdir().unwrap(), free_port().to_string());
         let mut temporal = Command::new("temporal");
         temporal.args([
@@ -48,8 +50,7 @@ impl Cluster {
         let temporal = Process(
             temporal.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("temporal must be on the path"),
         );
-        let cluster =
-            Self { postgres: Postgres::start(), folder, address: format!("127.0.0.1:{port}"), _temporal: temporal };
+        let cluster = Self { postgres, folder, address: format!("127.0.0.1:{port}"), _temporal: temporal };
         let tool = "[[tools]]\nname = 'pay'\ncommand = ['sh', '-c', 'echo $RESEAL_CALL_KEY >> ledger; printf receipt']";
         cluster.write(
             "agent.toml",
