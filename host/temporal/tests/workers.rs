@@ -47,7 +47,10 @@ fn orders_count_once_and_their_text_stays_out_of_the_history() {
         "workflow signal -w reseal/r --name order --input {}",
         serde_json::json!({"step": 5, "root": first["root"], "action": {"approve": "5.0"}})
     );
-    (0..50).for_each(|_| _ = cluster.temporal(&again).unwrap());
+    for _ in 0..50 {
+        // Temporal refuses a signal at the moment when the workflow continues as new.
+        (0..100).find_map(|_| cluster.temporal(&again)).expect("the signal was refused every time");
+    }
     assert_eq!((&cluster.exits(3, "follow r")["step"], cluster.ledger().len()), (&5.into(), 1));
     cluster.exits(0, "deny r --reason Quince");
     cluster.exits(3, "follow r");

@@ -83,9 +83,10 @@ impl Cluster {
         command
     }
 
-    /// What Temporal's own command prints, if it succeeds.
+    /// What Temporal's own command prints, if it succeeds. Its errors go to the test's output.
     pub(crate) fn temporal(&self, line: &str) -> Option<String> {
         let output = self.command("temporal", line).output().unwrap();
+        eprint!("{}", String::from_utf8_lossy(&output.stderr));
         output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
     }
 
