@@ -1,7 +1,17 @@
-"""Run, seal and verify Reseal agents. Every rule is in the WebAssembly guest that this package holds."""
+"""Make an agent crash-safe, and run, seal and verify Reseal agents.
+
+`durable`, `replaying`, `step` and `Client` keep runs in the CLI's store, and need the `reseal` binary. The rest works
+in memory, on the WebAssembly guest that this package holds.
+"""
 
 from ._bundle import Bundle
 from ._definition import Definition, define
+from ._durable.blocks import durable, replaying
+from ._durable.client import AsyncClient, Client
+from ._durable.errors import CallFailed, Denied, Diverged, DriveError, ScopeError, Stopped, Unstorable, Waiting
+from ._durable.status import OpenCall, RunStatus
+from ._durable.steps import idempotency_key, now, now_async, step
+from ._durable.threads import bind
 from ._errors import BundleError, GuestError, MissingBlocks, ResealError
 from ._guest import Guest, Session
 from ._replay import Divergence, Replay, replay
@@ -13,15 +23,22 @@ from ._wasm_tool import WasmTool
 
 __all__ = [
     "ABI_VERSION",
+    "AsyncClient",
     "Bundle",
     "BundleError",
     "Call",
+    "CallFailed",
+    "Client",
     "Context",
     "Definition",
+    "Denied",
+    "Diverged",
     "Divergence",
+    "DriveError",
     "Guest",
     "GuestError",
     "MissingBlocks",
+    "OpenCall",
     "Payload",
     "Persona",
     "Plane",
@@ -30,13 +47,25 @@ __all__ = [
     "Replay",
     "ResealError",
     "Run",
+    "RunStatus",
+    "ScopeError",
     "Session",
     "Spec",
     "Status",
+    "Stopped",
     "Tool",
+    "Unstorable",
     "Verdict",
+    "Waiting",
     "WasmTool",
+    "bind",
     "define",
+    "durable",
+    "idempotency_key",
+    "now",
+    "now_async",
     "replay",
+    "replaying",
+    "step",
     "verify",
 ]

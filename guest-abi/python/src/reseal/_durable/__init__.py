@@ -1,0 +1,14 @@
+"""Makes a program's own loop durable, by asking `reseal drive` before each model request and each call.
+
+Each module uses only those above it:
+
+| modules | job |
+|---|---|
+| `status`, `errors` | what callers get |
+| `classes`, `records`, `values`, `failures`, `codec` | turn values and exceptions into JSON, and back |
+| `binary`, `background`, `child` | find and run `reseal drive`, on a background thread |
+| `protocol` | the state of one session, which only that thread changes |
+| `scope`, `threads` | which session and which call the running code is inside |
+| `exchange`, `session` | what adapters use, on the program's own threads |
+| `blocks`, `steps`, `client` | what programs use |
+"""

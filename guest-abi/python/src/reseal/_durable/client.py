@@ -1,0 +1,110 @@
+"""Lists runs, decides their calls and exports them, as the CLI's commands of the same names do."""
+
+import os
+from collections.abc import Callable, Coroutine, Mapping
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from . import background, values
+from .blocks import Amount, Store
+from .child import Target, ask_once
+from .status import Line, RunStatus
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class AsyncClient:
+    """The runs of one store. A refusal is raised as a `DriveError`, whose `kind` is the CLI's.
+
+    A decision is only recorded. The call runs when the program is run again, or at once if its block has `wait=True`.
+    `call` is an id from the run's status, and may be left out if only one call is waiting.
+    """
+
+    def __init__(self, store: Store = None) -> None:
+        self._target = Target.of(store)
+
+    async def runs(self) -> list[RunStatus]:
+        """The status of every run."""
+        page = await self._ask("runs")
+        statuses: list[RunStatus] = page["runs"]
+        while page["next"] is not None:
+            page = await self._ask("runs", after=page["next"])
+            statuses += page["runs"]
+        return statuses
+
+    async def status(self, run: str) -> RunStatus:
+        """What the run is waiting for."""
+        return await self._ask_for_status("status", run=run)
+
+    async def approve(
+        self, run: str, call: str | None = None, *, arguments: Mapping[str, object] | None = None
+    ) -> RunStatus:
+        """Allows a call. `arguments` replaces all of those that it was asked with."""
+        if arguments is not None and not isinstance(arguments, Mapping):
+            raise TypeError('arguments must map names to values, such as {"cents": 450}')
+        edited = None if arguments is None else values.encode(dict(arguments))
+        return await self._ask_for_status("approve", run=run, call=call, arguments=edited)
+
+    async def deny(self, run: str, call: str | None = None, *, reason: str | None = None) -> RunStatus:
+        """Refuses a call. A model is given the reason, and a step raises it as `Denied`."""
+        return await self._ask_for_status("deny", run=run, call=call, reason=reason)
+
+    async def resolve(
+        self,
+        run: str,
+        call: str | None = None,
+        *,
+        result: str | None = None,
+        failed: str | None = None,
+        retry: bool = False,
+    ) -> RunStatus:
+        """Reports what became of an unknown call. Give exactly one of `result`, `failed` and `retry`."""
+        return await self._ask_for_status("resolve", run=run, call=call, result=result, failed=failed, retry=retry)
+
+    async def grant(self, run: str, limit: str, amount: Amount) -> RunStatus:
+        """Adds to the budget at which the run has halted."""
+        return await self._ask_for_status("grant", run=run, limit=limit, amount=str(amount))
+
+    async def cancel(self, run: str) -> RunStatus:
+        """Ends the run's episode, and drops the calls that have not started."""
+        return await self._ask_for_status("cancel", run=run)
+
+    async def export(self, run: str, file: str | os.PathLike[str]) -> Path:
+        """Writes the run to a bundle file, and returns its absolute path."""
+        answer = await self._ask("export", run=run, file=os.path.abspath(file))
+        return Path(answer["file"])
+
+    async def _ask_for_status(self, op: str, **keys: object) -> RunStatus:
+        return cast(RunStatus, await self._ask(op, **keys))
+
+    async def _ask(self, op: str, **keys: object) -> Line:
+        line = {"op": op} | {key: value for key, value in keys.items() if value is not None}
+        return await background.run_async(ask_once(self._target, line))
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["Client", P], R]:
+    def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return background.run(method(self._client, *args, **kwargs))
+
+    blocking.__name__ = method.__name__
+    blocking.__doc__ = method.__doc__
+    return blocking
+
+
+class Client:
+    """The same as `AsyncClient`, with methods that block."""
+
+    def __init__(self, store: Store = None) -> None:
+        self._client = AsyncClient(store)
+
+    runs = _blocking(AsyncClient.runs)
+    status = _blocking(AsyncClient.status)
+    approve = _blocking(AsyncClient.approve)
+    deny = _blocking(AsyncClient.deny)
+    resolve = _blocking(AsyncClient.resolve)
+    grant = _blocking(AsyncClient.grant)
+    cancel = _blocking(AsyncClient.cancel)
+    export = _blocking(AsyncClient.export)

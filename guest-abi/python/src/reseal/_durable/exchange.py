@@ -1,0 +1,137 @@
+"""One model request and its reply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from . import background
+from .protocol import Attempt, Caller, Protocol
+from .status import Json, Line
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked of the model, as JSON. Leave out secrets, and whatever differs between equal runs.
+
+    `fields` is everything but the messages. `input` is the user's text, if the request ends in a message from the user.
+    """
+
+    messages: Sequence[Json]
+    fields: Mapping[str, Json]
+    input: str | None = None
+
+
+@dataclass(frozen=True)
+class ReplyCall:
+    """A call that a reply asks for. `id` is the provider's, and `arguments` is JSON text."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Token counts."""
+
+    input: int
+    output: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`value` is the framework's own form, as JSON, and is what a replay gets. The rest is for people and budgets."""
+
+    value: Json
+    text: str | None = None
+    thinking: str | None = None
+    calls: Sequence[ReplyCall] = ()
+    usage: Usage | None = None
+
+
+class Exchange:
+    """A context manager, for `with` or `async with`. Entering it asks whether the request is already sealed.
+
+    If `is_live`, call the model and `seal` its reply. Otherwise `value` is the sealed reply. Leaving a live exchange
+    unsealed abandons it, so the request is made again next time. An exchange sets no context variable and never blocks
+    when it is left, so a generator may hold it open while it streams.
+    """
+
+    def __init__(self, protocol: Protocol, request: Request, parent: Attempt | None) -> None:
+        self.is_live = False
+        self.value: Json = None
+        self._protocol = protocol
+        self._request = request
+        self._parent = parent
+        self._unsealed: Attempt | None = None
+
+    def __enter__(self) -> Self:
+        attempt = self._unsealed = Attempt("request", Caller.blocking(), self._parent)
+        try:
+            return self._accept(background.run(self._protocol.start(attempt, self._request_line())))
+        except BaseException:
+            self._give_up()
+            raise
+
+    async def __aenter__(self) -> Self:
+        attempt = self._unsealed = Attempt("request", Caller.awaiting(), self._parent)
+        try:
+            return self._accept(await background.run_async(self._protocol.start(attempt, self._request_line())))
+        except BaseException:
+            self._give_up()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self._give_up()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._give_up()
+
+    def seal(self, reply: Reply) -> None:
+        """Stores the reply durably. Do this before the framework can act on it."""
+        line = self._reply_line(reply)
+        background.run(self._protocol.seal(self._take_for_sealing(Caller.blocking()), line))
+
+    async def seal_async(self, reply: Reply) -> None:
+        """The same as `seal`, without blocking the event loop."""
+        line = self._reply_line(reply)
+        await background.run_async(self._protocol.seal(self._take_for_sealing(Caller.awaiting()), line))
+
+    def _accept(self, answer: Line) -> Self:
+        self.is_live = answer["outcome"] == "live"
+        if not self.is_live:
+            self.value = answer["value"]
+            self._unsealed = None
+        return self
+
+    def _take_for_sealing(self, caller: Caller) -> Attempt:
+        attempt = self._unsealed
+        if attempt is None:
+            raise RuntimeError("only a live exchange can be sealed, once, before it is left")
+        self._unsealed = None
+        attempt.caller = caller
+        return attempt
+
+    def _give_up(self) -> None:
+        if self._unsealed is not None:
+            background.submit(self._protocol.give_up(self._unsealed))
+            self._unsealed = None
+
+    def _request_line(self) -> Line:
+        return {"op": "request", "messages": list(self._request.messages), "fields": dict(self._request.fields)}
+
+    def _reply_line(self, reply: Reply) -> Line:
+        line = {"op": "seal_reply", "value": reply.value}
+        for key, text in {"input": self._request.input, "text": reply.text, "thinking": reply.thinking}.items():
+            if text is not None:
+                line[key] = _as_unicode(text)
+        if reply.calls:
+            line["calls"] = [vars(replace(call, arguments=_as_unicode(call.arguments))) for call in reply.calls]
+        if reply.usage is not None:
+            line["usage"] = vars(reply.usage)
+        return line
+
+
+def _as_unicode(text: str) -> str:
+    """Escapes lone surrogates, which a Python string can hold and UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
