@@ -74,6 +74,9 @@ mod scenario;
 
 mod runs;
 
+#[doc(hidden)]
+pub mod outside;
+
 mod agent_file;
 mod fuzz;
 #[cfg(feature = "proxy")]
@@ -103,8 +106,8 @@ pub use observer::{Decision, Observer, Progress};
 #[cfg(feature = "proxy")]
 pub use proxy::{Proxy, ProxySettings};
 pub use record::{
-    Bundle, Change, Conversation, Diff, Export, LogCall, LogEntry, LogNote, Replay, Signature, Signers, Snapshot,
-    Trust, Verdict,
+    Bundle, Change, Conversation, Diff, Export, LogCall, LogEntry, LogMessages, LogNote, LogRequest, Replay, Signature,
+    Signers, Snapshot, Trust, Verdict,
 };
 pub use reseal_guest_abi as abi;
 pub use reseal_kernel as kernel;

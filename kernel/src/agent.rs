@@ -12,8 +12,7 @@ use alloc::{
 };
 
 use crate::{
-    Block, Blocks, CallId, Checkpoint, Cid, Error, Event, Fill, LocalTools, Payload, Phase, Place, Spec, Spent,
-    Stamped,
+    Block, Blocks, CallId, Checkpoint, Cid, Error, Event, Fill, LocalTools, Payload, Place, Spec, Spent, Stamped,
     activation::Activation,
     cache::Cache,
     check_rules,
@@ -30,7 +29,7 @@ pub struct Agent {
     pub(crate) memory: Arc<WorkingMemory>,
     pub(crate) local_tools: LocalTools,
     pub(crate) cache: Cache,
-    /// The calls of the current turn that this value released. It is never stored, so after a restore a released write
+    /// The open calls that this value released. It is never stored, so after a restore a released write
     /// is reported as unknown and cannot be started again.
     pub(crate) released_here: Vec<CallId>,
 }
@@ -71,7 +70,7 @@ impl Agent {
             parent: None,
             event: Event::Start,
             definition: cid,
-            phase: if definition.observed.is_some() { Phase::Observed } else { Phase::Idle },
+            phase: definition.first_phase(),
             halt: None,
             memory: memory_block.as_ref().map(Block::cid),
             window: 0,
@@ -85,6 +84,7 @@ impl Agent {
             tasks: None,
             children: Vec::new(),
             origin: None,
+            program_calls: Vec::new(),
             emitted: Vec::new(),
         };
         let block = Block::encode(&checkpoint)?;
@@ -161,7 +161,8 @@ impl Agent {
 
         // Nothing can fail from here on, so the agent can change.
         let turn_step = next.turn.as_ref().map(|turn| turn.step);
-        self.released_here.retain(|call| Some(call.step) == turn_step);
+        let is_program_call = |id: &CallId| next.program_calls.iter().any(|call| call.id() == *id);
+        self.released_here.retain(|id| Some(id.step) == turn_step || is_program_call(id));
         self.released_here.extend(released);
         self.root = root;
         self.checkpoint = next;

@@ -11,7 +11,7 @@ use core::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, CallId, Cid, Error, Event, Limit, Payload, codec::is_default};
+use crate::{Block, CallId, Cid, Error, Event, Limit, OpenProgramCall, Payload, codec::is_default};
 
 /// One step of a run's chain. Its CID is called a root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +68,9 @@ pub struct Checkpoint {
     /// In a child's chain from step 2 on, the root of its step 1, which the parent run computed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<Cid>,
+    /// In an outside loop, the calls that have no result yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub program_calls: Vec<OpenProgramCall>,
     /// What the kernel told the model in this step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub emitted: Vec<Note>,
@@ -133,6 +136,8 @@ pub enum Phase {
     Summary,
     /// The end of its children. A final answer is held back until then.
     Children,
+    /// The next step of the program that owns an outside loop.
+    Program,
 }
 
 /// How much of the model's context the window takes.

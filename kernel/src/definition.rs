@@ -13,8 +13,8 @@ use alloc::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Payload, Permission, Place, Price, Tool,
-    builtin,
+    Block, Blocks, COUNT_MAX, Cid, Effect, Error, Limit, Limits, Mode, Outside, Payload, Permission, Phase, Place,
+    Price, Tool, builtin,
     codec::is_default,
     json::{self, Json, Quoted, Span},
     limits::JSON_DEPTH_MAX,
@@ -23,14 +23,14 @@ use crate::{
     schema::Schema,
 };
 
-/// The version of the rules that this build stamps.
-pub const RULES: u32 = 1;
+/// The latest version of the rules that this build knows. A definition is stamped with the lowest that it needs.
+pub const RULES: u32 = 2;
 
 // Names are stored inline, and every restore decodes the whole definition, so their number and length are bounded.
 const TOOLS_MAX: usize = 4096;
 const PLANES_MAX: usize = 64;
 const PERSONAS_MAX: usize = 256;
-const NAME_BYTES_MAX: usize = 128;
+pub(crate) const NAME_BYTES_MAX: usize = 128;
 /// Bounds the work of parsing a tool's descriptor and compiling its schema.
 const DESCRIPTOR_BYTES_MAX: u64 = 1 << 20;
 
@@ -71,6 +71,8 @@ pub(crate) struct Definition {
     pub(crate) context_tokens: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) child: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) outside: Option<Outside>,
 }
 
 /// The stored form of a [`Tool`].
@@ -143,6 +145,20 @@ impl Definition {
         Ok(definition)
     }
 
+    /// The lowest rules version that has every feature in use, so that older releases can read what they understand.
+    pub(crate) fn rules_needed(&self) -> u32 {
+        if self.outside.is_some() { 2 } else { 1 }
+    }
+
+    /// What a run waits for at step 0.
+    pub(crate) fn first_phase(&self) -> Phase {
+        match (&self.observed, &self.outside) {
+            (Some(_), _) => Phase::Observed,
+            (None, Some(_)) => Phase::Program,
+            (None, None) => Phase::Idle,
+        }
+    }
+
     pub(crate) fn persona_in_force(&self) -> Option<&StampedPersona> {
         self.personas.iter().find(|persona| Some(&persona.name) == self.persona.as_ref())
     }
@@ -171,6 +187,12 @@ impl Definition {
         if self.rules == 0 {
             return Err("there is no rules version 0".into());
         }
+        if self.rules < self.rules_needed() {
+            return Err(format!("it needs rules version {}, and has {}", self.rules_needed(), self.rules));
+        }
+        if let Some(outside) = &self.outside {
+            self.validate_outside(outside)?;
+        }
         if self.limits.get(Limit::CostPerEpisode).is_some() && self.price.is_none() {
             return Err("cost_per_episode needs the model's price; set one, or drop the budget".into());
         }
@@ -192,6 +214,26 @@ impl Definition {
         let memory_bytes = Memory::initial(&self.planes).size();
         self.limits.admit(Limit::MemoryBytes, memory_bytes).map_err(|error| error.to_string())?;
         self.tools.iter().try_for_each(StampedTool::validate)
+    }
+
+    /// Refuses the settings that would have no effect, because the program builds the prompt and owns the loop.
+    fn validate_outside(&self, outside: &Outside) -> Result<(), String> {
+        let settings = [
+            ("prompt", self.prompt.is_some()),
+            ("tools", !self.tools.is_empty()),
+            ("planes", !self.planes.is_empty()),
+            ("check", self.check),
+            ("observed", self.observed.is_some()),
+            ("personas", !self.personas.is_empty()),
+            ("policies", !self.policies.is_empty()),
+            ("context_tokens", self.context_tokens.is_some()),
+            ("child", self.child),
+        ];
+        if let Some((setting, _)) = settings.iter().find(|(_, is_set)| *is_set) {
+            return Err(format!("an outside loop can have no {setting}, since its program owns the loop; clear that"));
+        }
+        validate_names("tool", TOOLS_MAX, outside.ask.iter().map(String::as_str))?;
+        validate_names("tool", TOOLS_MAX, outside.effects.keys().map(String::as_str))
     }
 }
 
@@ -270,17 +312,20 @@ pub(crate) fn compile_schema(tool: &str, text: &str) -> Result<Schema, Error> {
 fn validate_names<'a>(what: &str, most: usize, names: impl Iterator<Item = &'a str>) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     for name in names {
-        if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control) {
-            return Err(format!(
-                "{what} {name:?} needs a name of 1 to {NAME_BYTES_MAX} bytes with no control characters"
-            ));
-        }
+        validate_name(what, name)?;
         if !seen.insert(name) {
             return Err(format!("there is more than one {what} named {name:?}; rename one"));
         }
     }
     if seen.len() > most {
         return Err(format!("there are {} {what}s, and at most {most} fit", seen.len()));
+    }
+    Ok(())
+}
+
+pub(crate) fn validate_name(what: &str, name: &str) -> Result<(), String> {
+    if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control) {
+        return Err(format!("{what} {name:?} needs a name of 1 to {NAME_BYTES_MAX} bytes with no control characters"));
     }
     Ok(())
 }

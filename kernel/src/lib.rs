@@ -59,6 +59,7 @@ mod limits;
 mod local;
 mod memory;
 mod offer;
+mod outside;
 mod part;
 mod persona;
 mod poll;
@@ -83,7 +84,7 @@ pub use {
     checkpoint::{Cause, Position, Stamped},
     definition::check_rules,
     reply::{Reply, ReplyCall},
-    wording::RESULT_MARKER,
+    wording::{DENIED, DENIED_BECAUSE, RESULT_MARKER},
 };
 
 pub use agent::{Agent, Sealed};
@@ -100,6 +101,7 @@ pub use limits::{COUNT_MAX, Limit, Limits};
 pub use local::LocalTools;
 pub use memory::memory_text;
 pub use offer::Visibility;
+pub use outside::{Messages, OpenProgramCall, Outside, ProgramCall, ProgramReply};
 pub use part::Part;
 pub use persona::{Persona, Policy};
 pub use poll::{Next, WantsInput, WantsReply, WantsResult};

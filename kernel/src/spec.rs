@@ -8,7 +8,7 @@ use core::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Limits, Payload, Persona, Policy, json};
+use crate::{Error, Limits, Outside, Payload, Persona, Policy, json};
 
 /// What an agent may do without asking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -262,6 +262,9 @@ pub struct Spec {
     pub context_tokens: Option<u64>,
     /// Whether a parent made this definition, for a run of one episode.
     pub child: bool,
+    /// Set for an outside loop, whose program owns the prompt and the loop. See [`Spec::outside`](Self::outside()).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outside: Option<Outside>,
 }
 
 impl Default for Spec {
@@ -284,6 +287,7 @@ impl Default for Spec {
             policies: Vec::new(),
             context_tokens: None,
             child: false,
+            outside: None,
         }
     }
 }
@@ -292,6 +296,11 @@ impl Spec {
     /// An agent with this prompt, memory on, no other tools, and the default limits.
     pub fn new(prompt: &str) -> Self {
         Self { prompt: prompt.into(), ..Self::default() }
+    }
+
+    /// An outside loop in which every call runs, apart from those of the tools that `outside` says to ask about.
+    pub fn outside(outside: Outside) -> Self {
+        Self { mode: Mode::Auto, planes: Vec::new(), outside: Some(outside), ..Self::default() }
     }
 
     /// The persona in force.

@@ -59,7 +59,7 @@ impl Spec {
         }
         let observed = self.observed.as_deref().map(|text| stamper.put(text));
 
-        let definition = Definition {
+        let mut definition = Definition {
             rules: RULES,
             mode: self.mode,
             limits: self.limits.resolved(),
@@ -78,7 +78,9 @@ impl Spec {
             policies,
             context_tokens: self.context_tokens,
             child: self.child,
+            outside: self.outside.clone(),
         };
+        definition.rules = definition.rules_needed();
         definition.validate().map_err(Error::Definition)?;
         let block = Block::encode(&definition)?;
         let cid = block.cid();
@@ -105,6 +107,7 @@ impl Spec {
             policies: stamped.policies.iter().map(|policy| load_policy(policy, blocks)).collect::<Result<_, _>>()?,
             context_tokens: stamped.context_tokens,
             child: stamped.child,
+            outside: stamped.outside,
             limits: stamped.limits,
             persona: stamped.persona,
             default_persona: stamped.default_persona,

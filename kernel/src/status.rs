@@ -38,6 +38,8 @@ pub enum State {
     Observed,
     /// The end of its children.
     Children,
+    /// The program that owns its loop.
+    Program,
 }
 
 /// What an open call waits for.
@@ -47,7 +49,7 @@ pub enum State {
 pub enum CallState {
     /// This host may run it, once the step that says so is durable.
     Ready,
-    /// Other calls, or a grant.
+    /// Other calls, a grant, or the program of an outside loop.
     Queued,
     /// A decision.
     Approval,
@@ -131,6 +133,20 @@ impl Agent {
             }
         }
 
+        blocks.require(head.program_calls.iter().flat_map(|call| [call.name.cid(), call.arguments.cid()]))?;
+        for open in &head.program_calls {
+            let id = open.id();
+            calls.push(Call {
+                id,
+                name: blocks.text(&open.name)?.into(),
+                arguments: blocks.text(&open.arguments)?.into(),
+                key: id.key(run_id),
+                state: self.call_state(id, open.stage, open.effect),
+                effect: open.effect,
+            });
+            needs_adoption |= open.needs_adoption();
+        }
+
         let mut children = Vec::new();
         for child in &head.children {
             if child.unknown {
@@ -165,18 +181,22 @@ impl Agent {
         blocks: &Blocks,
     ) -> Result<Call, Error> {
         let effect = open.effect(&self.definition);
-        let state = match open.stage {
-            Stage::Approval => CallState::Approval,
-            Stage::Queued | Stage::Waiting => CallState::Queued,
-            // A write that was released elsewhere may have run already. Any other call is safe to repeat.
-            Stage::Released if effect != Effect::Write || self.released_here.contains(&id) => CallState::Ready,
-            Stage::Released | Stage::Unknown => CallState::Unknown,
-        };
+        let state = self.call_state(id, open.stage, effect);
         let arguments = match &open.edited {
             Some(edited) => blocks.text(edited)?,
             None => written.arguments.as_str(),
         };
         Ok(Call { id, name: written.name.clone(), arguments: arguments.into(), key: id.key(run_id), state, effect })
+    }
+
+    fn call_state(&self, id: CallId, stage: Stage, effect: Effect) -> CallState {
+        match stage {
+            Stage::Approval => CallState::Approval,
+            Stage::Queued | Stage::Waiting => CallState::Queued,
+            // A write that was released elsewhere may have run already. Any other call is safe to repeat.
+            Stage::Released if effect != Effect::Write || self.released_here.contains(&id) => CallState::Ready,
+            Stage::Released | Stage::Unknown => CallState::Unknown,
+        }
     }
 }
 
@@ -201,8 +221,8 @@ fn state_of(head: &Checkpoint, calls: &[Call]) -> State {
         return State::Unknown;
     }
     match head.phase {
-        Phase::Tools if has_call(CallState::Ready) => State::Tools,
-        Phase::Tools if has_call(CallState::Approval) => State::Approval,
+        Phase::Tools | Phase::Program if has_call(CallState::Ready) => State::Tools,
+        Phase::Tools | Phase::Program if has_call(CallState::Approval) => State::Approval,
         // With nothing to run or approve, the open calls are all `wait`.
         Phase::Tools | Phase::Children => State::Children,
         Phase::Idle => State::Idle,
@@ -210,5 +230,6 @@ fn state_of(head: &Checkpoint, calls: &[Call]) -> State {
         Phase::Check => State::Check,
         Phase::Finished => State::Finished,
         Phase::Observed => State::Observed,
+        Phase::Program => State::Program,
     }
 }

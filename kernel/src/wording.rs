@@ -16,8 +16,10 @@ pub const RESULT_MARKER: &str = "<tool_response>";
 
 // Results and decisions.
 pub(crate) const ERROR_PREFIX: &str = "Error: ";
-pub(crate) const DENIED: &str = "The user denied this call, so it did not run. Do not try it again unless asked.";
-pub(crate) const DENIED_BECAUSE: &str = " Their reason: ";
+/// What a model is told of a call that a person denied.
+pub const DENIED: &str = "The user denied this call, so it did not run. Do not try it again unless asked.";
+/// What comes between [`DENIED`] and the reason.
+pub const DENIED_BECAUSE: &str = " Their reason: ";
 pub(crate) const EDITED_BEFORE: &str = "The user changed the arguments to ";
 pub(crate) const EDITED_AFTER: &str = " before the call ran.\n\n";
 pub(crate) const CHECK_FAILED: &str =

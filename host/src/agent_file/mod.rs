@@ -22,6 +22,8 @@ use reseal_kernel::{Mode, Spec};
 use spec::endpoint;
 pub(crate) use spec::parse_amount;
 use written::{ProviderName, Written, WrittenModel};
+#[cfg(feature = "cli")]
+pub(crate) use {spec::price, written::WrittenPrice};
 
 use crate::{Bindings, Endpoint, Engine, Error, ErrorKind, Host, Launcher, Result, Stamp, secret::ModelKey, toml_file};
 

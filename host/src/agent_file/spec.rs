@@ -55,7 +55,7 @@ fn millionths(amount: f64) -> Option<u64> {
     (0.0..=COUNT_MAX as f64).contains(&scaled).then_some(scaled as u64)
 }
 
-fn price(written: &WrittenPrice) -> Result<Price> {
+pub(crate) fn price(written: &WrittenPrice) -> Result<Price> {
     let convert = |amount: f64| {
         millionths(amount)
             .ok_or_else(|| invalid(format!("{amount} is no price")).with_hint("write one that is 0 or more"))

@@ -68,7 +68,7 @@ pub(super) struct WrittenModel {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct WrittenPrice {
+pub(crate) struct WrittenPrice {
     pub(super) input: f64,
     pub(super) output: f64,
 }

@@ -38,7 +38,7 @@ pub(crate) fn in_words(app: &App, family: &FamilyStatus) -> String {
 pub(crate) fn next_step(app: &App, family: &FamilyStatus) -> Option<String> {
     let run = family.run.as_deref()?;
     let reseal = app.service.invocation();
-    let agent = if family.notes.agent.is_none() { " --agent FILE" } else { "" };
+    let agent = if family.notes.agent.is_none() && !family.awaits_program { " --agent FILE" } else { "" };
     if family.is_busy {
         return Some("Another process is driving it. A write that is under way shows as unknown until it ends.".into());
     }
@@ -61,6 +61,7 @@ pub(crate) fn next_step(app: &App, family: &FamilyStatus) -> Option<String> {
         ));
     }
     let continuation = match family.notes.driven {
+        _ if family.awaits_program => "Run its program again to continue it.".into(),
         true => "Its `drive` caller continues it.".into(),
         false => format!("Continue with `{reseal} resume {run}{agent}`."),
     };
@@ -74,7 +75,7 @@ pub(crate) fn next_step(app: &App, family: &FamilyStatus) -> Option<String> {
             let path = &family.first_call(CallState::Approval)?.path;
             Some(format!("Decide with `{reseal} approve {run} {path}{agent}` or `{reseal} deny {run} {path}{agent}`."))
         }
-        State::Model | State::Tools | State::Check | State::Children => Some(continuation),
+        State::Model | State::Tools | State::Check | State::Children | State::Program => Some(continuation),
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use reseal_kernel::{CallId, Cid, Role};
 
 use crate::{
-    LogEntry,
+    LogEntry, LogMessages, LogRequest,
     console::output::{printable_line, shortened},
     service::json_name,
 };
@@ -34,20 +34,24 @@ pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
     if let Some(source) = &entry.source {
         heading += &format!(", by {}", printable_line(&bounded(source)));
     }
+    for (relation, call) in [("inside", entry.inside), ("in place of", entry.replaces)] {
+        heading.extend(call.map(|call| format!(", {relation} {call}")));
+    }
     if entry.error {
         heading += " (failed)";
     }
 
     let mut lines = vec![heading];
+    lines.extend(entry.input.iter().map(|input| format!("(user) {}", bounded(input))));
+    if is_full && let Some(request) = &entry.request {
+        lines.extend(request_lines(request));
+    }
     lines.extend(entry.thinking.iter().map(|thinking| format!("(thinking) {}", bounded(thinking))));
     lines.extend(entry.text.as_deref().map(bounded));
     for call in &entry.calls {
-        lines.push(format!(
-            "→ {} {} {}",
-            call.id,
-            printable_line(&call.name),
-            printable_line(&bounded(&call.arguments))
-        ));
+        // A program's reply only asks for calls. Each gets its id in the step that starts it.
+        let id = spaced(entry.request.is_none().then_some(call.id));
+        lines.push(format!("→{id} {} {}", printable_line(&call.name), printable_line(&bounded(&call.arguments))));
     }
     // An observed message has a role, and no rule was applied to it.
     let arrow = if entry.role == Some(Role::Assistant) { "our rules would say" } else { "←" };
@@ -56,4 +60,13 @@ pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
     }
     lines.extend(entry.halt.iter().map(|halt| format!("halted: {halt}")));
     lines.join("\n").replace('\n', "\n       ")
+}
+
+fn request_lines(request: &LogRequest) -> impl Iterator<Item = String> {
+    let messages = request.messages.iter().map(|messages| match messages {
+        LogMessages::One(message) => printable_line(message).to_string(),
+        LogMessages::Copy { step, from, count } => format!("{count} of the messages of step {step}, from {from} on"),
+    });
+    let fields = request.fields.iter().map(|field| printable_line(field).to_string());
+    messages.chain(fields).map(|line| format!("(request) {line}"))
 }

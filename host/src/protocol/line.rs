@@ -7,6 +7,7 @@ use reseal_wire::json::{Raw, minify};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::program_line::{ProgramFields, ProgramOp};
 use crate::{Choices, Command, Error, ErrorKind, Reply, Resolution, Result, agent_file::parse_amount};
 
 /// A line that has been read. Its `id` and its `run` are kept even if the rest is wrong, so the error can be routed.
@@ -14,7 +15,20 @@ pub(crate) struct Line {
     /// JSON text, which the answer repeats.
     pub(crate) id: Option<String>,
     pub(crate) run: Option<String>,
-    pub(super) fields: Result<Box<Fields>>,
+    pub(super) fields: Result<AnyFields>,
+}
+
+/// The two families of ops. Each has keys of its own.
+pub(super) enum AnyFields {
+    Run(Box<Fields>),
+    Program(Box<ProgramFields>),
+}
+
+/// Reads only the op of a line, and fails unless that is one of an outside loop's.
+#[derive(Deserialize)]
+struct ProgramLine {
+    #[serde(rename = "op")]
+    _op: ProgramOp,
 }
 
 /// What a line asks for.
@@ -23,6 +37,8 @@ pub(super) enum Operation {
     Status,
     Context,
     Apply(Command),
+    Runs { after: Option<u64> },
+    Export(PathBuf),
 }
 
 pub(super) enum Agent {
@@ -48,6 +64,8 @@ enum Op {
     Check,
     Status,
     Context,
+    Runs,
+    Export,
 }
 
 /// Every key that a line may have. Raw values keep their text, since that is what gets sealed.
@@ -78,14 +96,24 @@ pub(super) struct Fields {
     limit: Option<Limit>,
     amount: Option<Box<RawValue>>,
     passed: Option<bool>,
+    after: Option<u64>,
+    file: Option<PathBuf>,
 }
 
 impl Line {
     pub(crate) fn parse(bytes: &[u8]) -> Self {
-        match serde_json::from_slice::<Box<Fields>>(bytes) {
+        let parsed = if serde_json::from_slice::<ProgramLine>(bytes).is_ok() {
+            serde_json::from_slice(bytes).map(AnyFields::Program)
+        } else {
+            serde_json::from_slice(bytes).map(AnyFields::Run)
+        };
+        match parsed {
             Ok(mut fields) => {
-                let id = fields.id.take().and_then(|id| id_text(id.get()));
-                Self { id, run: fields.run.take(), fields: Ok(fields) }
+                let (id, run) = match &mut fields {
+                    AnyFields::Run(fields) => (fields.id.take(), fields.run.take()),
+                    AnyFields::Program(fields) => (fields.id.take(), fields.run.take()),
+                };
+                Self { id: id.and_then(|id| id_text(id.get())), run, fields: Ok(fields) }
             }
             Err(cause) => {
                 let error = Error::new(ErrorKind::Request, cause)
@@ -125,6 +153,8 @@ impl Fields {
             Op::Start => return self.into_start(),
             Op::Status => return Ok(Operation::Status),
             Op::Context => return Ok(Operation::Context),
+            Op::Runs => return Ok(Operation::Runs { after: self.after }),
+            Op::Export => return Ok(Operation::Export(needed(self.file, "file")?)),
             Op::Input => Command::Input(needed(self.text, "text")?),
             Op::Reply => {
                 let message = needed(self.message, "message")?;
@@ -189,7 +219,8 @@ mod tests {
     use super::*;
 
     fn command(line: &str) -> Result<Command> {
-        match Line::parse(line.as_bytes()).fields?.into_operation()? {
+        let AnyFields::Run(fields) = Line::parse(line.as_bytes()).fields? else { panic!("{line} is a program's") };
+        match fields.into_operation()? {
             Operation::Apply(command) => Ok(command),
             _ => panic!("{line} is no command"),
         }

@@ -4,6 +4,8 @@
 //! otherwise on one of a [`Queue`]'s.
 
 mod line;
+mod program_line;
+mod programs;
 mod queue;
 mod session;
 mod spec;

@@ -1,17 +1,36 @@
 //! Answers lines, and keeps the runs that they name open between them.
 
-use super::line::{Agent, Line, Operation, needed};
-use crate::{Choices, Executor, Result, Run, Service, console::error_json, runs::OpenRuns};
+use std::{num::NonZeroUsize, path::Path};
+
+use serde_json::json;
+
+use super::{
+    line::{Agent, AnyFields, Fields, Line, Operation, needed},
+    programs::Programs,
+};
+use crate::{Choices, Executor, Export, Result, Run, Service, atomic_file, console::error_json, runs::OpenRuns};
+
+/// A status with its calls takes about a kilobyte, so an answer stays small.
+const RUNS_PER_PAGE: NonZeroUsize = NonZeroUsize::new(200).unwrap();
 
 /// One client's conversation with a service. Threads may share it, if no two answer lines of the same run at once.
 pub(crate) struct Session<'a> {
     service: &'a Service,
     runs: OpenRuns,
+    programs: Programs,
 }
 
 impl<'a> Session<'a> {
     pub(crate) fn new(service: &'a Service) -> Self {
-        Self { service, runs: OpenRuns::default() }
+        Self { service, runs: OpenRuns::default(), programs: Programs::default() }
+    }
+
+    /// The name under which a line takes its turn. Lines with the same name are answered in order.
+    pub(crate) fn queue_name(&self, line: &Line) -> Option<String> {
+        match &line.fields {
+            Ok(AnyFields::Program(fields)) if let Some(session) = fields.session => self.programs.queue_name(session),
+            _ => line.run.clone(),
+        }
     }
 
     /// The answer to a line, as one JSON object.
@@ -26,12 +45,22 @@ impl<'a> Session<'a> {
     }
 
     fn try_answer(&self, line: Line) -> Result<String> {
-        let fields = line.fields?;
+        match line.fields? {
+            AnyFields::Run(fields) => self.answer_for_run(line.run, *fields),
+            AnyFields::Program(fields) => {
+                Ok(self.programs.answer(self.service, line.run, fields.into_operation()?)?.to_string())
+            }
+        }
+    }
+
+    fn answer_for_run(&self, name: Option<String>, fields: Fields) -> Result<String> {
         let expected_step = fields.step;
         let (mut run, operation) = match fields.into_operation()? {
-            Operation::Start(agent, choices) => (self.start(agent, &choices, line.run.as_deref())?, Operation::Status),
+            Operation::Start(agent, choices) => (self.start(agent, &choices, name.as_deref())?, Operation::Status),
+            Operation::Runs { after } => return self.list_runs(after),
+            Operation::Export(file) => return self.export(&needed(name, "run")?, &file),
             operation => {
-                let name = needed(line.run, "run")?;
+                let name = needed(name, "run")?;
                 (self.runs.take(&name, || self.service.watch(&name))?, operation)
             }
         };
@@ -40,6 +69,26 @@ impl<'a> Session<'a> {
         run.unlock();
         self.runs.put(run);
         answer
+    }
+
+    fn list_runs(&self, after: Option<u64>) -> Result<String> {
+        let page = self.service.runs(after, RUNS_PER_PAGE)?;
+        let mut statuses = Vec::new();
+        let mut unreadable = Vec::new();
+        for (name, status) in page.runs {
+            match status {
+                Ok(status) => statuses.push(status.json()),
+                Err(error) => unreadable.push(json!({"run": name, "kind": error.kind(), "message": error.to_string()})),
+            }
+        }
+        Ok(json!({"runs": statuses, "unreadable": unreadable, "next": page.next}).to_string())
+    }
+
+    fn export(&self, reference: &str, file: &Path) -> Result<String> {
+        let snapshot = self.service.find(reference)?;
+        let options = Export { compressed: file.extension().is_some_and(|it| it == "zst"), ..Export::default() };
+        atomic_file::write(file, |out| snapshot.export(out, &options))?;
+        Ok(json!({"file": file.to_string_lossy(), "root": snapshot.root()}).to_string())
     }
 
     fn start(&self, agent: Agent, choices: &Choices, name: Option<&str>) -> Result<Run> {
@@ -61,7 +110,7 @@ impl<'a> Session<'a> {
         match operation {
             Operation::Context => return Ok(run.context()?.to_json()),
             Operation::Apply(command) => self.service.apply(run, command, Executor::Caller)?,
-            Operation::Start(..) | Operation::Status => {}
+            Operation::Start(..) | Operation::Status | Operation::Runs { .. } | Operation::Export(_) => {}
         }
         Ok(self.service.status_for_caller(run)?.json().to_string())
     }

@@ -75,10 +75,13 @@ impl Run {
     }
 }
 
-/// The call to which `event` gives an outcome. A decision or a retry gives none.
+/// The call to which `event` gives an outcome. A decision, a launch or a retry gives none.
 fn settled_call(event: &Event) -> Option<CallId> {
     match event {
-        Event::Approve { .. } | Event::Deny { .. } | Event::Resolve { outcome: Resolution::Retry, .. } => None,
+        Event::Approve { .. }
+        | Event::Deny { .. }
+        | Event::Launch { .. }
+        | Event::Resolve { outcome: Resolution::Retry, .. } => None,
         _ => event.call(),
     }
 }

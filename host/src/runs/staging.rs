@@ -15,7 +15,7 @@ use crate::{ErrorKind, Extras, Result, Run, Source, Stamp, secret::Author, store
 
 impl Run {
     /// Makes the payload for something from outside. All of that passes here, so this is where the key is blanked.
-    pub(super) fn payload(&self, content: &[u8], author: Author) -> Result<(Payload, Block)> {
+    pub(crate) fn payload(&self, content: &[u8], author: Author) -> Result<(Payload, Block)> {
         let content = self.host.model_key.blanked_from(content, author);
         let salt = self.spec.erasable.then(crate::random).transpose()?;
         Ok(Payload::new(&content, salt))
@@ -128,17 +128,38 @@ impl Run {
     pub fn feed(&mut self, event: Event, payloads: Vec<Block>) -> Result<&Status> {
         self.lock()?;
         let settled_key = self.check_no_attempt_is_running(&event)?;
+        self.feed_from_executor(event, payloads)?;
+        if let Some(key) = settled_key {
+            self.host.site().markers().forget(&key);
+        }
+        Ok(&self.status)
+    }
+
+    /// The same, for the holder of the lock that runs the calls itself. It need not wait for its own attempt to end.
+    pub(crate) fn feed_from_executor(&mut self, event: Event, payloads: Vec<Block>) -> Result<()> {
+        self.stage_and_commit(|run| run.stage(event, payloads))
+    }
+
+    /// Continues the run, which must be locked, under another definition.
+    pub(crate) fn amend(&mut self, agent: &Stamp) -> Result<()> {
+        self.stage_and_commit(|run| run.stage_amendment(agent))
+    }
+
+    /// Whether `agent` is the definition in force.
+    pub(crate) fn is_stamped_with(&mut self, agent: &Stamp) -> Result<bool> {
+        let (definition, _, _) = self.kernel.define(&agent.spec)?;
+        Ok(definition == self.status.definition)
+    }
+
+    fn stage_and_commit(&mut self, stage: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let status_before = self.status.clone();
-        if let Err(error) = self.stage(event, payloads).and_then(|()| self.commit()) {
+        if let Err(error) = stage(self).and_then(|()| self.commit()) {
             // If the store cannot be read either, the next call tries again.
             if self.in_doubt && self.reload().is_err() {
                 self.status = status_before;
             }
             return Err(error);
         }
-        if let Some(key) = settled_key {
-            self.host.site().markers().forget(&key);
-        }
-        Ok(&self.status)
+        Ok(())
     }
 }

@@ -84,7 +84,8 @@ pub enum Executor {
 impl Service {
     /// Who continues a run after a person's decision. A caller keeps its run, unless the person supplies an agent file.
     pub fn executor_for(&self, run: &Run, agent: Option<&Path>) -> Executor {
-        if run.notes().driven && agent.is_none() { Executor::Elsewhere } else { Executor::Here }
+        let is_continued_elsewhere = run.notes().driven || run.spec().outside.is_some();
+        if is_continued_elsewhere && agent.is_none() { Executor::Elsewhere } else { Executor::Here }
     }
 
     /// The status for [`Executor::Caller`]. It first makes the runs of new children, and seals the ends of finished ones.

@@ -1,6 +1,6 @@
 //! A run's status as people and programs are given it: with its children, and with what is known outside the chain.
 
-use reseal_kernel::{Call, CallId, CallState, Checkpoint, Cid, Halt, ReplyCall, State, Status};
+use reseal_kernel::{Call, CallId, CallState, Checkpoint, Cid, Halt, Phase, ReplyCall, State, Status};
 use serde_json::{Value, json};
 
 use crate::{Descendant, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, Source};
@@ -21,6 +21,8 @@ pub struct FamilyStatus {
     pub calls: Vec<FamilyCall>,
     /// Whether another process is driving it, or one of its children.
     pub is_busy: bool,
+    /// Whether it is an outside loop that is under way, which only its program can continue.
+    pub awaits_program: bool,
 }
 
 /// An open call of a run, or of one of its descendants.
@@ -79,12 +81,14 @@ impl FamilyStatus {
     /// The status of a run that is open in this process.
     pub fn of(run: &Run) -> Result<Self> {
         let status = run.status().clone();
+        let checkpoint = run.checkpoint()?;
         let mut family = Self {
             run: Some(run.name().into()),
-            calls: calls_of(&status, &run.checkpoint()?, run.notes().unclaimed, &*run.host.store)?,
+            calls: calls_of(&status, &checkpoint, run.notes().unclaimed, &*run.host.store)?,
             notes: run.notes().clone(),
             descendants: run.descendants()?,
             is_busy: run.lock.is_none() && is_driven(&run.host, run.name(), status.root)?,
+            awaits_program: checkpoint.phase == Phase::Program,
             status,
         };
         family.add_from_store(&run.host)?;
@@ -94,15 +98,17 @@ impl FamilyStatus {
     /// Reads a snapshot from outside. `host` has its run, unless it is a bundle or a bare root.
     pub fn at(host: Option<&Host>, snapshot: &Snapshot) -> Result<Self> {
         let status = snapshot.status()?;
+        let checkpoint = snapshot.checkpoint()?;
         // Children, locks and claims are facts of the present, so they say nothing about an earlier step.
         let current_head = snapshot.head().filter(|head| head.root == status.root);
         let unclaimed = current_head.and_then(|head| head.notes.unclaimed);
         let mut family = Self {
             run: snapshot.head().map(|head| head.name.clone()),
-            calls: calls_of(&status, &snapshot.checkpoint()?, unclaimed, snapshot.source())?,
+            calls: calls_of(&status, &checkpoint, unclaimed, snapshot.source())?,
             notes: snapshot.head().map(|head| head.notes.clone()).unwrap_or_default(),
             descendants: Vec::new(),
             is_busy: false,
+            awaits_program: checkpoint.phase == Phase::Program,
             status,
         };
         let Some(host) = host else { return Ok(family) };

@@ -4,6 +4,7 @@ mod command;
 mod copying;
 mod family;
 mod listing;
+mod programs;
 mod reference;
 mod starting;
 

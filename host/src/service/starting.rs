@@ -105,7 +105,7 @@ impl Service {
         self.start(self.host()?.hiding_key_named_in(file), name, &stamp, notes, Some(input))
     }
 
-    fn start(
+    pub(super) fn start(
         &self,
         host: Host,
         name: Option<&str>,
@@ -145,6 +145,7 @@ impl Service {
     /// Binds a run to the agent file at `agent`, or else to the one that it last used, and remembers that file.
     pub fn bind(&self, run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
         let file = match (agent, &run.notes().agent) {
+            _ if run.spec().outside.is_some() => return Err(no_bindings(run)),
             (Some(path), _) => AgentFile::read(path)?,
             (None, Some(remembered)) if !run.notes().driven => AgentFile::read(remembered)
                 .map_err(|error| error.with_note("If the agent file has moved, pass --agent FILE."))?,
@@ -167,6 +168,8 @@ impl Service {
 fn no_bindings(run: &Run) -> Error {
     let name = run.name();
     match run.status().state {
+        _ if run.spec().outside.is_some() => Error::new(ErrorKind::Binding, format!("run {name} belongs to a program"))
+            .with_hint("run that program again to continue it"),
         State::Observed => Error::new(ErrorKind::Binding, format!("run {name} is someone else's conversation"))
             .with_hint(format!("continue with `reseal fork {name} NEW --agent FILE`")),
         _ => Error::new(ErrorKind::Binding, format!("run {name} has no bindings for its model and tools"))
@@ -179,6 +182,9 @@ fn expect_startable(spec: &Spec) -> Result<()> {
     let refusal = |reason: String, hint: &str| Err(Error::new(ErrorKind::Definition, reason).with_hint(hint));
     if spec.observed.is_some() || spec.child {
         return refusal("a spec that starts a run cannot be observed, or a child's".into(), "leave those two keys out");
+    }
+    if spec.outside.is_some() {
+        return refusal("an outside loop is not started from a spec".into(), "use the op `open`");
     }
     match spec.tools.iter().find(|tool| matches!(tool.place, Place::Module(_))) {
         Some(tool) => refusal(format!("a spec cannot carry the module of tool {:?}", tool.name), "use an agent file"),

@@ -71,7 +71,7 @@ impl Markers {
     }
 
     /// Marks the call with this key as running.
-    pub(super) fn create(&self, key: &str) -> io::Result<Marker> {
+    pub(crate) fn create(&self, key: &str) -> io::Result<Marker> {
         self.forget(key);
         let path = self.path(key);
         let file = match self.create_file(&path) {
@@ -166,7 +166,7 @@ impl RunningAttempt {
 }
 
 /// The marker of a call that this process is running.
-pub(super) struct Marker {
+pub(crate) struct Marker {
     file: Option<File>,
     path: PathBuf,
 }
@@ -185,7 +185,7 @@ impl Marker {
     }
 
     /// Deletes the file. Call this only if the outcome is known, since otherwise some process may still hold it.
-    pub(super) fn remove(self) {
+    pub(crate) fn remove(self) {
         _ = fs::remove_file(&self.path);
     }
 }

@@ -15,7 +15,7 @@ mod watchdog;
 
 use std::path::PathBuf;
 
-pub(crate) use attempt::Markers;
+pub(crate) use attempt::{Marker, Markers};
 pub use builtin::{Builtin, Workspace};
 pub use command::Program;
 pub(crate) use groups::end_commands_and_exit;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    released::{released, under_rules_2},
+    released::{released, under_later_rules},
     support::{Shop, answer, call, data},
 };
 
@@ -315,8 +315,8 @@ fn an_erasure_hides_no_fault_that_can_be_seen_without_it() {
 fn a_step_that_is_taken_as_given_must_have_known_rules() {
     let shop = released(true);
     shop.ok("export long@5 -o lone.car");
-    with_head(&shop, "lone.car", |parts, head| head.definition = under_rules_2(parts, head.definition, <[u8]>::to_vec));
-    shop.run("verify lone.car").exits(1).says("rules version 2");
+    with_head(&shop, "lone.car", |parts, head| head.definition = under_later_rules(parts, head.definition, <[u8]>::to_vec));
+    shop.run("verify lone.car").exits(1).says("rules version 23");
 }
 
 #[test]

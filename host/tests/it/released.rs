@@ -158,11 +158,12 @@ fn with_new_field(block: &[u8]) -> Vec<u8> {
 }
 
 /// Replaces a definition with one of later rules, and gives its CID.
-pub(crate) fn under_rules_2(parts: &mut Parts, definition: Cid, change: fn(&[u8]) -> Vec<u8>) -> Cid {
+pub(crate) fn under_later_rules(parts: &mut Parts, definition: Cid, change: fn(&[u8]) -> Vec<u8>) -> Cid {
     let block = parts.blocks.iter_mut().find(|block| block.cid() == definition).unwrap();
     let mut bytes = change(block.bytes());
     let version = bytes.windows(6).position(|key| key == b"\x65rules").unwrap() + 6;
-    bytes[version] = 2;
+    // This is the largest number that CBOR writes in one byte.
+    bytes[version] = 23;
     *block = Block::new(Codec::DagCbor, bytes);
     block.cid()
 }
@@ -175,7 +176,7 @@ fn newer_rules_are_refused_by_name_whatever_else_they_change() {
         let (mut parts, change) =
             (Parts::read(&shop, "new.car"), if has_new_fields { with_new_field } else { <[u8]>::to_vec });
         let mut start: Checkpoint = parts.blocks.pop().unwrap().decode().unwrap();
-        start.definition = under_rules_2(&mut parts, start.definition, change);
+        start.definition = under_later_rules(&mut parts, start.definition, change);
         parts.blocks.push(Block::new(Codec::DagCbor, change(Block::encode(&start).unwrap().bytes())));
         let root: Cid = parts.blocks.last().unwrap().cid();
         parts.roots.0 = root;
@@ -190,7 +191,7 @@ fn newer_rules_are_refused_by_name_whatever_else_they_change() {
         refuses_untouched(
             &shop,
             reading.chain(MOVING.map(String::from)).chain(["import new.car".into()]),
-            "rules version 2",
+            "rules version 23",
         );
         let other = Cid::of(Codec::DagCbor, b"another head");
         shop.run(&format!("verify new.car --root {other}")).exits(5).says("not the expected");

@@ -165,20 +165,25 @@ impl Activation<'_> {
         takes_event: impl Fn(&OpenCall, &Definition) -> bool,
     ) -> Result<&mut OpenCall, Error> {
         self.start_activation();
-        let kind = self.next.event.kind();
-        let turn = self.next.turn.as_mut().filter(|turn| turn.step == id.step);
-        let why = match turn.and_then(|turn| turn.open.iter_mut().find(|call| call.index == id.index)) {
+        let open = self.next.turn.iter().filter(|turn| turn.step == id.step).flat_map(|turn| &turn.open);
+        match open.enumerate().find(|(_, call)| call.index == id.index) {
+            Some((position, call)) if takes_event(call, &self.definition) => Ok(&mut self.turn_mut()?.open[position]),
+            found => Err(self.call_out_of_turn(id, found.map(|(_, call)| call.stage))),
+        }
+    }
+
+    /// The error for an event that a call does not take at this `stage`, which is `None` if the call is not open.
+    pub(super) fn call_out_of_turn(&self, id: CallId, stage: Option<Stage>) -> Error {
+        let why = match stage {
             None => "it is not open, so it was never made or has been settled already",
-            Some(call) if takes_event(call, &self.definition) => return Ok(call),
-            Some(call) => match call.stage {
-                Stage::Approval => "it waits for approval",
-                Stage::Queued => "it is queued, and has not been released",
-                Stage::Released => "it has been released, and waits for its result",
-                Stage::Waiting => "it waits for the run's children",
-                Stage::Unknown => "its outcome is unknown, and it waits to be resolved",
-            },
+            Some(Stage::Approval) => "it waits for approval",
+            Some(Stage::Queued) => "it is queued, and has not been released",
+            Some(Stage::Released) => "it has been released, and waits for its result",
+            Some(Stage::Waiting) => "it waits for the run's children",
+            Some(Stage::Unknown) => "its outcome is unknown, and it waits to be resolved",
         };
-        Err(Error::OutOfTurn(format!("call {id} takes no {kind} event: {why}; the run's status lists its open calls")))
+        let kind = self.next.event.kind();
+        Error::OutOfTurn(format!("call {id} takes no {kind} event: {why}; the run's status lists its open calls"))
     }
 
     pub(super) fn turn_mut(&mut self) -> Result<&mut Turn, Error> {

@@ -34,12 +34,13 @@ impl Activation<'_> {
     }
 
     /// Clears the state that lasts for only one episode.
-    fn reset_episode(&mut self) {
+    pub(super) fn reset_episode(&mut self) {
         self.next.spent = Spent::default();
         self.next.granted.clear();
         self.next.halt = None;
         self.next.turn = None;
         self.next.failures = None;
+        self.next.program_calls.clear();
     }
 
     /// Lifts a halt for a repeated failure. A halt for a budget needs a grant instead.
@@ -90,6 +91,9 @@ impl Activation<'_> {
         let amended = Definition::load(cid, self.blocks)?;
         if amended.observed.is_some() || amended.child {
             return Err(Error::Event("a run cannot be amended to an observed conversation, or to a child".into()));
+        }
+        if amended.outside.is_some() != self.definition.outside.is_some() {
+            return Err(Error::Event("an outside loop and an agent cannot be amended into each other".into()));
         }
         self.expect_no_children()?;
 

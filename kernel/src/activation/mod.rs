@@ -17,6 +17,7 @@
 //! | `local_calls`, `search`, `tasks` | the calls that run inside the kernel |
 //! | `spawn`, `children` | the start and the end of child runs |
 //! | `budget`, `compaction` | what an episode may spend, and when the window is summarised |
+//! | `program` | an outside loop, in which a program asks for each call |
 
 mod budget;
 mod calls;
@@ -26,6 +27,7 @@ mod episode;
 mod judge;
 mod local_calls;
 mod nudges;
+mod program;
 mod release;
 mod reply;
 mod search;
@@ -106,6 +108,9 @@ impl<'a> Activation<'a> {
         {
             self.definition.limits.admit(Limit::InputBytes, source.content_bytes())?;
         }
+        if self.definition.outside.is_some() {
+            return self.handle_program_event();
+        }
         match self.next.event.clone() {
             Event::Start => Err(self.out_of_turn()),
             Event::Input { text } => self.handle_input(text),
@@ -131,6 +136,13 @@ impl<'a> Activation<'a> {
             Event::Amend { definition } => self.handle_amend(definition),
             Event::Check { passed, output } => self.handle_check(passed, output),
             Event::Observed { role, message, exchange } => self.handle_observed(role, message, exchange),
+            Event::ProgramRequest
+            | Event::ProgramReply(_)
+            | Event::ProgramCall(_)
+            | Event::Launch { .. }
+            | Event::ProgramEnd { .. } => {
+                Err(Error::OutOfTurn("only an outside loop takes this event; start another run for the program".into()))
+            }
         }
     }
 
@@ -190,7 +202,7 @@ impl<'a> Activation<'a> {
     /// Refuses the event unless an episode is under way, halted or not.
     fn expect_episode(&self) -> Result<(), Error> {
         match self.next.phase {
-            Phase::Model | Phase::Tools | Phase::Check | Phase::Summary | Phase::Children => Ok(()),
+            Phase::Model | Phase::Tools | Phase::Check | Phase::Summary | Phase::Children | Phase::Program => Ok(()),
             Phase::Idle | Phase::Finished | Phase::Observed => Err(self.out_of_turn()),
         }
     }
@@ -199,6 +211,8 @@ impl<'a> Activation<'a> {
     fn out_of_turn(&self) -> Error {
         let state: String = match (self.previous.halt, self.previous.phase) {
             (Some(halt), _) => format!("it is halted, since {halt}; resume or cancel it"),
+            (_, Phase::Program) => "it waits for its program; run that".into(),
+            (_, Phase::Idle) if self.definition.outside.is_some() => "it was cancelled; use another name".into(),
             (_, Phase::Idle) => "it is idle, and waits for an input".into(),
             (_, Phase::Children) => "it waits for its children; resume or cancel it".into(),
             (_, Phase::Model | Phase::Summary) => "it waits for the model's reply; resume or cancel it".into(),

@@ -37,7 +37,7 @@ impl Activation<'_> {
         }
     }
 
-    /// Releases the call at `position` among the open calls. No other code sets [`Stage::Released`].
+    /// Releases the call at `position` among the open calls. No other code releases a call of a turn.
     fn release(&mut self, position: usize) {
         let turn = self.next.turn.as_ref().expect("an open call belongs to a turn");
         let call = turn.open[position];

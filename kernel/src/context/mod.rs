@@ -127,6 +127,10 @@ impl Plan {
         definition: &Definition,
         blocks: &Blocks,
     ) -> Result<Self, Error> {
+        if definition.outside.is_some() {
+            let why = "an outside loop has no context, since its program builds each prompt; its log has the requests";
+            return Err(Error::OutOfTurn(why.into()));
+        }
         let mut newest_first: Vec<Checkpoint> = Vec::new();
         let mut extends = false;
         let mut next = Some(root);

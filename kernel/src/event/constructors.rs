@@ -74,6 +74,16 @@ impl Event {
         Self::Child { child, root }
     }
 
+    /// Makes an [`Event::Launch`].
+    pub fn launch(call: CallId) -> Self {
+        Self::Launch { call }
+    }
+
+    /// Makes an [`Event::ProgramEnd`].
+    pub fn program_end(answer: Option<Payload>) -> Self {
+        Self::ProgramEnd { answer }
+    }
+
     /// Keeps the provider's own form beside a reply. Any other event is left as it is.
     #[must_use]
     pub fn with_original(mut self, payload: Option<Payload>) -> Self {

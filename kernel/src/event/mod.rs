@@ -4,9 +4,11 @@
 
 mod constructors;
 
+use alloc::boxed::Box;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Cid, Limit, Payload, codec::is_default};
+use crate::{CallId, Cid, Limit, Payload, ProgramCall, ProgramReply, codec::is_default};
 
 /// Why a model stopped writing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,6 +240,25 @@ pub enum Event {
         /// The last checkpoint of its chain.
         root: Cid,
     },
+    /// The program of an outside loop wants a reply. This is accepted only if it halts the run, for lack of budget.
+    ProgramRequest,
+    /// The program got a reply.
+    ProgramReply(Box<ProgramReply>),
+    /// The program asks to start a new call.
+    ProgramCall(ProgramCall),
+    /// The program asks again to start a call, which is queued after an approval, a retry or a halt.
+    #[non_exhaustive]
+    Launch {
+        /// The call.
+        call: CallId,
+    },
+    /// The program has reached its end.
+    #[non_exhaustive]
+    ProgramEnd {
+        /// The message of its last reply.
+        #[serde(default, skip_serializing_if = "is_default")]
+        answer: Option<Payload>,
+    },
 }
 
 impl Event {
@@ -246,7 +267,7 @@ impl Event {
         match self {
             Self::Start => "start",
             Self::Input { .. } => "input",
-            Self::Reply { .. } | Self::OversizeReply { .. } => "reply",
+            Self::Reply { .. } | Self::OversizeReply { .. } | Self::ProgramReply(_) => "reply",
             Self::Result { .. } | Self::OversizeResult { .. } | Self::Exhausted { .. } => "result",
             Self::Approve { .. } => "approve",
             Self::Deny { .. } => "deny",
@@ -260,6 +281,10 @@ impl Event {
             Self::Observed { .. } => "observed",
             Self::Overflow => "overflow",
             Self::Child { .. } => "child",
+            Self::ProgramRequest => "request",
+            Self::ProgramCall(_) => "call",
+            Self::Launch { .. } => "launch",
+            Self::ProgramEnd { .. } => "end",
         }
     }
 
@@ -272,6 +297,7 @@ impl Event {
             | Self::Approve { call, .. }
             | Self::Deny { call, .. }
             | Self::Child { child: call, .. }
+            | Self::Launch { call }
             | Self::Resolve { call, .. } => Some(call),
             _ => None,
         }
@@ -282,6 +308,8 @@ impl Event {
         match *self {
             Self::Reply { message, .. } => Some(message),
             Self::Approve { arguments, .. } => arguments,
+            Self::ProgramCall(call) => Some(call.name),
+            Self::ProgramEnd { answer } => answer,
             _ => None,
         }
     }

@@ -41,7 +41,7 @@ impl Arguments {
             let mut read_all = || {
                 while can_answer() {
                     let Some((line, bytes)) = read_line(&mut input, &answer)? else { break };
-                    let run = line.run.clone();
+                    let run = session.queue_name(&line);
                     match line.id {
                         Some(_) => queue.submit(scope, run, bytes, move || answer(line)),
                         None => queue.run_in_turn(run.as_deref(), || answer(line)),

@@ -25,6 +25,11 @@ impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let grants = self.grant.iter().map(|grant| parse_grant(grant)).collect::<Result<Vec<_>>>()?;
         let run = self.target.open(app)?;
+        if run.spec().outside.is_some() && !grants.is_empty() {
+            // Only its program can continue an outside loop, so a grant is a decision like an approval.
+            drop(run);
+            return self.target.decide(app, Command::Continue(grants));
+        }
         if run.status().state != State::Finished {
             return self.target.apply_and_drive(app, run, Command::Continue(grants));
         }

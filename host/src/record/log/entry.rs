@@ -4,6 +4,7 @@ use reseal_kernel::{CallId, Checkpoint, Cid, Code, Event, Note, Payload, Resolut
 use reseal_wire::{json::Raw, message::MessageView, openai};
 use serde::Serialize;
 
+use super::LogRequest;
 use crate::{ErrorKind, Result, Snapshot, store::source::ERASED};
 
 /// One step, with its payloads read.
@@ -46,6 +47,21 @@ pub struct LogEntry {
     /// Why the run was halted after it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<String>,
+    /// In an outside loop, the user's text that a reply answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    /// In an outside loop, the request that a reply answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<LogRequest>,
+    /// In an outside loop, the call inside which a request or a call was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<CallId>,
+    /// In an outside loop, the call of a reply that the program carries out with this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked_by: Option<CallId>,
+    /// In an outside loop, the failed read that this call tries again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<CallId>,
     /// A reply or an observed message, as its JSON text.
     #[serde(skip)]
     pub(crate) message: String,
@@ -103,6 +119,11 @@ impl LogEntry {
             usage: None,
             notes: Vec::new(),
             halt: checkpoint.halt.as_ref().map(ToString::to_string),
+            input: None,
+            request: None,
+            inside: None,
+            asked_by: None,
+            replaces: None,
             message: String::new(),
         }
     }
@@ -114,7 +135,7 @@ impl LogEntry {
         event_fault.into_iter().chain(corrections.map(|note| (note.call, note.text.as_str())))
     }
 
-    fn read_message(&mut self, json: String) {
+    pub(super) fn read_message(&mut self, json: String) {
         let message = MessageView::parse(&json);
         // What is not JSON, such as the marker of an erased payload, is shown as it is.
         let text = if message.raw().exists() { message.text() } else { json.clone() };
@@ -162,6 +183,8 @@ impl Snapshot {
                 entry.usage = usage;
                 entry.read_message(self.text_or_marker(message)?);
             }
+            Event::ProgramReply(ref reply) => self.read_program_reply(reply, entry)?,
+            Event::ProgramCall(ref call) => self.read_program_call(call, entry)?,
             Event::Child { root, .. } => entry.text = Some(format!("ended at {root}")),
             Event::OversizeReply { usage, .. } => entry.usage = usage,
             Event::Observed { role, message, exchange, .. } => {
@@ -196,7 +219,10 @@ impl Snapshot {
 
     /// The step of the reply that a checkpoint's notes are about: its own, or else the one that its parent had open.
     fn noted_reply_step(&self, checkpoint: &Checkpoint) -> u64 {
-        if checkpoint.event.kind() != "reply"
+        if let Event::Launch { call, .. } = checkpoint.event {
+            return call.step;
+        }
+        if !matches!(checkpoint.event.kind(), "reply" | "call")
             && let Some(parent) = checkpoint.parent
             && let Ok(parent) = self.source().checkpoint(parent)
             && let Some(turn) = parent.turn
@@ -207,7 +233,7 @@ impl Snapshot {
     }
 
     /// The text of a payload, or the marker if it was erased.
-    fn text_or_marker(&self, payload: Payload) -> Result<String> {
+    pub(super) fn text_or_marker(&self, payload: Payload) -> Result<String> {
         Ok(self.source().text(payload)?.unwrap_or_else(|| ERASED.into()))
     }
 

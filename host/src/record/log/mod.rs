@@ -2,9 +2,11 @@
 
 mod entry;
 mod memory;
+mod program;
 mod review;
 
 pub use entry::{LogCall, LogEntry, LogNote};
+pub use program::{LogMessages, LogRequest};
 use reseal_kernel::Role;
 use review::Reviewer;
 

@@ -79,6 +79,8 @@ fn derived_payloads(
                 }
             }
         }
+        // The framework's own form is a second copy too.
+        Event::ProgramReply(ref reply) if matches.contains_key(&reply.message.cid()) => derived.push(reply.original),
         Event::Result { call, content, .. } => {
             let text = source.text(content)?.unwrap_or_default();
             // Any tool can print what looks like a passage, so the call is checked too.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use reseal_kernel::{Checkpoint, Cid, Phase};
+use reseal_kernel::{Block, Cid, Phase};
 
 use super::Matches;
 use crate::{Error, ErrorKind, Head, Host, Result, Run, Source};
@@ -13,6 +13,8 @@ const IN_DEFINITION: &str =
 const IN_MEMORY: &str = "it is in memory, so first `send` the agent a message that has it patch the text out";
 const IN_OPEN_REPLY: &str =
     "it is in a reply of an episode under way, its own or its parent's, so first finish or `cancel` that";
+const IN_PROGRAM: &str =
+    "its program is answered from it on every start, so first let that finish, or `cancel` the run";
 
 /// The payloads that a head needs, each with the remedy that frees it.
 type Needs = BTreeMap<Cid, &'static str>;
@@ -37,9 +39,8 @@ impl Host {
 
     fn needs_of_run(&self, head: &Head) -> Result<Needs> {
         let source: &dyn Source = &*self.store;
-        let checkpoint = source.checkpoint(head.root)?;
         let is_awaited = self.waiting_parent(head)?.is_some();
-        needs_of_checkpoint(source, &checkpoint, is_awaited)
+        needs_of_checkpoint(source, head.root, is_awaited)
     }
 }
 
@@ -47,8 +48,7 @@ impl Run {
     /// Refuses a copy that could not continue, because it needs a payload that this store has erased.
     pub(crate) fn expect_no_need_of_erased(&self) -> Result<()> {
         let source: &dyn Source = &self.staged;
-        let checkpoint = source.checkpoint(self.head.root)?;
-        for cid in needs_of_checkpoint(source, &checkpoint, false)?.into_keys() {
+        for cid in needs_of_checkpoint(source, self.head.root, false)?.into_keys() {
             if !self.staged.blocks.contains_key(&cid) && self.host.has_erased(cid)? {
                 let why = format!("this step needs block {cid}, which this store has erased");
                 return Err(Error::new(ErrorKind::Erased, why).with_hint("use a later step"));
@@ -59,7 +59,8 @@ impl Run {
 }
 
 /// `is_awaited` says that a parent has yet to read this run's answer, so even a finished episode's reply is needed.
-fn needs_of_checkpoint(source: &dyn Source, head: &Checkpoint, is_awaited: bool) -> Result<Needs> {
+fn needs_of_checkpoint(source: &dyn Source, root: Cid, is_awaited: bool) -> Result<Needs> {
+    let head = source.checkpoint(root)?;
     let mut needs = Needs::new();
     for link in source.require(head.definition)?.links()? {
         needs.insert(link.cid, IN_DEFINITION);
@@ -79,6 +80,13 @@ fn needs_of_checkpoint(source: &dyn Source, head: &Checkpoint, is_awaited: bool)
     }
     if let Some(failures) = &head.failures {
         needs.insert(failures.reply.cid(), IN_OPEN_REPLY);
+    }
+    if head.phase == Phase::Program {
+        for root in source.chain(root, 0)? {
+            for link in Block::encode(&source.checkpoint(root)?.event)?.links()? {
+                needs.entry(link.cid).or_insert(IN_PROGRAM);
+            }
+        }
     }
     Ok(needs)
 }

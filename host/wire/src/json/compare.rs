@@ -21,12 +21,31 @@ pub fn shared_prefix_bytes(left: &str, right: &str) -> usize {
     left.floor_char_boundary(equal_bytes)
 }
 
-/// Names the first place under `path` at which two values differ, and shows both there.
-pub fn first_difference(path: &str, recorded: Raw<'_>, sent: Raw<'_>) -> Option<String> {
-    difference_at_depth(path, recorded, sent, 0)
+/// The first place at which two values differ, with an excerpt of each there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    /// The place, such as `messages[0].content`.
+    pub path: String,
+    /// What the recorded value has there.
+    pub recorded: String,
+    /// What the other has.
+    pub sent: String,
 }
 
-fn difference_at_depth(path: &str, recorded: Raw<'_>, sent: Raw<'_>, depth: u64) -> Option<String> {
+impl Difference {
+    /// Compares two values, which are both at `path`.
+    pub fn between(path: &str, recorded: Raw<'_>, sent: Raw<'_>) -> Option<Self> {
+        difference_at_depth(path, recorded, sent, 0)
+    }
+}
+
+/// Names the first place under `path` at which two values differ, and shows both there.
+pub fn first_difference(path: &str, recorded: Raw<'_>, sent: Raw<'_>) -> Option<String> {
+    let Difference { path, recorded, sent } = Difference::between(path, recorded, sent)?;
+    Some(format!("{path} differs: {recorded} was recorded, and {sent} was sent"))
+}
+
+fn difference_at_depth(path: &str, recorded: Raw<'_>, sent: Raw<'_>, depth: u64) -> Option<Difference> {
     let recorded_text = recorded.json().unwrap_or("nothing");
     let sent_text = sent.json().unwrap_or("nothing");
     if canonical(recorded_text) == canonical(sent_text) {
@@ -41,13 +60,11 @@ fn difference_at_depth(path: &str, recorded: Raw<'_>, sent: Raw<'_>, depth: u64)
 
     let start = shared_prefix_bytes(recorded_text, sent_text).saturating_sub(EXCERPT_BYTES);
     let start = recorded_text.floor_char_boundary(start);
-    let recorded_excerpt = excerpt(recorded_text, start);
-    let sent_excerpt = excerpt(sent_text, start);
-    Some(format!("{path} differs: {recorded_excerpt} was recorded, and {sent_excerpt} was sent"))
+    Some(Difference { path: path.into(), recorded: excerpt(recorded_text, start), sent: excerpt(sent_text, start) })
 }
 
 /// Looks at the members of two objects, or the items of two arrays.
-fn difference_inside(path: &str, recorded: Raw<'_>, sent: Raw<'_>, depth: u64) -> Option<String> {
+fn difference_inside(path: &str, recorded: Raw<'_>, sent: Raw<'_>, depth: u64) -> Option<Difference> {
     if recorded.is_object() && sent.is_object() {
         let dot = if path.is_empty() { "" } else { "." };
         return sent.members().chain(recorded.members()).find_map(|(key, _)| {
