@@ -1,5 +1,6 @@
 """Lists runs, decides their calls and exports them, as the CLI's commands of the same names do."""
 
+import logging
 import os
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from . import background, values
 from .blocks import Amount, Store
 from .child import Target, ask_once
-from .status import Line, RunStatus
+from .status import Line, RunList, RunStatus
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,14 +25,19 @@ class AsyncClient:
     def __init__(self, store: Store = None) -> None:
         self._target = Target.of(store)
 
-    async def runs(self) -> list[RunStatus]:
-        """The status of every run."""
-        page = await self._ask("runs")
-        statuses: list[RunStatus] = page["runs"]
-        while page["next"] is not None:
-            page = await self._ask("runs", after=page["next"])
-            statuses += page["runs"]
-        return statuses
+    async def runs(self) -> RunList:
+        """The status of every run. One that cannot be read is logged, and listed in the result's `unreadable`."""
+        runs = RunList()
+        after = None
+        while True:
+            page = await self._ask("runs", after=after)
+            runs.extend(page["runs"])
+            for unreadable in page["unreadable"]:
+                logging.getLogger("reseal").warning("cannot read run %s: %s", unreadable["run"], unreadable["message"])
+                runs.unreadable.append(unreadable)
+            after = page["next"]
+            if after is None:
+                return runs
 
     async def status(self, run: str) -> RunStatus:
         """What the run is waiting for."""

@@ -14,11 +14,16 @@ class Request:
     """What is asked of the model, as JSON. Leave out secrets, and whatever differs between equal runs.
 
     `fields` is everything but the messages. `input` is the user's text, if the request ends in a message from the user.
+
+    `follows` is the provider's id of the reply that this request continues, when the provider keeps the history.
+    `resumed` says that the framework has restored its own checkpoint, and so will not ask for the earlier steps again.
     """
 
     messages: Sequence[Json]
     fields: Mapping[str, Json]
     input: str | None = None
+    follows: str | None = None
+    resumed: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,13 @@ class Exchange:
             self._unsealed = None
 
     def _request_line(self) -> Line:
-        return {"op": "request", "messages": list(self._request.messages), "fields": dict(self._request.fields)}
+        request = self._request
+        line: Line = {"op": "request", "messages": list(request.messages), "fields": dict(request.fields)}
+        if request.follows is not None:
+            line["follows"] = request.follows
+        if request.resumed and self._parent is None:
+            line["resumed"] = True
+        return line
 
     def _reply_line(self, reply: Reply) -> Line:
         line = {"op": "seal_reply", "value": reply.value}

@@ -82,6 +82,7 @@ class Session:
         codec: Codec = DEFAULT_CODEC,
         function: object = None,
         abandon_on: tuple[type[Exception], ...] = (),
+        resumed: bool = False,
     ) -> T:
         """Returns the call's sealed result, or else calls `run` and seals what it returns or raises.
 
@@ -91,11 +92,12 @@ class Session:
 
         `effect` applies unless the block's `effects` list the tool. `function` is the user's function behind the tool,
         if it is known: when that is a `step`, the two are recorded as one call, with the step's effect. An exception
-        in `abandon_on` is the framework's control flow, so it is not sealed, and it leaves a write unknown.
+        in `abandon_on` is the framework's control flow, so it is not sealed, and it leaves a write unknown. `resumed`
+        is as in `Request`.
         """
         call = _Call(self, Caller.blocking(), name, provider_id, effect, codec, function, abandon_on)
         try:
-            answer = background.run(call.start(arguments))
+            answer = background.run(call.start(arguments, resumed))
             if answer["outcome"] != "live":
                 return cast(T, call.replay(answer))
             edited = call.edited_arguments(answer)
@@ -124,11 +126,12 @@ class Session:
         codec: Codec = DEFAULT_CODEC,
         function: object = None,
         abandon_on: tuple[type[Exception], ...] = (),
+        resumed: bool = False,
     ) -> T:
         """The same as `call`, for a `run` that must be awaited."""
         call = _Call(self, Caller.awaiting(), name, provider_id, effect, codec, function, abandon_on)
         try:
-            answer = await background.run_async(call.start(arguments))
+            answer = await background.run_async(call.start(arguments, resumed))
             if answer["outcome"] != "live":
                 return cast(T, call.replay(answer))
             edited = call.edited_arguments(answer)
@@ -203,10 +206,12 @@ class _Call:
         is_read = session.effects.get(name, effect) == "read"
         self.attempt = Attempt("read" if is_read else "write", caller, session.enclosing_call())
 
-    def start(self, arguments: object) -> Coroutine[Any, Any, Line]:
+    def start(self, arguments: object, resumed: bool) -> Coroutine[Any, Any, Line]:
         with self._converting("the arguments of {} cannot be stored", _DATA_ADVICE):
             line = {"op": "call", "name": self._name, "arguments": values.encode(arguments)}
         line |= {key: value for key, value in self._optional_keys.items() if value is not None}
+        if resumed and self.attempt.parent is None:
+            line["resumed"] = True
         return self._session.protocol.start(self.attempt, line)
 
     def replay(self, answer: Line) -> Any:

@@ -17,6 +17,14 @@ class OpenCall(TypedDict):
     provider_id: NotRequired[str]
 
 
+class UnreadableRun(TypedDict):
+    """A run whose status cannot be read, with the kind and the message of the error."""
+
+    run: str
+    kind: str
+    message: str
+
+
 class RunStatus(TypedDict):
     """What a stored run waits for, as `reseal status --json` prints it. `reason` is the limit that halted it."""
 
@@ -27,3 +35,11 @@ class RunStatus(TypedDict):
     text: str | None
     reason: str | None
     calls: list[OpenCall]
+
+
+class RunList(list[RunStatus]):
+    """The runs of a store. One damaged run does not hide the others: it is listed in `unreadable` instead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unreadable: list[UnreadableRun] = []
