@@ -57,9 +57,9 @@ pub(super) struct Auditor<'a> {
     limits_reached: BTreeSet<Limit>,
 }
 
-type Checked = Result<(), Violation>;
+pub(super) type Checked = Result<(), Violation>;
 
-fn broken(promise: Promise, message: impl std::fmt::Display) -> Checked {
+pub(super) fn broken(promise: Promise, message: impl std::fmt::Display) -> Checked {
     Err(Violation::new(promise, message))
 }
 

@@ -6,12 +6,15 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use reseal_kernel::{CallId, Cid, Event, Finish, Limit, LocalTools, Payload, Resolution, Spec, Status, Usage};
+use reseal_kernel::{
+    CallId, Cid, Event, Finish, Limit, LocalTools, Payload, ProgramCall, ProgramReply, Resolution, Spec, Status, Usage,
+};
 
 use super::{
     FuzzReport, Promise, Violation,
     audit::{Auditor, Transition},
     moves::{Move, phantom_payload},
+    program_audit::ProgramAuditor,
 };
 use crate::{Engine, Error, ErrorKind, Result, Source, engine::Kernel, store::overlay::Staged};
 
@@ -23,6 +26,12 @@ struct Native {
     kernel: Kernel,
 }
 
+/// An agent and an outside loop are promised different things.
+enum AnyAuditor<'a> {
+    Agent(Auditor<'a>),
+    Program(ProgramAuditor<'a>),
+}
+
 pub(super) struct Harness<'a> {
     engine: &'a Engine,
     guest: Kernel,
@@ -32,7 +41,7 @@ pub(super) struct Harness<'a> {
     /// The latest event, with the step that it answered, for [`Move::Again`].
     last_event: Option<(u64, Event)>,
     status: Status,
-    auditor: Auditor<'a>,
+    auditor: AnyAuditor<'a>,
     events: u64,
     refused: u64,
 }
@@ -55,7 +64,10 @@ impl<'a> Harness<'a> {
             None
         };
         let status = guest.status(RUN_ID, &blocks)?;
-        let auditor = Auditor::new(spec, guest.memory(start.root, &blocks)?);
+        let auditor = match &spec.outside {
+            Some(outside) => AnyAuditor::Program(ProgramAuditor::new(spec, outside)),
+            None => AnyAuditor::Agent(Auditor::new(spec, guest.memory(start.root, &blocks)?)),
+        };
         Ok(Self { engine, guest, native, blocks, last_event: None, status, auditor, events: 0, refused: 0 })
     }
 
@@ -64,7 +76,10 @@ impl<'a> Harness<'a> {
     }
 
     pub(super) fn limits_reached(&self) -> &BTreeSet<Limit> {
-        self.auditor.limits_reached()
+        match &self.auditor {
+            AnyAuditor::Agent(auditor) => auditor.limits_reached(),
+            AnyAuditor::Program(auditor) => auditor.limits_reached(),
+        }
     }
 
     /// Adds this case to the totals.
@@ -97,8 +112,9 @@ impl<'a> Harness<'a> {
 
     /// Checks what the model would be shown at the end of the case.
     fn check_plan(&mut self) -> Result<(), Violation> {
-        let plan = self.guest.plan(self.status.root, None, &self.blocks)?;
-        self.auditor.check_plan(&plan)
+        // The kernel plans no prompt for an outside loop.
+        let AnyAuditor::Agent(auditor) = &mut self.auditor else { return Ok(()) };
+        auditor.check_plan(&self.guest.plan(self.status.root, None, &self.blocks)?)
     }
 
     fn apply(&mut self, chosen: Move) -> Result<(), Violation> {
@@ -118,6 +134,17 @@ impl<'a> Harness<'a> {
                 Event::resolve(self.call_id(call), resolution)
             }
             Move::Check { passed } => Event::check(passed, phantom_payload(1)?),
+            Move::ProgramReply { bytes, usage } => {
+                let mut reply = ProgramReply::new(phantom_payload(0)?, phantom_payload(bytes)?);
+                reply.usage = usage;
+                Event::ProgramReply(Box::new(reply))
+            }
+            Move::ProgramCall { name, effect, bytes } => {
+                let mut call = ProgramCall::new(self.put(&name), self.put(&padded("{}".into(), bytes)));
+                call.effect = effect;
+                Event::ProgramCall(call)
+            }
+            Move::Launch { call } => Event::launch(self.call_id(call)),
             Move::Plain(event) => event,
             Move::EndChild => match self.status.children.first().copied() {
                 Some((child, start)) => Event::child(child, self.finish_child(start)?),
@@ -169,7 +196,10 @@ impl<'a> Harness<'a> {
             native.kernel.restore(self.status.root, &self.blocks)?;
         }
         self.status = self.guest.status(RUN_ID, &self.blocks)?;
-        self.auditor.check_restart(&self.status)
+        match &mut self.auditor {
+            AnyAuditor::Agent(auditor) => auditor.check_restart(&self.status),
+            AnyAuditor::Program(auditor) => auditor.check_restart(&self.status),
+        }
     }
 
     /// Feeds the guest an event that claims to answer `step`, audits the outcome, and compares the other kernels.
@@ -195,7 +225,7 @@ impl<'a> Harness<'a> {
         let source: &dyn Source = &self.blocks;
         let read = |payload: Payload| source.text(payload).ok().flatten().unwrap_or_default();
         let memory = self.guest.memory(self.status.root, source)?;
-        self.auditor.check(&Transition {
+        let transition = Transition {
             before: &before,
             after: &self.status,
             event: &event,
@@ -203,7 +233,11 @@ impl<'a> Harness<'a> {
             sealed: sealed.as_ref(),
             memory: &memory,
             read: &read,
-        })?;
+        };
+        match &mut self.auditor {
+            AnyAuditor::Agent(auditor) => auditor.check(&transition)?,
+            AnyAuditor::Program(auditor) => auditor.check(&transition)?,
+        }
         self.compare_kernels(head, &event, &guest_outcome)
     }
 

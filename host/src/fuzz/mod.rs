@@ -3,7 +3,7 @@
 //! A case is one run. The `player` chooses each move of the model, the tools and the person. The `harness` turns the
 //! move into an event, and feeds it to several kernels that must agree. The `audit` then checks the kernel's promises
 //! against counts of its own. If a promise is broken, the case is shrunk to a short list of moves that can be saved and
-//! replayed.
+//! replayed. An outside loop has a player and an auditor of its own, in `program_player` and `program_audit`.
 //!
 //! A seed must keep producing the same cases. Do not add, remove or reorder a random draw, even one whose result is
 //! not used.
@@ -14,6 +14,8 @@ mod ledger;
 mod memory;
 mod moves;
 mod player;
+mod program_audit;
+mod program_player;
 mod replies;
 mod values;
 
@@ -22,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use harness::Harness;
 use moves::Move;
 use player::Player;
+use program_player::{PROGRAM_LIMITS, ProgramPlayer};
 use reseal_kernel::{Limit, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -133,9 +136,20 @@ impl<'a> Fuzzer<'a> {
         while self.report.cases < cases && self.report.violations.is_empty() {
             progress(self.report.cases, cases);
             let aim = aims.get(self.report.cases as usize).copied();
-            let mut player = Player::new(self.spec, seeds.fork(), aim);
             let mut harness = Harness::new(self.spec, self.engine)?;
-            let violation = harness.play(|harness| player.next_move(harness.status(), harness.limits_reached()));
+            let violation = match &self.spec.outside {
+                Some(outside) => {
+                    let mut player = ProgramPlayer::new(self.spec, outside, seeds.fork(), aim);
+                    harness.play(|harness| {
+                        let has_reached_aim = aim.is_some_and(|aim| harness.limits_reached().contains(&aim));
+                        player.next_move(harness.status(), has_reached_aim)
+                    })
+                }
+                None => {
+                    let mut player = Player::new(self.spec, seeds.fork(), aim);
+                    harness.play(|harness| player.next_move(harness.status(), harness.limits_reached()))
+                }
+            };
             harness.add_to(&mut self.report);
             if let Some(violation) = violation {
                 let shrunk = self.shrink(violation)?;
@@ -190,6 +204,9 @@ impl<'a> Fuzzer<'a> {
 fn why_unreachable(spec: &Spec, limit: Limit) -> Option<&'static str> {
     if spec.limits.get(limit).is_none() {
         return Some("it is off");
+    }
+    if spec.outside.is_some() {
+        return (!PROGRAM_LIMITS.contains(&limit)).then_some("the program owns the loop");
     }
     let lacks = |name: &str| spec.tools.iter().all(|tool| tool.name != name);
     let reason = match limit {

@@ -1,6 +1,6 @@
 //! The moves of a case. They are saved with a violation, so their serialized form must stay readable.
 
-use reseal_kernel::{Cid, Codec, Event, Finish, Payload, Usage};
+use reseal_kernel::{Cid, Codec, Effect, Event, Finish, Payload, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Result};
@@ -40,6 +40,21 @@ pub(super) enum Move {
     },
     Check {
         passed: bool,
+    },
+    /// The program of an outside loop gets a reply of this size.
+    ProgramReply {
+        bytes: u64,
+        usage: Option<Usage>,
+    },
+    /// It asks for a new call, whose arguments are padded to `bytes`.
+    ProgramCall {
+        name: String,
+        effect: Effect,
+        bytes: u64,
+    },
+    /// It asks again for an open call.
+    Launch {
+        call: usize,
     },
     /// An event that holds no payload.
     Plain(Event),

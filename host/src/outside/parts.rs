@@ -3,7 +3,10 @@
 //! A sealed request copies stretches of messages from one earlier request, its *base*, and links only the others. So a
 //! step costs what it adds, whether the framework appends to its history, trims it or rewrites some of it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use reseal_kernel::{Block, Cid, Messages, Payload, ProgramReply};
 
@@ -15,6 +18,8 @@ use crate::{Error, ErrorKind, Result, Source};
 
 /// Copies could otherwise double a request's length at every step of a forged chain.
 pub(super) const MESSAGES_MAX: usize = 100_000;
+/// Trying a base takes a pass over its messages.
+const BASE_CANDIDATES_MAX: usize = 4;
 
 /// A position in [`Parts::parts`].
 type PartNumber = u32;
@@ -182,7 +187,7 @@ impl Parts {
             Ok(payload)
         };
         let known: Vec<Option<PartNumber>> = request.messages.iter().map(|text| self.find(text)).collect();
-        reply.base = self.choose_base(&known);
+        reply.base = self.choose_base(&known)?;
         let base = reply.base.map(|base| self.messages_at(base)).transpose()?.unwrap_or_default();
         // A repeated message maps to its first position, from which the longest stretch usually follows.
         let positions: HashMap<PartNumber, u32> = base.iter().copied().zip(0..base.len() as u32).rev().collect();
@@ -204,13 +209,23 @@ impl Parts {
         Ok(blocks)
     }
 
-    /// The step whose request was the latest to have most of these messages. Conversations may be interleaved.
-    fn choose_base(&self, known: &[Option<PartNumber>]) -> Option<u64> {
-        let mut shared_counts: HashMap<u64, usize> = HashMap::new();
-        for step in known.iter().flatten().filter_map(|number| self.part(*number).latest_step) {
-            *shared_counts.entry(step).or_default() += 1;
+    /// The step of the request that shares the most of these messages.
+    ///
+    /// Conversations may be interleaved, and start alike. So several recent requests are candidates, and not just the last.
+    fn choose_base(&self, known: &[Option<PartNumber>]) -> Result<Option<u64>> {
+        let wanted: HashSet<PartNumber> = known.iter().flatten().copied().collect();
+        let mut latest_counts: HashMap<u64, usize> = HashMap::new();
+        for step in wanted.iter().filter_map(|number| self.part(*number).latest_step) {
+            *latest_counts.entry(step).or_default() += 1;
         }
-        shared_counts.into_iter().max_by_key(|&(step, count)| (count, step)).map(|(step, _)| step)
+        let mut candidates: Vec<(usize, u64)> = latest_counts.into_iter().map(|(step, count)| (count, step)).collect();
+        candidates.sort_unstable();
+        let mut best = None;
+        for &(_, step) in candidates.iter().rev().take(BASE_CANDIDATES_MAX) {
+            let shared_count = self.messages_at(step)?.iter().filter(|number| wanted.contains(number)).count();
+            best = best.max(Some((shared_count, step)));
+        }
+        Ok(best.map(|(_, step)| step))
     }
 }
 

@@ -116,7 +116,7 @@ impl ProgramFields {
                 arguments: minified(&needed(self.arguments, "arguments")?)?,
                 effect: self.effect.unwrap_or_default(),
                 provider_id: self.provider_id.filter(|id| !id.is_empty()),
-is_resumed: self.resumed == Some(true),
+                is_resumed: self.resumed == Some(true),
             }),
             ProgramOp::SealResult => SessionStep::SealResult {
                 call: needed(self.call, "call")?,
@@ -155,7 +155,13 @@ is_resumed: self.resumed == Some(true),
         for (name, value) in self.fields.unwrap_or_default() {
             fields.push(Object::new().with(&name, minified(&value)?).to_string());
         }
-        Ok(ModelRequest { inside: self.parent, messages, fields, follows: self.follows, is_resumed: self.resumed == Some(true) })
+        Ok(ModelRequest {
+            inside: self.parent,
+            messages,
+            fields,
+            follows: self.follows,
+            is_resumed: self.resumed == Some(true),
+        })
     }
 
     fn into_reply(self) -> Result<ModelReply> {

@@ -277,7 +277,7 @@ fn a_long_chain_is_logged_sought_and_judged_as_a_short_one_is() {
 }
 
 /// A released bundle, with its last checkpoint changed.
-fn with_head(shop: &Shop, file: &str, change: impl FnOnce(&mut Parts, &mut Checkpoint)) {
+pub(crate) fn with_head(shop: &Shop, file: &str, change: impl FnOnce(&mut Parts, &mut Checkpoint)) {
     let mut parts = Parts::read(shop, file);
     let mut head = parts.blocks.pop().unwrap().decode().unwrap();
     change(&mut parts, &mut head);
@@ -315,7 +315,9 @@ fn an_erasure_hides_no_fault_that_can_be_seen_without_it() {
 fn a_step_that_is_taken_as_given_must_have_known_rules() {
     let shop = released(true);
     shop.ok("export long@5 -o lone.car");
-    with_head(&shop, "lone.car", |parts, head| head.definition = under_later_rules(parts, head.definition, <[u8]>::to_vec));
+    with_head(&shop, "lone.car", |parts, head| {
+        head.definition = under_later_rules(parts, head.definition, <[u8]>::to_vec)
+    });
     shop.run("verify lone.car").exits(1).says("rules version 23");
 }
 

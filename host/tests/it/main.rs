@@ -28,6 +28,9 @@ mod mcp_errors;
 mod mcp_in_shell;
 mod newcomers;
 mod orphans;
+mod outside_gates;
+mod outside_matching;
+mod outside_records;
 mod people;
 mod personas;
 #[cfg(feature = "postgres")]
@@ -38,6 +41,7 @@ mod postgres_erasure;
 mod postgres_outages;
 #[cfg(feature = "postgres")]
 mod postgres_server;
+mod program;
 mod providers;
 mod proxy;
 mod released;

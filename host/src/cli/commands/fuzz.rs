@@ -13,7 +13,11 @@ use crate::{
 #[command(after_help = "Example:\n  reseal fuzz agent.toml --seed 7 --cases 1000")]
 pub(crate) struct Arguments {
     /// The agent file. Its MCP servers are started, to list their tools
-    agent: PathBuf,
+    #[arg(required_unless_present = "run")]
+    agent: Option<PathBuf>,
+    /// Fuzz the definition of this run or bundle instead, as for a durable program, which has no agent file
+    #[arg(long, value_name = "REF", conflicts_with_all = ["agent", "mode", "persona"])]
+    run: Option<String>,
     /// The same seed plays the same cases
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -29,9 +33,11 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let file = AgentFile::read(&self.agent)?;
         let engine = app.service.engine()?;
-        let spec = app.service.prepare(&file, &self.overrides.choices(), &engine)?.stamp.spec;
+        let spec = match &self.agent {
+            Some(path) => app.service.prepare(&AgentFile::read(path)?, &self.overrides.choices(), &engine)?.stamp.spec,
+            None => spec_of_run(app, self.run.as_deref().unwrap_or_default())?,
+        };
         let fuzzer = Fuzzer::new(&spec, &engine);
         let report = match &self.reproduce {
             Some(path) => fuzzer.reproduce(&read_saved(path)?)?,
@@ -53,16 +59,29 @@ impl Arguments {
 
     /// The command line for the same agent, with every choice that the environment could change written out.
     fn command_to_repeat(&self, app: &App, spec: &Spec) -> String {
-        let mut words = vec!["reseal".into(), "fuzz".into(), self.agent.display().to_string()];
-        words.push(format!("--mode={}", spec.mode));
-        if let Some(persona) = &spec.persona {
-            words.extend(["--persona".into(), persona.clone()]);
+        let mut words = vec!["fuzz".to_owned()];
+        words.extend(self.run.iter().map(|reference| format!("--run={reference}")));
+        if let Some(agent) = &self.agent {
+            words.extend([agent.display().to_string(), format!("--mode={}", spec.mode)]);
+            if let Some(persona) = &spec.persona {
+                words.extend(["--persona".into(), persona.clone()]);
+            }
         }
         if let GuestChoice::File(guest) = app.service.guest() {
             words.extend(["--guest".into(), guest.display().to_string()]);
         }
-        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+        let program = if self.run.is_some() { app.service.invocation() } else { "reseal" };
+        format!("{program} {}", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
     }
+}
+
+fn spec_of_run(app: &App, reference: &str) -> Result<Spec> {
+    let spec = app.service.find(reference)?.spec()?;
+    if spec.observed.is_some() || spec.child {
+        return Err(Error::new(ErrorKind::Definition, "an observed conversation or a child has no limits of its own")
+            .with_hint("fuzz an agent file, or the child's parent"));
+    }
+    Ok(spec)
 }
 
 /// The file is named after its content, so that one failure never overwrites another.

@@ -20,7 +20,10 @@ impl Session {
     /// Answers a call from the chain, or lets it start if the gates allow that.
     pub fn call(&mut self, call: &CallRequest) -> Result<Answer> {
         let scope = self.scope_of(call.inside)?;
-        if call.is_resumed && scope.is_none() && let Some(provider_id) = &call.provider_id {
+        if call.is_resumed
+            && scope.is_none()
+            && let Some(provider_id) = &call.provider_id
+        {
             self.skip_to_call(provider_id)?;
         }
         let asked_by = call.provider_id.clone().and_then(|id| self.calls_of_replies.get(&(scope, id)).copied());
