@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result, Source};
 
-/// Copies could otherwise double a request's length at every step of a forged chain.
-pub(super) const MESSAGES_MAX: usize = 100_000;
+/// This many links fit in a checkpoint. The bound also stops a forged chain from doubling a request at every step.
+pub(super) const MESSAGES_MAX: usize = 50_000;
 /// Trying a base takes a pass over its messages.
 const BASE_CANDIDATES_MAX: usize = 4;
 
