@@ -103,6 +103,8 @@ def keeping_blocks(session: reseal.Session, op: str, argument: Any) -> Any:
 
 def fill(session: reseal.Session, value: Any) -> Any:
     """Replaces the placeholders in an event of vectors/."""
+    if isinstance(value, list):
+        return [fill(session, item) for item in value]
     if not isinstance(value, dict):
         return value
     if "$spec" in value:

@@ -58,6 +58,9 @@ impl Session {
     }
 
     fn filled(&mut self, value: &Value) -> Value {
+        if let Some(list) = value.as_array() {
+            return list.iter().map(|item| self.filled(item)).collect();
+        }
         let Some(object) = value.as_object() else { return value.clone() };
         if let Some(spec) = object.get("$spec") {
             return self.call(json!({"define": spec})).unwrap()["definition"].clone();
