@@ -1,5 +1,5 @@
 /** @import { Session } from "./guest.js" */
-/** @import { Blocks, Checkpoint, Cid, EventFields, Payload, Spec } from "./types.js" */
+/** @import { Blocks, Checkpoint, Cid, EventFields, Payload, StampedSpec } from "./types.js" */
 import { isPayload, toText } from "./bytes.js";
 import { CborLink, decodeCbor } from "./cbor.js";
 import { ResealError, missingBlocks, needsErased } from "./error.js";
@@ -35,7 +35,7 @@ export class Reader {
   #blocks;
   /** @type {Set<Cid>} */
   #checked = new Set();
-  /** @type {Map<Cid, Required<Spec>>} */
+  /** @type {Map<Cid, StampedSpec>} */
   #specs = new Map();
 
   /**
@@ -77,7 +77,7 @@ export class Reader {
 
   /**
    * @param {Cid} definition
-   * @returns {Required<Spec>}
+   * @returns {StampedSpec}
    */
   spec(definition) {
     const spec = this.#specs.get(definition) ?? this.#read("spec", definition);

@@ -45,6 +45,13 @@
  */
 
 /**
+ * The gates of an outside loop: a run whose program owns the prompt and the loop.
+ * @typedef {object} Outside
+ * @property {string[]} [ask] The tools whose every call needs approval, whatever the mode.
+ * @property {Record<string, Effect>} [effects] These override the effects that the program declares.
+ */
+
+/**
  * An agent, as it is stamped when a run starts.
  * @typedef {object} Spec
  * @property {string} [name]
@@ -64,6 +71,12 @@
  * @property {{text: string, tool?: string | null}[]} [policies] Sections of the prompt, on top of every persona.
  * @property {number | null} [context_tokens] With it, compaction is on.
  * @property {boolean} [child] Whether a parent made this definition.
+ * @property {Outside | null} [outside] Set for an outside loop, which also needs `planes` to be empty.
+ */
+
+/**
+ * A definition as it is read back, with its defaults filled in. Only an outside loop has `outside`.
+ * @typedef {Required<Omit<Spec, "outside">> & Pick<Spec, "outside">} StampedSpec
  */
 
 /** @typedef {{input: number, output: number}} Usage */
@@ -74,6 +87,11 @@
  *   | "cache_creation_input_tokens" | "cache_read_input_tokens"]?: number | string | null}} ProviderUsage
  */
 /** @typedef {{finish_reason?: string | null, usage?: ProviderUsage | null}} ReplyDetails */
+
+/**
+ * Consecutive messages of a program's request: one message, or some of those of the request at the step `base`.
+ * @typedef {{one: Payload} | {copy: {from: number, count: number}}} Messages
+ */
 
 /**
  * The events that have fields.
@@ -94,9 +112,15 @@
  * @property {{role: "system" | "user" | "assistant" | "tool" | "other", message: Payload,
  *   exchange?: {request: Payload, response: Payload, repeat?: number}}} observed
  * @property {{child: CallId, root: Cid}} child
+ * @property {{inside?: CallId, base?: number, messages?: Messages[], fields?: Payload[], input?: Payload,
+ *   message: Payload, original: Payload, usage?: Usage}} program_reply
+ * @property {{name: Payload, arguments: Payload, effect?: Effect, inside?: CallId, asked_by?: CallId,
+ *   replaces?: CallId}} program_call
+ * @property {{call: CallId}} launch
+ * @property {{answer?: Payload}} program_end
  */
 /**
- * @typedef {"start" | "adopt" | "resume" | "cancel" | "overflow"
+ * @typedef {"start" | "adopt" | "resume" | "cancel" | "overflow" | "program_request"
  *   | {[Kind in keyof EventFields]: Pick<EventFields, Kind>}[keyof EventFields]} RunEvent
  */
 
@@ -120,7 +144,7 @@
  * @property {number} step
  * @property {Cid} root
  * @property {"idle" | "model" | "tools" | "approval" | "unknown" | "check" | "finished" | "halted" | "observed"
- *   | "children"} state
+ *   | "children" | "program"} state
  * @property {string | null} text The final answer.
  * @property {Halt | null} halt
  * @property {Call[]} calls The open calls.
@@ -137,7 +161,7 @@
  * @property {Cid} [parent]
  * @property {RunEvent} event
  * @property {Cid} definition
- * @property {"idle" | "model" | "tools" | "check" | "finished" | "observed" | "summary" | "children"} phase
+ * @property {"idle" | "model" | "tools" | "check" | "finished" | "observed" | "summary" | "children" | "program"} phase
  * @property {Halt} [halt]
  * @property {Cid} [memory]
  * @property {number} [replies]
@@ -156,6 +180,8 @@
  * @property {Cid} [tasks]
  * @property {{id: CallId, start: Cid, share: Partial<Record<Budget, number>>, unknown?: boolean}[]} [children]
  * @property {Cid} [origin]
+ * @property {{step: number, name: Payload, arguments: Payload, effect?: Effect, stage: string,
+ *   approved?: boolean}[]} [program_calls] In an outside loop, the calls that have no result yet.
  */
 
 /** @typedef {{literal: string} | {range: {payload: Payload, start: number, end: number}}} Part */

@@ -9,7 +9,7 @@ Blocks: TypeAlias = dict[Cid, bytes]
 Message: TypeAlias = dict[str, Any]
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
 State: TypeAlias = Literal[
-    "idle", "model", "tools", "approval", "unknown", "children", "check", "finished", "halted", "observed"
+    "idle", "model", "tools", "approval", "unknown", "children", "check", "finished", "halted", "observed", "program"
 ]
 
 
@@ -77,6 +77,16 @@ class Policy(TypedDict, total=False):
     tool: str | None
 
 
+class Outside(TypedDict, total=False):
+    """The gates of an outside loop: a run whose program owns the prompt and the loop. Its spec needs `planes=[]`.
+
+    Every call of a tool in `ask` needs approval. `effects` overrides the effect that the program declares.
+    """
+
+    ask: Sequence[str]
+    effects: Mapping[str, Effect]
+
+
 class Spec(TypedDict, total=False):
     """Everything about an agent that is stamped when a run starts. With no planes, memory is off."""
 
@@ -97,6 +107,7 @@ class Spec(TypedDict, total=False):
     policies: Sequence[Policy]
     context_tokens: int | None
     child: bool
+    outside: Outside | None
 
 
 class Context(TypedDict):
