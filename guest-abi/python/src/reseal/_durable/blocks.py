@@ -1,5 +1,6 @@
 """`durable` and `replaying`, the blocks inside which requests and calls are recorded or replayed."""
 
+import math
 import os
 import re
 from collections.abc import Coroutine, Iterable, Mapping
@@ -53,8 +54,12 @@ def durable(
         raise TypeError(f"a run's name must be a string, not {type(name).__name__}; convert it with str()")
     if effects is not None and not isinstance(effects, Mapping):
         raise TypeError('effects must map names to effects, such as {"stock": "read"}')
+    _strings("effects", effects or ())
     for effect in (effects or {}).values():
         check_effect(effect)
+    for option, flag in {"wait": wait, "erasable": erasable}.items():
+        if not isinstance(flag, bool | None):
+            raise TypeError(f"{option} must be True or False, but it is {flag!r}")
     options = {
         "mode": mode,
         "limits": _amounts("limits", limits),
@@ -101,6 +106,9 @@ def _amounts(option: str, given: Mapping[str, Amount] | None) -> dict[str, int |
         return None
     if not isinstance(given, Mapping):
         raise TypeError(f"{option} must map names to numbers, but it is {given!r}")
+    for key, amount in given.items():
+        if not isinstance(amount, Amount) or not math.isfinite(amount):
+            raise TypeError(f"{option} must map names to finite numbers, but {key!r} is {amount!r}")
     return {key: float(amount) if isinstance(amount, Decimal) else amount for key, amount in given.items()}
 
 

@@ -12,13 +12,17 @@ from typing import Self
 
 from .binary import find_binary
 from .errors import DriveError, Unstorable
-from .status import Line
+from .status import Json, Line
 
 # Long enough to serve a series of blocks, and short enough that a program with many stores has few processes.
 _IDLE_SECONDS = 10
 # How long a process that has closed its output is given to exit, so that its status can be reported.
 _EXIT_SECONDS = 2
 _STDERR_BYTES_KEPT = 4096
+# `drive` cannot read the `id` of a longer line, so its refusal could not be told from a fault of the process.
+_LINE_BYTES_MAX = 512 << 20
+_DATABASE_FILE = "store.sqlite"
+_REPEATABLE_OPS = ("runs", "status", "export")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,16 @@ class Target:
     @property
     def is_folder(self) -> bool:
         return os.path.isabs(self.store)
+
+    def find_database(self) -> tuple[int, int] | None:
+        """The device and inode of a folder's database, if it has one."""
+        if not self.is_folder:
+            return None
+        try:
+            found = os.stat(os.path.join(self.store, _DATABASE_FILE))
+        except OSError:
+            return None
+        return found.st_dev, found.st_ino
 
 
 class _Pipe(asyncio.Protocol):
@@ -73,7 +87,7 @@ class Child:
         self._fault = ""
         self._users = 0
         self._idle_timer: asyncio.TimerHandle | None = None
-        self._had_folder = False
+        self._database: tuple[int, int] | None = None
         self._input: asyncio.WriteTransport | None = None
         self._unsent: list[bytes] = []
         self._ending: asyncio.Task[None] | None = None
@@ -84,7 +98,8 @@ class Child:
     def acquire(cls, target: Target) -> "Child":
         child = _children.get(target)
         if child is not None and child._store_was_deleted():
-            child._retire()
+            # It ends once it has been idle, like any other.
+            del _children[target]
         if target not in _children:
             _children[target] = cls(target)
         child = _children[target]
@@ -96,7 +111,6 @@ class Child:
     def release(self) -> None:
         self._users -= 1
         if self._users == 0:
-            self._had_folder = self.target.is_folder and os.path.isdir(self.target.store)
             self._idle_timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire)
 
     async def ask(self, line: Line) -> Line:
@@ -106,13 +120,17 @@ class Child:
             raise self._loss()
         line_id = next(self._ids)
         try:
-            text = json.dumps({**line, "id": line_id}, allow_nan=False, separators=(",", ":"))
+            data = to_json({**line, "id": line_id}).encode()
         except (TypeError, ValueError, RecursionError) as error:
             raise Unstorable(f"the {line['op']!r} for `reseal drive` is not JSON: {error}") from error
+        if len(data) > _LINE_BYTES_MAX:
+            limit = f"`reseal drive` takes at most {_LINE_BYTES_MAX:,}"
+            raise Unstorable(f"it has {len(data):,} bytes as JSON, and {limit}; keep the data in a file instead")
         self._pending[line_id] = answered = asyncio.get_running_loop().create_future()
-        self._unsent.append(text.encode() + b"\n")
+        self._unsent.append(data + b"\n")
         self._flush()
         answer = await answered
+        self._database = self._database or self.target.find_database()
         if "error" in answer:
             raise self._refusal(line["op"], answer["error"])
         return answer
@@ -170,8 +188,8 @@ class Child:
         self._pending.clear()
 
     def _store_was_deleted(self) -> bool:
-        """An idle process would otherwise keep writing to the deleted files."""
-        return self._users == 0 and self._had_folder and not os.path.isdir(self.target.store)
+        """The process would keep writing to the deleted files, even if a new store has taken their place."""
+        return self._database is not None and self._database != self.target.find_database()
 
     def _retire(self) -> None:
         if _children.get(self.target) is self:
@@ -195,6 +213,12 @@ class Child:
         return DriveError(error["kind"], error["message"])
 
 
+def to_json(value: Json) -> str:
+    """Values are sealed as they are written, so text is left readable. Only lone surrogates are escaped."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()
+
+
 async def acquire_and_ask(target: Target, line: Line) -> tuple[Child, Line]:
     """Sends a line that is safe to send twice. The caller must release the child."""
     while True:
@@ -211,6 +235,10 @@ async def acquire_and_ask(target: Target, line: Line) -> tuple[Child, Line]:
 
 async def ask_once(target: Target, line: Line) -> Line:
     """Sends a line that belongs to no session."""
+    if line["op"] in _REPEATABLE_OPS:
+        child, answer = await acquire_and_ask(target, line)
+        child.release()
+        return answer
     child = Child.acquire(target)
     try:
         return await child.ask(line)

@@ -9,7 +9,6 @@ cancelled becomes unknown. So a stop goes through three stages:
 """
 
 import asyncio
-import json
 import threading
 import time
 from collections.abc import Callable
@@ -17,8 +16,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .child import Child, Target, acquire_and_ask, ask_once
-from .errors import Diverged, DriveError, ScopeError, Stopped, Waiting
+from .child import Child, Target, acquire_and_ask, ask_once, to_json
+from .errors import Diverged, DriveError, ScopeError, Stopped, Unstorable, Waiting
 from .status import Json, Line
 
 # How long a stop waits for parallel calls to arrive: when none is known to be coming, and when a reply asked for more.
@@ -27,6 +26,9 @@ _EXPECTED_ARRIVAL_SECONDS = 1.0
 # The longest wait for other calls to finish. One of them may need a lock that the stopped code holds.
 _FINISH_SECONDS = 120.0
 _POLL_SECONDS = 0.005
+# A result that has lost its session waits about a minute for the run's lock, as `drive` does for one that has not.
+_LOCK_ATTEMPTS = 1200
+_LOCK_PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Attempt:
     kind: Literal["request", "read", "write"]
     caller: Caller
     parent: "Attempt | None"
+    tool: str | None = None
     stage: Literal["asking", "live", "ending", "over"] = "asking"
     # How later lines name it once it is live: by its `call` or its `ticket`.
     handle: Line = field(default_factory=dict)
@@ -130,10 +133,9 @@ class Protocol:
         is_repeat = False
         while True:
             self._check_may_start(attempt, is_repeat)
-            answer = await self._ask(line)
-            if answer["outcome"] != "again":
+            answer = await self._ask_about(attempt, line)
+            if not await _pause_if_again(answer):
                 return answer
-            await asyncio.sleep(answer["after_ms"] / 1000)
             is_repeat = True
 
     def _check_may_start(self, attempt: Attempt, is_repeat: bool) -> None:
@@ -157,7 +159,8 @@ class Protocol:
         attempt.stage = "ending"
         self._expected_provider_ids.update(call["id"] for call in line.get("calls", []))
         try:
-            await self._ask({**line, **attempt.handle})
+            while await _pause_if_again(await self._ask_about(attempt, {**line, **attempt.handle})):
+                pass
         except Stopped as stop:
             assert self._child is not None, "the session was opened"
             is_session_gone = self._child.is_lost or self.is_closed
@@ -170,12 +173,16 @@ class Protocol:
         """Saves a call's result after its session has gone, so that nobody has to find out what the call did."""
         if attempt.kind == "request":
             return False
-        result = {"content": json.dumps(line["value"], ensure_ascii=False), "error": line["failed"]}
-        try:
-            await ask_once(self._target, {"op": "result", "run": self._opening["run"], **attempt.handle, **result})
-        except DriveError:
-            return False
-        return True
+        result = {"content": to_json(line["value"]), "error": line["failed"]}
+        for _ in range(_LOCK_ATTEMPTS):
+            try:
+                await ask_once(self._target, {"op": "result", "run": self._opening["run"], **attempt.handle, **result})
+                return True
+            except (DriveError, Unstorable) as error:
+                if error.kind != "busy":
+                    break
+            await asyncio.sleep(_LOCK_PAUSE_SECONDS)
+        return False
 
     async def give_up(self, attempt: Attempt) -> None:
         """Abandons an attempt if it is live, or as soon as it goes live. One that is being sealed is left to finish."""
@@ -244,7 +251,9 @@ class Protocol:
         self.is_closed = True
         try:
             line = {"op": "close", "session": self._session, "completed": completed and self.stop is None}
-            _raise_if_stop(await self._child.ask(line))
+            while await _pause_if_again(answer := await self._child.ask(line)):
+                pass
+            _raise_if_stop(answer)
         except Stopped as stop:
             # The program's own exception says more than a failure to close after it.
             if completed or self.stop is not None:
@@ -252,6 +261,13 @@ class Protocol:
         finally:
             self._child.release()
         return self.stop
+
+    async def _ask_about(self, attempt: Attempt, line: Line) -> Line:
+        try:
+            return await self._ask(line)
+        except Unstorable as error:
+            subject = "a model request" if attempt.tool is None else f"a call of {attempt.tool!r}"
+            raise Unstorable(f"{subject} cannot be stored: {error}", attempt.tool) from error.__cause__
 
     async def _ask(self, line: Line) -> Line:
         assert self._child is not None, "the session was opened"
@@ -271,6 +287,14 @@ def _raise_if_stop(answer: Line) -> None:
         raise Waiting(answer["message"], answer["status"])
     if answer["outcome"] == "diverged":
         raise Diverged(answer["message"], answer["step"], answer["field"], answer["diff"])
+
+
+async def _pause_if_again(answer: Line) -> bool:
+    """Whether the line must be sent again. If so, this first waits for as long as the answer asks."""
+    if answer["outcome"] != "again":
+        return False
+    await asyncio.sleep(answer["after_ms"] / 1000)
+    return True
 
 
 async def _wait_until(is_done: Callable[[], bool]) -> None:

@@ -1,5 +1,6 @@
 """What an adapter uses to record requests and calls. This runs on the program's own threads."""
 
+import inspect
 import json
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
@@ -204,7 +205,7 @@ class _Call:
         self._abandon_on = abandon_on
         self._optional_keys = {"provider_id": provider_id, "effect": effect}
         is_read = session.effects.get(name, effect) == "read"
-        self.attempt = Attempt("read" if is_read else "write", caller, session.enclosing_call())
+        self.attempt = Attempt("read" if is_read else "write", caller, session.enclosing_call(), name)
 
     def start(self, arguments: object, resumed: bool) -> Coroutine[Any, Any, Line]:
         with self._converting("the arguments of {} cannot be stored", _DATA_ADVICE):
@@ -242,6 +243,9 @@ class _Call:
 
     def seal_value(self, value: object) -> Coroutine[Any, Any, None]:
         advice = _DATA_ADVICE
+        if inspect.iscoroutine(value):
+            value.close()
+            advice = "declare the function, and any wrapper around it, with `async def`"
         if self.attempt.kind == "write":
             advice += ". The call has run, so report its result with `reseal resolve`"
         with self._converting("the result of {} cannot be stored", advice):

@@ -141,6 +141,12 @@ class _StepCodec(Codec):
 
     def from_text(self, text: str) -> Any:
         returned = self._return_type()
+        try:
+            return self._read_as(returned, text)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise ValueError(f"{text!r} is not a valid {getattr(returned, '__name__', 'result')} ({error})") from error
+
+    def _read_as(self, returned: object, text: str) -> Any:
         if returned in _TEXT_READERS:
             return _TEXT_READERS[returned](text)
         value = super().from_text(text)

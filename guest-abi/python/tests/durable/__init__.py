@@ -1,0 +1,1 @@
+"""Tests of durable blocks, against the real binary and with no framework."""
