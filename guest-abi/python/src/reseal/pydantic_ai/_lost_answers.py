@@ -1,0 +1,29 @@
+"""Recognises a call that was cut off, and so may have had its effect.
+
+Pydantic AI asks the model to try such a call again. For a write, that could repeat it.
+"""
+
+from pydantic_ai import ModelRetry
+
+# JSON-RPC's codes for a closed connection and a timeout, and the HTTP status that the MCP SDK 1.x uses for a timeout.
+_MCP_CODES_WITHOUT_ANSWER = (-32000, -32001, 408)
+
+
+def is_answer_lost(error: BaseException) -> bool:
+    """Whether `error` reports a tool's own `timeout`, or an MCP server that did not answer."""
+    if isinstance(error, ModelRetry) and isinstance(error.__context__, TimeoutError):
+        # The tool's own code may also turn a timeout into a retry, and then it has judged that to be safe.
+        if error.message.startswith("Timed out after "):
+            return True
+    return _is_mcp_answer_lost(error)
+
+
+def _is_mcp_answer_lost(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_mcp_answer_lost, error.exceptions))
+    # The MCP SDK is optional, and its releases spell this class in two ways.
+    if type(error).__name__ in ("McpError", "MCPError"):
+        return getattr(getattr(error, "error", error), "code", None) in _MCP_CODES_WITHOUT_ANSWER
+    return _is_mcp_answer_lost(error.__cause__)

@@ -1,0 +1,111 @@
+"""The form in which a model request is matched: the same for equal runs, and free of secrets."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import fields as dataclass_fields
+from typing import Any
+
+from pydantic_ai import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelSettings,
+    TextContent,
+    ToolDefinition,
+    UserPromptPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_core import to_jsonable_python
+
+from ..adapter import Json, Request
+
+# The keys of a message's part that are new in every execution, or that only the application reads.
+_UNSENT_PART_KEYS = frozenset({"timestamp", "metadata", "record_id", "origin_run_id", "content_file_digests"})
+# Settings that hold credentials, or that only concern the connection.
+_UNRECORDED_SETTING = re.compile(
+    r"(^|[_-])(headers|timeout|api[_-]?key|authorization|secret|password|credentials?|token)$", re.IGNORECASE
+)
+
+
+def describe_request(
+    model: Model, messages: Sequence[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+) -> Request:
+    """Instructions go in the fields, so that the messages of one turn are a prefix of those of the next."""
+    described = {
+        "model": model.model_name,
+        "instructions": _instructions(messages, parameters),
+        "settings": describe_settings({**(model.settings or {}), **(settings or {})}),
+        "tools": {tool.name: _describe_tool(tool) for tool in parameters.function_tools},
+        "native_tools": [describe_settings(_fields_of(tool)) for tool in parameters.native_tools],
+        "output_mode": parameters.output_mode,
+        "output_tools": {tool.name: _describe_tool(tool) for tool in parameters.output_tools},
+        "output_object": to_json(parameters.output_object),
+        "output_template": parameters.prompted_output_template,
+        "thinking": parameters.thinking,
+    }
+    fields = {key: value for key, value in described.items() if value not in (None, {}, [])}
+    return Request(describe_messages(messages), fields, _user_text(messages))
+
+
+def describe_messages(messages: Sequence[ModelMessage]) -> list[Json]:
+    """Keeps only the parts of each message. The rest is bookkeeping, such as run ids, times and usage."""
+    dumped = ModelMessagesTypeAdapter.dump_python(list(messages), mode="json", by_alias=True, fallback=_type_name)
+    return [{"kind": message["kind"], "parts": list(map(_describe_part, message["parts"]))} for message in dumped]
+
+
+def describe_settings(settings: Mapping[str, Any]) -> Json:
+    """Leaves out credentials, at any depth, since `extra_body` and a native MCP tool may hold them too."""
+    return _without_credentials(to_json(settings))
+
+
+def to_json(value: object) -> Json:
+    """A value that is not data, such as a callback or a client, is described by its type alone."""
+    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=_type_name)
+
+
+def _type_name(value: object) -> str:
+    return f"<{type(value).__qualname__}>"
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    values = {field.name: getattr(record, field.name) for field in dataclass_fields(record)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _without_credentials(data: Json) -> Json:
+    if isinstance(data, list):
+        return [_without_credentials(item) for item in data]
+    if isinstance(data, dict):
+        return {key: _without_credentials(item) for key, item in data.items() if not _UNRECORDED_SETTING.search(key)}
+    return data
+
+
+def _describe_part(part: dict[str, Json]) -> Json:
+    """Leaves out nulls too, so that an optional field in a later release of Pydantic AI does not strand a run."""
+    return {key: value for key, value in part.items() if key not in _UNSENT_PART_KEYS and value is not None}
+
+
+def _describe_tool(tool: ToolDefinition) -> Json:
+    described = {
+        "description": tool.description,
+        "parameters": to_json(tool.parameters_json_schema),
+        "strict": tool.strict,
+        "returns": to_json(tool.return_schema) if tool.include_return_schema else None,
+    }
+    return {key: value for key, value in described.items() if value is not None}
+
+
+def _instructions(messages: Sequence[ModelMessage], parameters: ModelRequestParameters) -> str | None:
+    if parameters.instruction_parts is not None:
+        return "\n\n".join(part.content for part in parameters.instruction_parts) or None
+    requests = [message for message in messages if isinstance(message, ModelRequest)]
+    return requests[-1].instructions if requests else None
+
+
+def _user_text(messages: Sequence[ModelMessage]) -> str | None:
+    last_part = messages[-1].parts[-1] if messages and messages[-1].parts else None
+    if not isinstance(last_part, UserPromptPart):
+        return None
+    items = [last_part.content] if isinstance(last_part.content, str) else last_part.content
+    texts = [item.content if isinstance(item, TextContent) else item for item in items]
+    return "\n".join(text for text in texts if isinstance(text, str))
