@@ -25,11 +25,15 @@ python=$venv/bin/python
 "$python" -m pip wheel -q --no-deps -w "$wheels" ./$package
 "$python" -m pip install -q --no-deps --force-reinstall "$wheels"/reseal-*.whl
 
-linted=(--no-cache --config "$package/pyproject.toml" "$package" host/tests/python host/fuzz vectors examples/ollama examples/proxy)
+linted=(--no-cache --config "$package/pyproject.toml" "$package" host/tests/python host/fuzz vectors)
+linted+=(examples/durable examples/ollama examples/proxy)
 "$python" -m ruff check "${linted[@]}"
 "$python" -m ruff format --check "${linted[@]}"
-"$python" -m mypy --strict --cache-dir "$venv/mypy-cache" $package/src/reseal host/fuzz/seed.py vectors/write_release.py
+# The adapters need their frameworks, so framework_tests/check.sh checks their types.
+adapters='/reseal/(langchain|openai_agents|pydantic_ai)(/|\.py$)'
+"$python" -m mypy --strict --cache-dir "$venv/mypy-cache" --exclude "$adapters" \
+    $package/src/reseal host/fuzz/seed.py vectors/write_release.py
 if [ -n "${RESEAL_AGENTS_PYTHON:-}" ]; then
     "$python" -m mypy --strict --cache-dir "$venv/mypy-cache" --python-executable "$RESEAL_AGENTS_PYTHON" examples/proxy
 fi
-"$python" -m pytest -q -p no:cacheprovider $package "$@"
+"$python" -m pytest -q -p no:cacheprovider $package/tests "$@"

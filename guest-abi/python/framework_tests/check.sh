@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Installs the pinned frameworks and the wheel, checks the types of the adapters and their examples, and tests them.
+# Arguments go to pytest. ../check.sh lints these files.
+#
+#   RESEAL_BIN=PATH   the CLI, which every durable run needs
+set -euo pipefail
+if [ ! -x "${RESEAL_BIN:-}" ]; then
+    echo "check.sh: set RESEAL_BIN to the reseal binary, such as target/debug/reseal after \`cargo build\`." >&2
+    exit 2
+fi
+[ "${RESEAL_BIN#/}" != "$RESEAL_BIN" ] || export RESEAL_BIN=$PWD/$RESEAL_BIN
+cd "$(dirname "$0")/../../.."
+
+package=guest-abi/python
+# One environment for each clone, so that two clones never test each other's wheel.
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/reseal/frameworks-$(pwd -P | cksum | cut -d' ' -f1)
+wheels=$(mktemp -d)
+trap 'rm -rf "$wheels"' EXIT
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONDONTWRITEBYTECODE=1
+
+"$venv/bin/python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear "$venv"
+python=$venv/bin/python
+"$python" -m pip install -q -r $package/framework_tests/requirements.txt
+"$python" -m pip wheel -q --no-deps -w "$wheels" ./$package
+wheel=$(echo "$wheels"/reseal-*.whl)
+"$python" -m pip install -q --no-deps --force-reinstall "$wheel"
+# With no index to upgrade from, this fails if an extra asks for more than the pinned releases.
+"$python" -m pip install -q --no-index "${wheel}[langchain,openai-agents,pydantic-ai]"
+
+mypy=("$python" -m mypy --strict --cache-dir "$venv/mypy-cache")
+"${mypy[@]}" $package/src/reseal
+# The examples share file names, which mypy accepts only in separate runs.
+for example in examples/durable/*/; do
+    if compgen -G "$example*.py" >/dev/null; then
+        MYPYPATH=$package/src "${mypy[@]}" "$example"*.py
+    fi
+done
+"$python" -m pytest -q -p no:cacheprovider $package/framework_tests "$@"
