@@ -22,5 +22,8 @@ export default [
       ],
     },
   },
-  { files: ["test/**", "build.js"], languageOptions: { globals: globals.node } },
+  {
+    files: ["src/durable/**", "src/ai/**", "test/**", "example.*/**", "build.js"],
+    languageOptions: { globals: globals.node },
+  },
 ];

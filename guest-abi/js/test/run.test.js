@@ -180,7 +180,7 @@ test("define reports what it will not check, and refuses a bad agent", () => {
   const tools = [{ name: "fetch", parameters: { $ref: "other.json" } }];
   assert.match(reseal.define({ tools }).unchecked.join(), /fetch.*\$ref/);
   assert.throws(() => reseal.start({ tools: [...tools, ...tools] }), { kind: "definition" });
-  assert.deepEqual(reseal.hello(), { rules: 1, tools: [] });
+  assert.deepEqual(reseal.hello(), { rules: 2, tools: [] });
 });
 
 test("a reply that was cut off or filtered runs nothing", () => {

@@ -1,0 +1,31 @@
+// A shop agent that counts stock and pays suppliers.
+
+import { appendFile } from "node:fs/promises";
+import { openai } from "@ai-sdk/openai";
+import { ToolLoopAgent, tool } from "ai";
+import { durable } from "reseal";
+import { wrap } from "reseal/ai";
+import { z } from "zod";
+
+const stock = tool({
+  description: "Count the loaves in stock.",
+  inputSchema: z.object({}),
+  execute: async () => "12 loaves",
+});
+
+const pay = tool({
+  description: "Pay a supplier.",
+  inputSchema: z.object({ supplier: z.string(), cents: z.number().int() }),
+  execute: async ({ supplier, cents }) => {
+    await appendFile("payments.txt", `${supplier} ${cents}\n`);
+    return `Paid ${cents} cents to ${supplier}.`;
+  },
+});
+
+const model = openai(process.env.MODEL ?? "gpt-5-mini");
+const instructions = "You look after the shop. Count the stock, and pay 50 cents a loaf.";
+const agent = new ToolLoopAgent(wrap({ model, instructions, tools: { stock, pay } }));
+
+const order = () => agent.generate({ prompt: "Pay the baker." });
+const result = await durable("order-17", { ask: ["pay"], effects: { stock: "read" } }, order);
+console.log(result.text);

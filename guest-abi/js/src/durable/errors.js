@@ -1,0 +1,129 @@
+// The errors of durable runs. Each is a `ResealError`, with a stable `kind`.
+
+/** @import { RunStatus } from "./types.js" */
+import { ResealError } from "../error.js";
+
+/** The program cannot continue in this block. The block throws it even if code inside has caught or wrapped it. */
+export class Stopped extends ResealError {}
+
+/** The run needs a person. Start the program again after they have decided. */
+export class Waiting extends Stopped {
+  /**
+   * @param {string} message
+   * @param {RunStatus} status
+   */
+  constructor(message, status) {
+    super("waiting", message);
+    this.name = "Waiting";
+    /** What the run is waiting for. */
+    this.status = status;
+  }
+}
+
+/** The program asked for something other than what the run has recorded. */
+export class Diverged extends Stopped {
+  /**
+   * @param {string} message
+   * @param {{step: number, field: string, diff: string}} difference
+   */
+  constructor(message, { step, field, diff }) {
+    super("diverged", message.includes(diff) ? message : `${message}\n${diff}`);
+    this.name = "Diverged";
+    /** The recorded step that the program did not match. */
+    this.step = step;
+    /** The path of the first field that differs. */
+    this.field = field;
+    /** The recorded value and the new one, in short. */
+    this.diff = diff;
+  }
+}
+
+/** A person, or the run's mode, refused a call. The call did not run, and the program may continue. */
+export class Denied extends ResealError {
+  /** @param {string} message */
+  constructor(message) {
+    super("denied", message);
+    this.name = "Denied";
+  }
+}
+
+/** A person resolved an unknown call as failed. The message is theirs, and the program may continue. */
+export class CallFailed extends ResealError {
+  /** @param {string} message */
+  constructor(message) {
+    super("failed", message);
+    this.name = "CallFailed";
+  }
+}
+
+/** A value cannot be stored as data. */
+export class Unstorable extends Stopped {
+  /** @param {string} message */
+  constructor(message) {
+    super("unstorable", message);
+    this.name = "Unstorable";
+    /** @type {string | undefined} The tool or step that the value belongs to. */
+    this.tool = undefined;
+  }
+}
+
+/** `reseal drive` refused a request, or could not be reached. `kind` is one of the command's kinds, or `drive`. */
+export class DriveError extends Stopped {
+  /**
+   * @param {string} kind
+   * @param {string} message
+   */
+  constructor(kind, message) {
+    super(kind, message);
+    this.name = "DriveError";
+  }
+}
+
+/** Code ran where its block cannot record it, such as after the block's end. */
+export class ScopeError extends Stopped {
+  /** @param {string} message */
+  constructor(message) {
+    super("scope", message);
+    this.name = "ScopeError";
+  }
+}
+
+/**
+ * The stop that an error is or wraps, as a cause or as a member of an `AggregateError`.
+ * @param {unknown} error
+ * @returns {Stopped | undefined}
+ */
+export function findStop(error) {
+  // A set also iterates over the items that are added meanwhile, and visits each only once.
+  const candidates = new Set([error]);
+  for (const candidate of candidates) {
+    if (candidate instanceof Stopped) return candidate;
+    if (candidate instanceof Error) candidates.add(candidate.cause);
+    if (candidate instanceof AggregateError) candidate.errors.forEach((member) => candidates.add(member));
+  }
+  return undefined;
+}
+
+/**
+ * An error for a mistake in how the API is called.
+ * @param {string} message
+ */
+export function usageError(message) {
+  return new ResealError("usage", message);
+}
+
+/**
+ * Refuses unknown options, since a misspelt `ask` would let a call run without approval.
+ * @param {string} owner The function that takes the options.
+ * @param {unknown} options
+ * @param {string[]} known
+ */
+export function checkOptions(owner, options, known) {
+  if (typeof options !== "object" || options === null || Array.isArray(options)) {
+    throw usageError(`the options of ${owner} must be an object, with any of: ${known.join(", ")}`);
+  }
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown !== undefined) {
+    throw usageError(`${owner} has no option "${unknown}"; its options are: ${known.join(", ")}`);
+  }
+}

@@ -1,0 +1,53 @@
+// The types of the durable API. This module has no code.
+
+/** @import { CallId, Cid, Effect, Limit } from "../types.js" */
+
+/**
+ * @typedef {object} DurableOptions
+ * @property {string} [store] A folder or a `postgres://` URL. The default is `RESEAL_STORE`, or else `.reseal/`.
+ * @property {import("../types.js").Spec["mode"]} [mode] The default is `RESEAL_MODE`, or else `auto`.
+ * @property {Partial<Record<Limit, number>>} [limits] As in an agent file, so a cost is an amount of money.
+ * @property {{input: number, output: number}} [price] The price per million tokens.
+ * @property {boolean} [erasable] Whether the run's payloads can be erased later.
+ * @property {boolean} [wait] Whether to wait for a person's decision, instead of throwing `Waiting`.
+ * @property {string | string[]} [ask] The tools and steps that need approval.
+ * @property {Record<string, Effect>} [effects] The effect of each tool or step. The default is `write`.
+ * @property {string | string[]} [ignore] Regular expressions, in Rust's syntax, for text in requests that may differ.
+ */
+
+/** @typedef {Pick<DurableOptions, "store" | "ignore">} ReplayOptions */
+
+/**
+ * @typedef {object} StepOptions
+ * @property {Effect} [effect] Applies unless the run's `effects` list the step. The default is `write`.
+ */
+
+/**
+ * A call that has no result yet.
+ * @typedef {object} OpenCall
+ * @property {CallId} id
+ * @property {string} name
+ * @property {string} arguments JSON text.
+ * @property {string | null} key The idempotency key.
+ * @property {"ready" | "queued" | "approval" | "unknown"} state
+ * @property {string} [provider_id] The id that the model gave the call.
+ */
+
+/**
+ * The status of a run in a store, as the `reseal` command prints it with `--json`.
+ * @typedef {object} RunStatus
+ * @property {string} run
+ * @property {number} step
+ * @property {Cid} root
+ * @property {import("../types.js").Status["state"] | "program"} state
+ * @property {string | null} text The final answer.
+ * @property {string | null} reason Why the run halted.
+ * @property {OpenCall[]} calls
+ */
+
+/**
+ * The runs of a store. One damaged run does not hide the others: it is listed in `unreadable` instead.
+ * @typedef {RunStatus[] & {unreadable: {run: string, kind: string, message: string}[]}} RunList
+ */
+
+export {};
