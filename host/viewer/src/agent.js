@@ -1,6 +1,6 @@
 // A stamped definition, and the memory at a root.
 
-/** @import { Bundle, Cid, Tool } from "reseal" */
+/** @import { Bundle, Cid, Outside, Tool } from "reseal" */
 /** @import { Step } from "reseal/reader.js" */
 import { toolsOfRequest } from "reseal/context.js";
 import { element, folded } from "./dom.js";
@@ -36,6 +36,15 @@ function observedToolView(tool) {
   return folded(element("bdi.tool-name", name ?? "Unnamed"), () => longText("code", JSON.stringify(tool, null, 2)));
 }
 
+/** @param {Outside} outside */
+function gatesView({ ask = [], effects = {} }) {
+  return [
+    row("Loop", "outside: a program owns it"),
+    ...ask.map((name) => row("Always asks", name)),
+    ...Object.entries(effects).map(([name, effect]) => row(`Listed as ${effect}`, name)),
+  ];
+}
+
 /**
  * The agent in force at a step.
  * @param {Bundle} bundle
@@ -57,6 +66,7 @@ export function agentView(bundle, { root, checkpoint: { definition } }) {
       typeof model?.name === "string" && row("Model", model.name),
       persona && row("Persona", persona.title || persona.name),
       row("Mode", rest.observed === null ? mode : "observed: no rule applied"),
+      rest.outside && gatesView(rest.outside),
       prompt && folded("Prompt", () => longText("", prompt)),
       offered.length > 0 && folded(counted(offered.length, "tool"), () => offered.map(offeredView)),
       folded("Limits and settings", () => longText("code", JSON.stringify(settings, null, 2))),

@@ -1,16 +1,19 @@
 // Draws one entry of the timeline.
 
 /** @import { Change } from "./json.js" */
-/** @import { Passage, ShownCall, Story } from "./story.js" */
+/** @import { Fold, Passage, ShownCall, Story } from "./story.js" */
 import { agentView } from "./agent.js";
 import { append, element, folded, stepLink } from "./dom.js";
 import { splitEvent } from "./events.js";
 import { counted } from "./format.js";
+import { hasMatch } from "./search.js";
 import { longText, marked } from "./text.js";
 import { budgetsView } from "./usage.js";
 
 const ROWS_AT_ONCE = 50;
 const LABEL_CHARACTERS = 300;
+// Deeper steps are indented no further, so that their text keeps its room.
+const INDENTS_MAX = 4;
 
 /**
  * Draws the first of many rows, and the rest on request.
@@ -39,12 +42,28 @@ function label(text, pattern) {
  * @param {Passage} passage
  * @param {RegExp} [pattern]
  */
-function passageView({ label: name, tone = "plain", text, code, absent }, pattern) {
+function passageView({ label: name, tone = "plain", text, code, absent, link }, pattern) {
   return element(
     `div.passage.${tone}`,
     name && element("p.label", label(name, pattern)),
     text && longText(absent ? "absent" : code ? "code" : "", text, pattern),
+    link && element("p.quiet", stepLink(link.step, link.label)),
   );
+}
+
+/**
+ * @param {Fold} fold
+ * @param {string} className
+ * @param {RegExp} [pattern] A fold that has a match is drawn open.
+ */
+function foldView({ summary, passages }, className, pattern) {
+  const view = folded(summary, () => someRows(passages, (passage) => passageView(passage, pattern)));
+  view.classList.add("fold", className);
+  view.toggleAttribute(
+    "open",
+    passages.some((passage) => hasMatch(passage, pattern)),
+  );
+  return view;
 }
 
 /**
@@ -92,16 +111,26 @@ function stateView(story, at) {
  * @param {{pattern?: RegExp, doubt?: Passage}} view `doubt` is what verification holds against this step.
  */
 export function entryView(story, at, { pattern, doubt }) {
-  const { heading, tone, remark, passages, calls, notes, changes } = story.entry(at);
+  const entry = story.entry(at);
+  const { heading, tone, remark, passages, calls, notes, changes, depth, input, request, original } = entry;
   const { step, event } = story.steps[at].checkpoint;
   const place = story.path + step;
   const draw = (/** @type {Passage} */ passage) => passageView(passage, pattern);
+  const links = entry.links.map((link) => element("bdi.origin.quiet", stepLink(story.path + link.step, link.label)));
   const body = element(
-    "article",
-    element("div.entry-head", element("h3", marked(heading, pattern)), element("bdi.quiet", label(remark, pattern))),
+    `article.depth-${Math.min(depth, INDENTS_MAX)}`,
+    element(
+      "div.entry-head",
+      element("h3", marked(heading, pattern)),
+      element("bdi.quiet", label(remark, pattern)),
+      links,
+    ),
     doubt && element("div.doubt", draw(doubt)),
+    input && element("div.input", draw(input)),
+    request && foldView(request, "request", pattern),
     passages.map(draw),
     someRows(calls, (call) => callView(call, story.path, pattern)),
+    original && foldView(original, "original", pattern),
     notes.map(draw),
   );
   if (changes.length > 0) {

@@ -1,8 +1,9 @@
 // What each kind of event and note is called on the page. A kind that is not listed is shown by its name and fields.
 
-/** @import { CallId, EventFields, Payload, RunEvent } from "reseal" */
+/** @import { CallId, Checkpoint, EventFields, Payload, RunEvent } from "reseal" */
 /** @import { Tone, Topic } from "./story.js" */
 import { amount, counted, number, words } from "./format.js";
+import { callIdAt, openCall } from "./program.js";
 
 /**
  * @typedef {object} Description
@@ -32,7 +33,24 @@ const failure = (heading, rest) => ({ heading, tone: "bad", topics: ["trouble"],
 /** @param {EventFields["reply"]["usage"]} usage */
 const tokens = (usage) => (usage ? `${number(usage.input)} tokens in, ${number(usage.output)} out` : "");
 
-/** @type {{[Kind in keyof EventFields]?: (fields: EventFields[Kind]) => Description}} */
+const STARTS = new Map([
+  ["released", "Started"],
+  ["approval", "Held for approval"],
+  ["queued", "Held by the halt"],
+]);
+
+/**
+ * What the gates did with a call that the program asked to start.
+ * @param {Checkpoint} checkpoint
+ * @param {CallId} call
+ */
+function gated(checkpoint, call) {
+  const open = openCall(checkpoint, call);
+  if (!open) return { outcome: "Refused", effect: "" };
+  return { outcome: STARTS.get(open.stage) ?? words(open.stage), effect: open.effect ?? "write" };
+}
+
+/** @type {{[Kind in keyof EventFields]?: (fields: EventFields[Kind], checkpoint: Checkpoint) => Description}} */
 const WITH_FIELDS = {
   input: ({ text }) => ({ heading: "Input", tone: "person", topics: ["messages"], payloads: [{ payload: text }] }),
   reply: ({ message, usage, finish, source }) => {
@@ -69,6 +87,14 @@ const WITH_FIELDS = {
     const payloads = [{ payload: exchange?.request, label: "Request", code: true }];
     return { heading: `Observed ${role}`, tone, message, payloads };
   },
+  program_reply: ({ message, usage }) => ({ heading: "Reply", tone: "model", message, remark: tokens(usage) }),
+  program_call: (_, checkpoint) => {
+    const call = callIdAt(checkpoint.step);
+    const { outcome, effect } = gated(checkpoint, call);
+    return { heading: "Call", tone: "tool", call, remark: [effect, outcome.toLowerCase()].filter(Boolean).join(" · ") };
+  },
+  launch: ({ call }, checkpoint) => ({ heading: gated(checkpoint, call).outcome, tone: "tool", call }),
+  program_end: ({ answer }) => ({ heading: "Program ended", tone: "good", message: answer }),
 };
 
 /** @type {Record<string, Description>} */
@@ -76,6 +102,7 @@ const BARE = {
   start: { heading: "Start", tone: "plain" },
   adopt: { heading: "Adopted", tone: "warn", remark: "The run that this one copies may have run its open calls" },
   overflow: failure("Context overflow", { remark: "The provider found the request too long" }),
+  program_request: { heading: "Request held back", tone: "warn", remark: "The budgets allow no further reply" },
   resume: decision("Resumed"),
   cancel: decision("Cancelled"),
 };
@@ -94,12 +121,12 @@ function isPayload(value) {
 }
 
 /**
- * @param {RunEvent} event
+ * @param {Checkpoint} checkpoint
  * @returns {Description}
  */
-export function describeEvent(event) {
-  const [kind, fields] = splitEvent(event);
-  const known = BARE[kind] ?? WITH_FIELDS[/** @type {keyof EventFields} */ (kind)]?.(fields);
+export function describeEvent(checkpoint) {
+  const [kind, fields] = splitEvent(checkpoint.event);
+  const known = BARE[kind] ?? WITH_FIELDS[/** @type {keyof EventFields} */ (kind)]?.(fields, checkpoint);
   if (known) return known;
   const entries = Object.entries(fields).filter(([name]) => name !== "call");
   const plain = entries.filter(([, value]) => !isPayload(value));

@@ -1,6 +1,6 @@
 // Reads the run that `reseal view` appended to the page, shows it, and verifies it.
 
-/** @import { Bundle } from "reseal" */
+/** @import { Bundle, Checkpoint } from "reseal" */
 import { Reseal, ResealError } from "reseal";
 import { toText } from "reseal/bytes.js";
 import { compile } from "reseal/guest.js";
@@ -8,6 +8,7 @@ import { agentView, memoryView } from "./agent.js";
 import { takeData } from "./data.js";
 import { append, byId, element, fill, speltOut } from "./dom.js";
 import { number } from "./format.js";
+import { isInDoubt } from "./program.js";
 import { Story } from "./story.js";
 import { Timeline } from "./timeline.js";
 import { budgetsView, totalsView } from "./usage.js";
@@ -22,7 +23,16 @@ const PHASES = new Map([
   ["children", "Waits for its children"],
   ["finished", "Finished"],
   ["observed", "Observed"],
+  ["program", "Waits for its program"],
 ]);
+
+/** @param {Checkpoint} checkpoint */
+function stateOf({ halt, phase, program_calls: calls = [] }) {
+  if (halt) return "Halted";
+  if (calls.some(isInDoubt)) return "Has a call whose outcome is unknown";
+  if (calls.some(({ stage }) => stage === "approval")) return "Waits for approval";
+  return PHASES.get(phase) ?? phase;
+}
 
 /**
  * @param {string} title
@@ -39,11 +49,12 @@ function save(title, bytes) {
 function showRun(bundle) {
   const story = new Story(bundle);
   const { root, checkpoint } = story.head;
-  const state = checkpoint.halt ? "Halted" : (PHASES.get(checkpoint.phase) ?? checkpoint.phase);
-  fill(byId("facts"), `${state} at step ${number(checkpoint.step)} · `, element("code", root));
+  fill(byId("facts"), `${stateOf(checkpoint)} at step ${number(checkpoint.step)} · `, element("code", root));
   append(byId("usage"), element("p.label", "Latest episode"), budgetsView(bundle, checkpoint));
   append(byId("usage"), element("p.label", "Whole run"), totalsView(bundle));
   append(byId("memory"), memoryView(bundle, root));
+  // The program keeps its own state, so an outside loop has no memory.
+  byId("memory").hidden = story.steps.some((step) => step.checkpoint.phase === "program");
   append(byId("agent"), agentView(bundle, story.head));
   byId("run").hidden = false;
   return new Timeline(story);

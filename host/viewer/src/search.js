@@ -11,13 +11,27 @@ export function patternFor(query) {
   return query ? new RegExp(`(${query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "iu") : undefined;
 }
 
+/** @param {Passage} passage */
+function ofPassage({ label, text }) {
+  return [label, text];
+}
+
+/**
+ * @param {Passage} passage
+ * @param {RegExp} [pattern]
+ */
+export function hasMatch(passage, pattern) {
+  return ofPassage(passage).some((text) => text && pattern?.test(text));
+}
+
 /** @param {Entry} entry */
-function textsOf({ heading, remark, passages, calls, notes, changes }) {
-  const ofPassage = (/** @type {Passage} */ { label, text }) => [label, text];
+function textsOf({ heading, remark, passages, calls, notes, changes, input, request, original }) {
   return [
     heading,
     remark,
     ...[...passages, ...notes].flatMap(ofPassage),
+    ...(input ? ofPassage(input) : []),
+    ...[request, original].flatMap((fold) => fold?.passages ?? []).flatMap(ofPassage),
     ...calls.flatMap((call) => [call.id, call.name, call.arguments, ...call.passages.flatMap(ofPassage)]),
     ...changes.flatMap(({ pointer, before, after }) => [pointer, before, after]),
   ];

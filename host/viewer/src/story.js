@@ -9,13 +9,15 @@ import { describeEvent, describeNote, splitEvent } from "./events.js";
 import { causeOf, haltReason } from "./format.js";
 import { changes, parse } from "./json.js";
 import { readMessage } from "./message.js";
+import { Program, callIdAt, waitOf } from "./program.js";
 
 /** @typedef {"person" | "model" | "tool" | "good" | "warn" | "bad" | "plain"} Tone */
 /** @typedef {"messages" | "calls" | "decisions" | "memory" | "trouble"} Topic */
 /** @typedef {{text: string, absent?: boolean}} Content Where `absent`, the text is ours and says why. */
-/** @typedef {Content & {label?: string, tone?: Tone, code?: boolean}} Passage */
-/** @typedef {{step: number, label: string}} Sequel */
-/** @typedef {WrittenCall & {id?: CallId, passages: Passage[], sequels: Sequel[]}} ShownCall */
+/** @typedef {Content & {label?: string, tone?: Tone, code?: boolean, link?: Link}} Passage */
+/** @typedef {{step: number, label: string}} Link */
+/** @typedef {{summary: string, passages: Passage[]}} Fold Passages that are shown on request. */
+/** @typedef {WrittenCall & {id?: CallId, passages: Passage[], sequels: Link[]}} ShownCall */
 /**
  * @typedef {object} Entry
  * @property {string} heading
@@ -26,6 +28,11 @@ import { readMessage } from "./message.js";
  * @property {ShownCall[]} calls
  * @property {Passage[]} notes
  * @property {Change[]} changes
+ * @property {number} depth How many of a program's calls the step is inside.
+ * @property {Link[]} links The earlier steps that led to this one.
+ * @property {Passage} [input] The user's text in a program's request.
+ * @property {Fold} [request] What a program asked its model.
+ * @property {Fold} [original] The reply in the program's own form.
  */
 
 const STAGES = new Map([
@@ -36,6 +43,17 @@ const STAGES = new Map([
   ["waiting", "Waits for children"],
 ]);
 
+/**
+ * The call that a note answers, if any. In an outside loop that is the event's own call, and not one of a reply's.
+ * @param {Checkpoint} checkpoint
+ * @param {number} replyStep
+ * @param {number} [index] The note's `call`.
+ */
+function callOfNote(checkpoint, replyStep, index) {
+  if (index === undefined) return undefined;
+  return checkpoint.phase === "program" ? describeEvent(checkpoint).call : `${replyStep}.${index}`;
+}
+
 /** One chain of a bundle, in the order in which it happened. */
 export class Story {
   /** @type {Map<number, Entry>} */
@@ -44,12 +62,13 @@ export class Story {
   #replies = new Map();
   /** @type {Map<number, Message>} */
   #messages = new Map();
-  /** @type {Map<CallId, Sequel[]>} The later steps that concern each call. */
+  /** @type {Map<CallId, Link[]>} The later steps that concern each call. */
   #sequels = new Map();
   /** @type {Map<CallId, Payload>} Arguments that a person gave in place of the model's. */
   #edits = new Map();
   /** @type {number[]} At each place in the chain, the step of the reply whose calls its notes answer. */
   #turns = [];
+  #program;
 
   /** @type {Map<number, Story>} */
   #children = new Map();
@@ -64,8 +83,10 @@ export class Story {
     this.steps = steps;
     this.path = path;
     this.head = this.steps[this.steps.length - 1];
-    for (const { checkpoint } of this.steps) this.#index(checkpoint);
-    const { step, turn } = this.head.checkpoint;
+    this.#program = new Program(this);
+    for (const [at, { checkpoint }] of this.steps.entries()) this.#index(checkpoint, this.steps[at - 1]?.checkpoint);
+    const { step, turn, program_calls: programCalls = [] } = this.head.checkpoint;
+    for (const call of programCalls) this.#addSequel(callIdAt(call.step), step, waitOf(call));
     for (const { index, stage } of turn?.open ?? []) {
       this.#addSequel(`${turn?.step}.${index}`, step, STAGES.get(stage) ?? stage);
     }
@@ -91,18 +112,33 @@ export class Story {
     return this.#children.get(step);
   }
 
-  /** @param {Checkpoint} checkpoint */
-  #index({ step, event, turn, emitted = [] }) {
+  /**
+   * The later steps that concern a call.
+   * @param {CallId} id
+   */
+  sequelsOf(id) {
+    return this.#sequels.get(id) ?? [];
+  }
+
+  /**
+   * @param {Checkpoint} checkpoint
+   * @param {Checkpoint} [before]
+   */
+  #index(checkpoint, before) {
+    const { step, event, turn, emitted = [] } = checkpoint;
     const [kind, fields] = splitEvent(event);
     if (turn) this.#replies.set(turn.step, turn.reply);
     if (kind === "reply") this.#replies.set(step, fields.message);
     if (kind === "approve" && fields.arguments) this.#edits.set(fields.call, fields.arguments);
     const replyStep = kind === "reply" ? step : (turn?.step ?? this.#turns.at(-1) ?? -1);
     this.#turns.push(replyStep);
-    if (fields.call) this.#addSequel(fields.call, step, describeEvent(event).heading);
-    for (const note of kind === "reply" ? [] : emitted) {
-      const id = `${replyStep}.${note.call}`;
-      if (note.call !== undefined && id !== fields.call) this.#addSequel(id, step, describeNote(note.code).label);
+    if (fields.call) this.#addSequel(fields.call, step, describeEvent(checkpoint).heading);
+    for (const note of ["reply", "program_call"].includes(kind) ? [] : emitted) {
+      const id = callOfNote(checkpoint, replyStep, note.call);
+      if (id && id !== fields.call) this.#addSequel(id, step, describeNote(note.code).label);
+    }
+    if (["program_end", "cancel"].includes(kind)) {
+      for (const call of before?.program_calls ?? []) this.#addSequel(callIdAt(call.step), step, "Left with no result");
     }
   }
 
@@ -129,19 +165,24 @@ export class Story {
     }
   }
 
+  /** @param {CallId} id */
+  #callOfReply(id) {
+    const [step, index] = id.split(".").map(Number);
+    const reply = this.#replies.get(step);
+    if (reply && !this.#messages.has(step)) this.#messages.set(step, readMessage(this.content(reply).text));
+    return this.#messages.get(step)?.calls[index] ?? { name: "", arguments: "" };
+  }
+
   /**
    * @param {CallId} id
    * @returns {ShownCall}
    */
   #call(id) {
-    const [step, index] = id.split(".").map(Number);
-    const reply = this.#replies.get(step);
-    if (reply && !this.#messages.has(step)) this.#messages.set(step, readMessage(this.content(reply).text));
-    const written = this.#messages.get(step)?.calls[index] ?? { name: "", arguments: "" };
+    /** @type {ShownCall} */
+    const shown = { id, passages: [], sequels: [], ...(this.#program.call(id) ?? this.#callOfReply(id)) };
     const edit = this.#edits.get(id);
-    /** @type {Passage[]} */
-    const passages = edit ? [{ ...this.content(edit), label: "Edited by a person to", tone: "warn", code: true }] : [];
-    return { ...written, id, passages, sequels: [] };
+    if (edit) shown.passages.push({ ...this.content(edit), label: "Edited by a person to", tone: "warn", code: true });
+    return shown;
   }
 
   /**
@@ -156,11 +197,23 @@ export class Story {
 
   /** @param {number} at */
   #read(at) {
-    const { step, event, halt, phase, emitted = [] } = this.steps[at].checkpoint;
-    const { heading, tone, topics = [], remark = "", call, message, payloads = [] } = describeEvent(event);
+    const { checkpoint } = this.steps[at];
+    const { step, event, halt, phase, emitted = [] } = checkpoint;
+    const { heading, tone, topics = [], remark = "", call, message, payloads = [] } = describeEvent(checkpoint);
     /** @type {Entry} */
-    const entry = { heading, tone, topics: [...topics], remark, passages: [], calls: [], notes: [], changes: [] };
-    if (message) this.#addMessage(entry, message, this.#turns[at] === step ? step : undefined);
+    const entry = {
+      heading,
+      tone,
+      topics: [...topics],
+      remark,
+      passages: [],
+      calls: [],
+      notes: [],
+      changes: [],
+      depth: 0,
+      links: [],
+    };
+    if (message) this.#addMessage(entry, message, splitEvent(event)[0] === "reply" ? step : undefined);
     if (call) entry.calls.push(this.#call(call));
     for (const { payload, ...look } of payloads) {
       if (payload) (entry.calls[0] ?? entry).passages.push({ ...look, ...this.content(payload) });
@@ -173,10 +226,11 @@ export class Story {
       }
       const note = { ...describeNote(code), ...(body ? this.content(body) : { text: "" }) };
       if (note.tone === "bad") entry.topics.push("trouble");
-      const id = `${this.#turns[at]}.${index}`;
-      if (index !== undefined && !entry.calls.some((shown) => shown.id === id)) entry.calls.push(this.#call(id));
-      (entry.calls.find((shown) => shown.id === id)?.passages ?? entry.notes).push(note);
+      const id = callOfNote(checkpoint, this.#turns[at], index);
+      if (id && !entry.calls.some((shown) => shown.id === id)) entry.calls.push(this.#call(id));
+      (entry.calls.find((shown) => id && shown.id === id)?.passages ?? entry.notes).push(note);
     }
+    this.#program.complete(entry, checkpoint, call);
     if (halt && JSON.stringify(halt) !== JSON.stringify(this.steps[at - 1]?.checkpoint.halt)) {
       entry.notes.push({ label: "Halted", tone: "warn", text: haltReason(halt) });
       entry.topics.push("trouble");
@@ -204,7 +258,7 @@ export class Story {
     entry.calls = message.calls.map((written, index) => {
       const id = `${step}.${index}`;
       if (step === undefined) return { ...written, passages: [], sequels: [] };
-      return { ...this.#call(id), sequels: this.#sequels.get(id) ?? [] };
+      return { ...this.#call(id), sequels: this.sequelsOf(id) };
     });
   }
 

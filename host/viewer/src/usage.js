@@ -17,6 +17,9 @@ const BUDGETS = [
   ["local_calls_per_activation", "local", "Local calls, this activation"],
 ];
 
+/** The kernel corrects and checks nothing in an outside loop, and runs no local tool. */
+const UNUSED_OUTSIDE = ["corrections", "failed_checks", "local_calls_per_activation"];
+
 /**
  * @param {string} name
  * @param {string} value
@@ -32,13 +35,15 @@ export function row(name, value, gauge) {
  * @param {Checkpoint} checkpoint
  */
 export function budgetsView(bundle, { definition, spent = {}, granted = {} }) {
-  let limits;
+  let spec;
   try {
-    limits = bundle.spec(definition).limits;
+    spec = bundle.spec(definition);
   } catch (error) {
     return element("p.absent", `The budgets are not shown: ${causeOf(error)}`);
   }
-  const rows = BUDGETS.map(([limit, counter, name]) => {
+  const { limits, outside } = spec;
+  const budgets = BUDGETS.filter(([limit]) => !(outside && UNUSED_OUTSIDE.includes(limit)));
+  const rows = budgets.map(([limit, counter, name]) => {
     const [used, set] = [spent[counter] ?? 0, limits[limit]];
     if (set === undefined) return used > 0 && row(name, amount(limit, used));
     const allowed = set + (granted[limit] ?? 0);
@@ -56,17 +61,21 @@ export function budgetsView(bundle, { definition, spent = {}, granted = {} }) {
 export function totalsView({ steps }) {
   const totals = { episodes: 0, replies: 0, input: 0, output: 0, cost: 0, children: 0 };
   let costBefore = 0;
+  let phaseBefore = "";
   for (const { checkpoint } of steps) {
     const [kind, { usage }] = splitEvent(checkpoint.event);
     const cost = checkpoint.spent?.cost ?? 0;
-    totals.episodes += Number(kind === "input");
+    // An outside loop has no input event. Its episode starts whenever the program takes over.
+    const startsEpisode = kind === "input" || (checkpoint.phase === "program" && phaseBefore !== "program");
+    totals.episodes += Number(startsEpisode);
     totals.replies += Number(kind.endsWith("reply"));
     totals.input += usage?.input ?? 0;
     totals.output += usage?.output ?? 0;
     totals.children += Number(kind === "child");
     // The counter starts again with each episode. Within one it falls when a child hands back part of its share.
-    totals.cost += ["input", "cancel"].includes(kind) ? cost : cost - costBefore;
+    totals.cost += startsEpisode || kind === "cancel" ? cost : cost - costBefore;
     costBefore = cost;
+    phaseBefore = checkpoint.phase;
   }
   return element(
     "div.totals",

@@ -63,6 +63,12 @@ export async function steps(page) {
   return (await page.locator(".entry > a").allTextContents()).map(Number);
 }
 
+export async function unfoldAll(page) {
+  await verdicts(page);
+  const folded = page.locator("details:not([open]) > summary");
+  while ((await folded.count()) > 0) await folded.first().click();
+}
+
 export async function screenshot(page, name, fullPage = true) {
   if (SCREENSHOTS) await page.screenshot({ path: join(SCREENSHOTS, `${name}.png`), fullPage });
 }

@@ -1,13 +1,7 @@
 import assert from "node:assert/strict";
 import { SHOP, calling, reseal } from "../../../guest-abi/js/test/shop.js";
-import { open, overflowsSideways, pageTest, screenshot, steps, verdicts } from "./browser.js";
+import { open, overflowsSideways, pageTest, screenshot, steps, unfoldAll, verdicts } from "./browser.js";
 import { saying } from "./runs.js";
-
-async function unfoldAll(page) {
-  await verdicts(page);
-  const folded = page.locator("details:not([open]) > summary");
-  while ((await folded.count()) > 0) await folded.first().click();
-}
 
 pageTest("markup from a run stays text", async (t) => {
   const markup = `</script><script>alert(1)</script><img src=x onerror=alert(2)><!-- $& "' &amp; <style>*{}</style>`;
