@@ -1,9 +1,11 @@
-"""A shop's web service. Each order is a durable run, whose payment a person approves over HTTP."""
+"""A shop's web service, with a durable run for each order. Start it with `uvicorn service:app`."""
 
-from fastapi import FastAPI, HTTPException
+from contextlib import suppress
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
 from pydantic_ai import Agent
 
-import reseal
 import reseal.pydantic_ai
 
 app = FastAPI()
@@ -18,9 +20,8 @@ def pay(supplier: str, cents: int) -> str:
     return f"paid {supplier} {cents}"
 
 
-@app.put("/orders/{name}")
-async def order(name: str, prompt: str) -> reseal.RunStatus:
-    """Starts an order, or continues it after an approval or a crash."""
+@app.put("/orders/{name}", description="Starts an order, or continues it after an approval or a crash.")
+async def order(name: str, prompt: str) -> object:
     with suppress(reseal.Waiting):
         async with reseal.durable(name, ask=["pay"]):
             await agent.run(prompt)
@@ -28,5 +29,10 @@ async def order(name: str, prompt: str) -> reseal.RunStatus:
 
 
 @app.post("/orders/{name}/calls/{call}/approval")
-async def approve(name: str, call: str) -> reseal.RunStatus:
+async def approve(name: str, call: str) -> object:
     return await client.approve(name, call)
+
+
+@app.exception_handler(reseal.ResealError)
+async def refuse(_request: Request, error: reseal.ResealError) -> JSONResponse:
+    return JSONResponse({"kind": error.kind, "message": str(error)}, 404 if error.kind == "not_found" else 409)

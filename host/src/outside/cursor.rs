@@ -46,6 +46,12 @@ impl Cursor {
         self.unanswered.entry((entry.scope, entry.identity)).or_default().push_back(number);
     }
 
+    /// Takes back the answer to a call that got no result, so that the next equal call matches it.
+    pub(super) fn put_back(&mut self, history: &History, number: EntryNumber) {
+        let entry = &history.entries[number];
+        self.unanswered.entry((entry.scope, entry.identity)).or_default().push_front(number);
+    }
+
     /// The unanswered entry that matches, which counts as asked for from now on.
     ///
     /// Of equal calls, this prefers the one that the same call of the same reply asked for.

@@ -42,7 +42,20 @@ fn the_examples_print_what_their_pages_show() {
         texts.iter().flat_map(|text| transcript::blocks(text)).filter_map(|(it, _)| it.strip_prefix("console "));
     let mut needs: Vec<&str> = needs.map(|need| need.trim_start_matches("needs=")).collect();
     needs.sort_unstable();
-    assert_eq!(needs, ["postgres", "refunds", "ssh-keygen", "temporal", "upstream"], "each of these has a test");
+    needs.dedup();
+    let provided = ["postgres", "python", "refunds", "ssh-keygen", "temporal", "upstream"];
+    assert_eq!(needs, provided, "each of these has a test");
+}
+
+#[test]
+#[ignore = "needs RESEAL_PACKAGE_PYTHON, which host/tests/python/install.sh prints"]
+fn the_durable_page_pays_once_and_replays() {
+    let python = PathBuf::from(std::env::var_os("RESEAL_PACKAGE_PYTHON").unwrap());
+    let shop = Shop::empty();
+    let mut bash = shell_in(&shop);
+    shop.write("bin/python", format!("#!/bin/sh\nexec '{}' -B \"$@\"\n", python.display()));
+    shop.shell("chmod +x bin/python").exits(0);
+    transcript::run(&page("docs/durable.md"), "python", bash.env("PYTHONPATH", project("guest-abi/python/src")));
 }
 
 #[test]

@@ -66,6 +66,38 @@ fn a_write_without_a_result_waits_for_a_person_and_other_calls_run_again_under_t
 }
 
 #[test]
+fn an_abandoned_write_stops_the_program_and_is_not_started_again() {
+    for waits in [false, true] {
+        let shop = Shop::empty();
+        let mut program = Program::open(&shop, json!({"wait": waits}));
+        program.ask(&[user("Pay.")], &["a", "b"]);
+        let live = is(program.send("call", pay_for("a", 5)), "live");
+        is(program.send("abandon", json!({"call": live["call"]})), "abandoned");
+
+        assert_eq!(is(program.send("call", pay_for("a", 5)), "waiting")["status"]["state"], "unknown");
+        is(program.send("call", pay(5)), "waiting");
+        is(program.ask(&[user("Pay."), json!("timed out")], &[]), "waiting");
+        is(program.run(pay_for("b", 6), json!("paid")), "live");
+        is(program.close(), "waiting");
+    }
+}
+
+#[test]
+fn an_abandoned_read_is_tried_again_as_the_same_call() {
+    let shop = Shop::empty();
+    let stock = json!({"name": "stock", "arguments": {}, "effect": "read"});
+    let mut program = plain(&shop);
+    let first = is(program.send("call", stock.clone()), "live");
+    is(program.send("abandon", json!({"call": first["call"]})), "abandoned");
+    assert_eq!(program.run(stock.clone(), json!(12)), first);
+    is(program.close(), "closed");
+
+    let mut replay = Program::open(&shop, json!({"replay": "r"}));
+    assert_eq!(is(replay.send("call", stock), "recorded")["value"], 12);
+    is(replay.close(), "closed");
+}
+
+#[test]
 fn a_waiting_call_holds_up_neither_the_other_calls_of_its_reply_nor_the_steps_inside_them() {
     let shop = Shop::empty();
     let mut program = gated(&shop);

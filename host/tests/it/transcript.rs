@@ -25,7 +25,9 @@ fn steps(page: &str, need: &str) -> Vec<Step> {
             continue;
         }
         let step = steps.last_mut().unwrap();
-        match (line.strip_prefix("> "), line.strip_prefix("[exit ")) {
+        // Editors strip the space from the end of an empty continuation line.
+        let continuation = line.strip_prefix("> ").or((line == ">").then_some(""));
+        match (continuation, line.strip_prefix("[exit ")) {
             (Some(more), _) => step.command += &format!("\n{more}"),
             (_, Some(exit)) => step.exit = exit.trim_end_matches(']').into(),
             _ => step.output += &format!("{line}\n"),

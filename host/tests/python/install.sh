@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs two releases of the MCP SDK, and the packages of examples/proxy. It prints the variables that name them:
+# Installs two releases of the MCP SDK, the packages of examples/proxy, and what the Python package needs. It prints the
+# variables that name them:
 #
 #   export $(host/tests/python/install.sh)
 #
@@ -27,3 +28,4 @@ cd "$(dirname "$0")"
 install requirements-mcp.txt RESEAL_MCP_PYTHON=
 install requirements-mcp-legacy.txt RESEAL_MCP_LEGACY_PYTHON=
 install requirements-agents.txt RESEAL_AGENTS_PYTHON=
+install ../../../guest-abi/python/requirements-check.txt RESEAL_PACKAGE_PYTHON=

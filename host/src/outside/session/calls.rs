@@ -149,7 +149,7 @@ impl Session {
         let is_edited = entry.call().is_some_and(|asked| asked.arguments != open.arguments);
         let edited_arguments = is_edited.then(|| self.text_of(number, open.arguments)).transpose()?;
         let marker = if open.effect == Effect::Write { self.ledger.mark_running(id) } else { None };
-        self.live_calls.insert(id, LiveCall { scope: entry.scope, marker });
+        self.live_calls.insert(id, LiveCall { number, scope: entry.scope, marker });
         self.cursor.mark_answered(&self.ledger.history, number);
         Ok(Answer::LiveCall { call: id, key: self.ledger.key_of(id), edited_arguments })
     }
@@ -196,10 +196,7 @@ impl Session {
 
     /// Seals the result of a live call, which is JSON text.
     pub fn seal_result(&mut self, id: CallId, value: &str, failed: bool) -> Result<Answer> {
-        if !self.live_calls.contains_key(&id) {
-            return Err(not_live(format!("call {id}")));
-        }
-        let number = self.ledger.history.entry_of(id)?;
+        let number = self.live_calls.get(&id).ok_or_else(|| not_live(format!("call {id}")))?.number;
         // A step inside the call was stopped, and the tool carried on without it, so this is not its true result.
         if self.stopped_scopes.contains(&Some(number)) {
             self.abandon_call(id);
@@ -224,10 +221,18 @@ impl Session {
             .with_note("A write is not repeated. `reseal resolve` records what became of it.")
     }
 
-    /// Stops tracking a live call. If it has no result, it stays open, so a write is unknown.
+    /// Stops tracking a live call. If it has no result, it stays open, as after a crash, so a write is unknown.
     pub fn abandon_call(&mut self, id: CallId) {
-        if let Some(LiveCall { marker: Some(marker), .. }) = self.live_calls.remove(&id) {
+        let Some(live) = self.live_calls.remove(&id) else { return };
+        if let Some(marker) = live.marker {
             marker.remove();
+        }
+        let Some(open) = self.open_state_of(id) else { return };
+        // A program that tries again must meet this call, and not start an equal one.
+        self.cursor.put_back(&self.ledger.history, live.number);
+        // The program may take the write for a failure, and would then continue on a path that no restart takes.
+        if open.effect == Effect::Write {
+            self.stop(live.scope);
         }
     }
 }

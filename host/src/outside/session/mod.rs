@@ -15,7 +15,7 @@ use super::{
     Answer, Divergence, Ignored, ModelRequest,
     cursor::Cursor,
     divergence::{Comparison, Unmatched},
-    history::{EntryKind, Scope},
+    history::{EntryKind, EntryNumber, Scope},
     identity::Identity,
     ledger::Ledger,
 };
@@ -30,6 +30,7 @@ const BUSY_ATTEMPTS_MAX: u32 = 1200;
 
 /// A call that the program is running.
 struct LiveCall {
+    number: EntryNumber,
     scope: Scope,
     marker: Option<Marker>,
 }
@@ -130,12 +131,11 @@ impl Session {
     /// The scope of a step that is made `inside` a call.
     fn scope_of(&self, inside: Option<CallId>) -> Result<Scope> {
         let Some(call) = inside else { return Ok(None) };
-        if !self.live_calls.contains_key(&call) {
-            return Err(
-                not_live(format!("call {call}")).with_hint("wait inside a tool for all the work that it starts")
-            );
-        }
-        Ok(Some(self.ledger.history.entry_of(call)?))
+        let Some(live) = self.live_calls.get(&call) else {
+            let hint = "wait inside a tool for all the work that it starts";
+            return Err(not_live(format!("call {call}")).with_hint(hint));
+        };
+        Ok(Some(live.number))
     }
 
     /// Why the program may not continue in `scope`, if it may not.
@@ -146,17 +146,22 @@ impl Session {
         }
     }
 
-    /// The answer to a step that needs a person. It stops the calls around it too, but not what runs beside those.
-    fn wait_for_person(&mut self, mut scope: Scope) -> Answer {
-        if self.waits {
+    /// The answer to a step that needs a person.
+    fn wait_for_person(&mut self, scope: Scope) -> Answer {
+        if self.waits && !self.stopped_scopes.contains(&scope) {
             return Answer::Again(LONG_PAUSE);
         }
+        self.stop(scope);
+        Answer::Waiting
+    }
+
+    /// Stops the program in `scope` and in the calls around it, but not in what runs beside those.
+    fn stop(&mut self, mut scope: Scope) {
         while self.stopped_scopes.insert(scope)
             && let Some(outer_call) = scope
         {
             scope = self.ledger.history.entries[outer_call].scope;
         }
-        Answer::Waiting
     }
 
     /// The answer to a step that matches nothing, while the program has yet to ask for sealed steps.
