@@ -12,6 +12,7 @@ import pytest
 from langchain.agents.middleware import ModelCallLimitMiddleware, before_model
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from mock_model import Answer, MockModel, Question, call, in_order
 from test_langchain_support import (
@@ -50,7 +51,7 @@ def script(model: MockModel) -> None:
 
 @pytest.fixture
 def saver() -> Iterator[Any]:
-    with pytest.importorskip("langgraph.checkpoint.sqlite").SqliteSaver.from_conn_string("threads.db") as saver:
+    with SqliteSaver.from_conn_string("threads.db") as saver:
         yield saver
 
 
@@ -372,7 +373,6 @@ with SqliteSaver.from_conn_string("threads.db") as saver, reseal.durable("order-
     ],
 )
 def test_a_kill_with_a_persistent_checkpointer_repeats_nothing(model: MockModel, point: str, restart: str) -> None:
-    pytest.importorskip("langgraph.checkpoint.sqlite")
 
     def start(argument: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run([sys.executable, "-c", CRASHING_PROGRAM, argument], capture_output=True, text=True)

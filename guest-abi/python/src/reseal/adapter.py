@@ -21,7 +21,7 @@ A tool is one call, and a refusal goes to the model as its result:
 """
 
 from ._durable.codec import Codec
-from ._durable.errors import CallFailed, Denied, Stopped, Unstorable, find_stop
+from ._durable.errors import CallFailed, Denied, Diverged, ScopeError, Stopped, Unstorable, find_stop
 from ._durable.exchange import Exchange, Reply, ReplyCall, Request, Usage
 from ._durable.session import Session, current
 from ._durable.status import Json
@@ -32,12 +32,14 @@ __all__ = [
     "CallFailed",
     "Codec",
     "Denied",
+    "Diverged",
     "Effect",
     "Exchange",
     "Json",
     "Reply",
     "ReplyCall",
     "Request",
+    "ScopeError",
     "Session",
     "Stopped",
     "Unstorable",
