@@ -1,12 +1,15 @@
 """Pydantic AI's own suite for durable execution engines."""
 
 import itertools
+from collections import namedtuple
 
 import pytest
 from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun
 
 import reseal
 from reseal.pydantic_ai import Durability
+
+Unit = namedtuple("Unit", ["step", "name", "failed"])
 
 
 class Engine:
@@ -31,9 +34,9 @@ class Engine:
         if after is None:
             return await self._execute(run.id)
         fork = next(self._names)
-        last_kept_step, _ = self._units(run.id)[after - 1]
-        self._cli("fork", f"{run.id}@{last_kept_step}", fork)
-        assert len(self._units(fork)) == after
+        last_kept = [unit for unit in self._units(run.id) if not unit.failed][after - 1]
+        self._cli("fork", f"{run.id}@{last_kept.step}", fork)
+        assert self._units(fork)[-1] == last_kept
         self._programs[fork] = self._programs[run.id]
         return await self._execute(fork)
 
@@ -44,10 +47,21 @@ class Engine:
         except Exception as error:
             output = error
         assert self._cli("verify", name)["ok"]
-        return EngineRun(name, output, [unit for _, unit in self._units(name)])
+        units = self._units(name)
+        completed = [unit.name for unit in units if not unit.failed]
+        return EngineRun(name, output, completed, failed=[unit.name for unit in units if unit.failed])
 
     def _units(self, name):
-        import json; print(json.dumps(self._cli("log", name))[:3000]); raise SystemExit
+        """The replies and the results that the run holds, in the order in which they were sealed."""
+        tools, units = {}, []
+        for step in self._cli("log", name):
+            if step["kind"] == "call":
+                tools.update((call["id"], call["name"]) for call in step["calls"])
+            elif step["kind"] == "reply":
+                units.append(Unit(step["step"], "model.request", failed=False))
+            elif step["kind"] == "result":
+                units.append(Unit(step["step"], tools[step["call"]], step.get("error", False)))
+        return units
 
 
 class TestConformance(DurableEngineSuite):

@@ -10,8 +10,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tracers.context import register_configure_hook
 
-from .._durable.errors import ScopeError
-from ..adapter import Session
+from ..adapter import ScopeError, Session
 
 # Set in the metadata of every recorded reply, so it travels with the reply through a checkpointer.
 RECORDED_KEY = "reseal_recorded"

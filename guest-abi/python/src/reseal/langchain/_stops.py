@@ -7,8 +7,7 @@ from functools import cache
 from langchain_core.messages import BaseMessage
 from langgraph.errors import GraphBubbleUp
 
-from .._durable.errors import Diverged
-from ..adapter import Stopped
+from ..adapter import Diverged, Stopped
 
 _SUMMARY_ADVICE = (
     "This request holds a summary. To record summaries too, give `SummarizationMiddleware` a model from "
