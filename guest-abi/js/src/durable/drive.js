@@ -2,8 +2,8 @@
 
 /** @import { Socket } from "node:net" */
 import { spawn } from "node:child_process";
-import { existsSync } from "node:fs";
-import { isAbsolute, resolve } from "node:path";
+import { statSync } from "node:fs";
+import { isAbsolute, join, resolve } from "node:path";
 import { findBinary } from "./binary.js";
 import { DriveError, Unstorable, usageError } from "./errors.js";
 
@@ -26,6 +26,21 @@ export function resolveStore(store = process.env.RESEAL_STORE || ".reseal") {
   return store.includes("://") ? store : resolve(store);
 }
 
+/**
+ * The device and inode of a folder's database, if it has one.
+ * @param {string} store As `resolveStore` gave it.
+ */
+function findDatabase(store) {
+  if (!isAbsolute(store)) return undefined;
+  try {
+    const { dev, ino } = statSync(join(store, "store.sqlite"), { bigint: true });
+    return `${dev}:${ino}`;
+  } catch {
+    // The child reports a store that cannot be read.
+    return undefined;
+  }
+}
+
 /** A running `reseal drive`. Each line has an `id`, so any number of them can be in progress. */
 export class Drive {
   #child;
@@ -40,8 +55,8 @@ export class Drive {
   /** @type {DriveError | undefined} Set once the child can answer no more lines. */
   #failure;
   #hasAnswered = false;
-  /** Whether the store's folder existed when the child last became idle. */
-  #hadFolder = false;
+  /** @type {string | undefined} The database that the child has open, as `findDatabase` gave it. */
+  #database;
 
   /**
    * The child for a store, which is started if there is none.
@@ -49,7 +64,7 @@ export class Drive {
    */
   static for(store) {
     const running = drivesByStore.get(store);
-    // An idle child would keep writing to the deleted files.
+    // An idle child would keep using the deleted files, even if a new store has taken their place.
     if (running && running.#wasStoreDeleted()) running.#fail("was ended because its store was deleted");
     const drive = drivesByStore.get(store) ?? new Drive(store);
     drivesByStore.set(store, drive);
@@ -96,7 +111,7 @@ export class Drive {
   }
 
   #wasStoreDeleted() {
-    return this.#isIdle && this.#hadFolder && !existsSync(this.store);
+    return this.#isIdle && this.#database !== undefined && this.#database !== findDatabase(this.store);
   }
 
   /**
@@ -156,6 +171,7 @@ export class Drive {
     }
     this.#unanswered.delete(id);
     this.#hasAnswered = true;
+    this.#database ??= findDatabase(this.store);
     this.#updateLifetime();
     if (answer.error) sender.reject(refusal(answer.error));
     else sender.resolve(answer);
@@ -171,7 +187,6 @@ export class Drive {
     }
     clearTimeout(this.#idleTimer);
     if (this.#isIdle && !this.hasEnded) {
-      this.#hadFolder = isAbsolute(this.store) && existsSync(this.store);
       this.#idleTimer = setTimeout(() => this.#fail("was ended because it was idle"), IDLE_MS).unref();
     }
   }

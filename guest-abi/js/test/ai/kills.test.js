@@ -87,7 +87,9 @@ function paymentOf(call) {
 
 /** Does what a person would for a run that waits: approves each payment, and looks up each unknown one. */
 async function decide({ client, folder }) {
-  for (const call of (await client.status(RUN)).calls) {
+  const { calls } = await client.status(RUN);
+  assert.notDeepEqual(calls, [], "the program waits, but there is nothing to decide");
+  for (const call of calls) {
     if (call.state === "approval") await client.approve(RUN, { call: call.id });
     if (call.state === "unknown") {
       const wasPaid = payments(folder).includes(paymentOf(call));

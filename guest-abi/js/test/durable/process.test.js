@@ -123,6 +123,14 @@ storeTest("a store that is deleted between blocks is made again", async ({ durab
   assert.deepEqual([await durable(pay), existsSync(store)], [2, true]);
 });
 
+storeTest("a store that another program has replaced is read again", async ({ client, durable, folder, store }) => {
+  await durable(() => {});
+  rmSync(store, { recursive: true });
+  await outputOf(startProgram(folder, `await durable("other", () => {});`));
+  const names = (await client.runs()).map(({ run }) => run);
+  assert.deepEqual(names, ["other"]);
+});
+
 storeTest("RESEAL_MODE is read when each block opens", async ({ folder }) => {
   const source = `
     const pay = step("pay", () => "paid");

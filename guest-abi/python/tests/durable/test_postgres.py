@@ -43,7 +43,9 @@ class Postgres:
 
     def shell(self, script):
         environment = {"PATH": SEARCH_PATH, "HOME": self._folder}
-        done = subprocess.run(script, shell=True, cwd=self._folder, env=environment, user=self._user, capture_output=True)
+        done = subprocess.run(
+            script, shell=True, cwd=self._folder, env=environment, user=self._user, capture_output=True
+        )
         assert done.returncode == 0, done
 
 

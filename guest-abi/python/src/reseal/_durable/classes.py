@@ -43,7 +43,8 @@ def _loaded_classes() -> Iterator[type]:
     pending: list[type] = [object]
     seen = set()
     while pending:
-        for subclass in type.__subclasses__(pending.pop()):
+        subclasses: list[type] = type.__subclasses__(pending.pop())
+        for subclass in subclasses:
             if id(subclass) not in seen:
                 seen.add(id(subclass))
                 pending.append(subclass)

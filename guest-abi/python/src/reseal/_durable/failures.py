@@ -68,7 +68,7 @@ def decode_failure(data: Json) -> Exception:
 
 def _build(cls: type[Exception], data: dict[str, Json], message: str) -> Exception:
     """Skips a constructor that is written in Python, since its parameters need not be the exception's `args`."""
-    args = [message]
+    args: list[Any] = [message]
     with suppress(KeyError, Unstorable):
         args = decode(data["args"])
     if "members" in data:

@@ -55,7 +55,6 @@ def carry_scope_into_threads() -> None:
             thread.run = functools.partial(_run_in, here, thread.run)  # type: ignore[method-assign]
         start(thread)
 
-    @functools.wraps(submit)
     def submit_in_scope(
         pool: ThreadPoolExecutor, function: Callable[..., R], /, *args: Any, **kwargs: Any
     ) -> Future[R]:
@@ -67,5 +66,6 @@ def carry_scope_into_threads() -> None:
         with scope.entered(scope.OUTSIDE):
             return submit(pool, job, *args, **kwargs)
 
+    functools.update_wrapper(submit_in_scope, submit)
     threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign, assignment]
