@@ -205,7 +205,7 @@ def test_kills_at_random_moments_repeat_no_payment_and_lose_no_reply(example, cl
 
     print(f"{len(places)} places; kills by the state that they left: {dict(states)}")
     assert set(landings) == set(places)
-    assert set(states) == {None, "program", "approval", "unknown", "finished"}
+    assert set(states) == {None, "program", "tools", "approval", "unknown", "finished"}
     assert set(reply_counts) == {0, 1, 2, 3}
 
 

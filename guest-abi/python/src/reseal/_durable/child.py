@@ -129,7 +129,7 @@ class Child:
         self._pending[line_id] = answered = asyncio.get_running_loop().create_future()
         self._unsent.append(data + b"\n")
         self._flush()
-        answer: dict[str, Any] = await answered
+        answer: Line = await answered
         self._database = self._database or self.target.find_database()
         if "error" in answer:
             raise self._refusal(line["op"], answer["error"])

@@ -46,7 +46,7 @@ def _run_in(place: scope.Scope, function: Callable[..., R], /, *args: Any, **kwa
 def carry_scope_into_threads() -> None:
     """Installs the wrappers, once."""
     start = threading.Thread.start
-    submit = ThreadPoolExecutor.submit
+    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_in_scope(thread: threading.Thread) -> None:
@@ -55,6 +55,7 @@ def carry_scope_into_threads() -> None:
             thread.run = functools.partial(_run_in, here, thread.run)  # type: ignore[method-assign]
         start(thread)
 
+    @functools.wraps(submit)
     def submit_in_scope(
         pool: ThreadPoolExecutor, function: Callable[..., R], /, *args: Any, **kwargs: Any
     ) -> Future[R]:
@@ -66,6 +67,5 @@ def carry_scope_into_threads() -> None:
         with scope.entered(scope.OUTSIDE):
             return submit(pool, job, *args, **kwargs)
 
-    functools.update_wrapper(submit_in_scope, submit)
     threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign, assignment]
