@@ -122,7 +122,8 @@ def test_the_types_name_every_field_of_a_spec() -> None:
     spec = finished({**CLERK, "personas": [{"name": "scribe"}], "policies": [{"text": "Be brief."}]}).spec()
     assert spec["personas"][0].keys() == reseal.Persona.__annotations__.keys()
     assert spec["policies"][0].keys() == reseal.Policy.__annotations__.keys()
-    assert spec.keys() == reseal.Spec.__annotations__.keys()
+    outside_loop = reseal.Run.start({"planes": [], "outside": {}}).spec()
+    assert spec.keys() | outside_loop.keys() == reseal.Spec.__annotations__.keys()
     assert spec["tools"][0].keys() == reseal.Tool.__annotations__.keys()
     assert spec["planes"][0].keys() == reseal.Plane.__annotations__.keys()
 

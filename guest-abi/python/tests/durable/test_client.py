@@ -43,12 +43,32 @@ def test_a_damaged_run_does_not_hide_the_others(caplog):
     with closing(sqlite3.connect("written/store.sqlite")) as written:
         with closing(sqlite3.connect("damaged/store.sqlite")) as damaged:
             written.backup(damaged)
-            damaged.execute("UPDATE runs SET root = x'00' WHERE name = 'order-1'")
+            (root,) = damaged.execute("SELECT root FROM runs WHERE name = 'order-1'").fetchone()
+            missing_root = root[:-32] + bytes(32)
+            damaged.execute("UPDATE runs SET root = ? WHERE name = 'order-1'", [missing_root])
             damaged.commit()
     runs = reseal.Client("damaged").runs()
     assert [run["run"] for run in runs] == ["order-2"]
     assert [run["run"] for run in runs.unreadable] == ["order-1"]
     assert "cannot read run order-1" in caplog.text
+
+
+def test_a_store_that_fails_during_a_write_names_the_step_and_does_not_repeat_it():
+    def rename_table(old, new):
+        with closing(sqlite3.connect(".reseal/store.sqlite")) as database:
+            database.execute(f"ALTER TABLE {old} RENAME TO {new}")
+
+    @reseal.step
+    def charge():
+        pay.__wrapped__(1)
+        rename_table("blocks", "hidden")
+
+    with pytest.raises(reseal.DriveError, match='result of "charge"'), reseal.durable(RUN):
+        charge()
+    rename_table("hidden", "blocks")
+    with pytest.raises(reseal.Waiting, match="resolve"), reseal.durable(RUN):
+        charge()
+    assert payments() == [1]
 
 
 def test_each_of_several_calls_is_decided_by_its_id():

@@ -154,11 +154,10 @@ def test_a_cancelled_write_is_unknown():
             with suppress(asyncio.CancelledError):
                 await task
 
-    asyncio.run(main())
-    assert state() == "unknown"
-    with pytest.raises(reseal.Waiting, match="resolve"):
-        asyncio.run(main())
-    assert payments() == [1]
+    for _execution in range(2):
+        with pytest.raises(reseal.Waiting, match="resolve"):
+            asyncio.run(main())
+        assert (state(), payments()) == ("unknown", [1])
 
 
 def test_two_executions_of_one_run_pay_once():

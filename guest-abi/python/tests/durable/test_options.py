@@ -82,8 +82,9 @@ def test_cancelling_the_run_ends_a_wait():
     [
         ("model_calls_per_episode", 3, 1),
         ("external_calls_per_episode", 2, 1),
-        ("tokens_per_episode", 45, 1),
-        ("cost_per_episode", Decimal("0.06"), Decimal("0.01")),
+        # These are checked before each request, so the last of the three replies does not count.
+        ("tokens_per_episode", 30, 1),
+        ("cost_per_episode", Decimal("0.04"), Decimal("0.01")),
     ],
 )
 def test_a_budget_allows_its_amount_and_halts_below_it(model, limit, enough, unit):
@@ -188,7 +189,7 @@ def test_a_store_that_was_deleted_between_blocks_is_not_written_to(is_made_again
         ({"effects": ["stock"]}, "effects must map"),
         ({"effects": {stock: "read"}}, "effects takes strings"),
         ({"effects": {"stock": "reed"}}, "not an effect"),
-        ({"ignore": "("}, r"ignore.*\("),
+        ({"ignore": "("}, r"\(.*ignore"),
         ({"wait": "no"}, "wait must be True or False"),
         ({"erasable": 1}, "erasable must be True or False"),
     ],

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -92,17 +93,17 @@ def test_the_password_is_not_on_a_command_line_or_in_an_error(server):
     assert "open-barley" not in str(refusal.value)
 
 
-def test_a_server_that_crashes_during_a_write_does_not_repeat_it(server):
+def test_a_server_that_restarts_during_a_write_gets_its_result(server):
+    restart = threading.Timer(1, server.control, ["start"])
+
     @reseal.step
     def charge():
-        pay.__wrapped__(1)
         server.control("stop")
+        restart.start()
+        return pay.__wrapped__(1)
 
-    try:
-        with pytest.raises(reseal.DriveError, match="charge"), reseal.durable("crash"):
-            charge()
-    finally:
-        server.control("start")
-    with pytest.raises(reseal.Waiting, match="resolve"), reseal.durable("crash"):
-        charge()
+    for _execution in range(2):
+        with reseal.durable("crash"):
+            assert charge() == "paid 1"
+    restart.join()
     assert payments() == [1]

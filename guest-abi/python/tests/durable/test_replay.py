@@ -67,7 +67,7 @@ def test_a_changed_prompt_diverges(model, recorded, block):
     with pytest.raises(reseal.Diverged) as raised, block(RUN):
         agent(model, "Pay the butcher.")
     diverged = raised.value
-    assert (diverged.step, diverged.field) == (2, "messages[0].content")
+    assert (diverged.step, diverged.field) == (1, "messages[0].content")
     removed, added = diverged.diff.splitlines()
     assert removed.startswith("-") and "baker" in removed
     assert added.startswith("+") and "butcher" in added

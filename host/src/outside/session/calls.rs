@@ -70,7 +70,7 @@ impl Session {
 
         let number = self.ledger.history.entries.len() - 1;
         self.cursor.add_unanswered(&self.ledger.history, number);
-        self.answer_after_gates(number)
+        self.answer_after_gates(number, &call.name)
     }
 
     /// Answers a call that is in the chain already.
@@ -80,7 +80,7 @@ impl Session {
         }
         if let Some(outcome) = self.outcome_of(number) {
             return match self.failed_read_to_retry(number) {
-                Some(failed) => self.retry_read(number, failed, call.inside),
+                Some(failed) => self.retry_read(number, failed, call),
                 None => self.recorded_outcome(number, outcome),
             };
         }
@@ -95,10 +95,10 @@ impl Session {
             _ if self.ledger.is_replay() => Ok(self.wait_for_person(scope)),
             Stage::Queued if self.ledger.head.halt.is_none() => {
                 self.ledger.seal(Event::launch(id), Vec::new())?;
-                self.answer_after_gates(number)
+                self.answer_after_gates(number, &call.name)
             }
             // An earlier execution started it, and only a write must not be started again.
-            Stage::Released if open.effect != Effect::Write => self.start(number, open),
+            Stage::Released if open.effect != Effect::Write => self.start(number, open, &call.name),
             _ => Ok(self.wait_for_person(scope)),
         }
     }
@@ -116,22 +116,22 @@ impl Session {
         (failed && is_last && !self.ledger.is_replay()).then_some(asked)
     }
 
-    fn retry_read(&mut self, number: EntryNumber, mut call: ProgramCall, inside: Option<CallId>) -> Result<Answer> {
+    fn retry_read(&mut self, number: EntryNumber, mut event: ProgramCall, call: &CallRequest) -> Result<Answer> {
         self.ledger.catch_up()?;
-        call.replaces = Some(self.ledger.history.entries[number].call_id());
-        call.inside = inside;
-        self.ledger.seal(Event::ProgramCall(call), Vec::new())?;
-        self.answer_after_gates(number)
+        event.replaces = Some(self.ledger.history.entries[number].call_id());
+        event.inside = call.inside;
+        self.ledger.seal(Event::ProgramCall(event), Vec::new())?;
+        self.answer_after_gates(number, &call.name)
     }
 
     /// Answers a call that this session has just put to the gates. If it is released, this session released it.
-    fn answer_after_gates(&mut self, number: EntryNumber) -> Result<Answer> {
+    fn answer_after_gates(&mut self, number: EntryNumber, name: &str) -> Result<Answer> {
         if let Some(outcome) = self.outcome_of(number) {
             return self.recorded_outcome(number, outcome);
         }
         let entry = &self.ledger.history.entries[number];
         match self.open_state_of(entry.call_id()) {
-            Some(open) if open.stage == Stage::Released => self.start(number, open),
+            Some(open) if open.stage == Stage::Released => self.start(number, open, name),
             _ => {
                 let scope = entry.scope;
                 if !self.waits {
@@ -143,13 +143,13 @@ impl Session {
         }
     }
 
-    fn start(&mut self, number: EntryNumber, open: OpenProgramCall) -> Result<Answer> {
+    fn start(&mut self, number: EntryNumber, open: OpenProgramCall, name: &str) -> Result<Answer> {
         let id = open.id();
         let entry = &self.ledger.history.entries[number];
         let is_edited = entry.call().is_some_and(|asked| asked.arguments != open.arguments);
         let edited_arguments = is_edited.then(|| self.text_of(number, open.arguments)).transpose()?;
         let marker = if open.effect == Effect::Write { self.ledger.mark_running(id) } else { None };
-        self.live_calls.insert(id, LiveCall { number, scope: entry.scope, marker });
+        self.live_calls.insert(id, LiveCall { number, name: name.into(), scope: entry.scope, marker });
         self.cursor.mark_answered(&self.ledger.history, number);
         Ok(Answer::LiveCall { call: id, key: self.ledger.key_of(id), edited_arguments })
     }
@@ -196,7 +196,8 @@ impl Session {
 
     /// Seals the result of a live call, which is JSON text.
     pub fn seal_result(&mut self, id: CallId, value: &str, failed: bool) -> Result<Answer> {
-        let number = self.live_calls.get(&id).ok_or_else(|| not_live(format!("call {id}")))?.number;
+        let live = self.live_calls.get(&id).ok_or_else(|| not_live(format!("call {id}")))?;
+        let (number, name) = (live.number, live.name.clone());
         // A step inside the call was stopped, and the tool carried on without it, so this is not its true result.
         if self.stopped_scopes.contains(&Some(number)) {
             self.abandon_call(id);
@@ -210,15 +211,11 @@ impl Session {
         if !matches!(answer, Ok(Answer::Again(_))) {
             self.abandon_call(id);
         }
-        answer.map_err(|error| self.naming_the_tool(number, error))
-    }
-
-    fn naming_the_tool(&self, number: EntryNumber, error: Error) -> Error {
-        let entry = &self.ledger.history.entries[number];
-        let name = entry.call().and_then(|call| self.text_of(number, call.name).ok()).unwrap_or_default();
-        error
-            .within(format_args!("the result of {} (call {}) was not stored", Quoted(&name), entry.call_id()))
-            .with_note("A write is not repeated. `reseal resolve` records what became of it.")
+        answer.map_err(|error| {
+            error
+                .within(format_args!("the result of {} (call {id}) was not stored", Quoted(&name)))
+                .with_note("A write is not repeated. `reseal resolve` records what became of it.")
+        })
     }
 
     /// Stops tracking a live call. If it has no result, it stays open, as after a crash, so a write is unknown.

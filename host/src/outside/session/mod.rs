@@ -31,6 +31,8 @@ const BUSY_ATTEMPTS_MAX: u32 = 1200;
 /// A call that the program is running.
 struct LiveCall {
     number: EntryNumber,
+    /// Kept here so that an error can name the tool even when the store is out of reach.
+    name: String,
     scope: Scope,
     marker: Option<Marker>,
 }
