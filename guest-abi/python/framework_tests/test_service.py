@@ -12,6 +12,8 @@ import httpx
 import pytest
 from mock_model import Answer, call
 
+import reseal
+
 SERVICE = Path(__file__).resolve().parents[3] / "examples/durable/fastapi/service.py"
 CONVERSATIONS = 200
 MEMORY_MAX = 300_000_000
@@ -73,6 +75,9 @@ def test_it_holds_200_conversations_at_once_in_300_mb(model, cli):
         return order(client, name).raise_for_status().json()
 
     model.script = answer_once_all_have_asked
+    # The first use on a machine compiles the guest, which takes about 55 MB more.
+    with reseal.durable("warm-up"):
+        pass
     with serving() as (process, client), ThreadPoolExecutor(CONVERSATIONS) as users:
         statuses = list(users.map(converse, names))
         memory = peak_memory(process.pid)

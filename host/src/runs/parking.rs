@@ -54,6 +54,10 @@ impl OpenRuns {
 
     /// Puts a run back, and parks another if there is no room.
     pub(crate) fn put(&self, run: Run) {
+        // An outside loop is moved by its program's session, which has an instance of its own.
+        if run.spec().outside.is_some() {
+            return;
+        }
         let mut idle = self.idle();
         idle.open.insert(run.name().into(), run);
         if idle.open.len() > OPEN_RUNS_MAX
