@@ -57,6 +57,7 @@ function wrapTool(name, tool) {
       effect: step && (session.effectOf(step.name) ?? step.effect),
       ownStep: step ? undefined : name,
       isResumed: hadSdkApproval(options),
+      showsErrorsToModel: true,
       providerId: options?.toolCallId,
       signal: options?.abortSignal,
       encodeArguments: () => comparable(input, `the arguments of "${name}"`),

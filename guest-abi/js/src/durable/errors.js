@@ -89,19 +89,39 @@ export class ScopeError extends Stopped {
 }
 
 /**
- * The stop that an error is or wraps, as a cause or as a member of an `AggregateError`.
+ * An error and all that it wraps, as a cause or as a member of an `AggregateError`.
+ * @param {unknown} error
+ * @returns {any[]}
+ */
+function withCauses(error) {
+  // A set also iterates over the items that are added meanwhile, and visits each only once.
+  const found = new Set([error]);
+  for (const candidate of found) {
+    if (candidate instanceof Error) found.add(candidate.cause);
+    if (candidate instanceof AggregateError) candidate.errors.forEach((member) => found.add(member));
+  }
+  return [...found];
+}
+
+/**
+ * The stop that an error is or wraps.
  * @param {unknown} error
  * @returns {Stopped | undefined}
  */
 export function findStop(error) {
-  // A set also iterates over the items that are added meanwhile, and visits each only once.
-  const candidates = new Set([error]);
-  for (const candidate of candidates) {
-    if (candidate instanceof Stopped) return candidate;
-    if (candidate instanceof Error) candidates.add(candidate.cause);
-    if (candidate instanceof AggregateError) candidate.errors.forEach((member) => candidates.add(member));
-  }
-  return undefined;
+  return withCauses(error).find((candidate) => candidate instanceof Stopped);
+}
+
+/**
+ * Whether an error is or wraps the one that an `AbortSignal` gives. That includes `AbortSignal.timeout`.
+ * @param {unknown} error
+ */
+export function isAbort(error) {
+  return withCauses(error).some(
+    (candidate) =>
+      candidate?.name === "AbortError" ||
+      (candidate?.name === "TimeoutError" && Object.prototype.toString.call(candidate) === "[object DOMException]"),
+  );
 }
 
 /**

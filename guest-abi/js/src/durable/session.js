@@ -2,7 +2,17 @@
 /** @import { LiveCall, Scope } from "./scope.js" */
 import { setTimeout as sleep } from "node:timers/promises";
 import { Drive } from "./drive.js";
-import { CallFailed, Denied, DriveError, ScopeError, Unstorable, Waiting, findStop, usageError } from "./errors.js";
+import {
+  CallFailed,
+  Denied,
+  DriveError,
+  ScopeError,
+  Unstorable,
+  Waiting,
+  findStop,
+  isAbort,
+  usageError,
+} from "./errors.js";
 import { exchange, exchangeOnce, openSession } from "./exchange.js";
 import { runInScope } from "./scope.js";
 import { decode, encode } from "./values.js";
@@ -19,6 +29,7 @@ import { decode, encode } from "./values.js";
  * @property {Effect} [effect]
  * @property {string} [ownStep] See `LiveCall`.
  * @property {boolean} [isResumed] Whether the framework has restored its own state, and so starts at this call.
+ * @property {boolean} [showsErrorsToModel] Whether the framework gives the call's exception to the model, and continues.
  * @property {AbortSignal} [signal]
  */
 
@@ -237,7 +248,7 @@ export class Session {
       switch (answer.outcome) {
         case "live": {
           const running = this.#runLive(scope, request, answer);
-          if ((this.effectOf(name) ?? effect) !== "read") return running;
+          if (this.#effectInForce(request) !== "read") return running;
           this.#liveReads.add(running);
           stopTracking();
           return running.finally(() => this.#liveReads.delete(running));
@@ -283,8 +294,13 @@ export class Session {
       await this.#abandon(scope, { call: call.id });
       throw this.#stop;
     }
-    if (failed && (request.signal?.aborted || value?.name === "AbortError")) {
-      // A cancelled write may or may not have happened.
+    if (failed && this.#wasCancelled(request, value)) {
+      const wouldContinue = request.showsErrorsToModel && !request.signal?.aborted;
+      if (wouldContinue && this.#effectInForce(request) === "idempotent") {
+        // A restart runs the call again, so the model must not act on this error. `drive` does the same for a write.
+        this.#stop ??= value;
+        markInterrupted(scope);
+      }
       await this.#abandon(scope, { call: call.id });
       throw value;
     }
@@ -296,6 +312,24 @@ export class Session {
     }
     if (failed) throw value;
     return value;
+  }
+
+  /**
+   * Whether a call's exception means that it has no outcome to seal.
+   * @param {CallRequest} request
+   * @param {any} error
+   */
+  #wasCancelled(request, error) {
+    if (request.signal?.aborted) return true;
+    // An aborted write may or may not have happened.
+    if (this.#effectInForce(request) !== "read") return isAbort(error);
+    // An error that the model sees is part of the next request, so a restart needs the same one.
+    return !request.showsErrorsToModel && error?.name === "AbortError";
+  }
+
+  /** @param {CallRequest} request */
+  #effectInForce({ name, effect }) {
+    return this.effectOf(name) ?? effect ?? "write";
   }
 
   /**

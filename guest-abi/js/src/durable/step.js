@@ -2,6 +2,7 @@
 
 /** @import { StepOptions } from "./types.js" */
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import { ScopeError, checkOptions, usageError } from "./errors.js";
 import { currentScope } from "./scope.js";
 import { decode, encode, isPlainObject } from "./values.js";
@@ -41,11 +42,17 @@ export function step(...given) {
   async function recorded(...args) {
     const scope = currentScope();
     if (!scope || scope.call?.ownStep === name) return action.apply(this, args);
+    /** @type {unknown} */
+    let sealed;
     return scope.session.call(scope, {
       name,
       effect,
-      encodeArguments: () => encode(packArguments(args), `the arguments of "${name}"`),
-      run: (edited) => action.apply(this, edited === undefined ? args : unpackArguments(decode(edited))),
+      encodeArguments: () => (sealed = encode(packArguments(args), `the arguments of "${name}"`)),
+      run: (edited) => {
+        // The call starts some time after it was made, and the caller may have changed its objects since.
+        if (edited === undefined && stillEncodeAs(args, sealed)) return action.apply(this, args);
+        return action.apply(this, unpackArguments(decode(edited === undefined ? sealed : edited)));
+      },
       fromText: readResolvedText,
     });
   }
@@ -70,6 +77,19 @@ export function stepDefinition(candidate) {
  */
 function packArguments(args) {
   return args.length === 1 && isPlainObject(args[0]) ? args[0] : args;
+}
+
+/**
+ * @param {unknown[]} args
+ * @param {unknown} sealed
+ */
+function stillEncodeAs(args, sealed) {
+  try {
+    return isDeepStrictEqual(encode(packArguments(args), "the arguments"), sealed);
+  } catch {
+    // They could be stored when the call was made, so they have changed.
+    return false;
+  }
 }
 
 /** @param {unknown} packed */

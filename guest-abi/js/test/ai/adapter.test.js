@@ -377,3 +377,26 @@ storeTest("two agents can run at once in one block", async (shop, t) => {
   const block = () => Promise.all(["1", "2"].map((prompt) => agent.answer({ prompt })));
   assert.deepEqual(await agent.completes(block), ["Results: paid 1", "Results: paid 2"]);
 });
+
+agentTest(
+  "a read that aborts itself gives the model the same error after a restart",
+  calling(["stock"]),
+  async (agent) => {
+    const stock = agent.logged("stock", () => AbortSignal.abort().throwIfAborted());
+    const answer = await agent.completes(() => agent.answer({ tools: { stock } }), { effects: { stock: "read" } });
+    assert.match(answer, /aborted/);
+  },
+);
+
+agentTest("an idempotent tool that aborts itself runs again with the same key", calling(["pay"]), async (agent) => {
+  const keys = [];
+  const pay = agent.logged("pay", () => {
+    if (keys.push(idempotencyKey()) === 1) AbortSignal.abort().throwIfAborted();
+    return "paid";
+  });
+  const order = () => agent.answer({ tools: { pay } });
+  const options = { effects: { pay: "idempotent" } };
+  await assert.rejects(agent.durable(order, options), { name: "AbortError" });
+  assert.equal(await agent.completes(order, options), "Results: paid");
+  assert.deepEqual(keys, [keys[0], keys[0]]);
+});

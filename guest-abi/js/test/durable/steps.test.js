@@ -384,3 +384,28 @@ storeTest("two executions of one run do not both make a write", async ({ durable
   await Promise.allSettled([durable(pay), durable(pay)]);
   assert.deepEqual([await durable(pay), pay.runs()], ["done", 1]);
 });
+
+storeTest("a step runs with the arguments that were recorded, even if the caller changes them", async (shop) => {
+  const pay = step("pay", ({ cents }) => `paid ${cents}`);
+  const order = {};
+  const payEach = () => Promise.all([1, 2, 3].map((cents) => pay(Object.assign(order, { cents }))));
+  assert.deepEqual(await payEach(), ["paid 1", "paid 2", "paid 3"]);
+  assert.deepEqual(await shop.durable(payEach), ["paid 1", "paid 2", "paid 3"]);
+});
+
+const TIMED_OUT = new DOMException("The operation was aborted due to timeout", "TimeoutError");
+const ABORTS = { "a signal's timeout": TIMED_OUT, "a wrapped abort": new Error("no receipt", { cause: TIMED_OUT }) };
+
+for (const [kind, error] of Object.entries(ABORTS)) {
+  storeTest(`a write that fails with ${kind} is unknown, and a retry does not repeat it`, async (shop) => {
+    let payments = 0;
+    const pay = step("pay", () => {
+      payments += 1;
+      throw error;
+    });
+    const payWithRetry = () => pay().catch(() => pay());
+    await rejection(shop.durable(payWithRetry), Waiting);
+    assert.equal(payments, 1);
+    assert.deepEqual(shop.openCalls(), ["pay: unknown"]);
+  });
+}
