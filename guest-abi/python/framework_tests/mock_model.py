@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 Json = dict[str, Any]
 
@@ -150,11 +151,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(length)
         if not body or len(body) < length:
             return
-        question = Question(self.path, json.loads(body))
+        question = Question(urlsplit(self.path).path, json.loads(body))
         self.server.questions.append(question)
         if self.server.is_stopped:
             return
-        api = {"/v1/chat/completions": _ChatReply, "/v1/responses": _ResponsesReply}.get(self.path)
+        api = {"/v1/chat/completions": _ChatReply, "/v1/responses": _ResponsesReply}.get(question.path)
         answer = self.server.script(question) if api else Answer(f"no route {self.path}", status=404)
         if api is None or answer.status != 200:
             self._send_json(answer.status, {"error": {"message": answer.text or "failed", "type": "mock_error"}})
