@@ -5,6 +5,7 @@ import copy
 import os
 import subprocess
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -194,33 +195,36 @@ def pay_in_euros(supplier: str, euros: int) -> str:
     raise AssertionError("a run that has diverged calls no tool")
 
 
+# For each change to the program: the field that is reported, and some of its new text.
+CHANGES: list[tuple[Callable[[Shop], object], str, str]] = [
+    (lambda shop: run(shop.agent(), "Pay the butcher."), "messages[0].content", "butcher"),
+    (lambda shop: run(shop.agent(instructions="Be thrifty.")), "instructions", "thrifty"),
+    (lambda shop: run(shop.agent(tools=[shop.stock, pay_in_euros])), "tools[1].parameters.properties.euros", "Euros"),
+    (lambda shop: run(shop.agent(), run_config=RunConfig(model="other")), "model", "other"),
+    (lambda shop: run(shop.agent(model_settings=ModelSettings(temperature=0.5))), "settings.temperature", "0.5"),
+    (lambda shop: run(shop.agent(output_type=Receipt)), "output_schema", "supplier"),
+    (lambda shop: run_streamed(shop.agent()), "stream", "true"),
+]
+
+
 @pytest.mark.parametrize("block", [reseal.durable, reseal.replaying])
-@pytest.mark.parametrize(
-    ("change", "field", "new_text"),
-    [
-        (lambda shop: run(shop.agent(), "Pay the butcher."), "messages[0].content", "butcher"),
-        (lambda shop: run(shop.agent(instructions="Be thrifty.")), "instructions", "thrifty"),
-        (lambda shop: run(shop.agent(tools=[shop.stock, pay_in_euros])), "tools[1].parameters", "cents"),
-        (lambda shop: run(shop.agent(), run_config=RunConfig(model="other")), "model", "other"),
-        (lambda shop: run(shop.agent(model_settings=ModelSettings(temperature=0.5))), "settings.temperature", "0.5"),
-        (lambda shop: run(shop.agent(output_type=Receipt)), "output_schema", "Receipt"),
-        (lambda shop: run_streamed(shop.agent()), "stream", "true"),
-    ],
-    ids=["prompt", "instructions", "tool", "model", "settings", "output", "stream"],
-)
-def test_a_changed_request_diverges(
-    model: MockModel, block: Callable[[str], Any], change: Callable[[Shop], object], field: str, new_text: str
-) -> None:
+def test_a_changed_request_diverges(model: MockModel, block: Callable[[str], Any]) -> None:
     shop = Shop()
     with reseal.durable(RUN):
         run(shop.agent())
 
-    with pytest.raises(reseal.Diverged) as raised, block(RUN):
-        change(shop)
+    def diverge(change: Callable[[Shop], object]) -> reseal.Diverged:
+        with pytest.raises(reseal.Diverged) as raised, block(RUN):
+            change(shop)
+        return raised.value
 
-    assert raised.value.step == 1
-    assert raised.value.field.startswith(field)
-    assert new_text in raised.value.diff
+    # A durable block waits two seconds before it diverges, so the cases run at once.
+    with ThreadPoolExecutor(len(CHANGES)) as pool:
+        errors = list(pool.map(diverge, [change for change, _, _ in CHANGES]))
+
+    for error, (_, field, new_text) in zip(errors, CHANGES, strict=True):
+        assert (error.step, error.field) == (1, field)
+        assert new_text in error.diff
     assert len(model.questions) == 3
     assert shop.ran == SHOP_CALLS
 
@@ -260,7 +264,7 @@ def test_usage_counts_against_a_token_budget(model: MockModel, cli: Cli, runner:
     with pytest.raises(reseal.Waiting, match="tokens_per_episode"), reseal.durable(RUN, limits=limits):
         runner(shop.agent())
     assert len(model.questions) == 1
-    cli("grant", RUN, "tokens_per_episode", "1000")
+    cli("resume", RUN, "--grant", "tokens_per_episode=1000")
 
     result = check_durable(lambda: runner(shop.agent()), model, shop.ran, limits=limits)
     assert result.context_wrapper.usage.total_tokens == 135
@@ -324,6 +328,8 @@ def test_nothing_is_recorded_outside_a_block(folder: Path, runner: Callable[...,
 def test_wrapping_changes_no_agent_and_may_be_repeated(model: MockModel) -> None:
     shop = Shop()
     agent: Agent[None] = Agent(name="shop", model="m", tools=[shop.stock, shop.pay])
+    # The SDK adds an attribute of its own when an agent first calls a tool.
+    run(agent)
     before = [copy.copy(vars(part)) for part in (agent, shop.stock, shop.pay)]
 
     with reseal.durable("once"):

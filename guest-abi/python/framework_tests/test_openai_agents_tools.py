@@ -5,7 +5,8 @@ import dataclasses
 import json
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 import mock_model
 import pytest
 from agents import (
+    Agent,
     ApplyPatchOperation,
     ApplyPatchResult,
     ApplyPatchTool,
@@ -29,11 +31,15 @@ from agents import (
     ToolOutputImage,
     ToolOutputText,
     UserError,
+    WebSearchTool,
     function_tool,
     tool_namespace,
 )
 from agents.computer import Computer
 from agents.mcp import MCPServerStdio
+from anyio.from_thread import start_blocking_portal
+from mcp.server.fastmcp import FastMCP
+from mcp.shared.memory import create_client_server_memory_streams
 from mock_model import Answer, Call, MockModel, call, in_order
 from pydantic import BaseModel
 from test_openai_agents_support import (
@@ -342,23 +348,127 @@ def test_mcp_tools_are_recorded_and_gated(model: MockModel, cli: Cli, folder: Pa
     script = Path(__file__).with_name("mcp_shop.py")
     refused = call("pay", supplier="baker", cents=-1)
     model.script = in_order(Answer(calls=[call("stock"), refused]), Answer(calls=[PAY]), DONE)
+    server = MCPServerStdio(
+        {"command": sys.executable, "args": [str(script), str(payments)]}, client_session_timeout_seconds=120
+    )
 
-    async def shop_over_mcp() -> Result:
-        server = MCPServerStdio(
-            {"command": sys.executable, "args": [str(script), str(payments)]}, client_session_timeout_seconds=120
-        )
-        async with server:
-            return await Runner.run(Shop().agent(tools=[], mcp_servers=[server]), PROMPT)
+    with connected(server) as program:
+        for _ in range(2):
+            assert run_until_waiting(program, ask=["pay"]) == [("pay", "approval")]
+            assert not payments.exists()
+            cli("approve", RUN)
+        check_durable(program, model, [], ask=["pay"])
 
-    for _ in range(2):
-        assert run_until_waiting(lambda: asyncio.run(shop_over_mcp()), ask=["pay"]) == [("pay", "approval")]
-        assert not payments.exists()
-        cli("approve", RUN)
-
-    check_durable(lambda: asyncio.run(shop_over_mcp()), model, [], ask=["pay"])
     assert payments.read_text() == "baker 500\n"
     assert model.questions[-1].results[0] == "12 loaves"
     assert model.questions[-1].results[2] == "paid baker 500"
+
+
+@contextmanager
+def connected(server: Any, **options: Any) -> Iterator[Callable[[], Result]]:
+    """Gives a program that runs an agent with the server's tools. All its executions share one connection."""
+    agent = Shop().agent(tools=[], mcp_servers=[server], **options)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(server):
+        yield lambda: portal.call(Runner.run, agent, PROMPT)
+
+
+class LocalServer(MCPServerStdio):
+    """Serves one function as a tool, through the SDK's client but with no process to start."""
+
+    def __init__(self, tool: Callable[..., Any], **options: Any) -> None:
+        super().__init__({"command": "unused"}, name="shop", **options)
+        self._server = FastMCP("shop", log_level="CRITICAL")
+        self._server.add_tool(tool)
+
+    @asynccontextmanager
+    async def create_streams(self) -> AsyncIterator[Any]:
+        server = self._server._mcp_server
+        async with create_client_server_memory_streams() as (client_end, server_end):
+            self.replies = server_end[1]
+            serving = asyncio.create_task(server.run(*server_end, server.create_initialization_options()))
+            try:
+                yield client_end
+            finally:
+                serving.cancel()
+                await asyncio.gather(serving, return_exceptions=True)
+
+
+def paying_server(ran: list[str], fault: str | None = None, **options: Any) -> LocalServer:
+    async def pay(supplier: str, cents: int) -> str:
+        ran.append("pay")
+        if fault == "disconnects":
+            await server.replies.aclose()
+        if fault is not None:
+            await asyncio.Event().wait()
+        return "paid"
+
+    server = LocalServer(pay, client_session_timeout_seconds=1 if fault == "hangs" else 120, **options)
+    return server
+
+
+@pytest.mark.parametrize("fault", ["hangs", "disconnects"])
+def test_an_mcp_write_with_no_answer_is_unknown(model: MockModel, fault: str) -> None:
+    ran: list[str] = []
+    model.script = in_order(Answer(calls=[PAY]), DONE)
+
+    with connected(paying_server(ran, fault)) as program:
+        assert run_until_waiting(program) == [("pay", "unknown")]
+    reseal.Client().resolve(RUN, result="receipt 9")
+
+    with connected(paying_server(ran)) as program:
+        check_durable(program, model, ran)
+    assert model.questions[-1].results == ["receipt 9"]
+    assert ran == ["pay"]
+
+
+def test_an_mcp_read_with_no_answer_tells_the_model(model: MockModel) -> None:
+    model.script = in_order(Answer(calls=[PAY]), DONE)
+
+    with connected(paying_server([], "disconnects", cache_tools_list=True)) as program:
+        assert check_durable(program, model, [], effects={"pay": "read"}).final_output == "Done."
+
+
+@pytest.mark.parametrize("arguments", ["{}", '{"cents": '])
+def test_an_mcp_write_that_was_never_sent_goes_back_to_the_model(model: MockModel, arguments: str) -> None:
+    model.script = in_order(Answer(calls=[Call("pay", arguments)]), DONE)
+
+    with connected(paying_server([])) as program:
+        assert check_durable(program, model, []).final_output == "Done."
+
+
+def test_an_mcp_server_with_retries_gets_no_write(model: MockModel) -> None:
+    ran: list[str] = []
+    model.script = in_order(Answer(calls=[PAY]), DONE)
+
+    with connected(paying_server(ran, max_retry_attempts=2)) as program:
+        with pytest.raises(reseal.Stopped, match="could repeat this write"), reseal.durable(RUN):
+            program()
+        assert ran == []
+        check_durable(program, model, ran, effects={"pay": "idempotent"})
+    assert ran == ["pay"]
+
+
+def test_an_mcp_tool_with_a_prefix_is_gated_by_its_own_name(model: MockModel) -> None:
+    ran: list[str] = []
+    model.script = lambda asked: DONE if asked.results else Answer(calls=[Call(asked.tools[0], PAY.arguments)])
+
+    with connected(paying_server(ran), mcp_config={"include_server_in_tool_names": True}) as program:
+        assert run_until_waiting(program, ask=["pay"]) == [("pay", "approval")]
+        reseal.Client().approve(RUN)
+        check_durable(program, model, ran, ask=["pay"])
+
+    assert model.questions[0].tools != ["pay"]
+    assert ran == ["pay"]
+
+
+def test_an_mcp_tools_custom_data_comes_back(model: MockModel) -> None:
+    model.script = in_order(Answer(calls=[PAY]), DONE)
+
+    def custom_data(result: Result) -> list[Any]:
+        return [item.custom_data for item in result.new_items if item.type == "tool_call_output_item"]
+
+    with connected(paying_server([], custom_data_extractor=lambda _: {"receipt": 9})) as program:
+        assert custom_data(check_durable(program, model, [], view=custom_data)) == [{"receipt": 9}]
 
 
 @pytest.fixture
@@ -455,6 +565,16 @@ def test_a_tool_in_a_namespace_is_gated_by_either_name(model: MockModel, listed:
 
     check_durable(lambda: run(agent), model, shop.ran, ask=[listed])
     assert shop.ran == ["pay baker 500"]
+
+
+@pytest.mark.parametrize("name", ["transfer_to_till", "web_search"])
+def test_a_gate_that_cannot_hold_is_refused_before_any_request(model: MockModel, name: str) -> None:
+    agent = Shop().agent(tools=[WebSearchTool()], handoffs=[Agent(name="till")])
+
+    with pytest.raises(reseal.Stopped, match=f"'{name}' .* cannot wait for approval"), reseal.durable(RUN, ask=[name]):
+        run(agent)
+
+    assert model.questions == []
 
 
 def test_a_computer_tool_is_refused_before_any_request(model: MockModel) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
-from agents import OpenAIResponsesCompactionSession, SessionSettings, SQLiteSession
-from mock_model import Answer, MockModel, in_order
+from agents import OpenAIResponsesCompactionSession, RunState, SessionSettings, SQLiteSession
+from mock_model import Answer, MockModel, call, in_order
 from test_openai_agents_support import (
     DONE,
     PAY,
@@ -126,6 +126,44 @@ def test_a_session_keeps_what_was_added_while_a_run_waited(model: MockModel) -> 
     check_durable(lambda: run(shop.agent(), session=history), model, shop.ran, ask=["pay"])
 
     assert outline(history) == ["user", "system", "function_call", "function_call_output", "assistant"]
+
+
+@both_runners
+@pytest.mark.parametrize("has_session", [False, True])
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_saved_state_continues_in_a_later_block(
+    model: MockModel, runner: Callable[..., Result], has_session: bool, decision: str
+) -> None:
+    shop = Shop()
+    shop.pay.needs_approval = True
+    model.script = in_order(Answer(calls=[call("stock"), PAY]), DONE)
+    agent = shop.agent()
+    history = SQLiteSession("baker") if has_session else None
+
+    def start() -> str:
+        return runner(agent, session=history).to_state().to_string()
+
+    def resume(saved: str) -> Any:
+        state = asyncio.run(RunState.from_string(agent, saved))
+        getattr(state, decision)(state.get_interruptions()[0])
+        return runner(agent, state, session=history).to_input_list()
+
+    with reseal.durable(RUN):
+        saved = start()
+    with reseal.durable(RUN):
+        items = resume(saved)
+    with reseal.durable(RUN):
+        assert resume(saved) == items
+    with reseal.durable(RUN):
+        assert resume(start()) == items
+    if history is not None:
+        assert stored(history) == items
+        history = SQLiteSession("baker")
+    with reseal.replaying(RUN):
+        assert resume(start()) == items
+
+    assert shop.ran == (["stock", "pay baker 500"] if decision == "approve" else ["stock"])
+    assert len(model.questions) == 2
 
 
 def test_a_replay_leaves_a_session_alone() -> None:

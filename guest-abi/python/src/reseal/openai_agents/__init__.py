@@ -6,6 +6,12 @@
 
 Model requests, local tools and the history of a session are recorded. Hooks, guardrail functions and `on_handoff`
 callbacks are the program's own code, so they run at every start. Put their side effects in a `reseal.step`.
+
+A tool whose result is sealed does not run again, so a change that it made to the run's `context` is not made again
+either. Return such a value from the tool, and store it from an `on_tool_end` hook.
+
+With a `session`, give each turn's block a name of its own. Under an earlier turn's name, the history is read from that
+run, so the block is taken to be a restart of that turn.
 """
 
 from typing import Any, TypeVar

@@ -5,18 +5,21 @@ timeout, and a failure is sealed as the message that the model was given.
 """
 
 import copy
+import functools
 import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agents import FunctionTool, ToolTimeoutError, Usage
+from agents import FunctionTool, Usage
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.tool import _FunctionToolInvocationResult as Invocation
 from agents.tool_context import ToolContext
 
-from .._durable.session import STEP_ATTRIBUTE
 from ..adapter import CallFailed, Codec, Denied, Json, Session, Stopped
+from ._lost_answers import is_answer_lost, is_sent_again
+from ._names import effect_of, recorded_name
 from ._replies import decode_usage, encode_usage
+from ._resuming import is_resumed
 
 # How the default codec's JSON marks a set. A quotation mark inside a string is escaped, so no string can match.
 _SET_TAGS = ('"$type": "set"', '"$type": "frozenset"')
@@ -32,14 +35,13 @@ async def call_function_tool(
     **options: Any,
 ) -> Invocation:
     """Takes the place of `invoke`, which is the SDK's own way to run a function tool."""
-    name = _recorded_name(session, function_tool)
-    function = getattr(function_tool, "__wrapped__", None)
-    is_agent = function_tool._is_agent_tool
-
-    # A write that times out may still have happened. A model that was told of the timeout could ask for it again.
-    may_become_unknown = function_tool.timeout_seconds is not None and not is_agent
-    may_become_unknown = may_become_unknown and _is_write(session, name, function)
-    if may_become_unknown:
+    name = recorded_name(session, function_tool)
+    effect = effect_of(session, function_tool)
+    if effect == "write" and is_sent_again(function_tool) and not session.is_replay:
+        problem = f"the MCP server of {name!r} has max_retry_attempts, so the SDK could repeat this write"
+        advice = "remove that option, or list the tool in durable(effects=...) as a read or as idempotent"
+        await session.stop_async(Stopped("unsupported", f"{problem}; {advice}"))
+    if effect == "write" and function_tool.timeout_seconds is not None:
         function_tool = copy.copy(function_tool)
         function_tool.timeout_behavior = "raise_exception"
 
@@ -49,40 +51,54 @@ async def call_function_tool(
             # The SDK may have parsed the model's arguments already, for `needs_approval`.
             context._function_tool_arguments = None
         given = arguments if edited is None else context.tool_arguments
-        result = await invoke(function_tool=function_tool, context=context, arguments=given, **options)
+        try:
+            result = await invoke(function_tool=function_tool, context=context, arguments=given, **options)
+        except Exception as error:
+            if leaves_write_unknown(session, function_tool, error):
+                raise _UnknownWrite from error
+            raise
         if result.is_sdk_generated_error:
             raise CallFailed(result.output)
         return result.output
 
-    async def call() -> Any:
-        if is_agent:
-            return await _call_agent(session, name, _parse(arguments), run, context)
-        return await session.call_async(
-            name,
-            _parse(arguments),
-            run,
-            provider_id=context.tool_call_id,
-            codec=_OutputCodec(is_shown_as_text=function_tool.output_json_schema is None),
-            function=function,
-            abandon_on=(ToolTimeoutError,) if may_become_unknown else (),
-        )
-
+    record = functools.partial(
+        session.call_async,
+        name,
+        _parse(arguments),
+        provider_id=context.tool_call_id,
+        effect=effect,
+        function=getattr(function_tool, "__wrapped__", None),
+        abandon_on=(_UnknownWrite,),
+        resumed=is_resumed(),
+    )
     while True:
         try:
-            return Invocation(await call())
+            if function_tool._is_agent_tool:
+                return Invocation(await _call_agent(session, name, record, run, context))
+            return Invocation(await record(run, codec=_choose_codec(function_tool, context)))
         except (CallFailed, Denied) as failure:
             # The flag exempts the message from the tool's output schema.
             return Invocation(failure.message, is_sdk_generated_error=True)
-        except ToolTimeoutError:
-            if not may_become_unknown:
-                raise
-            # The call is now unknown, so asking for it again waits for a person to resolve it.
+        except _UnknownWrite:
+            # Asking for the call again raises `Waiting`, with the run's status.
+            continue
+
+
+def leaves_write_unknown(session: Session, tool: FunctionTool, error: BaseException) -> bool:
+    return is_answer_lost(tool, error) and effect_of(session, tool) == "write"
+
+
+class _UnknownWrite(Exception):
+    """The write gave no answer, and may still have happened."""
 
 
 async def _call_agent(
-    session: Session, name: str, arguments: Any, run: Callable[[Any], Awaitable[Any]], context: ToolContext[Any]
+    session: Session,
+    name: str,
+    record: Callable[..., Awaitable[Any]],
+    run: Callable[[Any], Awaitable[Any]],
+    context: ToolContext[Any],
 ) -> Any:
-    """Runs an agent as a read. Its own calls are recorded and gated, so it is safe to start again after a crash."""
     outer_usage = context.usage
     # The inner agent counts its tokens apart, so that they can be sealed and counted again in a replay.
     inner_usage = context.usage = Usage()
@@ -97,9 +113,7 @@ async def _call_agent(
 
     codec = _AgentCodec(inner_usage)
     try:
-        return await session.call_async(
-            name, arguments, run_to_end, provider_id=context.tool_call_id, effect="read", codec=codec
-        )
+        return await record(run_to_end, codec=codec)
     finally:
         context.usage = outer_usage
         outer_usage.add(codec.usage)
@@ -112,27 +126,18 @@ def _is_interrupted(context: ToolContext[Any]) -> bool:
     return bool(getattr(inner_result, "interruptions", None))
 
 
-def _recorded_name(session: Session, tool: FunctionTool) -> str:
-    """A tool in a namespace may be listed as `shop.pay` or as `pay`, and a gate on either must hold."""
-    for listed in (session.ask, session.effects):
-        for name in (tool.qualified_name, tool.name):
-            if name in listed:
-                return name
-    return tool.qualified_name
-
-
-def _is_write(session: Session, name: str, function: object) -> bool:
-    step = getattr(function, STEP_ATTRIBUTE, None)
-    declared = "write" if step is None else session.effects.get(step.name, step.effect)
-    return session.effects.get(name, declared) == "write"
-
-
 def _parse(arguments: str) -> Any:
     """Arguments that are not JSON are recorded as text. The SDK reports the mistake to the model."""
     try:
         return json.loads(arguments or "{}")
     except ValueError:
         return arguments
+
+
+def _choose_codec(tool: FunctionTool, context: ToolContext[Any]) -> Codec:
+    if tool._mcp_server_ref is not None:
+        return _McpCodec(context)
+    return _OutputCodec(is_shown_as_text=tool.output_json_schema is None)
 
 
 class _OutputCodec(Codec):
@@ -154,6 +159,25 @@ class _OutputCodec(Codec):
     def encode_failure(self, error: Exception) -> Json:
         # The default codec reads a plain message back as `CallFailed`.
         return error.message if isinstance(error, CallFailed) else super().encode_failure(error)
+
+
+class _McpCodec(_OutputCodec):
+    """Also stores what the server's `custom_data_extractor` left in the context. No MCP output has that key itself."""
+
+    def __init__(self, context: ToolContext[Any]) -> None:
+        super().__init__(is_shown_as_text=False)
+        self._context = context
+
+    def encode(self, value: Any) -> Json:
+        custom_data = self._context._custom_data
+        return super().encode({"output": value, "custom_data": custom_data} if custom_data else value)
+
+    def decode(self, data: Json) -> Any:
+        value = super().decode(data)
+        if not (isinstance(value, dict) and "custom_data" in value):
+            return value
+        self._context._custom_data = value["custom_data"]
+        return value["output"]
 
 
 class _AgentCodec(_OutputCodec):

@@ -3,6 +3,9 @@
 The SDK reads a history when a run starts, and adds to it after each step. After a crash the history already holds part
 of the run, so the first request would differ and the items would be added twice. To prevent that, each read is
 recorded, and an item is added only if an earlier execution has not added it.
+
+A run that is resumed from a `RunState` takes its messages from that state, so its reads are not recorded. Its first
+item holds the id of a call, so that item can be looked for in the whole history.
 """
 
 from typing import Any
@@ -16,6 +19,7 @@ from agents.memory.session import _call_session_method, _get_session_wrapper
 from .._errors import ResealError
 from ..adapter import Session
 from ._requests import as_json
+from ._resuming import is_resumed
 
 # With no limit, a history applies its own default one. This is the largest number that every database accepts.
 _EVERY_ITEM = 2**31 - 1
@@ -41,10 +45,15 @@ class _RecordedHistory:
         # The sealed result of the run's first read, which says where the history ended before the run.
         self._first_read: dict[str, Any] | None = None
         self._added: list[TResponseInputItem] = []
+        self._is_resumed = is_resumed()
 
     async def get_items(
         self, limit: int | None = None, *, wrapper: RunContextWrapper[Any] | None = None
     ) -> list[TResponseInputItem]:
+        if self._is_resumed:
+            unrecorded: list[TResponseInputItem] = await self._ask("get_items", wrapper, limit=limit)
+            return unrecorded
+
         async def read(_edited: object) -> dict[str, Any]:
             stored = await self._stored_items(wrapper)
             items = as_json(await self._ask("get_items", wrapper, limit=limit))
@@ -63,7 +72,7 @@ class _RecordedHistory:
         if self._session.stopped is not None:
             # The SDK may have turned the stop into a tool's result, which does not belong in the conversation.
             raise self._session.stopped
-        if self._first_read is None:
+        if self._first_read is None and not self._is_resumed:
             await self.get_items(wrapper=wrapper)
         first_new = len(self._added)
         self._added += items
@@ -72,13 +81,14 @@ class _RecordedHistory:
 
         # Look for this run's items in order. Another run may have added its own between them.
         stored = self._since_run_began(await self._stored_items(wrapper))
-        missing = []
+        missing: list[TResponseInputItem] = []
         for position, item in enumerate(self._added):
             data = as_json(item)
             if data in stored:
                 stored = stored[stored.index(data) + 1 :]
             elif position >= first_new:
-                missing.append(item)
+                missing = self._added[position:]
+                break
         if missing:
             await self._ask("add_items", wrapper, missing)
 
@@ -97,7 +107,8 @@ class _RecordedHistory:
 
     def _since_run_began(self, stored: list[Any]) -> list[Any]:
         """A history may have dropped its oldest items, so the item that was last may have moved towards the front."""
-        assert self._first_read is not None, "a read comes before the first addition"
+        if self._first_read is None:
+            return stored
         start = min(self._first_read["count"], len(stored))
         while start > 0 and stored[start - 1] != self._first_read["last"]:
             start -= 1

@@ -11,16 +11,17 @@ from contextlib import aclosing, contextmanager
 from typing import Any
 
 import agents
-from agents import Agent, AgentBase, Model, RunConfig, RunResultStreaming, Tool, UserError
+from agents import Agent, AgentBase, FunctionTool, Model, RunConfig, RunResultStreaming, Tool, UserError
 from agents.run import AgentRunner
 from agents.run_internal import run_loop, tool_execution
 
 from .._errors import ResealError
 from ..adapter import current, find_stop
-from ._function_tools import call_function_tool
+from ._function_tools import call_function_tool, leaves_write_unknown
 from ._history import with_recorded_history
 from ._local_tools import with_recording
 from ._model import RecordedModel
+from ._resuming import starting_from
 
 _lock = threading.Lock()
 _is_installed = False
@@ -33,6 +34,7 @@ def install_hooks() -> None:
     hooks: list[tuple[Any, str, Callable[..., Any]]] = [
         (run_loop, "get_model", _get_model),
         (tool_execution, "_invoke_function_tool_with_metadata", _invoke_function_tool),
+        (agents.tool, "maybe_invoke_function_tool_failure_error_function", _describe_failure),
         (AgentBase, "get_all_tools", _get_all_tools),
         (AgentRunner, "run", _run),
         (AgentRunner, "run_streamed", _run_streamed),
@@ -72,6 +74,16 @@ async def _invoke_function_tool(original: Callable[..., Any], **invocation: Any)
     return await call_function_tool(session, original, **invocation)
 
 
+async def _describe_failure(
+    original: Callable[..., Any], *, function_tool: FunctionTool, error: BaseException, **options: Any
+) -> Any:
+    """Returns a message for the model, or `None` to let the error be raised."""
+    session = current()
+    if session is not None and leaves_write_unknown(session, function_tool, error):
+        return None
+    return await original(function_tool=function_tool, error=error, **options)
+
+
 async def _get_all_tools(original: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Tool]:
     tools: list[Tool] = await original(*args, **kwargs)
     if current() is None:
@@ -79,13 +91,18 @@ async def _get_all_tools(original: Callable[..., Any], *args: Any, **kwargs: Any
     return [with_recording(tool) for tool in tools]
 
 
-async def _run(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    with _raising_stops():
-        return await original(*args, **_with_history(options))
+async def _run(
+    original: Callable[..., Any], runner: AgentRunner, starting_agent: Agent[Any], input: object, **options: Any
+) -> Any:
+    with starting_from(input), _raising_stops():
+        return await original(runner, starting_agent, input, **_with_history(options))
 
 
-def _run_streamed(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    return original(*args, **_with_history(options))
+def _run_streamed(
+    original: Callable[..., Any], runner: AgentRunner, starting_agent: Agent[Any], input: object, **options: Any
+) -> Any:
+    with starting_from(input):
+        return original(runner, starting_agent, input, **_with_history(options))
 
 
 async def _stream_events(original: Callable[..., Any], *args: Any, **kwargs: Any) -> AsyncIterator[Any]:

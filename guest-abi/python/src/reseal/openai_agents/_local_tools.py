@@ -33,6 +33,7 @@ from agents.tool import ProgrammaticToolCallingTool
 from agents.tool_context import ToolContext
 
 from ..adapter import CallFailed, Codec, Denied, current
+from ._resuming import is_resumed
 
 # The provider runs these, so their calls and results are part of a model's reply.
 _HOSTED_TOOLS = (
@@ -49,9 +50,11 @@ _RECORDING_MARK = "_reseal_is_recording"
 
 def is_recordable(tool: Tool) -> bool:
     """Whether every call of this tool will be recorded. A kind of tool that is unknown here is not."""
-    if isinstance(tool, ShellTool) and tool.executor is None:
-        return True
-    return isinstance(tool, (FunctionTool, *_HOSTED_TOOLS)) or hasattr(tool, _RECORDING_MARK)
+    return isinstance(tool, FunctionTool) or is_hosted(tool) or hasattr(tool, _RECORDING_MARK)
+
+
+def is_hosted(tool: Tool) -> bool:
+    return isinstance(tool, _HOSTED_TOOLS) or (isinstance(tool, ShellTool) and tool.executor is None)
 
 
 def with_recording(tool: Tool) -> Tool:
@@ -123,8 +126,7 @@ class _RecordingEditor:
             return methods[chosen.type](chosen)
 
         arguments = {key: getattr(operation, key) for key in ("type", "path", "diff", "move_to")}
-        # One call may hold several operations, so each is matched by its arguments and not by the call's id.
-        return await _call(self._name, arguments, run, provider_id=None)
+        return await _call(self._name, arguments, run, operation.call_id)
 
     create_file = update_file = delete_file = _apply
 
@@ -147,4 +149,6 @@ async def _call(
     if session is None:
         # A saved `RunState` can carry a recording tool out of its block.
         return await run_and_await(None)
-    return await session.call_async(name, arguments, run_and_await, provider_id=provider_id, codec=_TextCodec())
+    return await session.call_async(
+        name, arguments, run_and_await, provider_id=provider_id, codec=_TextCodec(), resumed=is_resumed()
+    )

@@ -1,16 +1,19 @@
 """The model that the SDK's runner uses inside a block."""
 
+import dataclasses
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, Literal
 
-from agents import Agent, Model, ModelResponse, ModelSettings, RunConfig
+from agents import Agent, Handoff, Model, ModelResponse, ModelSettings, RunConfig, Tool
 from agents.items import TResponseStreamEvent
 from agents.retry import ModelRetryAdvice, ModelRetryAdviceRequest
 from agents.sandbox import SandboxAgent
 
-from ..adapter import Request, Session, Stopped
-from ._local_tools import is_recordable
+from ..adapter import Exchange, Reply, Session, Stopped
+from ._local_tools import is_hosted, is_recordable
+from ._names import names_to_seal, restore_names
 from ._replies import StreamRecorder, decode_events, decode_response, encode_response
 from ._requests import describe_request
 
@@ -38,17 +41,17 @@ class RecordedModel(Model):
             self._model = _UnavailableModel(error)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        request = await self._describe(args, kwargs, stream=False)
-        async with self._session.request(request) as exchange:
+        parts = self._bind(args, kwargs)
+        async with self._exchange(parts, stream=False) as exchange:
             if not exchange.is_live:
                 return decode_response(exchange.value)
             response = await self._model.get_response(*args, **kwargs)
-            await exchange.seal_async(encode_response(response))
+            await exchange.seal_async(self._with_names(encode_response(response), parts))
             return response
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
-        request = await self._describe(args, kwargs, stream=True)
-        async with self._session.request(request) as exchange:
+        parts = self._bind(args, kwargs)
+        async with self._exchange(parts, stream=True) as exchange:
             if not exchange.is_live:
                 for event in decode_events(exchange.value):
                     yield event
@@ -61,27 +64,50 @@ class RecordedModel(Model):
                 async for event in events:
                     # Seal before yielding the last event, because the runner acts on that one.
                     if not is_sealed and (reply := recorder.add(event)) is not None:
-                        await exchange.seal_async(reply)
+                        await exchange.seal_async(self._with_names(reply, parts))
                         is_sealed = True
                     yield event
             finally:
                 if isinstance(events, AsyncGenerator):
                     await events.aclose()
 
-    async def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, stream: bool) -> Request:
-        """Describes a request, unless the agent could act on the reply without a record."""
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Returns the parts of a request by name."""
         parts = _REQUEST_PARAMETERS.bind(self, *args, **kwargs).arguments
         del parts["self"], parts["tracing"]
+        return parts
 
+    @asynccontextmanager
+    async def _exchange(self, parts: dict[str, Any], *, stream: bool) -> AsyncIterator[Exchange]:
+        if problem := self._find_problem(parts["tools"], parts["handoffs"]):
+            await self._session.stop_async(Stopped("unsupported", problem))
+        request = describe_request(self._agent, self._run_config, **parts, stream=stream)
+        async with self._session.request(request) as exchange:
+            if not exchange.is_live:
+                restore_names(self._session, exchange.value.get("tool_names", {}))
+            yield exchange
+
+    def _with_names(self, reply: Reply, parts: dict[str, Any]) -> Reply:
+        names = names_to_seal(self._session, parts["tools"])
+        return dataclasses.replace(reply, value={**reply.value, "tool_names": names}) if names else reply
+
+    def _find_problem(self, tools: list[Tool], handoffs: list[Handoff[Any, Any]]) -> str | None:
+        """Says why the agent could act on a reply with no record, or with no gate, if it could."""
         if isinstance(self._agent, SandboxAgent):
             problem = f"{self._agent.name!r} is a SandboxAgent, and a restart cannot restore its workspace"
-            await self._session.stop_async(Stopped("unsupported", f"{problem}; use an Agent with a ShellTool"))
-        for tool in parts["tools"]:
+            return f"{problem}; use an Agent with a ShellTool"
+        for tool in tools:
             if not is_recordable(tool):
                 problem = f"calls of the {type(tool).__name__} {tool.name!r} cannot be recorded"
-                advice = "offer its actions as function tools, or run this agent outside the block"
-                await self._session.stop_async(Stopped("unsupported", f"{problem}; {advice}"))
-        return describe_request(self._agent, self._run_config, **parts, stream=stream)
+                return f"{problem}; offer its actions as function tools, or run this agent outside the block"
+            if is_hosted(tool) and tool.name in self._session.ask:
+                problem = f"{tool.name!r} runs on the provider's servers, so it cannot wait for approval"
+                return f"{problem}; remove it from durable(ask=...), or offer it as a function tool"
+        for handoff in handoffs:
+            if handoff.tool_name in self._session.ask:
+                problem = f"{handoff.tool_name!r} is a hand-off, so it cannot wait for approval"
+                return f"{problem}; in durable(ask=...), list the next agent's tools, or a step that on_handoff calls"
+        return None
 
     # The runner asks a model the questions below. They go to the real one, so that it is sent its usual requests.
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ..adapter import Request
+from ._resuming import is_resumed
 
 # These settings say how a request travels, and not what it asks. Headers and queries often hold keys.
 _TRANSPORT_SETTINGS = frozenset({"extra_headers", "extra_query", "retry", "timeout"})
@@ -71,7 +72,9 @@ def describe_request(
         "prompt": as_json(prompt),
         "stream": stream,
     }
-    return Request(messages=messages, fields=fields, input=_user_text(messages), follows=previous_response_id)
+    return Request(
+        messages=messages, fields=fields, input=_user_text(messages), follows=previous_response_id, resumed=is_resumed()
+    )
 
 
 def as_json(value: Any) -> Any:
