@@ -8,6 +8,8 @@ import { currentScope } from "./scope.js";
 import { decode, encode, isPlainObject } from "./values.js";
 
 const EFFECTS = ["read", "idempotent", "write"];
+/** `bind` adds this to a function's name. If a step kept it, `ask` and `effects` would miss that step. */
+const BOUND_PREFIX = /^(bound )+/;
 
 /** The key under which a step holds its definition. It is the same in every copy of this module. */
 const DEFINITION = Symbol.for("reseal.step");
@@ -22,7 +24,7 @@ const DEFINITION = Symbol.for("reseal.step");
  * @returns {(...args: Parameters<Action>) => Promise<Awaited<ReturnType<Action>>>}
  */
 export function step(...given) {
-  const named = typeof given[0] === "function" ? [given[0].name, ...given] : given;
+  const named = typeof given[0] === "function" ? [given[0].name.replace(BOUND_PREFIX, ""), ...given] : given;
   const [name, action, options = {}] = /** @type {[string, Function, StepOptions?]} */ (named);
   if (typeof action !== "function") throw usageError("call step(fn) or step(name, fn), with any options last");
   if (typeof name !== "string" || name === "") throw usageError('a step needs a name; call step("name", fn)');

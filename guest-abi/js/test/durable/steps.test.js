@@ -409,3 +409,13 @@ for (const [kind, error] of Object.entries(ABORTS)) {
     assert.deepEqual(shop.openCalls(), ["pay: unknown"]);
   });
 }
+
+storeTest("a bound method is gated under the method's name", async (shop) => {
+  const bank = { pay: () => assert.fail("it ran without approval") };
+  await rejection(shop.durable(step(bank.pay.bind(bank)), { ask: ["pay"] }), Waiting);
+});
+
+storeTest("a bad option's error says what is allowed, and nothing about the protocol", async (shop) => {
+  const error = await rejection(shop.durable(() => {}, { effects: { stock: "readonly" } }));
+  assert.match(error.message, /`readonly`, expected one of `read`, `idempotent`, `write`$/);
+});
