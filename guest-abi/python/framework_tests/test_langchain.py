@@ -168,16 +168,22 @@ class ReceiptRecord:
 
 
 UNTITLED_SCHEMA = {"type": "object", "properties": {"cents": {"type": "integer"}}, "required": ["cents"]}
+TITLED_SCHEMA = {"title": "Receipt", **UNTITLED_SCHEMA}
+STRATEGIES = {"tool": ToolStrategy, "provider": ProviderStrategy, "auto": lambda schema: schema}
 
 
 @each_way
 @pytest.mark.parametrize(
-    "strategy", [ToolStrategy, ProviderStrategy, lambda schema: schema], ids=["tool", "provider", "auto"]
-)
-@pytest.mark.parametrize(
-    ("schema", "expected_type"),
-    [(Receipt, Receipt), (ReceiptRecord, ReceiptRecord), (UNTITLED_SCHEMA, dict)],
-    ids=["model", "dataclass", "untitled"],
+    ("strategy", "schema", "expected_type"),
+    [
+        *(
+            pytest.param(strategy, schema, expected_type, id=f"{expected_type.__name__}-{name}")
+            for name, strategy in STRATEGIES.items()
+            for schema, expected_type in [(Receipt, Receipt), (ReceiptRecord, ReceiptRecord), (TITLED_SCHEMA, dict)]
+        ),
+        # With the other strategies, LangChain itself refuses a schema with no title.
+        pytest.param(ToolStrategy, UNTITLED_SCHEMA, dict, id="untitled-tool"),
+    ],
 )
 def test_structured_output_is_equal(
     model: MockModel, way: str, strategy: Any, schema: Any, expected_type: type

@@ -444,13 +444,14 @@ def test_the_calls_of_an_agent_inside_a_tool_are_recorded_and_gated(model: MockM
         Answer(calls=[call("delegate", task="Pay.")]), Answer(calls=[call("stock")]), ASK_TO_PAY, Answer("Paid."), DONE
     )
     manager = shop.agent([tool("delegate")(delegate_async if way == "ainvoke" else delegate)])
+    options = {"ask": ["pay"], "effects": {"delegate": "read"}}
 
-    run_until_waiting(manager, way, ask=["pay"])
+    run_until_waiting(manager, way, **options)
     [payment] = [each for each in reseal.Client().status(RUN)["calls"] if each["state"] == "approval"]
     assert payment["name"] == "pay"
     reseal.Client().approve(RUN, payment["id"])
 
-    state = check_agent(model, shop, manager, way, ask=["pay"])
+    state = check_agent(model, shop, manager, way, **options)
     assert tool_messages(state)[0].text == "Paid."
     assert shop.ran == ["stock", "pay baker 500"]
     assert len(model.questions) == 5

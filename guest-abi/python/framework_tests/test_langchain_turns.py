@@ -1,7 +1,8 @@
 """Conversations of several turns, with and without a LangGraph checkpointer."""
 
+import multiprocessing
+import os
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,11 +10,18 @@ from typing import Any
 
 import openai
 import pytest
-from langchain.agents.middleware import ModelCallLimitMiddleware, before_model
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+    before_model,
+    wrap_model_call,
+    wrap_tool_call,
+)
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 from mock_model import Answer, MockModel, Question, call, in_order
 from test_langchain_support import (
     ASK_TO_PAY,
@@ -35,6 +43,7 @@ import reseal
 import reseal.langchain
 
 ONE_TURN = ["human", "ai", "tool", "ai"]
+WAITING_STATUS = 3
 
 
 def pay_whoever_is_named(question: Question) -> Answer:
@@ -256,7 +265,7 @@ def test_a_fork_can_run_again_on_its_own_thread(cli: Any) -> None:
     shop = Shop()
     with reseal.durable(RUN):
         run(shop.agent(checkpointer=InMemorySaver()), given=prompt("baker"), config=THREAD)
-    cli("fork", RUN, "--name", "copy")
+    cli("fork", RUN, "copy")
     agent = shop.agent(checkpointer=InMemorySaver())
 
     for _ in range(2):
@@ -299,66 +308,127 @@ def test_a_second_turn_that_got_no_reply_is_resumed(model: MockModel) -> None:
         assert types_of(resume(agent)) == [*ONE_TURN, "human", "ai"]
 
 
-@pytest.mark.parametrize("restart", [resume, lambda agent: run(agent, config=THREAD)], ids=["resume", "again"])
-def test_an_agent_inside_a_tool_continues_on_a_kept_thread(model: MockModel, restart: Any) -> None:
+@each_way
+@pytest.mark.parametrize(
+    ("memory", "restart"),
+    [("none", "resume"), ("none", "again"), ("shared", "again"), ("own", "resume"), ("own", "again")],
+)
+def test_an_agent_inside_a_tool_continues_on_a_kept_thread(
+    model: MockModel, way: str, memory: str, restart: str
+) -> None:
     shop = Shop()
-    cashier = shop.agent()
+    cashier = shop.agent(checkpointer={"none": None, "shared": True, "own": InMemorySaver()}[memory])
+    config = {"configurable": {"thread_id": "till"}} if memory == "own" else None
 
     def delegate() -> str:
         """Call the cashier."""
-        return str(cashier.invoke(prompt())["messages"][-1].text)
+        return str(run(cashier, way, config=config)["messages"][-1].text)
 
-    model.script = in_order(Answer(calls=[call("delegate")]), Answer(calls=[call("stock")]), ASK_TO_PAY, DONE, DONE)
+    ask_cashier = Answer(calls=[call("delegate")])
+    model.script = in_order(ask_cashier, Answer(calls=[call("stock")]), ASK_TO_PAY, DONE, ask_cashier, DONE, DONE)
     manager = shop.agent([delegate], checkpointer=InMemorySaver())
-    options = {"ask": ["pay"], "effects": {"delegate": "idempotent"}}
-    calls = run_until_waiting(manager, config=THREAD, **options).status["calls"]
+    options = {"ask": ["pay"], "effects": {"delegate": "read"}}
+    calls = run_until_waiting(manager, way, THREAD, **options).status["calls"]
     reseal.Client().approve(RUN, next(each["id"] for each in calls if each["name"] == "pay"))
 
     with reseal.durable(RUN, **options):
-        assert types_of(restart(manager)) == ONE_TURN
+        state = resume(manager, way) if restart == "resume" else run(manager, way, config=THREAD)
 
+    assert types_of(state) == ["human", "ai", "tool", "ai", "tool", "ai"]
+    assert shop.ran == ["stock", "pay baker 500"]
+    # To a cashier that remembers, the second call is a new turn, although its input is the same.
+    assert len(model.questions[-2].inputs) == (1 if memory == "none" else 2)
+
+
+def test_an_interrupt_inside_a_tool_repeats_no_earlier_agent(model: MockModel) -> None:
+    shop = Shop()
+    cashier = shop.agent()
+    clerk = shop.agent(before=[HumanInTheLoopMiddleware({"stock": True})])
+
+    def delegate() -> None:
+        """Call the cashier, and then the clerk."""
+        run(cashier)
+        run(clerk, given=prompt("Count."))
+
+    model.script = in_order(
+        Answer(calls=[call("delegate")]), ASK_TO_PAY, DONE, Answer(calls=[call("stock")]), DONE, DONE
+    )
+    manager = shop.agent([delegate], checkpointer=InMemorySaver())
+
+    with reseal.durable(RUN, effects={"delegate": "read"}):
+        assert "__interrupt__" in run(manager, config=THREAD)
+        state = run(manager, given=Command(resume={"decisions": [{"type": "approve"}]}), config=THREAD)
+
+    assert types_of(state) == ONE_TURN
+    assert shop.ran == ["pay baker 500", "stock"]
+
+
+@pytest.mark.parametrize("gated", ["stock", "pay"])
+@pytest.mark.parametrize("restart", ["resume", "again"])
+def test_agents_that_are_nodes_never_see_a_doubled_input(model: MockModel, gated: str, restart: str) -> None:
+    model.script = in_order(Answer(calls=[call("stock")]), DONE, ASK_TO_PAY, DONE, DONE, DONE)
+    shop = Shop()
+    graph = StateGraph(MessagesState).add_sequence([("clerk", shop.agent()), ("cashier", shop.agent())])
+    team = graph.add_edge(START, "clerk").compile(checkpointer=InMemorySaver())
+    run_until_waiting(team, config=THREAD, ask=[gated])
+    reseal.Client().approve(RUN)
+
+    with reseal.durable(RUN, ask=[gated]):
+        resume(team) if restart == "resume" else run(team, config=THREAD)
+    for text in ("Pay the baker.", "Thanks."):
+        with reseal.durable(RUN, ask=[gated]):
+            run(team, given=prompt(text), config=THREAD)
+
+    inputs = [question.inputs for question in model.questions]
+    assert inputs == [["Pay the baker."]] * 4 + [["Pay the baker.", "Thanks."]] * 2
     assert shop.ran == ["stock", "pay baker 500"]
 
 
-# Kills itself at the point that its first argument names. With `resume`, it gives LangGraph no input.
-CRASHING_PROGRAM = '''
-import os, signal, sys
-from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_model_call, wrap_tool_call
-from langgraph.checkpoint.sqlite import SqliteSaver
-import reseal.langchain
+def crashing_program(argument: str, environment: dict[str, str]) -> None:
+    """Kills its process at the point that `argument` names. With `resume`, it gives LangGraph no input."""
+    os.environ.update(environment)
 
-def reach(point):
-    if point == sys.argv[1]:
-        os.kill(os.getpid(), signal.SIGKILL)
+    def reach(point: str) -> None:
+        if point == argument:
+            os.kill(os.getpid(), signal.SIGKILL)
 
-def pay(supplier: str, cents: int) -> str:
-    """Pay a supplier."""
-    with open("payments.txt", "a") as payments:
-        payments.write("paid\\n")
-    reach("paying")
-    return "paid"
+    def pay(supplier: str, cents: int) -> str:
+        """Pay a supplier."""
+        with open("payments.txt", "a") as payments:
+            payments.write("paid\n")
+        reach("paying")
+        return "paid"
 
-@wrap_model_call
-def after_reply(request, handler):
-    response = handler(request)
-    reach("asked" if response.result[0].tool_calls else "answered")
-    return response
+    @wrap_model_call
+    def after_reply(request: Any, handler: Any) -> Any:
+        response = handler(request)
+        reach("asked" if response.result[0].tool_calls else "answered")
+        return response
 
-@wrap_tool_call
-def after_result(request, handler):
-    result = handler(request)
-    reach("paid")
-    return result
+    @wrap_tool_call
+    def after_result(request: Any, handler: Any) -> Any:
+        result = handler(request)
+        reach("paid")
+        return result
 
-with SqliteSaver.from_conn_string("threads.db") as saver, reseal.durable("order-17"):
-    middleware = [after_reply, after_result, reseal.langchain.Middleware()]
-    agent = create_agent("openai:gpt-4.1-mini", [pay], middleware=middleware, checkpointer=saver)
-    given = None if sys.argv[1] == "resume" else {"messages": "baker"}
-    state = agent.invoke(given, {"configurable": {"thread_id": "1"}}, durability="sync")
-    reach("returned")
-    print(*(message.type for message in state["messages"]))
-'''
+    try:
+        with SqliteSaver.from_conn_string("threads.db") as saver, reseal.durable(RUN):
+            agent = Shop().agent([pay], before=[after_reply, after_result], checkpointer=saver)
+            state = agent.invoke(None if argument == "resume" else prompt("baker"), THREAD, durability="sync")
+            reach("returned")
+    except reseal.Waiting:
+        sys.exit(WAITING_STATUS)
+    assert types_of(state) == ONE_TURN
+
+
+def exit_status_of_crashing_program(argument: str) -> int | None:
+    """Importing LangChain takes seconds, so each process is forked from a server that has done it once."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["pytest", "langchain_openai", "openai.resources", "reseal.langchain"])
+    process = context.Process(target=crashing_program, args=(argument, dict(os.environ)))
+    process.start()
+    process.join()
+    return process.exitcode
 
 
 @pytest.mark.parametrize(
@@ -373,16 +443,11 @@ with SqliteSaver.from_conn_string("threads.db") as saver, reseal.durable("order-
     ],
 )
 def test_a_kill_with_a_persistent_checkpointer_repeats_nothing(model: MockModel, point: str, restart: str) -> None:
-
-    def start(argument: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run([sys.executable, "-c", CRASHING_PROGRAM, argument], capture_output=True, text=True)
-
-    assert start(point).returncode == -signal.SIGKILL
+    assert exit_status_of_crashing_program(point) == -signal.SIGKILL
     if point == "paying":
-        assert "Waiting" in start(restart).stderr
+        assert exit_status_of_crashing_program(restart) == WAITING_STATUS
         reseal.Client().resolve(RUN, result="paid")
-    finished = start(restart)
 
-    assert finished.stdout.split() == ONE_TURN, finished.stderr
+    assert exit_status_of_crashing_program(restart) == 0
     assert Path("payments.txt").read_text() == "paid\n"
     assert len(model.questions) == 2

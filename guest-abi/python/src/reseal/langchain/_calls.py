@@ -10,8 +10,9 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
 from ..adapter import CallFailed, Denied, Session
-from ._checkpoints import has_checkpointer
+from ._config import has_checkpointer
 from ._guards import watching_gates
+from ._inner_graphs import restart_inner_graphs
 from ._results import RaisedCommand, ResultCodec
 from ._siblings import failing_after_siblings
 
@@ -30,6 +31,7 @@ class RecordedCall:
     def run(self, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         def run_tool(edited_arguments: object) -> object:
             request = self._request_with(edited_arguments)
+            restart_inner_graphs(self._session, request)
             try:
                 with watching_gates(self._session, request):
                     return self._with_ids(handler(request))
@@ -45,6 +47,7 @@ class RecordedCall:
     async def run_async(self, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]) -> ToolResult:
         async def run_tool(edited_arguments: object) -> object:
             request = self._request_with(edited_arguments)
+            restart_inner_graphs(self._session, request)
             try:
                 with watching_gates(self._session, request):
                     return self._with_ids(await handler(request))

@@ -11,13 +11,17 @@ To find that point, each reply is marked with the name of its run, and with the 
 
 A program that resumes the thread instead, with `invoke(None)` or `Command(resume=...)`, gives no input. Nothing is
 dropped then, and the run is told that the earlier steps will not be asked for.
+
+An agent that is a node of another graph cannot remove messages from that graph's state. They stay in the thread, and
+are left out of every later request instead.
 """
 
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, TypedDict
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any, NamedTuple, TypedDict
 from weakref import WeakKeyDictionary
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
@@ -25,26 +29,43 @@ from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolM
 from langgraph.config import get_config
 from langgraph.types import Command
 
+from .. import idempotency_key
 from ..adapter import Request, Session, Stopped
+from ._config import graph_namespace, has_checkpointer, is_resuming
 from ._requests import describe_agent_request, describe_message
 
 _MARK_KEY = "reseal_block"
-# What LangGraph passes to a node: its checkpointer, and whether this is the first step since the graph was resumed.
-# Neither key has a public name.
-_CHECKPOINTER_KEY = "__pregel_checkpointer"
-_RESUMING_KEY = "__pregel_resuming"
 
 
 class _Mark(TypedDict):
-    run: str
-    # How many messages the thread had at the block's first request.
+    # The `owner` of the thread when the reply was given.
+    owner: str
+    # How many messages the thread had at the block's first request, apart from `copies`.
     start: int
     # A digest of each message of the input, which are the last of those.
     input: list[str]
+    # The ids of repeated inputs that could not be removed from the thread.
+    copies: list[str]
 
 
-# The mark for each thread that a block has had a reply in, by the thread's id.
-_marks: WeakKeyDictionary[Session, dict[str, _Mark]] = WeakKeyDictionary()
+class _Thread(NamedTuple):
+    """`owner` is what may run again: the name of the run, or the key of the call that the agent is inside."""
+
+    owner: str
+    id: str
+    namespace: str
+
+
+@dataclass(frozen=True)
+class _Progress:
+    """How far a block is in one thread. `stale` has the earlier execution's messages that it has not replayed."""
+
+    mark: _Mark
+    stale: Sequence[BaseMessage] = ()
+
+
+# It has an entry for each thread that a block has had a reply in.
+_progress: WeakKeyDictionary[Session, dict[_Thread, _Progress]] = WeakKeyDictionary()
 
 
 class ThreadRewind:
@@ -53,56 +74,63 @@ class ThreadRewind:
     def __init__(self, session: Session, request: ModelRequest[Any]) -> None:
         self.request = request
         self._session = session
-        self._thread_id = _thread_id(session)
-        self._mark: _Mark | None = None
-        self._stale_ids: set[str] = set()
+        self._thread = _current_thread(session)
+        self._progress: _Progress | None = None
+        self._dropped_ids: set[str | None] = set()
         self._is_resumed = False
 
     def describe(self) -> Request:
-        if self._thread_id is not None:
-            self._mark = _marks.get(self._session, {}).get(self._thread_id) or self._begin_block()
+        if self._thread is not None:
+            self._progress = _progress.get(self._session, {}).get(self._thread) or self._begin_block(self._thread)
+            self._dropped_ids = {*self._progress.mark["copies"], *(message.id for message in self._progress.stale)}
+            kept = [message for message in self.request.messages if message.id not in self._dropped_ids]
+            self.request = self.request.override(messages=kept)
         return replace(describe_agent_request(self.request), resumed=self._is_resumed)
 
     def mark(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
         """Marks the messages of a response in place."""
-        if self._mark is not None:
+        if self._progress is not None:
             for message in response.result:
-                message.response_metadata[_MARK_KEY] = self._mark.copy()
+                message.response_metadata[_MARK_KEY] = self._progress.mark.copy()
         return response
 
     def finish(self, response: ModelResponse[Any]) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        """Adds the command that removes the dropped messages from the thread too."""
-        if self._thread_id is None or self._mark is None:
+        """Adds the command that removes the dropped messages from the agent's state too."""
+        if self._thread is None or self._progress is None:
             return response
-        _marks.setdefault(self._session, {})[self._thread_id] = self._mark
+        reply_ids = {message.id for message in response.result}
+        stale = _without_reply(self._progress.stale, reply_ids)
+        _progress.setdefault(self._session, {})[self._thread] = replace(self._progress, stale=stale)
         if not self._session.is_replay:
             # In a fork, a sealed reply has the name of the original run.
             self.mark(response)
         # A replayed message takes the place of its old copy, which has the same id.
-        removed_ids = self._stale_ids - {message.id for message in response.result}
-        if not removed_ids:
-            return response
-        removals = [RemoveMessage(id=message_id) for message_id in sorted(removed_ids)]
-        return ExtendedModelResponse(response, Command(update={"messages": removals}))
+        removed_ids = self._dropped_ids - reply_ids
+        history = self.request.state["messages"]
+        removals = [RemoveMessage(id=message.id) for message in history if message.id and message.id in removed_ids]
+        return ExtendedModelResponse(response, Command(update={"messages": removals})) if removals else response
 
-    def _begin_block(self) -> _Mark:
+    def _begin_block(self, thread: _Thread) -> _Progress:
         """Works out whether the program runs the block again, resumes the thread, or starts a new turn."""
-        history: Sequence[BaseMessage] = self.request.state["messages"]
+        messages = self.request.state["messages"]
+        mark = _last_mark(messages)
+        copies = mark["copies"] if mark else []
+        history = [message for message in messages if message.id not in copies]
         input_start = _input_start(history)
         new_input = _digests(history[input_start:])
-        mark = _last_mark(self._session, history)
-        if mark is not None and self._repeats_input(mark, new_input):
-            _check_rewindable(self._session, history[:input_start], mark)
-            self._drop(history[mark["start"] :])
-            return mark
-        if mark is not None and not new_input:
-            self._is_resumed = True
-            return mark
-        self._is_resumed = bool(get_config()["configurable"].get(_RESUMING_KEY))
+        # A replay may be named after its bundle.
+        if mark is not None and (self._session.is_replay or mark["owner"] == thread.owner):
+            if self._repeats_input(mark, new_input):
+                _check_rewindable(self._session, history[:input_start], mark)
+                return _rewound(mark, history)
+            if not new_input:
+                self._is_resumed = True
+                return _Progress(mark)
+        self._is_resumed = is_resuming()
         # If an execution ended before its first reply reached the thread, the copies of the input are adjacent.
-        input_length = _shortest_period(new_input)
-        self._drop(history[input_start + input_length :])
-        return _Mark(run=self._session.name, start=input_start + input_length, input=new_input[:input_length])
+        length = _shortest_period(new_input)
+        mark = _Mark(owner=thread.owner, start=input_start + length, input=new_input[:length], copies=copies)
+        return _rewound(mark, history)
 
     def _repeats_input(self, mark: _Mark, new_input: list[str]) -> bool:
         if not mark["input"]:
@@ -110,34 +138,45 @@ class ThreadRewind:
         if new_input:
             return new_input[-len(mark["input"]) :] == mark["input"]
         # An input with an id of its own is not appended. It replaces its first copy, so the last message is a reply.
-        return bool(self.request.messages) and isinstance(self.request.messages[-1], AIMessage)
-
-    def _drop(self, messages: Sequence[BaseMessage]) -> None:
-        self._stale_ids = {message.id for message in messages if message.id}
-        kept = [message for message in self.request.messages if message.id not in self._stale_ids]
-        self.request = self.request.override(messages=kept)
+        # An agent that is resumed after another agent's answer sees the same.
+        ends_in_reply = bool(self.request.messages) and isinstance(self.request.messages[-1], AIMessage)
+        return ends_in_reply and not is_resuming()
 
 
-def has_checkpointer() -> bool:
-    """Whether the graph that is running has one. A thread id does not show that, since any graph accepts one."""
-    return bool(get_config()["configurable"].get(_CHECKPOINTER_KEY))
-
-
-def _thread_id(session: Session) -> str | None:
-    """An agent inside a tool shares its caller's thread id, but has messages of its own."""
-    if not has_checkpointer() or session.enclosing_call() is not None:
+def _current_thread(session: Session) -> _Thread | None:
+    """The thread that holds this agent's messages, if they outlive an execution."""
+    if not has_checkpointer():
         return None
-    return str(get_config()["configurable"]["thread_id"])
+    thread_id = str(get_config()["configurable"]["thread_id"])
+    if session.enclosing_call() is None:
+        return _Thread(session.name, thread_id, "")
+    # An agent inside a tool is usually saved under the id of the tool's task, and so starts with no messages.
+    namespace = graph_namespace()
+    return None if ":" in namespace else _Thread(idempotency_key(), thread_id, namespace)
 
 
-def _last_mark(session: Session, history: Sequence[BaseMessage]) -> _Mark | None:
-    """The thread's latest mark, if it belongs to this run. A reply that other middleware made up has none."""
-    for message in reversed(history):
-        mark: _Mark | None = message.response_metadata.get(_MARK_KEY)
-        if mark is not None:
-            # A replay may be named after its bundle.
-            return mark if session.is_replay or mark["run"] == session.name else None
-    return None
+def _last_mark(history: Sequence[BaseMessage]) -> _Mark | None:
+    """A reply that other middleware made up has none."""
+    marks = (message.response_metadata.get(_MARK_KEY) for message in reversed(history))
+    return next(filter(None, marks), None)
+
+
+def _rewound(mark: _Mark, history: Sequence[BaseMessage]) -> _Progress:
+    """The progress of a block that starts at `mark`, so that all later messages are stale."""
+    stale = history[mark["start"] :]
+    if graph_namespace():
+        copies = [message.id for message in stale if message.id and _is_input(message)]
+        mark = {**mark, "copies": [*mark["copies"], *copies]}
+    return _Progress(mark, stale)
+
+
+def _without_reply(stale: Sequence[BaseMessage], reply_ids: set[str | None]) -> Sequence[BaseMessage]:
+    """Leaves out a reply that has been replayed, and the results of its calls, which are replayed next."""
+    position = next((position for position, message in enumerate(stale) if message.id in reply_ids), None)
+    if position is None:
+        return stale
+    results = list(takewhile(lambda message: not isinstance(message, AIMessage), stale[position + 1 :]))
+    return [*stale[:position], *stale[position + 1 + len(results) :]]
 
 
 def _check_rewindable(session: Session, earlier: Sequence[BaseMessage], mark: _Mark) -> None:
