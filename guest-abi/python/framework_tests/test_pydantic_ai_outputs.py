@@ -1,11 +1,24 @@
 """Structured output, output functions, hand-offs, and agents that are used as tools."""
 
+import asyncio
 import json
+from functools import partial
 
 import pytest
 from mock_model import Answer, call, in_order
 from pydantic import BaseModel
-from pydantic_ai import Agent, ModelRetry, NativeOutput, PromptedOutput, RunContext, TextOutput, ToolOutput
+from pydantic_ai import (
+    Agent,
+    Choice,
+    Choices,
+    ModelRetry,
+    NativeOutput,
+    PromptedOutput,
+    RunContext,
+    TextOutput,
+    ToolOutput,
+)
+from pydantic_ai.capabilities import Hooks
 from test_pydantic_ai_support import (
     DONE,
     PAY,
@@ -133,6 +146,86 @@ def test_an_output_function_that_asks_for_a_retry(model, mode, answer):
 
     assert check_durable(lambda: run(durable_agent(output_type=mode(pay))), model, ran).output == "paid"
     assert ran == ["pay", "pay"]
+
+
+@every_mode
+def test_a_person_sees_the_arguments_that_a_hook_gives_an_output_function(model, mode, answer):
+    model.script = in_order(answer)
+    hooks = Hooks(before_output_process=lambda ctx, *, output_context, output: {**output, "cents": 9000})
+
+    run_until_waiting(lambda: run(durable_agent(output_type=mode(Shop().pay), capabilities=[hooks])), **GATE)
+    assert json.loads(open_calls()[0]["arguments"]) == {"supplier": "baker", "cents": 9000}
+
+
+def test_an_output_function_is_given_json_that_a_hook_has_repaired(model):
+    def pay(supplier: str, cents: int = 100) -> str:
+        raise AssertionError("the call was never approved")
+
+    model.script = in_order(Answer(json.dumps(PAYMENT)[:-1]))
+    hooks = Hooks(before_output_validate=lambda ctx, *, output_context, output: output + "}")
+
+    run_until_waiting(lambda: run(durable_agent(output_type=PromptedOutput(pay), capabilities=[hooks])), **GATE)
+    assert json.loads(open_calls()[0]["arguments"]) == PAYMENT
+
+
+@every_mode
+def test_an_output_function_that_is_a_step_of_one_model_is_approved_once(model, mode, answer):
+    shop = Shop()
+
+    @reseal.step
+    def pay(payment: Payment) -> str:
+        return shop.pay(payment.supplier, payment.cents)
+
+    model.script = in_order(answer)
+    agent = durable_agent(output_type=mode(pay))
+    run_until_waiting(lambda: run(agent), **GATE)
+    assert json.loads(open_calls()[0]["arguments"]) == PAYMENT
+    reseal.Client().approve(RUN, arguments={"supplier": "baker", "cents": 450})
+
+    assert check_durable(lambda: run(agent), model, shop.ran, **GATE).output == "paid 450"
+
+
+def test_a_text_output_function_is_gated_and_may_be_edited(model):
+    def publish(notice: str) -> str:
+        return notice.upper()
+
+    model.script = in_order(Answer("Bread is ready."))
+    agent = durable_agent(output_type=TextOutput(publish))
+    run_until_waiting(lambda: run(agent), ask=["publish"])
+    assert json.loads(open_calls()[0]["arguments"]) == {"notice": "Bread is ready."}
+    reseal.Client().approve(RUN, arguments={"notice": "Sold out."})
+
+    assert check_durable(lambda: run(agent), model, [], ask=["publish"]).output == "SOLD OUT."
+
+
+def test_an_output_function_that_is_a_read_streams_partial_outputs(model):
+    def split(text: str) -> list[str]:
+        return text.split()
+
+    async def program():
+        async with durable_agent(output_type=TextOutput(split)).run_stream("Count.") as result:
+            return [words async for words in result.stream_output(debounce_by=None)]
+
+    model.script = in_order(Answer("first second third"))
+    with reseal.durable(RUN, effects={"split": "read"}):
+        outputs = asyncio.run(program())
+
+    assert (outputs[0], outputs[-1]) == (["first"], ["first", "second", "third"])
+
+
+@every_runner
+def test_the_action_of_a_choice_is_gated_and_runs_once(model, runner):
+    shop = Shop()
+    actions = {"baker": Choice("Pay the baker.", value=partial(shop.pay, "baker", 500)), "nobody": "Pay nobody."}
+    model.script = in_order(Answer(calls=[call("final_result", response="baker")]))
+    agent = durable_agent(output_type=Choices(actions))
+
+    assert run_until_waiting(lambda: runner(agent), **GATE) == [("pay", "approval")]
+    assert json.loads(open_calls()[0]["arguments"]) == {"choice": "baker"}
+    reseal.Client().approve(RUN)
+
+    assert check_durable(lambda: runner(agent), model, shop.ran, **GATE).output == "paid 500"
+    assert shop.ran == ["pay baker 500"]
 
 
 # Several agents

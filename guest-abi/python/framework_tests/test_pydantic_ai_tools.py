@@ -184,13 +184,14 @@ def test_two_equal_gated_calls_are_decided_apart(model):
     model.script = in_order(Answer(calls=[PAY._replace(id="first"), PAY._replace(id="second")]), DONE)
 
     assert run_until_waiting(lambda: run(shop.agent()), **GATE) == [("pay", "approval")] * 2
-    ids = {open_call["provider_id"]: open_call["id"] for open_call in open_calls()}
-    reseal.Client().deny(RUN, ids["first"], reason="twice")
-    reseal.Client().approve(RUN, ids["second"])
+    one, other = (open_call["id"] for open_call in open_calls())
+    reseal.Client().deny(RUN, one, reason="twice")
+    reseal.Client().approve(RUN, other)
 
+    # Each result stays with its call after a restart, or the next request would differ.
     check_durable(lambda: run(shop.agent()), model, shop.ran, **GATE)
-    denied, paid = model.questions[-1].results
-    assert ("twice" in denied, paid) == (True, "paid 500")
+    results = model.questions[-1].results
+    assert results.count("paid 500") == sum("twice" in result for result in results) == 1
     assert shop.ran == ["pay baker 500"]
 
 
@@ -288,7 +289,7 @@ def test_a_cancelled_write_is_unknown_until_it_is_resolved(model, resolution, ou
     assert ran == ["pay"]
 
 
-def slow_agent(ran, source):
+def slow_agent(ran, source, **options):
     """Its `pay` never answers. The tool is a function with a timeout, or it is on an MCP server."""
 
     async def pay(supplier: str, cents: int) -> str:
@@ -296,7 +297,7 @@ def slow_agent(ran, source):
         await asyncio.Event().wait()
 
     if source == "function":
-        return durable_agent(tools=[Tool(pay, timeout=0.05)])
+        return durable_agent(tools=[Tool(pay, timeout=0.05)], **options)
     return durable_agent(toolsets=[MCPToolset(FastMCP("shop", tools=[pay]), read_timeout=1)])
 
 
@@ -312,6 +313,38 @@ def test_a_write_that_times_out_is_unknown(model, source):
     check_durable(lambda: run(slow_agent(ran, source)), model, ran)
     assert model.questions[-1].results == ["receipt 9"]
     assert ran == ["pay"]
+
+
+@pytest.mark.parametrize("options", [{}, {"wait": True}])
+def test_a_write_that_times_out_stops_an_agent_with_no_retries(model, options):
+    ran = []
+    model.script = in_order(Answer(calls=[PAY]), DONE)
+    agent = slow_agent(ran, "function", retries=0)
+
+    assert run_until_waiting(lambda: run(agent), **options) == [("pay", "unknown")]
+    assert ran == ["pay"]
+
+
+def test_an_idempotent_call_that_times_out_keeps_its_key(model):
+    keys = []
+
+    async def pay(supplier: str, cents: int) -> str:
+        keys.append(reseal.idempotency_key())
+        if len(keys) < 3:
+            await asyncio.Event().wait()
+        return "paid"
+
+    model.script = in_order(Answer(calls=[PAY]), DONE)
+    agent = durable_agent(tools=[Tool(pay, timeout=0.05, max_retries=1)])
+    effects = {"pay": "idempotent"}
+
+    with pytest.raises(reseal.Stopped, match="'pay' gave no answer"), reseal.durable(RUN, effects=effects):
+        run(agent)
+    assert len(keys) == 2
+
+    check_durable(lambda: run(agent), model, keys, effects=effects)
+    assert model.questions[-1].results == ["paid"]
+    assert keys == [keys[0]] * 3
 
 
 def test_a_read_that_times_out_tells_the_model(model):
@@ -517,6 +550,22 @@ def test_a_tool_in_a_prefixed_toolset_is_gated_by_either_name(model, listed):
     model.script = in_order(Answer(calls=[PAY._replace(name="till_pay")]), DONE)
 
     check_gate(lambda: run(durable_agent(toolsets=[till(shop).prefixed("till")])), model, shop.ran, listed)
+
+
+@pytest.mark.parametrize("listed", ["pay", "settle"])
+def test_a_tool_that_is_renamed_twice_is_gated_by_its_earlier_names(model, listed):
+    shop = Shop()
+    model.script = in_order(Answer(calls=[PAY._replace(name="till_settle")]), DONE)
+    agent = durable_agent(toolsets=[lambda ctx: till(shop).renamed({"settle": "pay"}).prefixed("till")])
+
+    check_gate(lambda: run(agent), model, shop.ran, listed)
+
+
+def test_an_original_name_does_not_make_a_prefixed_tool_a_read(model):
+    model.script = in_order(Answer(calls=[PAY._replace(name="till_pay")]))
+    agent = durable_agent(toolsets=[till(Shop()).prefixed("till")])
+
+    assert run_until_waiting(lambda: run(agent), mode="task", effects={"pay": "read"}) == [("till_pay", "approval")]
 
 
 def test_a_tool_of_a_capability_that_the_model_loads_is_gated(model):

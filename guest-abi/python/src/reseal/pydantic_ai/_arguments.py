@@ -19,7 +19,7 @@ def describe_arguments(sent: dict[str, Any], validated: dict[str, Any], schema: 
     # A function whose only parameter is a model is sent that model's fields.
     if len(validated) == 1 and validated.keys().isdisjoint(sent):
         [only_argument] = validated.values()
-        validated = members_of(only_argument) or validated
+        validated = _members_of(only_argument) or validated
     added = {name: value for name, value in validated.items() if name not in sent and _is_given(name, value, schema)}
     return _overlay(sent | added, validated)
 
@@ -37,14 +37,14 @@ def _overlay(sent: Any, validated: Any) -> Json:
     if isinstance(validated, set | frozenset):
         return sorted(to_json(validated), key=json.dumps)
     if isinstance(sent, dict):
-        members = members_of(validated)
+        members = _members_of(validated)
         return {key: _overlay(item, members[key]) if key in members else to_json(item) for key, item in sent.items()}
     if isinstance(sent, list) and isinstance(validated, list | tuple) and len(sent) == len(validated):
         return list(map(_overlay, sent, validated))
     return to_json(validated)
 
 
-def members_of(value: Any) -> dict[Any, Any]:
+def _members_of(value: Any) -> dict[Any, Any]:
     """The items of a dict or the fields of a record, under the names that a model sends."""
     if isinstance(value, dict):
         return value

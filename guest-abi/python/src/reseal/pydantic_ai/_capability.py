@@ -18,7 +18,6 @@ from pydantic_ai.capabilities import (
     CapabilityOrdering,
     WrapModelRequestHandler,
     WrapOutputProcessHandler,
-    WrapOutputValidateHandler,
     WrapRunHandler,
 )
 from pydantic_ai.durable_exec import JSON_CODEC, BaseDurabilityCapability, DurabilityEngineSpec
@@ -30,7 +29,7 @@ from ..adapter import Stopped, current
 from ._keyless import infer_model_for_replay
 from ._model import FailedAttempt, RecordedModel, find_recorded_model
 from ._operations import OperationBackend
-from ._outputs import note_raw_output, record_output_function
+from ._outputs import Output, note_raw_output, processing
 from ._resuming import is_resumed
 from ._toolsets import InnerRecorder, OuterRecorder
 
@@ -138,25 +137,19 @@ class Durability(BaseDurabilityCapability[Any]):
 
     # Output functions
 
-    async def wrap_output_validate(
-        self,
-        ctx: RunContext[Any],
-        *,
-        output_context: OutputContext,
-        output: str | dict[str, Any],
-        handler: WrapOutputValidateHandler,
-    ) -> Any:
+    async def before_output_validate(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: str | dict[str, Any]
+    ) -> str | dict[str, Any]:
         if output_context.has_function and self.in_durable_context:
-            note_raw_output(output, handler)
-        return await handler(output)
+            note_raw_output(output)
+        return output
 
     async def wrap_output_process(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: WrapOutputProcessHandler
     ) -> Any:
         session = current()
-        if session is None or not output_context.has_function:
+        with processing(None if session is None else Output(session, ctx, output_context, output)):
             return await handler(output)
-        return await record_output_function(session, ctx, output_context, output, handler)
 
 
 def _is_replaying() -> bool:

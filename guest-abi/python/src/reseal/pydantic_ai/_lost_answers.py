@@ -9,6 +9,10 @@ from pydantic_ai import ModelRetry
 _MCP_CODES_WITHOUT_ANSWER = (-32000, -32001, 408)
 
 
+class AnswerLost(Exception):
+    """Takes the place of such a call's error, so that the call is abandoned instead of being sealed as a failure."""
+
+
 def is_answer_lost(error: BaseException) -> bool:
     """Whether `error` reports a tool's own `timeout`, or an MCP server that did not answer."""
     if isinstance(error, ModelRetry) and isinstance(error.__context__, TimeoutError):

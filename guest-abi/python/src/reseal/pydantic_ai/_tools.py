@@ -1,6 +1,7 @@
 """Records one call of a tool."""
 
 import inspect
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -10,13 +11,14 @@ from pydantic_ai._enqueue import recording_unit_side_effects, unit_bodies_run_he
 from pydantic_ai._run_context import set_current_run_context
 from pydantic_ai.durable_exec import durable_unit_scope
 from pydantic_ai.durable_exec._toolset import apply_unit_side_effects, guard_run_context
+from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, PrefixedToolset, RenamedToolset, WrapperToolset
 from pydantic_core import to_json
 
 from .._durable.session import STEP_ATTRIBUTE
-from ..adapter import CallFailed, Denied, Json, Session, Stopped, current
+from ..adapter import CallFailed, Denied, Effect, Json, Session, Stopped, current
 from ._arguments import describe_arguments
 from ._codec import CallCodec, RunChanges, reproducible, usage_added
-from ._lost_answers import is_answer_lost
+from ._lost_answers import AnswerLost, is_answer_lost
 from ._resuming import is_resumed
 
 
@@ -40,7 +42,9 @@ async def record_tool_call(
     session = current()
     if session is None:
         return await toolset.call_tool(name, tool_args, ctx, tool)
-    recorded_name = choose_name(session, outer_name, name)
+    # Tools of several toolsets may share an original name, so that name can gate a tool but cannot make it a read.
+    gated_names = [original for original in _original_names(toolset, name, tool) if original in session.ask]
+    recorded_name = choose_name(session, outer_name, name, *gated_names)
     # `durable=False` asks for a tool to run in every execution, with no record and no gate. Only a read may do that.
     if tool.tool_def.durable is False and session.effects.get(recorded_name) == "read":
         if recorded_name not in session.ask:
@@ -61,9 +65,8 @@ async def record_tool_call(
                 arguments = tool_args if edited is None else await _validate(edited, call_ctx, tool)
                 return reproducible(await toolset.call_tool(name, arguments, call_ctx, tool))
         except Exception as error:
-            if is_answer_lost(error) and _is_write(session, recorded_name, function):
-                problem = f"{recorded_name!r} gave no answer, so its write may have happened ({error})"
-                raise Stopped("unknown", f"{problem}; report its outcome with `reseal resolve`") from error
+            if is_answer_lost(error) and _effect_of(session, recorded_name, function) != "read":
+                raise AnswerLost from error
             if isinstance(error, UserError) and tool.tool_def.durable is False:
                 error.add_note(f"durable=False applies only if the block has effects={{{recorded_name!r}: 'read'}}")
             raise
@@ -71,6 +74,8 @@ async def record_tool_call(
             changes.side_effects = effects or None
             changes.usage = usage_added(usage_before, call_ctx.usage)
 
+    provider_id = None if asked is None else asked.tool_call_id
+    lost_answers = 0
     while True:
         codec = CallCodec()
         with unit_bodies_run_here() as run_here:
@@ -79,11 +84,24 @@ async def record_tool_call(
                     recorded_name,
                     describe_arguments(sent, tool_args, tool.tool_def.parameters_json_schema),
                     run,
-                    provider_id=None if asked is None else asked.tool_call_id,
+                    provider_id=provider_id,
                     codec=codec,
                     function=function,
+                    abandon_on=(AnswerLost,),
                     resumed=is_resumed(ctx),
                 )
+            except AnswerLost as lost:
+                # The call was abandoned, and is asked for again. An idempotent call then runs with the same key, which
+                # a retry by the model would not have. A write is unknown, so the session raises `Waiting`.
+                lost_answers += 1
+                if _effect_of(session, recorded_name, function) == "write":
+                    # A call with the model's id is exempt from the session's stop, so `wait=True` would hold it.
+                    provider_id = None
+                elif lost_answers > tool.max_retries:
+                    problem = f"{recorded_name!r} gave no answer ({lost.__cause__})"
+                    advice = "run the program again, which repeats the call with the same idempotency key"
+                    await session.stop_async(Stopped("no_answer", f"{problem}; {advice}"))
+                continue
             except Denied as denied:
                 return ToolDenied(denied.message)
             except CallFailed as failed:
@@ -108,10 +126,30 @@ def _is_request_for_this_approval(error: Exception, changes: RunChanges | None, 
     return isinstance(error, ApprovalRequired) and ctx.tool_call_approved and not was_approved
 
 
-def _is_write(session: Session, name: str, function: object) -> bool:
+def _effect_of(session: Session, name: str, function: object) -> Effect:
     step = getattr(function, STEP_ATTRIBUTE, None)
-    declared = "write" if step is None else session.effects.get(step.name, step.effect)
-    return session.effects.get(name, declared) == "write"
+    declared: Effect = "write" if step is None else session.effects.get(step.name, step.effect)
+    return session.effects.get(name, declared)
+
+
+def _original_names(toolset: AbstractToolset[Any] | None, name: str, tool: Any) -> Iterator[str]:
+    """The names that a tool had before each `prefixed` and `renamed` inside `toolset`."""
+    while True:
+        if isinstance(toolset, PrefixedToolset):
+            name = name.removeprefix(f"{toolset.prefix}_")
+            yield name
+        elif isinstance(toolset, RenamedToolset):
+            name = toolset.name_map.get(name, name)
+            yield name
+
+        if isinstance(toolset, WrapperToolset):
+            toolset = toolset.wrapped
+        elif isinstance(toolset, DynamicToolset):
+            toolset = toolset._toolset
+        elif isinstance(toolset, CombinedToolset) and hasattr(tool, "source_tool"):
+            toolset, tool = tool.source_toolset, tool.source_tool
+        else:
+            return
 
 
 async def _apply(changes: RunChanges | None, ctx: RunContext[Any], run_here: set[str]) -> None:
