@@ -205,6 +205,26 @@ def test_an_input_with_its_own_id_is_recognised_on_a_kept_thread(model: MockMode
     assert shop.ran == ["pay baker 1"]
 
 
+@pytest.mark.parametrize("first_ignore", [r"Today is \w+", ()], ids=["from the start", "added later"])
+def test_ignored_text_does_not_make_an_input_a_new_turn(first_ignore: Any) -> None:
+    shop = Shop()
+    agent = shop.agent(checkpointer=InMemorySaver())
+
+    for day, ignore in [("Monday", first_ignore), ("Tuesday", r"Today is \w+"), ("Friday", r"Today is \w+")]:
+        with reseal.durable(RUN, ignore=ignore):
+            state = run(agent, given=prompt(f"Today is {day}"), config=THREAD)
+
+    assert types_of(state) == ONE_TURN
+    assert len(shop.ran) == 1
+
+
+def test_a_pattern_that_python_cannot_apply_is_refused(model: MockModel) -> None:
+    with pytest.raises(reseal.Stopped, match="must also accept"), reseal.durable(RUN, ignore=r"(?<day>\w+day)"):
+        run(Shop().agent(checkpointer=InMemorySaver()), config=THREAD)
+
+    assert model.questions == []
+
+
 def test_inputs_that_only_end_alike_are_different_turns() -> None:
     shop = Shop()
     agent = shop.agent(checkpointer=InMemorySaver())

@@ -16,8 +16,6 @@ An agent that is a node of another graph cannot remove messages from that graph'
 are left out of every later request instead.
 """
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -32,7 +30,8 @@ from langgraph.types import Command
 from .. import idempotency_key
 from ..adapter import Request, Session, Stopped
 from ._config import graph_namespace, has_checkpointer, is_resuming
-from ._requests import describe_agent_request, describe_message
+from ._digests import digests, ignored_patterns
+from ._requests import describe_agent_request
 
 _MARK_KEY = "reseal_block"
 
@@ -117,10 +116,13 @@ class ThreadRewind:
         copies = mark["copies"] if mark else []
         history = [message for message in messages if message.id not in copies]
         input_start = _input_start(history)
-        new_input = _digests(history[input_start:])
+        ignored = ignored_patterns(self._session)
+        new_input = digests(history[input_start:], ignored)
         # A replay may be named after its bundle.
         if mark is not None and (self._session.is_replay or mark["owner"] == thread.owner):
-            if self._repeats_input(mark, new_input):
+            # The thread's copy is compared too, because `ignore` may have changed since the mark was made.
+            known_inputs = (mark["input"], digests(_first_input(history[:input_start], mark), ignored))
+            if any(self._repeats_input(known, new_input) for known in known_inputs):
                 _check_rewindable(self._session, history[:input_start], mark)
                 return _rewound(mark, history)
             if not new_input:
@@ -132,11 +134,11 @@ class ThreadRewind:
         mark = _Mark(owner=thread.owner, start=input_start + length, input=new_input[:length], copies=copies)
         return _rewound(mark, history)
 
-    def _repeats_input(self, mark: _Mark, new_input: list[str]) -> bool:
-        if not mark["input"]:
+    def _repeats_input(self, known_input: list[str], new_input: list[str]) -> bool:
+        if not known_input:
             return False
         if new_input:
-            return new_input[-len(mark["input"]) :] == mark["input"]
+            return new_input[-len(known_input) :] == known_input
         # An input with an id of its own is not appended. It replaces its first copy, so the last message is a reply.
         # An agent that is resumed after another agent's answer sees the same.
         ends_in_reply = bool(self.request.messages) and isinstance(self.request.messages[-1], AIMessage)
@@ -179,13 +181,17 @@ def _without_reply(stale: Sequence[BaseMessage], reply_ids: set[str | None]) -> 
     return [*stale[:position], *stale[position + 1 + len(results) :]]
 
 
+def _first_input(history: Sequence[BaseMessage], mark: _Mark) -> Sequence[BaseMessage]:
+    return history[mark["start"] - len(mark["input"]) : mark["start"]]
+
+
 def _check_rewindable(session: Session, earlier: Sequence[BaseMessage], mark: _Mark) -> None:
     """`earlier` is the thread without the new input. To go on without rewinding it could repeat a write."""
-    start = mark["start"]
-    first_input = earlier[start - len(mark["input"]) : start]
+    first_input = _first_input(earlier, mark)
+    is_intact = mark["input"] in (digests(first_input, ignored_patterns(session)), digests(first_input))
     last_marked = max(position for position, message in enumerate(earlier) if _MARK_KEY in message.response_metadata)
     has_other_turn = any(_is_input(message) for message in earlier[last_marked:])
-    if _digests(first_input) != mark["input"] or has_other_turn:
+    if not is_intact or has_other_turn:
         raise Stopped(
             "ambiguous",
             f"the run {session.name!r} has had this input before, but its thread has been summarised, trimmed or added "
@@ -200,11 +206,6 @@ def _input_start(history: Sequence[BaseMessage]) -> int:
     while position > 0 and _is_input(history[position - 1]):
         position -= 1
     return position
-
-
-def _digests(messages: Sequence[BaseMessage]) -> list[str]:
-    texts = (json.dumps(describe_message(message), sort_keys=True) for message in messages)
-    return [hashlib.sha256(text.encode()).hexdigest() for text in texts]
 
 
 def _shortest_period(items: list[str]) -> int:
