@@ -1,5 +1,6 @@
 """Several agents of the OpenAI Agents SDK in one run: hand-offs, agents as tools and guardrails."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -9,7 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from agents import Agent, GuardrailFunctionOutput, Handoff, Runner, handoff, input_guardrail
+from agents import (
+    Agent,
+    GuardrailFunctionOutput,
+    Handoff,
+    InputGuardrailTripwireTriggered,
+    Runner,
+    handoff,
+    input_guardrail,
+)
 from mock_model import Answer, MockModel, Question, call, in_order
 from test_openai_agents_support import (
     DONE,
@@ -178,7 +187,8 @@ def test_a_crash_inside_an_agent_tool_needs_no_person(model: MockModel) -> None:
         return answer(question)
 
     model.script = kill_after_the_payment
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    folders = [str(Path(__file__).parent), str(Path(reseal.__file__).parents[1])]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
     with subprocess.Popen([sys.executable, "-c", CHILD_PROGRAM], env=environment) as child:
         assert child.wait() == -signal.SIGKILL
 
@@ -212,3 +222,24 @@ def test_a_guardrails_agent_is_recorded(model: MockModel) -> None:
     check_durable(lambda: run(shop.agent(input_guardrails=[is_polite])), model, shop.ran)
 
     assert len(model.questions) == 4
+
+
+@both_runners
+def test_a_slow_guardrail_does_not_race_with_a_write(model: MockModel, runner: Callable[..., Result]) -> None:
+    shop = Shop()
+    model.script = in_order(Answer(calls=[PAY]), DONE)
+
+    @input_guardrail
+    async def refuse(*_: object) -> GuardrailFunctionOutput:
+        await asyncio.sleep(0.2)
+        return GuardrailFunctionOutput(None, tripwire_triggered=True)
+
+    def program() -> None:
+        with pytest.raises(InputGuardrailTripwireTriggered):
+            runner(shop.agent(input_guardrails=[refuse]))
+
+    check_durable(program, model, shop.ran, view=str)
+
+    assert model.questions == []
+    assert shop.ran == []
+    assert refuse.run_in_parallel

@@ -10,8 +10,10 @@ callbacks are the program's own code, so they run at every start. Put their side
 A tool whose result is sealed does not run again, so a change that it made to the run's `context` is not made again
 either. Return such a value from the tool, and store it from an `on_tool_end` hook.
 
-With a `session`, give each turn's block a name of its own. Under an earlier turn's name, the history is read from that
-run, so the block is taken to be a restart of that turn.
+Inside a block, input guardrails finish before the model is asked, as they do with `run_in_parallel=False`.
+
+With a `session` or a `conversation_id`, give each turn's block a name of its own. The new turn's messages do not show
+that it follows the last one, so under the same name it is taken to be a restart of that turn.
 """
 
 from typing import Any, TypeVar

@@ -11,7 +11,7 @@ from contextlib import aclosing, contextmanager
 from typing import Any
 
 import agents
-from agents import Agent, AgentBase, FunctionTool, Model, RunConfig, RunResultStreaming, Tool, UserError
+from agents import Agent, AgentBase, FunctionTool, InputGuardrail, Model, RunConfig, RunResultStreaming, Tool, UserError
 from agents.run import AgentRunner
 from agents.run_internal import run_loop, tool_execution
 
@@ -49,6 +49,7 @@ def install_hooks() -> None:
                 raise ResealError("unsupported", f"{problem}; run `pip install -U 'reseal[openai-agents]'`")
         for owner, name, hook in hooks:
             setattr(owner, name, _replacement(getattr(owner, name), hook))
+        InputGuardrail.run_in_parallel = _ParallelOutsideBlocks()  # type: ignore[assignment]
         _is_installed = True
 
 
@@ -58,6 +59,20 @@ def _replacement(original: Callable[..., Any], hook: Callable[..., Any]) -> Call
         return hook(original, *args, **kwargs)
 
     return replacement
+
+
+class _ParallelOutsideBlocks:
+    """Takes the place of `InputGuardrail.run_in_parallel`, so that in a block the model waits for its guardrails.
+
+    Otherwise the two race. A sealed reply arrives at once, so after a restart it could win, and start a write that the
+    guardrail had prevented.
+    """
+
+    def __get__(self, guardrail: InputGuardrail[Any] | None, _owner: type) -> bool:
+        return guardrail is None or (bool(vars(guardrail).get("run_in_parallel", True)) and current() is None)
+
+    def __set__(self, guardrail: InputGuardrail[Any], value: bool) -> None:
+        vars(guardrail)["run_in_parallel"] = value
 
 
 def _get_model(original: Callable[..., Model], agent: Agent[Any], run_config: RunConfig) -> Model:
