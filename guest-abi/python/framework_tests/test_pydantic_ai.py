@@ -23,6 +23,7 @@ from test_pydantic_ai_support import (
     check_durable,
     durable_agent,
     every_runner,
+    no_certificates,  # noqa: F401
     run,
     run_stream,
     run_until_waiting,
@@ -239,26 +240,25 @@ def test_a_fallback_is_replayed_and_leaves_a_budget_intact(model, runner, build)
 # Divergence
 
 
+CHANGES = {
+    "messages": {"prompt": "Pay the miller."},
+    "instructions": {"instructions": "Be rude."},
+    "settings": {"model_settings": {"temperature": 1.0}},
+    "model": {"model": "openai:other"},
+}
+
+
 @every_runner
-@pytest.mark.parametrize(
-    ("change", "field"),
-    [
-        ({"prompt": "Pay the miller."}, "messages"),
-        ({"instructions": "Be rude."}, "instructions"),
-        ({"model_settings": {"temperature": 1.0}}, "settings"),
-        ({"model": "openai:other"}, "model"),
-    ],
-)
-def test_a_changed_request_diverges(model, runner, change, field):
+def test_a_changed_request_diverges(model, runner):
     model.script = in_order(DONE)
     with reseal.durable(RUN):
         runner(Shop().agent())
 
-    with pytest.raises(reseal.Diverged) as raised, reseal.replaying(RUN):
-        runner(Shop().agent(), **change)
-
-    assert raised.value.step == 1
-    assert field in raised.value.field
+    for field, change in CHANGES.items():
+        with pytest.raises(reseal.Diverged) as raised, reseal.replaying(RUN):
+            runner(Shop().agent(), **change)
+        assert raised.value.step == 1
+        assert field in raised.value.field
     assert len(model.questions) == 1
 
 

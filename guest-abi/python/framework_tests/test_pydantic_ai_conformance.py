@@ -21,6 +21,7 @@ class Engine:
         self._cli = cli
         self._names = (f"run-{number}" for number in itertools.count())
         self._programs = {}
+        self._logs = {}
 
     def durability(self):
         return Durability()
@@ -34,9 +35,9 @@ class Engine:
         if after is None:
             return await self._execute(run.id)
         fork = next(self._names)
-        last_kept = [unit for unit in self._units(run.id) if not unit.failed][after - 1]
+        last_kept = [unit for unit in units_of(self._logs[run.id]) if not unit.failed][after - 1]
         self._cli("fork", f"{run.id}@{last_kept.step}", fork)
-        assert self._units(fork)[-1] == last_kept
+        assert units_of(self._cli("log", fork))[-1] == last_kept
         self._programs[fork] = self._programs[run.id]
         return await self._execute(fork)
 
@@ -46,22 +47,27 @@ class Engine:
                 output = (await self._programs[name]()).output
         except Exception as error:
             output = error
-        assert self._cli("verify", name)["ok"]
-        units = self._units(name)
+        log = self._cli("log", name)
+        # A recovery that added no step has been verified already.
+        if log != self._logs.get(name):
+            assert self._cli("verify", name)["ok"]
+        self._logs[name] = log
+        units = units_of(log)
         completed = [unit.name for unit in units if not unit.failed]
         return EngineRun(name, output, completed, failed=[unit.name for unit in units if unit.failed])
 
-    def _units(self, name):
-        """The replies and the results that the run holds, in the order in which they were sealed."""
-        tools, units = {}, []
-        for step in self._cli("log", name):
-            if step["kind"] == "call":
-                tools.update((call["id"], call["name"]) for call in step["calls"])
-            elif step["kind"] == "reply":
-                units.append(Unit(step["step"], "model.request", failed=False))
-            elif step["kind"] == "result":
-                units.append(Unit(step["step"], tools[step["call"]], step.get("error", False)))
-        return units
+
+def units_of(log):
+    """The replies and the results that a run's log holds, in the order in which they were sealed."""
+    tools, units = {}, []
+    for step in log:
+        if step["kind"] == "call":
+            tools.update((call["id"], call["name"]) for call in step["calls"])
+        elif step["kind"] == "reply":
+            units.append(Unit(step["step"], "model.request", failed=False))
+        elif step["kind"] == "result":
+            units.append(Unit(step["step"], tools[step["call"]], step.get("error", False)))
+    return units
 
 
 class TestConformance(DurableEngineSuite):
@@ -73,3 +79,10 @@ class TestConformance(DurableEngineSuite):
     def engine(self, cli, monkeypatch):
         monkeypatch.setenv("PYDANTIC_AI_REQUIRE_CONFORMANCE_EXTRAS", "1")
         return Engine(cli)
+
+
+def test_no_case_of_the_suite_is_overridden_or_skipped():
+    """An override could declare a case as limited or broken, or leave it out, and the suite would still pass."""
+    overridden = {name for name in vars(TestConformance) if name in vars(DurableEngineSuite) and name[0] != "_"}
+    assert overridden == {"engine"}
+    assert not Durability.engine_spec.steps_identified_by_start_order

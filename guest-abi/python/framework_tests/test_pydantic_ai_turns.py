@@ -13,7 +13,17 @@ from pydantic_ai import (
     ToolApproved,
 )
 from pydantic_ai.capabilities import HandleDeferredToolCalls
-from test_pydantic_ai_support import DONE, PAY, RUN, Shop, check_durable, every_runner, run, run_until_waiting
+from test_pydantic_ai_support import (
+    DONE,
+    PAY,
+    RUN,
+    Shop,
+    check_durable,
+    every_runner,
+    no_certificates,  # noqa: F401
+    run,
+    run_until_waiting,
+)
 
 import reseal
 
