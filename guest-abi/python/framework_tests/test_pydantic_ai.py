@@ -23,7 +23,6 @@ from test_pydantic_ai_support import (
     check_durable,
     durable_agent,
     every_runner,
-    no_certificates,  # noqa: F401
     run,
     run_stream,
     run_until_waiting,

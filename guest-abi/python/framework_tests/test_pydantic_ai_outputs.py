@@ -27,7 +27,6 @@ from test_pydantic_ai_support import (
     check_durable,
     durable_agent,
     every_runner,
-    no_certificates,  # noqa: F401
     open_calls,
     run,
     run_until_waiting,

@@ -16,13 +16,6 @@ PAY = call("pay", supplier="baker", cents=500)
 DONE = Answer("Done.")
 
 
-@pytest.fixture(autouse=True)
-def no_certificates(monkeypatch, folder):
-    """The mock needs none, and loading the usual ones takes most of the time that it takes to build an agent."""
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.setenv("SSL_CERT_DIR", str(folder))
-
-
 def durable_agent(model="openai:m", *, capabilities=(), **options):
     return Agent(model, capabilities=[*capabilities, Durability()], **options)
 

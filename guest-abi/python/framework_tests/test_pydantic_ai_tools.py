@@ -36,7 +36,6 @@ from test_pydantic_ai_support import (
     check_durable,
     durable_agent,
     every_runner,
-    no_certificates,  # noqa: F401
     open_calls,
     run,
     run_until_waiting,
@@ -550,7 +549,11 @@ def test_a_tool_in_a_prefixed_toolset_is_gated_by_either_name(model, listed):
     shop = Shop()
     model.script = in_order(Answer(calls=[PAY._replace(name="till_pay")]), DONE)
 
-    check_gate(lambda: run(durable_agent(toolsets=[till(shop).prefixed("till")])), model, shop.ran, listed)
+    agent = durable_agent(toolsets=[till(shop).prefixed("till")])
+
+    check_gate(lambda: run(agent), model, shop.ran, listed)
+    with reseal.replaying(RUN):
+        run(agent)
 
 
 @pytest.mark.parametrize("listed", ["pay", "settle"])

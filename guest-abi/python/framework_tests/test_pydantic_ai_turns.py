@@ -20,7 +20,6 @@ from test_pydantic_ai_support import (
     Shop,
     check_durable,
     every_runner,
-    no_certificates,  # noqa: F401
     run,
     run_until_waiting,
 )

@@ -6,17 +6,10 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use reseal_kernel::CallId;
-
 use super::{
     history::{Entry, EntryNumber, History, Scope},
     identity::Identity,
 };
-
-/// How many times a new step is told to ask again, while no sealed step is asked for, before it counts as changed.
-///
-/// Attempts are counted rather than time, so that a program which stalls as a whole does not use them up.
-const ATTEMPTS_MAX: u32 = 40;
 
 #[derive(Default)]
 pub(super) struct Cursor {
@@ -24,7 +17,6 @@ pub(super) struct Cursor {
     unanswered: HashMap<(Scope, Identity), VecDeque<EntryNumber>>,
     /// The entries that the program has not asked for. One that waits for a person is asked for, but unanswered.
     unasked: HashMap<Scope, BTreeSet<EntryNumber>>,
-    attempts: HashMap<(Scope, Identity), u32>,
     pub(super) has_answered_reply: bool,
     /// Whether a call that no reply asked for has been answered.
     pub(super) has_answered_plain_call: bool,
@@ -52,23 +44,14 @@ impl Cursor {
         self.unanswered.entry((entry.scope, entry.identity)).or_default().push_front(number);
     }
 
-    /// The unanswered entry that matches, which counts as asked for from now on.
-    ///
-    /// Of equal calls, this prefers the one that the same call of the same reply asked for.
-    pub(super) fn find(
-        &mut self,
-        history: &History,
-        wanted: (Scope, Identity),
-        asked_by: Option<CallId>,
-    ) -> Option<EntryNumber> {
-        let candidates = self.unanswered.get(&wanted)?;
-        let has_same_origin =
-            |number: &&EntryNumber| history.entries[**number].call().and_then(|call| call.asked_by) == asked_by;
-        let number = *candidates.iter().find(has_same_origin).or(candidates.front())?;
-        if self.unasked.get_mut(&wanted.0).is_some_and(|unasked| unasked.remove(&number)) {
-            self.attempts.clear();
-        }
-        Some(number)
+    /// The unanswered entries that match, oldest first.
+    pub(super) fn matches(&self, wanted: (Scope, Identity)) -> impl Iterator<Item = EntryNumber> {
+        self.unanswered.get(&wanted).into_iter().flatten().copied()
+    }
+
+    /// Records that the program has asked for an entry, and says whether that is the first time.
+    pub(super) fn mark_asked(&mut self, history: &History, number: EntryNumber) -> bool {
+        self.unasked.get_mut(&history.entries[number].scope).is_some_and(|unasked| unasked.remove(&number))
     }
 
     /// Records that an entry has had its final answer, so that an equal step matches the next one.
@@ -88,9 +71,7 @@ impl Cursor {
         {
             candidates.remove(position);
         }
-        if let Some(unasked) = self.unasked.get_mut(&entry.scope) {
-            unasked.remove(&number);
-        }
+        self.mark_asked(history, number);
     }
 
     /// The entries of `scope` that the program has not asked for, oldest first.
@@ -104,12 +85,5 @@ impl Cursor {
         for number in past.collect::<Vec<_>>() {
             self.forget(history, number);
         }
-    }
-
-    /// Counts an attempt of a step that matches nothing, and says whether it may try again.
-    pub(super) fn may_try_again(&mut self, wanted: (Scope, Identity)) -> bool {
-        let attempts = self.attempts.entry(wanted).or_default();
-        *attempts += 1;
-        *attempts <= ATTEMPTS_MAX
     }
 }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use reseal_kernel::{Block, CallId, Checkpoint, Cid, Event, Limit, Payload, Phase};
+use reseal_kernel::{Block, CallId, Checkpoint, Cid, Event, Limit, Outside, Payload, Phase};
 
 use super::{Ignored, history::History};
 use crate::{Error, ErrorKind, Result, Run, Snapshot, Source, Stamp, secret::Author, tools::Marker};
@@ -63,6 +63,12 @@ impl Ledger {
 
     pub(super) fn allowed(&self, limit: Limit) -> u64 {
         self.run().spec().limits.allowed(limit)
+    }
+
+    /// The gates that the program asks for, even if they are not yet in force.
+    pub(super) fn gates(&self) -> &Outside {
+        let spec = self.pending_options.as_ref().map_or(&**self.run().spec(), |options| &options.spec);
+        spec.outside.as_ref().expect("a session is opened only on an outside loop")
     }
 
     pub(super) fn payload(&self, text: &str) -> Result<(Payload, Block)> {

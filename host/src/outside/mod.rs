@@ -25,7 +25,7 @@ use std::time::Duration;
 pub use divergence::Divergence;
 pub use identity::Ignored;
 use reseal_kernel::{CallId, Effect, Usage};
-pub use session::Session;
+pub use session::{Session, Waits};
 
 /// What the program wants to send to its model. Every string is JSON text.
 #[derive(Clone, Debug, Default)]

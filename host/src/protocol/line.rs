@@ -100,9 +100,20 @@ pub(super) struct Fields {
     file: Option<PathBuf>,
 }
 
+fn bad_line(cause: &serde_json::Error) -> Error {
+    Error::new(ErrorKind::Request, cause).with_hint(r#"send one object a line, such as {"op": "status", "run": "r1"}"#)
+}
+
+/// A package writes a program's lines, so its user knows only the options that went into them.
+fn bad_option(cause: &serde_json::Error) -> Error {
+    let position = format!(" at line {} column {}", cause.line(), cause.column());
+    Error::new(ErrorKind::Request, cause.to_string().trim_end_matches(&position)).with_hint("correct that option")
+}
+
 impl Line {
     pub(crate) fn parse(bytes: &[u8]) -> Self {
-        let parsed = if serde_json::from_slice::<ProgramLine>(bytes).is_ok() {
+        let is_of_program = serde_json::from_slice::<ProgramLine>(bytes).is_ok();
+        let parsed = if is_of_program {
             serde_json::from_slice(bytes).map(AnyFields::Program)
         } else {
             serde_json::from_slice(bytes).map(AnyFields::Run)
@@ -116,8 +127,7 @@ impl Line {
                 Self { id: id.and_then(|id| id_text(id.get())), run, fields: Ok(fields) }
             }
             Err(cause) => {
-                let error = Error::new(ErrorKind::Request, cause)
-                    .with_hint(r#"send one object a line, such as {"op": "status", "run": "r1"}"#);
+                let error = if is_of_program { bad_option(&cause) } else { bad_line(&cause) };
                 let text = String::from_utf8_lossy(bytes);
                 let object = Raw::parse(&text);
                 let id = object.get("id").json().and_then(id_text);

@@ -1,6 +1,9 @@
 //! Parses the lines of an outside loop. `docs/adapters.md` describes them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use reseal_kernel::{CallId, Effect, Limit, Mode, Outside, Spec, Usage};
 use reseal_wire::json::{Object, Quoted, Raw, list, minify};
@@ -11,7 +14,7 @@ use super::line::needed;
 use crate::{
     Error, ErrorKind, Result,
     agent_file::{WrittenPrice, parse_amount, price},
-    outside::{CallRequest, Ignored, ModelReply, ModelRequest},
+    outside::{CallRequest, Ignored, ModelReply, ModelRequest, Waits},
 };
 
 #[derive(Clone, Copy, Deserialize)]
@@ -42,6 +45,7 @@ pub(super) struct ProgramFields {
     ask: Option<BTreeSet<String>>,
     effects: Option<BTreeMap<String, Effect>>,
     wait: Option<bool>,
+    patience: Option<f64>,
     ignore: Option<Vec<String>>,
     parent: Option<CallId>,
     messages: Option<Vec<Box<RawValue>>>,
@@ -81,7 +85,7 @@ struct WrittenCall {
 
 /// What a line asks for.
 pub(super) enum ProgramOperation {
-    Open { spec: Box<Spec>, mode: Option<Mode>, waits: bool, ignored: Ignored },
+    Open { spec: Box<Spec>, mode: Option<Mode>, waits: Waits, ignored: Ignored },
     Replay { reference: String, ignored: Ignored },
     Step(u64, SessionStep),
 }
@@ -146,7 +150,13 @@ impl ProgramFields {
         }
         spec.price = self.price.as_ref().map(price).transpose()?;
         spec.erasable = self.erasable.unwrap_or(false);
-        Ok(ProgramOperation::Open { spec: Box::new(spec), mode: self.mode, waits: self.wait.unwrap_or(false), ignored })
+        let mut waits = Waits { for_person: self.wait.unwrap_or(false), ..Waits::default() };
+        if let Some(seconds) = self.patience {
+            waits.patience = Duration::try_from_secs_f64(seconds).map_err(|_| {
+                Error::new(ErrorKind::Request, format!("`patience` is {seconds}")).with_hint("give seconds, such as 30")
+            })?;
+        }
+        Ok(ProgramOperation::Open { spec: Box::new(spec), mode: self.mode, waits, ignored })
     }
 
     fn into_request(self) -> Result<ModelRequest> {

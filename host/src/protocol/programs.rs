@@ -7,6 +7,7 @@ use std::{
 
 use reseal_kernel::CallState;
 use reseal_wire::json::{Object, minify};
+use serde_json::json;
 
 use super::{
     line::needed,
@@ -54,7 +55,10 @@ impl Programs {
                 Ok(self.add(service.open_program(&name, *spec, mode, waits, ignored)?, Some(name)))
             }
             ProgramOperation::Replay { reference, ignored } => {
-                Ok(self.add(Session::replay(service.find(&reference)?, ignored)?, None))
+                let recording = service.find(&reference)?;
+                let gates = recording.spec()?.outside.unwrap_or_default();
+                let opened = self.add(Session::replay(recording, ignored)?, None);
+                Ok(opened.with("ask", json!(gates.ask)).with("effects", json!(gates.effects)))
             }
             ProgramOperation::Step(number, step) => self.answer_step(service, number, step),
         }
@@ -129,8 +133,12 @@ fn answer_json(service: &Service, session: &Session, answer: Answer) -> Result<O
             outcome("waiting").with("status", status.json()).with_text("message", &why_waiting(service, &status))
         }
         Answer::Diverged(divergence) => {
-            let hint = "Restore the program, or give it another name. \
-                        Text that changes by itself, such as a date, belongs in a step or in `ignore`.";
+            let mut hint = "Restore the program, or give it another name. \
+                            Text that changes by itself, such as a date, belongs in a step or in `ignore`."
+                .to_owned();
+            if !session.is_replay() {
+                hint += " If another thread or task is only slow to reach that step, raise `patience`.";
+            }
             outcome("diverged")
                 .with("step", divergence.step)
                 .with_text("field", &divergence.field)

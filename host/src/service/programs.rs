@@ -5,7 +5,7 @@ use reseal_kernel::{Mode, Spec};
 use super::Service;
 use crate::{
     ErrorKind, Result, Run, RunNotes, Stamp,
-    outside::{Ignored, Session},
+    outside::{Ignored, Session, Waits},
 };
 
 impl Service {
@@ -16,22 +16,25 @@ impl Service {
         name: &str,
         mut spec: Spec,
         mode: Option<Mode>,
-        waits: bool,
+        waits: Waits,
         ignored: Ignored,
     ) -> Result<Session> {
+        let existing = self.host()?.store().head(name)?.map(|_| self.watch(name)).transpose()?;
+        // A restart that leaves out an option, as in a shell with no RESEAL_MODE, must not weaken the run.
+        if let Some(run) = &existing {
+            spec.mode = run.spec().mode;
+            spec.erasable |= run.spec().erasable;
+        }
         spec.mode = self.mode_override(mode).unwrap_or(spec.mode);
         let options = Stamp::from(spec);
         // Options are put in force only when a step goes live, so they are checked now.
         options.unchecked(&self.engine()?)?;
-        let run = self.start_or_watch(name, &options)?;
+        let run = existing.map_or_else(|| self.start_or_watch(name, &options), Ok)?;
         Session::durable(run, options, waits, ignored)
     }
 
     fn start_or_watch(&self, name: &str, options: &Stamp) -> Result<Run> {
         let host = self.host()?;
-        if host.store().head(name)?.is_some() {
-            return self.watch(name);
-        }
         match self.start(host, Some(name), options, RunNotes { driven: true, ..RunNotes::default() }, None) {
             // Another process has started it since.
             Err(error) if error.has_kind(ErrorKind::NameTaken) => self.watch(name),

@@ -267,3 +267,36 @@ fn bad_options_and_runs_of_another_kind_are_refused_and_make_no_run() {
     fails(&driver.send(json!({"op": "close", "session": 9, "completed": true})), "not_found", "session 9");
     assert_eq!(driver.ok(json!({"op": "runs"}))["runs"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn a_restart_that_leaves_out_the_mode_or_erasable_keeps_them() {
+    let shop = Shop::empty();
+    is(Program::open(&shop, json!({"mode": "task", "erasable": true})).send("call", pay(1)), "waiting");
+    shop.ok("approve r");
+    let mut program = plain(&shop);
+    is(program.run(pay(1), json!("paid")), "live");
+    is(program.send("call", pay(2)), "waiting");
+    assert!(!shop.ok("log r").to_string().contains("amend"));
+}
+
+#[test]
+fn a_gate_that_is_nearly_the_tools_name_is_refused() {
+    let shop = Shop::empty();
+    let call = json!({"name": "pay_now", "arguments": {}});
+    fails(&Program::open(&shop, json!({"ask": ["payNow"]})).send("call", call.clone()), "request", "payNow");
+    is(Program::open(&shop, json!({"ask": ["payNow"], "effects": {"pay_now": "write"}})).send("call", call), "live");
+}
+
+#[test]
+fn a_read_that_has_since_become_a_write_does_not_run_again() {
+    let as_read = |shop: &Shop| Program::open(shop, json!({"effects": {"pay": "read"}}));
+    let interrupted = Shop::empty();
+    is(as_read(&interrupted).send("call", pay(1)), "live");
+    fails(&plain(&interrupted).send("call", pay(1)), "out_of_turn", "has since become a write");
+
+    let failed = Shop::empty();
+    let mut program = as_read(&failed);
+    let live = program.send("call", pay(1));
+    program.send("seal_result", json!({"call": live["call"], "value": "declined", "failed": true}));
+    is(plain(&failed).send("call", pay(1)), "recorded");
+}

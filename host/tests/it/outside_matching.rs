@@ -222,3 +222,88 @@ fn a_value_comes_back_with_its_digits_key_order_and_escapes() {
     assert!(!shop.shell("$RESEAL drive <lines").stdout.contains("error"));
     assert_eq!(shop.shell("$RESEAL drive <lines").stdout.matches(value).count(), 2);
 }
+
+#[test]
+fn an_equal_call_never_takes_the_result_of_a_call_with_another_id() {
+    let asked_by_one_reply = |program: &mut Program| _ = program.ask(&[user("A")], &["a", "b"]);
+    let asked_by_two_replies = |program: &mut Program| {
+        program.ask(&[user("A")], &["a"]);
+        program.ask(&[user("B")], &["b"]);
+    };
+    for ask in [asked_by_one_reply, asked_by_two_replies] {
+        let shop = Shop::empty();
+        let mut program = open(&shop);
+        ask(&mut program);
+        program.run(pay_for("a", 5), json!("for a"));
+        drop(program);
+
+        let mut program = open(&shop);
+        ask(&mut program);
+        assert_ne!(program.try_once("call", pay_for("b", 5))["outcome"], "recorded");
+        assert_eq!(program.send("call", pay_for("a", 5))["value"], "for a");
+    }
+}
+
+#[test]
+fn agents_whose_model_gives_every_call_one_id_may_restart_in_another_order() {
+    let shop = Shop::empty();
+    for (order, outcome) in [(["A", "B"], "live"), (["B", "A"], "recorded")] {
+        let mut program = open(&shop);
+        for question in order {
+            program.ask(&[user(question)], &["call_0"]);
+        }
+        is(program.run(pay_for("call_0", 1), json!(1)), outcome);
+        is(program.run(pay_for("call_0", 2), json!(2)), outcome);
+    }
+}
+
+#[test]
+fn patience_says_how_long_a_new_step_waits_for_a_slow_thread() {
+    let shop = finished();
+    let mut program = Program::open(&shop, json!({"patience": 3600}));
+    for _ in 0..200 {
+        is(program.try_once("call", pay(7)), "again");
+    }
+    let mut program = Program::open(&shop, json!({"patience": 0}));
+    let diverged = is(program.try_once("call", pay(7)), "diverged");
+    assert!(diverged["message"].as_str().unwrap().contains("raise `patience`"));
+    fails(&shop.drive().send(json!({"op": "open", "run": "r", "patience": -1})), "request", "`patience` is -1");
+}
+
+#[test]
+fn a_read_that_was_left_behind_runs_again_only_if_the_program_still_needs_it() {
+    let shop = Shop::empty();
+    let slow = json!({"name": "slow", "arguments": {}, "effect": "read"});
+    let mut program = open(&shop);
+    is(program.send("call", slow.clone()), "live");
+    program.run(pay(1), json!("paid"));
+    is(program.close(), "closed");
+
+    for options in [json!({}), json!({"replay": "r"})] {
+        let mut program = Program::open(&shop, options);
+        is(program.try_once("call", slow.clone()), "again");
+        is(program.send("call", pay(1)), "recorded");
+        is(program.close(), "closed");
+    }
+    for outcome in ["live", "recorded"] {
+        let mut program = open(&shop);
+        is(program.run(slow.clone(), json!("at last")), outcome);
+        is(program.send("call", pay(1)), "recorded");
+        is(program.close(), "closed");
+    }
+    shop.ok("verify r");
+}
+
+#[test]
+fn a_step_may_come_before_a_framework_resumes_its_first_turn() {
+    let shop = Shop::empty();
+    let clock = json!({"name": "now", "arguments": {}, "effect": "read"});
+    let mut program = open(&shop);
+    program.run(clock.clone(), json!("noon"));
+    program.ask(&[user("Pay.")], &["a"]);
+    drop(program);
+
+    let mut program = open(&shop);
+    assert_eq!(program.send("call", clock)["value"], "noon");
+    is(program.send("call", json!({"name": "pay", "arguments": {}, "provider_id": "a", "resumed": true})), "live");
+}

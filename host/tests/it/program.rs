@@ -1,5 +1,7 @@
 //! A program that owns its loop, played through the real `reseal drive`.
 
+use std::{thread::sleep, time::Duration};
+
 use serde_json::{Value, json};
 
 use crate::support::{Driver, Shop};
@@ -21,6 +23,10 @@ impl Program {
         if options.get("run").or(options.get("replay")).is_none() {
             options["run"] = "r".into();
         }
+        // These programs have one thread, so a step that is held back has nothing to wait for.
+        if options.get("patience").is_none() {
+            options["patience"] = 0.2.into();
+        }
         let mut driver = shop.drive();
         let session = driver.ok(options)["session"].clone();
         Self { driver, session }
@@ -40,6 +46,7 @@ impl Program {
             if answer["outcome"] != "again" {
                 return answer;
             }
+            sleep(Duration::from_millis(answer["after_ms"].as_u64().unwrap()));
         }
     }
 

@@ -8,7 +8,18 @@ import { ScopeError, checkOptions, usageError } from "./errors.js";
 import { currentScope } from "./scope.js";
 import { Session } from "./session.js";
 
-const DURABLE_OPTIONS = ["store", "mode", "limits", "price", "erasable", "wait", "ask", "effects", "ignore"];
+const DURABLE_OPTIONS = [
+  "store",
+  "mode",
+  "limits",
+  "price",
+  "erasable",
+  "wait",
+  "patience",
+  "ask",
+  "effects",
+  "ignore",
+];
 const REPLAY_OPTIONS = ["store", "ignore"];
 
 /**

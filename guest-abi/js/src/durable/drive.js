@@ -13,8 +13,6 @@ const IDLE_MS = 10_000;
 const STDERR_CHARACTERS = 2_000;
 /** The child answers a longer line without its `id`, which would fail every run that shares the child. */
 const LINE_BYTES_MAX = 512 * 2 ** 20;
-/** How the child ends its message about a bad option. This package writes the lines, so the advice would mislead. */
-const ADVICE_ON_LINES = /( at line \d+ column \d+)?; send one object a line.*$/;
 
 /** @type {Map<string, Drive>} */
 const drivesByStore = new Map();
@@ -231,7 +229,7 @@ function refusal({ kind, message }) {
     const advice = "install the one that comes with this package, or set RESEAL_BIN to a newer one";
     return new DriveError("drive", `the reseal binary is too old for durable runs; ${advice}`);
   }
-  return new DriveError(kind, kind === "request" ? message.replace(ADVICE_ON_LINES, "") : message);
+  return new DriveError(kind, message);
 }
 
 /**

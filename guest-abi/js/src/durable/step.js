@@ -113,14 +113,16 @@ function readResolvedText(text) {
   return decode(json);
 }
 
+/** @type {(label: string) => Promise<Date>} The label only tells equal calls apart. */
 const readClock = step("reseal.now", () => new Date(), { effect: "read" });
 
 /**
  * The current time, recorded as a step. A prompt that is built from it stays the same when the run continues later.
+ * @param {string} [label] Tasks that run side by side must each give their own, or a restart may swap their times.
  * @returns {Promise<Date>}
  */
-export function now() {
-  return readClock();
+export function now(label = "") {
+  return readClock(label);
 }
 
 /**

@@ -10,6 +10,7 @@
  * @property {{input: number, output: number}} [price] The price per million tokens.
  * @property {boolean} [erasable] Whether the run's payloads can be erased later.
  * @property {boolean} [wait] Whether to wait for a person's decision, instead of throwing `Waiting`.
+ * @property {number} [patience] How many seconds a new step waits for other tasks to ask for the sealed steps.
  * @property {string | string[]} [ask] The tools and steps that need approval.
  * @property {Record<string, Effect>} [effects] The effect of each tool or step. The default is `write`.
  * @property {string | string[]} [ignore] Regular expressions, in Rust's syntax, for text in requests that may differ.

@@ -212,3 +212,30 @@ def test_a_block_waits_for_a_write_that_another_thread_is_still_making():
             pool.submit(ship)
             has_started.wait()
         assert state() == "finished"
+
+
+def test_labels_keep_the_times_of_two_branches_apart():
+    def times(*labels):
+        with reseal.durable(RUN):
+            return {label: reseal.now(label=label) for label in labels}
+
+    assert times("baker", "miller") == times("miller", "baker")
+
+
+def test_patience_lets_a_slow_branch_reach_its_sealed_step():
+    with pytest.raises(InterruptedError), reseal.durable(RUN):
+        pay(1)
+        raise InterruptedError
+    with pytest.raises(reseal.Diverged, match="patience"), reseal.durable(RUN, patience=0):
+        pay(2)
+
+    async def pay_slowly():
+        await asyncio.sleep(2.5)
+        await pay_async(1)
+
+    async def main():
+        async with reseal.durable(RUN, patience=600):
+            await asyncio.gather(pay_slowly(), pay_async(2))
+
+    asyncio.run(main())
+    assert payments() == [1, 2]

@@ -34,7 +34,7 @@ impl Session {
             None => {}
         }
         let wanted = (scope, identity::of_call(&call.name, &call.arguments));
-        if let Some(number) = self.cursor.find(&self.ledger.history, wanted, asked_by) {
+        if let Some(number) = self.match_call(wanted, call, asked_by)? {
             return self.unless_busy(|session| session.continue_call(number, call));
         }
         if self.ledger.is_replay() || self.must_follow_sealed_steps(scope, asked_by) {
@@ -56,9 +56,10 @@ impl Session {
         // Every checkpoint lists the open calls, so thousands at once would make the chain grow quadratically.
         let running_count = self.live_calls.values().filter(|live| live.scope == scope).count();
         if running_count as u64 >= self.ledger.allowed(Limit::CallsPerReply).max(1) {
-            return Ok(Answer::Again(SHORT_PAUSE));
+            return Ok(Answer::Again(self.pauses.join_queue()));
         }
         self.ledger.catch_up()?;
+        self.refuse_misspelt_gate(&call.name)?;
         let (name, name_block) = self.ledger.payload(&call.name)?;
         let (arguments, arguments_block) = self.ledger.payload(&call.arguments)?;
         let mut event = ProgramCall::new(name, arguments);
@@ -73,23 +74,38 @@ impl Session {
         self.answer_after_gates(number, &call.name)
     }
 
+    /// A gate whose name is only nearly the tool's would let the call run with no approval.
+    fn refuse_misspelt_gate(&self, name: &str) -> Result<()> {
+        let gates = self.ledger.gates();
+        if gates.ask.contains(name) || gates.effects.contains_key(name) {
+            return Ok(());
+        }
+        let letters = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
+        let Some(listed) = gates.ask.iter().find(|listed| letters(listed) == letters(name)) else { return Ok(()) };
+        let reason = format!("`ask` lists {}, but the tool's name is {}", Quoted(listed), Quoted(name));
+        Err(Error::new(ErrorKind::Request, reason)
+            .with_hint("correct the spelling. If they are two tools, list this one in `effects`"))
+    }
+
+    /// The effect that the program gives a call now, which need not be the one that it was sealed with.
+    fn effect_now(&self, call: &CallRequest) -> Effect {
+        self.ledger.gates().effects.get(&call.name).copied().unwrap_or(call.effect)
+    }
+
     /// Answers a call that is in the chain already.
     fn continue_call(&mut self, number: EntryNumber, call: &CallRequest) -> Result<Answer> {
         if self.outcome_of(number).is_none() && !self.ledger.is_replay() {
             self.ledger.catch_up()?;
         }
         if let Some(outcome) = self.outcome_of(number) {
-            return match self.failed_read_to_retry(number) {
+            return match self.failed_read_to_retry(number).filter(|_| self.effect_now(call) != Effect::Write) {
                 Some(failed) => self.retry_read(number, failed, call),
                 None => self.recorded_outcome(number, outcome),
             };
         }
         let entry = &self.ledger.history.entries[number];
         let (id, scope) = (entry.call_id(), entry.scope);
-        let Some(open) = self.open_state_of(id) else {
-            let reason = format!("call {id} was left without a result when its run ended");
-            return Err(Error::new(ErrorKind::OutOfTurn, reason).with_hint("start a run under another name"));
-        };
+        let Some(open) = self.open_state_of(id) else { return self.continue_left_read(number, call) };
         match open.stage {
             // A recording ends here.
             _ if self.ledger.is_replay() => Ok(self.wait_for_person(scope)),
@@ -98,9 +114,38 @@ impl Session {
                 self.answer_after_gates(number, &call.name)
             }
             // An earlier execution started it, and only a write must not be started again.
-            Stage::Released if open.effect != Effect::Write => self.start(number, open, &call.name),
+            Stage::Released if open.effect != Effect::Write => {
+                self.expect_no_write(id, call)?;
+                self.start(number, open, &call.name)
+            }
             _ => Ok(self.wait_for_person(scope)),
         }
+    }
+
+    /// Answers a call that had no result when its episode ended, which only a read can do.
+    fn continue_left_read(&mut self, number: EntryNumber, call: &CallRequest) -> Result<Answer> {
+        let entry = &self.ledger.history.entries[number];
+        let (id, scope, identity) = (entry.call_id(), entry.scope, entry.identity);
+        let asked = *entry.call().expect("a request and a call never share an identity");
+        // The program did without this result before, as when another read was faster. It will probably do so again.
+        if !call.is_resumed && self.has_patience_for((scope, identity)) {
+            return Ok(Answer::Again(SHORT_PAUSE));
+        }
+        if self.ledger.is_replay() {
+            return Ok(self.wait_for_person(scope));
+        }
+        self.expect_no_write(id, call)?;
+        self.retry_read(number, asked, call)
+    }
+
+    /// Refuses to start a call again that the program has since declared to be a write.
+    fn expect_no_write(&self, id: CallId, call: &CallRequest) -> Result<()> {
+        if self.effect_now(call) != Effect::Write {
+            return Ok(());
+        }
+        let reason = format!("call {id} of {} was interrupted, and has since become a write", Quoted(&call.name));
+        Err(Error::new(ErrorKind::OutOfTurn, reason)
+            .with_hint("find out whether it took effect. To run it again, give it its earlier effect for this run"))
     }
 
     /// A read whose failure is the last thing that the program learnt. It may have ended the program, and it may be over.
@@ -134,7 +179,7 @@ impl Session {
             Some(open) if open.stage == Stage::Released => self.start(number, open, name),
             _ => {
                 let scope = entry.scope;
-                if !self.waits {
+                if !self.waits.for_person {
                     // An equal call beside this one is another call, and needs its own approval.
                     self.cursor.mark_answered(&self.ledger.history, number);
                 }

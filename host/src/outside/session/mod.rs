@@ -1,14 +1,15 @@
 //! One execution of a program, from its start to its end or its crash.
 
 mod calls;
+mod matching;
+mod pauses;
 mod requests;
 mod skipping;
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
 
+pub use pauses::Waits;
+use pauses::{LONG_PAUSE, Pauses, SHORT_PAUSE};
 use reseal_kernel::{CallId, Event, Phase};
 
 use super::{
@@ -21,10 +22,6 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result, Run, Snapshot, Stamp, tools::Marker};
 
-/// How soon a step asks again while it waits for other threads, or for the run's lock.
-const SHORT_PAUSE: Duration = Duration::from_millis(50);
-/// How soon a step asks again while it waits for a person.
-const LONG_PAUSE: Duration = Duration::from_millis(250);
 /// With the short pause, a step waits about a minute for the run's lock.
 const BUSY_ATTEMPTS_MAX: u32 = 1200;
 
@@ -46,8 +43,8 @@ struct LiveCall {
 pub struct Session {
     ledger: Ledger,
     cursor: Cursor,
-    /// Whether a step that needs a person asks again, rather than stopping the program.
-    waits: bool,
+    waits: Waits,
+    pauses: Pauses,
     /// The step of the latest reply or call that an earlier execution sealed.
     latest_inherited_step: u64,
     /// The calls of the replies that the program was given, by their scope and the id that the model gave them.
@@ -64,7 +61,7 @@ pub struct Session {
 
 impl Session {
     /// A session that advances `run`, under `options`.
-    pub fn durable(mut run: Run, options: Stamp, waits: bool, ignored: Ignored) -> Result<Self> {
+    pub fn durable(mut run: Run, options: Stamp, waits: Waits, ignored: Ignored) -> Result<Self> {
         run.unlock();
         expect_outside_loop(&run.snapshot(), "give the program another name")?;
         Ok(Self::new(Ledger::open(run.snapshot(), Some((run, options)), ignored)?, waits))
@@ -73,15 +70,16 @@ impl Session {
     /// A session that only answers from `recording`.
     pub fn replay(recording: Snapshot, ignored: Ignored) -> Result<Self> {
         expect_outside_loop(&recording, "check it with `reseal replay` instead")?;
-        Ok(Self::new(Ledger::open(recording, None, ignored)?, false))
+        Ok(Self::new(Ledger::open(recording, None, ignored)?, Waits::default()))
     }
 
-    fn new(ledger: Ledger, waits: bool) -> Self {
+    fn new(ledger: Ledger, waits: Waits) -> Self {
         Self {
             cursor: Cursor::new(&ledger.history),
             latest_inherited_step: ledger.history.latest_entry_step,
             ledger,
             waits,
+            pauses: Pauses::default(),
             calls_of_replies: HashMap::new(),
             live_requests: HashMap::new(),
             live_calls: HashMap::new(),
@@ -90,6 +88,11 @@ impl Session {
             stopped_scopes: HashSet::new(),
             divergence: None,
         }
+    }
+
+    /// Whether it only answers from a recording.
+    pub fn is_replay(&self) -> bool {
+        self.ledger.is_replay()
     }
 
     /// The run as it stands, or the recording.
@@ -150,7 +153,7 @@ impl Session {
 
     /// The answer to a step that needs a person.
     fn wait_for_person(&mut self, scope: Scope) -> Answer {
-        if self.waits && !self.stopped_scopes.contains(&scope) {
+        if self.waits.for_person && !self.stopped_scopes.contains(&scope) {
             return Answer::Again(LONG_PAUSE);
         }
         self.stop(scope);
@@ -168,10 +171,14 @@ impl Session {
 
     /// The answer to a step that matches nothing, while the program has yet to ask for sealed steps.
     fn hold_back(&mut self, wanted: (Scope, Identity), unmatched: Unmatched<'_>) -> Result<Answer> {
-        if !self.ledger.is_replay() && self.cursor.may_try_again(wanted) {
+        if !self.ledger.is_replay() && self.has_patience_for(wanted) {
             return Ok(Answer::Again(SHORT_PAUSE));
         }
         self.diverge(wanted.0, unmatched)
+    }
+
+    fn has_patience_for(&mut self, wanted: (Scope, Identity)) -> bool {
+        self.pauses.hold(wanted) < self.waits.patience
     }
 
     fn diverge(&mut self, scope: Scope, unmatched: Unmatched<'_>) -> Result<Answer> {

@@ -21,7 +21,7 @@ impl Session {
             return Ok(stop);
         }
         let wanted = (scope, self.ledger.history.parts.identity_of(&request));
-        if let Some(number) = self.cursor.find(&self.ledger.history, wanted, None) {
+        if let Some(number) = self.match_request(wanted) {
             if scope.is_none() {
                 self.skip_to_reply(number, request.is_resumed)?;
             }

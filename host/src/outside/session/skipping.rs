@@ -23,7 +23,7 @@ impl Session {
     pub(super) fn skip_to_reply(&mut self, number: EntryNumber, is_resumed: bool) -> Result<()> {
         let Entry { step, episode, .. } = self.ledger.history.entries[number];
         let starts_here = is_resumed && !self.cursor.has_answered_reply;
-        self.skip(|entry| entry.episode < episode || (starts_here && entry.step < step))
+        self.skip(episode, |entry| entry.episode < episode || (starts_here && entry.step < step))
     }
 
     /// Passes over every sealed step, if this is the program's first request and it continues from the last reply.
@@ -31,7 +31,7 @@ impl Session {
         let head = &self.ledger.head;
         let may_continue = head.phase == Phase::Finished || (request.is_resumed && head.program_calls.is_empty());
         if may_continue && !self.cursor.has_answered_reply && self.continues_last_reply(request)? {
-            self.skip(|_| true)?;
+            self.skip(self.ledger.history.episodes, |_| true)?;
         }
         Ok(())
     }
@@ -55,25 +55,27 @@ impl Session {
             return Ok(());
         }
         for number in (0..self.ledger.history.entries.len()).rev() {
-            let Entry { step, scope: None, kind: EntryKind::Reply { message, .. }, .. } =
+            let Entry { step, episode, scope: None, kind: EntryKind::Reply { message, .. }, .. } =
                 self.ledger.history.entries[number]
             else {
                 continue;
             };
             self.note_calls_of_reply(step, None, message)?;
             if self.calls_of_replies.contains_key(&(None, provider_id.into())) {
-                return self.skip(|entry| entry.step <= step);
+                return self.skip(episode, |entry| entry.step <= step);
             }
             self.calls_of_replies.clear();
         }
         Ok(())
     }
 
-    fn skip(&mut self, is_past: impl Fn(&Entry) -> bool) -> Result<()> {
+    /// Passes over the steps that are past, now that the program is known to be in `episode`.
+    fn skip(&mut self, episode: usize, is_past: impl Fn(&Entry) -> bool) -> Result<()> {
         let history = &self.ledger.history;
-        let skips_any = self.cursor.unasked(None).next().is_some_and(|first| is_past(&history.entries[first]));
+        let skips_a_turn =
+            self.cursor.unasked(None).next().is_some_and(|first| history.entries[first].episode < episode);
         // Until now nothing showed where the program was, so such a call got the result from the start of the run.
-        if skips_any && self.cursor.has_answered_plain_call && !self.cursor.has_answered_reply {
+        if skips_a_turn && self.cursor.has_answered_plain_call && !self.cursor.has_answered_reply {
             let reason = "this is a later turn of the conversation, but a step before its first request \
                           was answered from the first turn";
             return Err(Error::new(ErrorKind::Ambiguous, reason).with_hint("give each turn a name of its own"));

@@ -29,6 +29,7 @@ def durable(
     price: Mapping[str, Amount] | None = None,
     erasable: bool | None = None,
     wait: bool = False,
+    patience: float | None = None,
     ask: str | Iterable[str] = (),
     effects: Mapping[str, Effect] | None = None,
     ignore: str | Iterable[str] = (),
@@ -41,11 +42,12 @@ def durable(
     Args:
         name: The run's name.
         store: A folder or a `postgres://` URL. The default is `RESEAL_STORE`, or else `.reseal/`.
-        mode: Which calls need approval. The default is `RESEAL_MODE`, or else `auto`.
+        mode: Which calls need approval. The default is `RESEAL_MODE`, or else the run's own, or else `auto`.
         limits: Budgets, written as in an agent file, such as `{"model_calls_per_episode": 20}`.
         price: The price of a million tokens, such as `{"input": 2.5, "output": 10}`.
         erasable: Whether to salt stored content, so that it cannot be guessed once it is erased.
         wait: Whether to wait for a person's decision, instead of raising `Waiting`.
+        patience: How many seconds a new step waits for other threads to ask for the sealed steps. The default is 2.
         ask: The tools and steps that always need approval.
         effects: The effect of each tool or step. One that is not listed is a write.
         ignore: Regular expressions, in Rust's syntax, for text in model requests that may differ between executions.
@@ -66,6 +68,7 @@ def durable(
         "price": _amounts("price", price),
         "erasable": erasable,
         "wait": wait,
+        "patience": patience,
         "ask": _strings("ask", ask),
         "effects": dict(effects or {}),
         "ignore": _strings("ignore", ignore),
@@ -173,8 +176,10 @@ class Block:
 
     def _enter_scope(self) -> None:
         assert self._session is not None, "the block is open"
-        self._session.ask = self._opening.get("ask", ())
-        self._session.effects = self._opening.get("effects", {})
+        # An adapter chooses among a tool's names by these, so a replay uses those of its recording.
+        options = self._session.protocol.opened | self._opening
+        self._session.ask = options["ask"]
+        self._session.effects = options["effects"]
         if not self._has_joined_replay:
             carry_scope_into_threads()
             scope.open_sessions.add(self._session)

@@ -74,6 +74,7 @@ class Protocol:
     def __init__(self, target: Target, opening: Line) -> None:
         self.stop: Stopped | None = None
         self.is_closed = False
+        self.opened: Line = {}
         self._target = target
         self._opening = opening
         self._child: Child | None = None
@@ -85,23 +86,27 @@ class Protocol:
         self._last_arrival: float | None = None
         self._expected_provider_ids: set[str] = set()
 
+    @property
+    def ignore(self) -> list[str]:
+        return list(self._opening["ignore"])
+
     async def open(self) -> None:
         self._is_opening = True
         try:
             self._child, answer = await acquire_and_ask(self._target, self._opening)
             _raise_if_stop(answer)
             self._session = answer["session"]
+            self.opened = answer
         finally:
             self._is_opening = False
 
     async def ignore_too(self, patterns: list[str]) -> None:
         """Adds to the `ignore` patterns of a replay. They are fixed once it has been asked for a step."""
-        known = self._opening.get("ignore", [])
-        added = [pattern for pattern in patterns if pattern not in known]
+        added = [pattern for pattern in patterns if pattern not in self.ignore]
         if not added or self._last_arrival is not None:
             return
         assert self._child is not None, "the session is open"
-        self._opening = {**self._opening, "ignore": known + added}
+        self._opening = {**self._opening, "ignore": self.ignore + added}
         reopened = await self._child.ask(self._opening)
         await self._ask({"op": "close", "completed": False})
         self._session = reopened["session"]

@@ -56,6 +56,11 @@ class Session:
         return self.protocol.stop
 
     @property
+    def ignore(self) -> Sequence[str]:
+        """The block's patterns for text that may differ between executions."""
+        return self.protocol.ignore
+
+    @property
     def is_inherited(self) -> bool:
         """Whether the block was opened by the process from which this one was forked."""
         return self._process_id != os.getpid()

@@ -170,27 +170,28 @@ class _StepCodec(Codec):
 
 
 @step(effect="read", name="reseal.now")
-def _read_clock() -> datetime:
+def _read_clock(label: str) -> datetime:
     return datetime.now().astimezone()
 
 
 @step(effect="read", name="reseal.now")
-async def _read_clock_async() -> datetime:
+async def _read_clock_async(label: str) -> datetime:
     return datetime.now().astimezone()
 
 
-def now(tz: tzinfo | None = None) -> datetime:
+def now(tz: tzinfo | None = None, *, label: str = "") -> datetime:
     """The time at which the run first reached this point, in `tz` or else in the local zone of that time.
 
-    Use it for a date in a prompt, which would otherwise differ when the run continues on the next day.
+    Use it for a date in a prompt, which would otherwise differ when the run continues on the next day. Threads or
+    tasks that run side by side must each give their own `label`, or a restart may swap their times.
     """
-    moment = _read_clock()
+    moment = _read_clock(label)
     return moment if tz is None else moment.astimezone(tz)
 
 
-async def now_async(tz: tzinfo | None = None) -> datetime:
+async def now_async(tz: tzinfo | None = None, *, label: str = "") -> datetime:
     """The same as `now`, without blocking the event loop."""
-    moment = await _read_clock_async()
+    moment = await _read_clock_async(label)
     return moment if tz is None else moment.astimezone(tz)
 
 

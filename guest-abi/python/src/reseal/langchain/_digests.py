@@ -14,7 +14,7 @@ from ._requests import describe_message
 def ignored_patterns(session: Session) -> list[re.Pattern[str]]:
     """The block's `ignore`. Its classes, such as `\\w`, are ASCII, as they are when the run matches a request."""
     try:
-        return [re.compile(pattern, re.ASCII) for pattern in session.protocol._opening.get("ignore", ())]
+        return [re.compile(pattern, re.ASCII) for pattern in session.ignore]
     except re.error as error:
         problem = f"with a checkpointer, Python's `re` must also accept {error.pattern!r} in `ignore`"
         raise Stopped("request", f"{problem}: {error}") from None

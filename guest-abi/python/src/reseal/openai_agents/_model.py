@@ -1,6 +1,5 @@
 """The model that the SDK's runner uses inside a block."""
 
-import dataclasses
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -11,9 +10,8 @@ from agents.items import TResponseStreamEvent
 from agents.retry import ModelRetryAdvice, ModelRetryAdviceRequest
 from agents.sandbox import SandboxAgent
 
-from ..adapter import Exchange, Reply, Session, Stopped
+from ..adapter import Exchange, Session, Stopped
 from ._local_tools import is_hosted, is_recordable
-from ._names import names_to_seal, restore_names
 from ._replies import StreamRecorder, decode_events, decode_response, encode_response
 from ._requests import describe_request
 
@@ -46,7 +44,7 @@ class RecordedModel(Model):
             if not exchange.is_live:
                 return decode_response(exchange.value)
             response = await self._model.get_response(*args, **kwargs)
-            await exchange.seal_async(self._with_names(encode_response(response), parts))
+            await exchange.seal_async(encode_response(response))
             return response
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[TResponseStreamEvent]:
@@ -64,7 +62,7 @@ class RecordedModel(Model):
                 async for event in events:
                     # Seal before yielding the last event, because the runner acts on that one.
                     if not is_sealed and (reply := recorder.add(event)) is not None:
-                        await exchange.seal_async(self._with_names(reply, parts))
+                        await exchange.seal_async(reply)
                         is_sealed = True
                     yield event
             finally:
@@ -83,13 +81,7 @@ class RecordedModel(Model):
             await self._session.stop_async(Stopped("unsupported", problem))
         request = describe_request(self._agent, self._run_config, **parts, stream=stream)
         async with self._session.request(request) as exchange:
-            if not exchange.is_live:
-                restore_names(self._session, exchange.value.get("tool_names", {}))
             yield exchange
-
-    def _with_names(self, reply: Reply, parts: dict[str, Any]) -> Reply:
-        names = names_to_seal(self._session, parts["tools"])
-        return dataclasses.replace(reply, value={**reply.value, "tool_names": names}) if names else reply
 
     def _find_problem(self, tools: list[Tool], handoffs: list[Handoff[Any, Any]]) -> str | None:
         """Says why the agent could act on a reply with no record, or with no gate, if it could."""

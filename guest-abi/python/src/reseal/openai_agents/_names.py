@@ -1,20 +1,13 @@
 """Chooses the name under which a function tool is recorded, and finds its effect.
 
 A tool in a namespace is both `till.pay` and `pay`, and an MCP tool may be shown to the model with its server's name as
-a prefix. The kernel gates a call by one name, so a call is recorded under the name that the block lists. A `replaying`
-block lists nothing, so the names that were chosen are also sealed with each reply.
+a prefix. The kernel gates a call by one name, so a call is recorded under the name that the block lists.
 """
 
-from collections.abc import Iterable
-from weakref import WeakKeyDictionary
-
-from agents import FunctionTool, Tool
+from agents import FunctionTool
 
 from .._durable.session import STEP_ATTRIBUTE
 from ..adapter import Effect, Session
-
-# For each session, the names that came with its sealed replies, by the tool's qualified name.
-_sealed_names: WeakKeyDictionary[Session, dict[str, str]] = WeakKeyDictionary()
 
 
 def recorded_name(session: Session, tool: FunctionTool) -> str:
@@ -22,17 +15,7 @@ def recorded_name(session: Session, tool: FunctionTool) -> str:
         for name in _all_names(tool):
             if name in listed:
                 return name
-    return _sealed_names.get(session, {}).get(tool.qualified_name, tool.qualified_name)
-
-
-def names_to_seal(session: Session, tools: Iterable[Tool]) -> dict[str, str]:
-    """Lists the tools that are not recorded under their qualified names."""
-    chosen = {tool.qualified_name: recorded_name(session, tool) for tool in tools if isinstance(tool, FunctionTool)}
-    return {qualified: name for qualified, name in chosen.items() if name != qualified}
-
-
-def restore_names(session: Session, names: dict[str, str]) -> None:
-    _sealed_names.setdefault(session, {}).update(names)
+    return tool.qualified_name
 
 
 def effect_of(session: Session, tool: FunctionTool) -> Effect:
