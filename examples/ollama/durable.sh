@@ -66,7 +66,7 @@ echo "payments.txt: $(cat payments.txt)"
 
 stop_server
 requests=$(grep -c 'POST *"/v1/' server.log)
-replies=$(reseal show order-17 --json | pick 'it["status"]["model_calls"]')
+replies=$(reseal log order-17 --json | pick 'sum(entry["kind"] == "reply" for entry in it)')
 [ "$requests" = "$replies" ] || fail "Ollama got $requests requests, but the run has $replies replies"
 echo "The server is stopped. It got $requests requests, one for each sealed reply."
 

@@ -73,6 +73,9 @@ def test_the_parents_other_children_do_not_keep_it_running(start):
 
 
 SLOW_PAYMENT = """
+    # A shell's background job ignores Ctrl-C, and so would its descendants.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
     @reseal.step
     def pay_slowly():
         note("payments.txt", 500)
