@@ -417,5 +417,5 @@ storeTest("a bound method is gated under the method's name", async (shop) => {
 
 storeTest("a bad option's error says what is allowed, and nothing about the protocol", async (shop) => {
   const error = await rejection(shop.durable(() => {}, { effects: { stock: "readonly" } }));
-  assert.match(error.message, /`readonly`, expected one of `read`, `idempotent`, `write`$/);
+  assert.match(error.message, /`readonly`, expected one of `read`, `idempotent`, `write`; correct that option$/);
 });
