@@ -5,7 +5,7 @@ use reseal_kernel::{
 };
 use reseal_wire::json::{Quoted, minify};
 
-use super::{LiveCall, SHORT_PAUSE, Session, not_live};
+use super::{LiveCall, Session};
 use crate::{
     Error, ErrorKind, Result,
     outside::{
@@ -87,11 +87,6 @@ impl Session {
             .with_hint("correct the spelling. If they are two tools, list this one in `effects`"))
     }
 
-    /// The effect that the program gives a call now, which need not be the one that it was sealed with.
-    fn effect_now(&self, call: &CallRequest) -> Effect {
-        self.ledger.gates().effects.get(&call.name).copied().unwrap_or(call.effect)
-    }
-
     /// Answers a call that is in the chain already.
     fn continue_call(&mut self, number: EntryNumber, call: &CallRequest) -> Result<Answer> {
         if self.outcome_of(number).is_none() && !self.ledger.is_replay() {
@@ -122,55 +117,8 @@ impl Session {
         }
     }
 
-    /// Answers a call that had no result when its episode ended, which only a read can do.
-    fn continue_left_read(&mut self, number: EntryNumber, call: &CallRequest) -> Result<Answer> {
-        let entry = &self.ledger.history.entries[number];
-        let (id, scope, identity) = (entry.call_id(), entry.scope, entry.identity);
-        let asked = *entry.call().expect("a request and a call never share an identity");
-        // The program did without this result before, as when another read was faster. It will probably do so again.
-        if !call.is_resumed && self.has_patience_for((scope, identity)) {
-            return Ok(Answer::Again(SHORT_PAUSE));
-        }
-        if self.ledger.is_replay() {
-            return Ok(self.wait_for_person(scope));
-        }
-        self.expect_no_write(id, call)?;
-        self.retry_read(number, asked, call)
-    }
-
-    /// Refuses to start a call again that the program has since declared to be a write.
-    fn expect_no_write(&self, id: CallId, call: &CallRequest) -> Result<()> {
-        if self.effect_now(call) != Effect::Write {
-            return Ok(());
-        }
-        let reason = format!("call {id} of {} was interrupted, and has since become a write", Quoted(&call.name));
-        Err(Error::new(ErrorKind::OutOfTurn, reason)
-            .with_hint("find out whether it took effect. To run it again, give it its earlier effect for this run"))
-    }
-
-    /// A read whose failure is the last thing that the program learnt. It may have ended the program, and it may be over.
-    fn failed_read_to_retry(&self, number: EntryNumber) -> Option<ProgramCall> {
-        let history = &self.ledger.history;
-        let entry = &history.entries[number];
-        let EntryKind::Call { asked, effect: Effect::Read, outcome: Some(Outcome::Result { step, failed, .. }) } =
-            entry.kind
-        else {
-            return None;
-        };
-        let is_last = entry.episode == history.episodes && step > self.latest_inherited_step;
-        (failed && is_last && !self.ledger.is_replay()).then_some(asked)
-    }
-
-    fn retry_read(&mut self, number: EntryNumber, mut event: ProgramCall, call: &CallRequest) -> Result<Answer> {
-        self.ledger.catch_up()?;
-        event.replaces = Some(self.ledger.history.entries[number].call_id());
-        event.inside = call.inside;
-        self.ledger.seal(Event::ProgramCall(event), Vec::new())?;
-        self.answer_after_gates(number, &call.name)
-    }
-
     /// Answers a call that this session has just put to the gates. If it is released, this session released it.
-    fn answer_after_gates(&mut self, number: EntryNumber, name: &str) -> Result<Answer> {
+    pub(super) fn answer_after_gates(&mut self, number: EntryNumber, name: &str) -> Result<Answer> {
         if let Some(outcome) = self.outcome_of(number) {
             return self.recorded_outcome(number, outcome);
         }
@@ -231,50 +179,11 @@ impl Session {
         }
     }
 
-    fn open_state_of(&self, id: CallId) -> Option<OpenProgramCall> {
+    pub(super) fn open_state_of(&self, id: CallId) -> Option<OpenProgramCall> {
         self.ledger.head.program_calls.iter().find(|open| open.id() == id).copied()
     }
 
     fn text_of(&self, number: EntryNumber, payload: Payload) -> Result<String> {
         self.ledger.source().text(payload)?.ok_or_else(|| erased(self.ledger.history.entries[number].step))
-    }
-
-    /// Seals the result of a live call, which is JSON text.
-    pub fn seal_result(&mut self, id: CallId, value: &str, failed: bool) -> Result<Answer> {
-        let live = self.live_calls.get(&id).ok_or_else(|| not_live(format!("call {id}")))?;
-        let (number, name) = (live.number, live.name.clone());
-        // A step inside the call was stopped, and the tool carried on without it, so this is not its true result.
-        if self.stopped_scopes.contains(&Some(number)) {
-            self.abandon_call(id);
-            return Ok(Answer::Waiting);
-        }
-        let answer = self.unless_busy(|session| {
-            let (content, block) = session.ledger.payload(value)?;
-            session.ledger.seal_result(Event::result(id, content, failed), block)?;
-            Ok(Answer::Sealed)
-        });
-        if !matches!(answer, Ok(Answer::Again(_))) {
-            self.abandon_call(id);
-        }
-        answer.map_err(|error| {
-            error
-                .within(format_args!("the result of {} (call {id}) was not stored", Quoted(&name)))
-                .with_note("A write is not repeated. `reseal resolve` records what became of it.")
-        })
-    }
-
-    /// Stops tracking a live call. If it has no result, it stays open, as after a crash, so a write is unknown.
-    pub fn abandon_call(&mut self, id: CallId) {
-        let Some(live) = self.live_calls.remove(&id) else { return };
-        if let Some(marker) = live.marker {
-            marker.remove();
-        }
-        let Some(open) = self.open_state_of(id) else { return };
-        // A program that tries again must meet this call, and not start an equal one.
-        self.cursor.put_back(&self.ledger.history, live.number);
-        // The program may take the write for a failure, and would then continue on a path that no restart takes.
-        if open.effect == Effect::Write {
-            self.stop(live.scope);
-        }
     }
 }

@@ -27,22 +27,33 @@ impl Session {
         call: &CallRequest,
         asked_by: Option<CallId>,
     ) -> Result<Option<EntryNumber>> {
-        let origin_of = |number: EntryNumber| self.ledger.history.entries[number].call().and_then(|it| it.asked_by);
-        let mut found = self.cursor.matches(wanted).find(|number| origin_of(*number) == asked_by);
-        for number in self.cursor.matches(wanted) {
-            if found.is_some() {
-                break;
-            }
-            // Some models give the same id in every reply, so the id does not always show which reply asked.
-            let may_be_the_same = match (origin_of(number), asked_by) {
-                (Some(origin), Some(own)) => {
-                    origin.step != own.step && self.provider_id_of(origin)? == call.provider_id
-                }
-                _ => true,
-            };
-            found = may_be_the_same.then_some(number);
+        let mut found = self.cursor.matches(wanted).find(|number| self.origin_of(*number) == asked_by);
+        if found.is_none() {
+            found = self.find_call_of_uncertain_origin(wanted, call, asked_by)?;
         }
         Ok(found.map(|number| self.mark_asked(number)))
+    }
+
+    /// Some models give the same id in every reply, so the id does not always show which reply asked for a call.
+    fn find_call_of_uncertain_origin(
+        &self,
+        wanted: (Scope, Identity),
+        call: &CallRequest,
+        asked_by: Option<CallId>,
+    ) -> Result<Option<EntryNumber>> {
+        for number in self.cursor.matches(wanted) {
+            let (Some(origin), Some(own_origin)) = (self.origin_of(number), asked_by) else { return Ok(Some(number)) };
+            let is_of_another_reply = origin.step != own_origin.step;
+            if is_of_another_reply && self.provider_id_of(origin)? == call.provider_id {
+                return Ok(Some(number));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The call of a reply that asked for this sealed call, if one did.
+    fn origin_of(&self, number: EntryNumber) -> Option<CallId> {
+        self.ledger.history.entries[number].call().and_then(|call| call.asked_by)
     }
 
     fn provider_id_of(&self, call: CallId) -> Result<Option<String>> {

@@ -3,7 +3,9 @@
 mod calls;
 mod matching;
 mod pauses;
+mod repeats;
 mod requests;
+mod results;
 mod skipping;
 
 use std::collections::{HashMap, HashSet};

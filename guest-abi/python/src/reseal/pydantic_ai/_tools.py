@@ -94,10 +94,8 @@ async def record_tool_call(
                 # The call was abandoned, and is asked for again. An idempotent call then runs with the same key, which
                 # a retry by the model would not have. A write is unknown, so the session raises `Waiting`.
                 lost_answers += 1
-                if _effect_of(session, recorded_name, function) == "write":
-                    # A call with the model's id is exempt from the session's stop, so `wait=True` would hold it.
-                    provider_id = None
-                elif lost_answers > tool.max_retries:
+                is_write = _effect_of(session, recorded_name, function) == "write"
+                if not is_write and lost_answers > tool.max_retries:
                     problem = f"{recorded_name!r} gave no answer ({lost.__cause__})"
                     advice = "run the program again, which repeats the call with the same idempotency key"
                     await session.stop_async(Stopped("no_answer", f"{problem}; {advice}"))
