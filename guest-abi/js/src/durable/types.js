@@ -5,7 +5,7 @@
 /**
  * @typedef {object} DurableOptions
  * @property {string} [store] A folder or a `postgres://` URL. The default is `RESEAL_STORE`, or else `.reseal/`.
- * @property {import("../types.js").Spec["mode"]} [mode] The default is `RESEAL_MODE`, or else the run's own, or else `auto`.
+ * @property {import("../types.js").Spec["mode"]} [mode] The default is `RESEAL_MODE`, the run's own, or `auto`.
  * @property {Partial<Record<Limit, number>>} [limits] As in an agent file, so a cost is an amount of money.
  * @property {{input: number, output: number}} [price] The price per million tokens.
  * @property {boolean} [erasable] Whether the run's payloads can be erased later.
