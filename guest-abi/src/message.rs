@@ -172,6 +172,6 @@ pub enum Answer {
         /// Why the model stopped.
         finish: Finish,
         /// What it used, if that is known.
-        usage: Option<Usage>,
+        usage: Option<Structured<Usage>>,
     },
 }

@@ -47,7 +47,9 @@ pub fn usage(json: &str) -> Result<Option<Usage>, Refusal> {
     let tokens = |key: &str| field(whole, key).and_then(count);
 
     // Anthropic's `input_tokens` leaves out what was cached.
-    let cached = tokens("cache_creation_input_tokens").unwrap_or(0) + tokens("cache_read_input_tokens").unwrap_or(0);
+    let anthropic_read = tokens("cache_read_input_tokens");
+    let anthropic_written = tokens("cache_creation_input_tokens");
+    let cached = anthropic_read.unwrap_or(0) + anthropic_written.unwrap_or(0);
     let anthropic_input = tokens("input_tokens").map(|uncached| (uncached + cached).min(COUNT_MAX));
     let Some(input) = tokens("prompt_tokens").or(anthropic_input) else { return Ok(None) };
 
@@ -56,7 +58,13 @@ pub fn usage(json: &str) -> Result<Option<Usage>, Refusal> {
     let rest_of_total = tokens("total_tokens").and_then(|total| total.checked_sub(input));
     // `None` is less than any count, so the output is unknown only if both are.
     let output = written.max(rest_of_total);
-    Ok(output.map(|output| Usage::new(input, output)))
+
+    // Chat Completions and Responses each give the cached tokens in an object of details. DeepSeek has its own key.
+    let details = field(whole, "prompt_tokens_details").or(field(whole, "input_tokens_details"));
+    let detail = |key: &str| field(details?, key).and_then(count);
+    let cache_read = detail("cached_tokens").max(anthropic_read).max(tokens("prompt_cache_hit_tokens"));
+    let cache_write = detail("cache_write_tokens").max(anthropic_written);
+    Ok(output.map(|output| Usage::new(input, output).with_cache(cache_read.unwrap_or(0), cache_write.unwrap_or(0))))
 }
 
 /// Refuses a message that has calls outside `tool_calls`. The rules would take it for a final answer, and drop them.
@@ -124,9 +132,23 @@ mod tests {
     #[test]
     fn usage_includes_cached_and_thinking_tokens() {
         let cached = r#"{"input_tokens":10,"cache_read_input_tokens":5,"output_tokens":"2"}"#;
-        assert_eq!(usage(cached), Ok(Some(Usage::new(15, 2))));
+        assert_eq!(usage(cached), Ok(Some(Usage::new(15, 2).with_cache(5, 0))));
         let thinking = r#"{"prompt_tokens":10.0,"completion_tokens":2,"total_tokens":30}"#;
         assert_eq!(usage(thinking), Ok(Some(Usage::new(10, 20))));
+    }
+
+    #[test]
+    fn cached_tokens_are_read_in_each_providers_form() {
+        for (members, read, written) in [
+            (r#""prompt_tokens":10,"prompt_tokens_details":{"cached_tokens":6,"cache_write_tokens":3}"#, 6, 3),
+            (r#""input_tokens":10,"input_tokens_details":{"cached_tokens":6}"#, 6, 0),
+            (r#""input_tokens":1,"cache_read_input_tokens":6,"cache_creation_input_tokens":3"#, 6, 3),
+            (r#""prompt_tokens":10,"prompt_cache_hit_tokens":6"#, 6, 0),
+            (r#""prompt_tokens":10,"prompt_tokens_details":{"cached_tokens":8,"cache_write_tokens":8}"#, 8, 2),
+        ] {
+            let found = usage(&format!(r#"{{{members},"output_tokens":2}}"#)).unwrap().unwrap();
+            assert_eq!((found.input, found.cache_read, found.cache_write), (10, read, written), "{members}");
+        }
     }
 
     #[test]

@@ -170,7 +170,7 @@ fn read_reply(message: &str, finish_reason: &str, usage: &str) -> Result<Answer,
     let finish = openai::finish(finish_reason)?;
     let usage = openai::usage(usage)?;
     openai::expect_calls_in_tool_calls(message)?;
-    Ok(Answer::Reply { finish, usage })
+    Ok(Answer::Reply { finish, usage: usage.map(Structured) })
 }
 
 fn wire_blocks(blocks: Vec<Block>) -> Vec<WireBlock> {

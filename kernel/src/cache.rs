@@ -5,7 +5,7 @@ use alloc::{collections::BTreeMap, format, sync::Arc};
 use crate::{
     Blocks, Cid, Error, Failures, Payload, Reply, ReplyCall,
     block::Salt,
-    definition::StampedTool,
+    definition::{StampedTool, compile_output_schema},
     json::{Json, Quoted},
     limits::JSON_DEPTH_MAX,
     schema::Schema,
@@ -59,6 +59,8 @@ pub(crate) struct Cache {
     failures: Option<(Failures, Arc<[blake3::Hash]>)>,
     /// Compiled schemas, by the CID of their tool's descriptor.
     schemas: BTreeMap<Cid, Arc<Schema>>,
+    /// The output schema that was compiled last.
+    output_schema: Option<(Payload, Arc<Schema>)>,
     /// The definition whose local tools are known to be registered.
     pub(crate) bound: Option<Cid>,
     /// A definition, and the search index of its tools.
@@ -105,6 +107,17 @@ impl Cache {
         }
         let schema = Arc::new(tool.schema(blocks)?);
         self.schemas.insert(tool.descriptor.cid(), schema.clone());
+        Ok(schema)
+    }
+
+    pub(crate) fn output_schema(&mut self, text: Payload, blocks: &Blocks) -> Result<Arc<Schema>, Error> {
+        if let Some((cached, schema)) = &self.output_schema
+            && *cached == text
+        {
+            return Ok(schema.clone());
+        }
+        let schema = Arc::new(compile_output_schema(blocks.text(&text)?)?);
+        self.output_schema = Some((text, schema.clone()));
         Ok(schema)
     }
 }

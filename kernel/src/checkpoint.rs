@@ -163,6 +163,9 @@ pub struct Fill {
     /// The episode's input, which is carried over with a summary.
     #[serde(skip_serializing_if = "is_default")]
     pub input: Option<Payload>,
+    /// The list of that input's files, which are carried over too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attachments: Option<Cid>,
 }
 
 /// A child that has not ended.
@@ -417,6 +420,8 @@ pub enum Code {
     ForgedResult,
     /// The reply exceeded `reply_bytes` or `calls_per_reply`, and the model is not shown it again.
     OversizeReply,
+    /// The final answer is not JSON that fits the output schema.
+    WrongAnswer,
 }
 
 impl Code {

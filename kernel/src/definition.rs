@@ -73,6 +73,8 @@ pub(crate) struct Definition {
     pub(crate) child: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) outside: Option<Outside>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) output_schema: Option<Payload>,
 }
 
 /// The stored form of a [`Tool`].
@@ -147,7 +149,8 @@ impl Definition {
 
     /// The lowest rules version that has every feature in use, so that older releases can read what they understand.
     pub(crate) fn rules_needed(&self) -> u32 {
-        if self.outside.is_some() { 2 } else { 1 }
+        let has_cache_prices = self.price.is_some_and(Price::has_cache_prices);
+        if self.outside.is_some() || self.output_schema.is_some() || has_cache_prices { 2 } else { 1 }
     }
 
     /// What a run waits for at step 0.
@@ -196,7 +199,7 @@ impl Definition {
         if self.limits.get(Limit::CostPerEpisode).is_some() && self.price.is_none() {
             return Err("cost_per_episode needs the model's price; set one, or drop the budget".into());
         }
-        if self.price.is_some_and(|price| price.input.max(price.output) > COUNT_MAX) {
+        if self.price.is_some_and(|price| price.highest() > COUNT_MAX) {
             return Err("the price is too large".into());
         }
         let memory_tool = (!self.planes.is_empty()).then_some(builtin::MEMORY_PATCH);
@@ -228,6 +231,7 @@ impl Definition {
             ("policies", !self.policies.is_empty()),
             ("context_tokens", self.context_tokens.is_some()),
             ("child", self.child),
+            ("output_schema", self.output_schema.is_some()),
         ];
         if let Some((setting, _)) = settings.iter().find(|(_, is_set)| *is_set) {
             return Err(format!("an outside loop can have no {setting}, since its program owns the loop; clear that"));
@@ -299,12 +303,20 @@ fn bad_schema(tool: &str, why: impl core::fmt::Display) -> Error {
 }
 
 pub(crate) fn compile_schema(tool: &str, text: &str) -> Result<Schema, Error> {
+    compile(text).map_err(|why| bad_schema(tool, why))
+}
+
+pub(crate) fn compile_output_schema(text: &str) -> Result<Schema, Error> {
+    compile(text).map_err(|why| Error::Definition(format!("output_schema is no JSON Schema: {why}")))
+}
+
+fn compile(text: &str) -> Result<Schema, String> {
     if text.len() as u64 > DESCRIPTOR_BYTES_MAX {
-        return Err(bad_schema(tool, "they are larger than 1 MiB"));
+        return Err("the schema is larger than 1 MiB".into());
     }
-    match Json::parse(text, JSON_DEPTH_MAX).map_err(|fault| bad_schema(tool, fault))? {
+    match Json::parse(text, JSON_DEPTH_MAX).map_err(|fault| fault.to_string())? {
         document @ (Json::Object(_) | Json::Bool(_)) => Ok(Schema::compile(&document)),
-        _ => Err(bad_schema(tool, "a schema is an object")),
+        _ => Err("a schema is an object".into()),
     }
 }
 

@@ -44,6 +44,7 @@ extern crate alloc;
 
 mod activation;
 mod agent;
+mod attachment;
 mod block;
 mod builtin;
 mod cache;
@@ -88,6 +89,7 @@ pub use {
 };
 
 pub use agent::{Agent, Sealed};
+pub use attachment::{ATTACHMENTS_MAX, Attached, MediaType};
 pub use block::{Block, Blocks, Payload, SALT_BYTES};
 pub use call_id::CallId;
 pub use checkpoint::{Checkpoint, Child, Code, Failures, Fill, Halt, Note, OpenCall, Phase, Spent, Stage, Turn};

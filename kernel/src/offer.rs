@@ -11,7 +11,7 @@ use crate::{
     builtin::{MEMORY_PATCH, SEARCH, SPAWN, WAIT},
     definition::{Definition, StampedPersona, StampedTool},
     gather::Gather,
-    part,
+    part, wording,
 };
 
 /// Whether a model is offered a tool.
@@ -76,7 +76,7 @@ impl<'a> Offer<'a> {
         self.visible().map(|(_, tool)| tool.name.as_str()).chain(memory_tool)
     }
 
-    /// The system prompt: the base prompt, then the policies that apply.
+    /// The system prompt: the base prompt, then the policies that apply, then the output schema.
     pub(crate) fn system_prompt(&self) -> Vec<Part> {
         let policies = &self.definition.policies;
         // Only policies need the names, so an agent without any skips the work.
@@ -87,6 +87,9 @@ impl<'a> Offer<'a> {
                 sections.push(policy.text);
             }
         }
-        part::paragraphs(sections.into_iter().map(|section| vec![Part::whole(section)]))
+        let stamped_sections = sections.into_iter().map(|section| vec![Part::whole(section)]);
+        let output_section =
+            self.definition.output_schema.map(|schema| vec![Part::from(wording::OUTPUT_SCHEMA), Part::whole(schema)]);
+        part::paragraphs(stamped_sections.chain(output_section))
     }
 }

@@ -4,12 +4,12 @@ use alloc::{string::String, vec, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Payload, wording};
+use crate::{MediaType, Payload, wording};
 
 /// A clipped text keeps one part in this many from its end, and the rest from its start.
 const TAIL_DIVISOR: u64 = 4;
 
-/// A piece of text.
+/// A piece of a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -25,6 +25,15 @@ pub enum Part {
         /// The byte after the last.
         end: u64,
     },
+    /// A file, with the fields of an [`Attached`](crate::Attached). A host sends the files of a message after its text.
+    Attachment {
+        /// Its bytes.
+        data: Payload,
+        /// Its kind.
+        media_type: MediaType,
+        /// Its name.
+        name: Option<Payload>,
+    },
 }
 
 impl Part {
@@ -33,7 +42,8 @@ impl Part {
         Self::Range { payload, start: 0, end: payload.content_bytes() }
     }
 
-    /// Shortens a range to `shown` bytes, by putting a marker in place of its middle. A literal is never shortened.
+    /// Shortens a range to `shown` bytes, by putting a marker in place of its middle. A file that takes more room
+    /// than that is replaced by a marker altogether. A literal is never shortened.
     pub(crate) fn clipped(self, shown: u64) -> Vec<Self> {
         match self {
             Self::Range { payload, start, end } if end - start > shown => {
@@ -45,14 +55,19 @@ impl Part {
                     Self::Range { payload, start: end - tail, end },
                 ]
             }
+            Self::Attachment { media_type, .. } if self.size() > shown => {
+                vec![Self::Literal(wording::file_left_out(media_type))]
+            }
             whole => vec![whole],
         }
     }
 
+    /// The room that it takes in a model's context, in bytes. For a file this is an estimate.
     pub(crate) fn size(&self) -> u64 {
         match self {
             Self::Literal(text) => text.len() as u64,
             Self::Range { start, end, .. } => end - start,
+            Self::Attachment { data, media_type, .. } => media_type.context_bytes(data.content_bytes()),
         }
     }
 }

@@ -52,7 +52,7 @@ impl WantsInput<'_> {
     /// Starts an episode, and returns the new root.
     pub fn handle_input(self, text: &str) -> Result<Cid, Error> {
         let text = self.waiting.blocks.put(text);
-        self.waiting.feed(Event::Input { text })
+        self.waiting.feed(Event::input(text))
     }
 }
 
@@ -92,7 +92,7 @@ impl WantsResult<'_> {
     pub fn handle_result(self, call: CallId, result: Result<&str, &str>) -> Result<Cid, Error> {
         let (Ok(content) | Err(content)) = result;
         let content = self.waiting.blocks.put(content);
-        self.waiting.feed(Event::Result { call, content, error: result.is_err() })
+        self.waiting.feed(Event::result(call, content, result.is_err()))
     }
 }
 

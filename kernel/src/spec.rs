@@ -213,12 +213,28 @@ pub struct Price {
     pub input: u64,
     /// For tokens that it writes.
     pub output: u64,
+    /// For tokens that are read from the provider's cache. Left out, they cost as much as any other input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_read: Option<u64>,
+    /// For tokens that are written to that cache. Left out, they cost as much as any other input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<u64>,
 }
 
 impl Price {
     /// A price of `input` for a million tokens read, and `output` for a million tokens written.
     pub fn new(input: u64, output: u64) -> Self {
-        Self { input, output }
+        Self { input, output, cache_read: None, cache_write: None }
+    }
+
+    /// Whether cached tokens have a price of their own.
+    pub(crate) fn has_cache_prices(self) -> bool {
+        self.cache_read.is_some() || self.cache_write.is_some()
+    }
+
+    /// The highest of its prices.
+    pub(crate) fn highest(self) -> u64 {
+        [self.cache_read, self.cache_write].into_iter().flatten().fold(self.input.max(self.output), u64::max)
     }
 }
 
@@ -265,6 +281,9 @@ pub struct Spec {
     /// Set for an outside loop, whose program owns the prompt and the loop. See [`Spec::outside`](Self::outside()).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outside: Option<Outside>,
+    /// A JSON Schema, as text. If there is one, a final answer must be JSON that fits it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<String>,
 }
 
 impl Default for Spec {
@@ -288,6 +307,7 @@ impl Default for Spec {
             context_tokens: None,
             child: false,
             outside: None,
+            output_schema: None,
         }
     }
 }

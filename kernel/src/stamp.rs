@@ -13,8 +13,10 @@ use alloc::{
 
 use crate::{
     Block, Blocks, Cid, Error, Payload, Persona, Place, Plane, Policy, RULES, Spec, Tool, Visibility,
-    definition::{Definition, StampedPersona, StampedPolicy, StampedTool, compile_schema, descriptor},
-    json::Json,
+    definition::{
+        Definition, StampedPersona, StampedPolicy, StampedTool, compile_output_schema, compile_schema, descriptor,
+    },
+    json::{self, Json},
     limits::JSON_DEPTH_MAX,
     memory::StampedPlane,
     offer::Offer,
@@ -58,6 +60,7 @@ impl Spec {
             policies.push(StampedPolicy { text: stamper.put(&policy.text), tool: policy.tool.clone() });
         }
         let observed = self.observed.as_deref().map(|text| stamper.put(text));
+        let output_schema = self.output_schema.as_deref().map(|text| stamper.output_schema(text)).transpose()?;
 
         let mut definition = Definition {
             rules: RULES,
@@ -79,6 +82,7 @@ impl Spec {
             context_tokens: self.context_tokens,
             child: self.child,
             outside: self.outside.clone(),
+            output_schema,
         };
         definition.rules = definition.rules_needed();
         definition.validate().map_err(Error::Definition)?;
@@ -108,6 +112,7 @@ impl Spec {
             context_tokens: stamped.context_tokens,
             child: stamped.child,
             outside: stamped.outside,
+            output_schema: load_text(stamped.output_schema, blocks)?,
             limits: stamped.limits,
             persona: stamped.persona,
             default_persona: stamped.default_persona,
@@ -169,6 +174,15 @@ impl Stamper {
         })
     }
 
+    fn output_schema(&mut self, text: &str) -> Result<Payload, Error> {
+        for keyword in compile_output_schema(text)?.unchecked() {
+            self.unchecked.push(format!("output_schema, {keyword}"));
+        }
+        // Spaces would give equal schemas different roots. The keys keep their order, which guides a model.
+        let minified = json::minify(text).map_err(|fault| Error::Definition(format!("output_schema is {fault}")))?;
+        Ok(self.put(&minified))
+    }
+
     fn plane(&mut self, plane: &Plane) -> Result<StampedPlane, Error> {
         let mut initial = None;
         if let Some(text) = &plane.initial {
@@ -201,6 +215,7 @@ impl Stamper {
 fn texts_of(definition: &Definition) -> Vec<Payload> {
     let mut texts = Vec::new();
     texts.extend([definition.name, definition.prompt, definition.model, definition.observed].into_iter().flatten());
+    texts.extend(definition.output_schema);
     for persona in &definition.personas {
         texts.extend(persona.description);
         texts.extend(persona.prompt);

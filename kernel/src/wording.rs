@@ -1,13 +1,14 @@
 //! The text that the kernel shows a model.
 //!
-//! All of it is part of rules version 1 and must never change: some is sealed into blocks, and the rest goes into
+//! All of it is part of the rules and must never change: some is sealed into blocks, and the rest goes into
 //! requests that a replay must reproduce. This module only formats. Its callers decide what is to be said.
 
 use alloc::{format, string::String, vec::Vec};
 
 use crate::{
-    CallId, Child, Code, Effect, Halt, Limit, Mode, Tool, builtin,
+    CallId, Child, Code, Effect, Halt, Limit, MediaType, Mode, Tool, builtin,
     json::{Fault, Quoted},
+    schema::Violation,
     task::Task,
 };
 
@@ -24,6 +25,10 @@ pub(crate) const EDITED_BEFORE: &str = "The user changed the arguments to ";
 pub(crate) const EDITED_AFTER: &str = " before the call ran.\n\n";
 pub(crate) const CHECK_FAILED: &str =
     "Your answer did not pass the check. Mend what it reports, then answer again:\n\n";
+
+// The output schema.
+pub(crate) const OUTPUT_SCHEMA: &str =
+    "Your final answer must be only JSON, with no other text and no code fence, and must fit this JSON Schema:\n";
 
 // Memory.
 pub(crate) const MEMORY_SHOWN: &str = "Your memory now holds:\n";
@@ -105,6 +110,10 @@ pub(crate) fn frame(code: Code) -> [&'static str; 2] {
         Code::OversizeReply => {
             ["Your last reply was too large, so it was dropped and nothing ran: ", ". Send a smaller one."]
         }
+        Code::WrongAnswer => [
+            "Your answer does not fit the output schema: ",
+            ". Answer again with only JSON that fits it, with no other text and no code fence.",
+        ],
     }
 }
 
@@ -156,10 +165,30 @@ pub(crate) fn json_fault(fault: &Fault, depth_allowed: u64) -> (Code, String) {
     }
 }
 
-/// Describes a schema violation: the value at `path` fails `keyword`, which wants `expected`.
-pub(crate) fn violation(path: &str, keyword: &str, expected: &str) -> String {
-    let place = if path.is_empty() { "the arguments".into() } else { format!("the value at {path}") };
-    match keyword {
+/// Describes a final answer that is not JSON.
+pub(crate) fn answer_fault(fault: &Fault, depth_allowed: u64) -> String {
+    match json_fault(fault, depth_allowed) {
+        (Code::BrokenJson, why) => format!("it is {why}"),
+        (Code::DuplicateKey, key) => format!("it has the key {key} twice"),
+        (_, why) => why,
+    }
+}
+
+/// Describes how a call's arguments break their schema.
+pub(crate) fn arguments_violation(found: &Violation) -> String {
+    violation("the arguments", found)
+}
+
+/// Describes how a final answer breaks the output schema.
+pub(crate) fn answer_violation(found: &Violation) -> String {
+    violation("the answer", found)
+}
+
+/// `whole` names the value that was checked.
+fn violation(whole: &str, found: &Violation) -> String {
+    let Violation { path, keyword, expected } = found;
+    let place = if path.is_empty() { whole.into() } else { format!("the value at {path}") };
+    match keyword.as_str() {
         "required" | "dependencies" | "dependentRequired" => {
             format!("the required property {} is missing from {place}", Quoted(expected))
         }
@@ -197,6 +226,11 @@ pub(crate) fn omitted(bytes: u64, total: u64) -> String {
     format!(
         "\n[… {bytes} of {total} bytes omitted; the whole result is stored. Ask for a smaller part to see more. …]\n"
     )
+}
+
+/// The marker that replaces a file.
+pub(crate) fn file_left_out(media_type: MediaType) -> String {
+    format!("\n[An attached file ({media_type}) is left out here, for lack of room.]")
 }
 
 /// The `memory_patch` tool, for memory with these writable planes that holds at most `bytes_max`.

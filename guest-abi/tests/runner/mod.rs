@@ -82,6 +82,10 @@ impl Session {
     }
 
     fn part(&self, part: &Value) -> String {
+        if let Some(file) = part.get("attachment") {
+            let name = Some(&file["name"]).filter(|name| !name.is_null()).map(|name| self.content(name));
+            return format!("<{} {}>", text(&file["media_type"]), String::from_utf8(name.unwrap_or_default()).unwrap());
+        }
         let Some(range) = part.get("range") else { return text(&part["literal"]) };
         let [start, end] = ["start", "end"].map(|key| range[key].as_u64().unwrap() as usize);
         self.content(&range["payload"])[start..end].utf8_chunks().map(|chunk| chunk.valid()).collect()

@@ -117,7 +117,13 @@ impl Activation<'_> {
 
 /// The cost of a reply, in millionths of the price's currency. It is rounded up, so that small replies are not free.
 fn cost_of(usage: Usage, price: Price) -> u64 {
-    let input = u128::from(usage.input) * u128::from(price.input);
-    let output = u128::from(usage.output) * u128::from(price.output);
-    u64::try_from((input + output).div_ceil(TOKENS_PER_PRICE)).unwrap_or(u64::MAX)
+    let uncached = usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write);
+    let tokens_and_prices = [
+        (uncached, price.input),
+        (usage.cache_read, price.cache_read.unwrap_or(price.input)),
+        (usage.cache_write, price.cache_write.unwrap_or(price.input)),
+        (usage.output, price.output),
+    ];
+    let total: u128 = tokens_and_prices.iter().map(|&(tokens, price)| u128::from(tokens) * u128::from(price)).sum();
+    u64::try_from(total.div_ceil(TOKENS_PER_PRICE)).unwrap_or(u64::MAX)
 }

@@ -17,8 +17,8 @@ use alloc::{format, vec::Vec};
 
 use super::Activation;
 use crate::{
-    CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Payload, Phase, Place, Resolution, Stage,
-    Turn,
+    Attached, CallId, Code, Effect, Error, Event, Failures, Halt, Limit, OpenCall, Payload, Phase, Place, Resolution,
+    Stage, Turn, attachment,
     block::Salt,
     builtin,
     definition::{Definition, StampedTool},
@@ -93,11 +93,22 @@ impl Activation<'_> {
         self.close_call(id.index, false)
     }
 
-    pub(super) fn handle_result(&mut self, id: CallId, content: Payload, failed: bool) -> Result<(), Error> {
-        if content.content_bytes() > self.definition.limits.allowed(Limit::ResultBytes) {
-            return self.handle_oversize_result(id, content.content_bytes());
+    pub(super) fn handle_result(
+        &mut self,
+        id: CallId,
+        content: Payload,
+        failed: bool,
+        files: &[Attached],
+    ) -> Result<(), Error> {
+        let size = attachment::total_bytes(content, files)?;
+        if size > self.definition.limits.allowed(Limit::ResultBytes) {
+            return self.handle_oversize_result(id, size);
         }
-        self.expect_call(id, |call, _| call.is_out())?;
+        let call = *self.expect_call(id, |call, _| call.is_out())?;
+        // A replay runs a wasm tool again and compares its output, which could not vouch for a file.
+        if !files.is_empty() && matches!(call.place(&self.definition), Place::Module(_)) {
+            return Err(Error::Event(format!("call {id} is to a wasm tool, whose result can have no attachments")));
+        }
         self.close_call(id.index, failed)
     }
 

@@ -9,7 +9,7 @@ use alloc::format;
 
 use super::Activation;
 use crate::{
-    Code, Error, Event, Fill, Finish, Payload, Phase, Resolution,
+    Block, Code, Error, Event, Fill, Finish, Payload, Phase, Resolution, attachment,
     cache::ReadReply,
     limits::add,
     offer::Offer,
@@ -36,9 +36,15 @@ const TASK_HEADING_BYTES: u64 = FRAME_BYTES / 2;
 
 impl Activation<'_> {
     /// Adds this step to the estimate, and asks for a summary if the next request would be too near the limit.
-    pub(super) fn measure_window(&mut self) {
-        let Some(context_tokens) = self.definition.context_tokens else { return };
-        let Some(mut fill) = self.next.fill else { return };
+    pub(super) fn measure_window(&mut self) -> Result<(), Error> {
+        let Some(context_tokens) = self.definition.context_tokens else { return Ok(()) };
+        let Some(mut fill) = self.next.fill else { return Ok(()) };
+        if let Event::Input { text, attachments } = &self.next.event {
+            let list = attachment::list_block(attachments)?;
+            fill.input = Some(*text);
+            fill.attachments = list.as_ref().map(Block::cid);
+            self.new_blocks.extend(list);
+        }
         // A request for a summary, and whatever answers it, is not part of the window.
         if self.previous.phase != Phase::Summary {
             self.add_step_to(&mut fill);
@@ -47,6 +53,7 @@ impl Activation<'_> {
         if self.next.phase == Phase::Model && fill.replied && self.is_summary_due(fill, context_tokens) {
             self.next.phase = Phase::Summary;
         }
+        Ok(())
     }
 
     fn add_step_to(&self, fill: &mut Fill) {
@@ -54,7 +61,6 @@ impl Activation<'_> {
         // The bytes that no usage report covers yet.
         let mut unreported = added;
         match self.next.event {
-            Event::Input { text } => fill.input = Some(text),
             Event::Reply { message, usage, .. } => {
                 fill.replied = true;
                 if let Some(usage) = usage {
@@ -78,7 +84,7 @@ impl Activation<'_> {
         let result_max = Room::of(&self.definition).result;
         let clipped_size = |payload: Payload| payload.content_bytes().min(result_max);
         let event_bytes = match self.next.event {
-            Event::Input { text: whole }
+            Event::Input { text: whole, .. }
             | Event::Reply { message: whole, .. }
             | Event::Approve { arguments: Some(whole), .. }
             | Event::Deny { reason: Some(whole), .. } => whole.content_bytes(),
@@ -90,6 +96,7 @@ impl Activation<'_> {
             _ => 0,
         };
         let mut bytes = add(event_bytes, FRAME_BYTES);
+        bytes = add(bytes, attachment::context_bytes(self.next.event.attachments()));
         for note in &self.next.emitted {
             let [before, after] = note.code.frame();
             let fixed_words = (before.len() + after.len()) as u64;
@@ -154,18 +161,21 @@ impl Activation<'_> {
         }
         self.note(None, Code::Summary, Some((summary, read.salt)));
 
-        let input = self.next.fill.and_then(|fill| fill.input);
-        let opening = self.opening_bytes(summary, input)?;
-        self.next.fill = Some(Fill { input, opening, ..Fill::default() });
+        let Fill { input, attachments, .. } = self.next.fill.unwrap_or_default();
+        let carried_over = Fill { input, attachments, ..Fill::default() };
+        let opening = self.opening_bytes(summary, carried_over)?;
+        self.next.fill = Some(Fill { opening, ..carried_over });
         self.next.window = self.next.step;
         self.next.phase = Phase::Model;
         Ok(())
     }
 
     /// Estimates the message that starts a window: the summary, the episode's input, memory and the tasks.
-    fn opening_bytes(&self, summary: &str, input: Option<Payload>) -> Result<u64, Error> {
+    fn opening_bytes(&self, summary: &str, carried_over: Fill) -> Result<u64, Error> {
         let room = Room::of(&self.definition);
-        let input_bytes = input.map_or(0, |input| input.content_bytes());
+        let files = attachment::load_list(carried_over.attachments, self.blocks)?;
+        let text_bytes = carried_over.input.map_or(0, |input| input.content_bytes());
+        let input_bytes = add(text_bytes, attachment::context_bytes(&files));
         let mut bytes = OPENING_HEADINGS_BYTES;
         bytes = add(bytes, room.summary.min(summary.len() as u64));
         bytes = add(bytes, room.input.min(input_bytes));

@@ -8,17 +8,17 @@ use alloc::{format, sync::Arc};
 
 use super::Activation;
 use crate::{
-    COUNT_MAX, Cid, Error, Event, Exchange, Fill, Halt, Limit, Payload, Phase, Role, Spent, definition::Definition,
-    limits::add, memory::WorkingMemory,
+    Attached, COUNT_MAX, Cid, Error, Event, Exchange, Fill, Halt, Limit, Payload, Phase, Role, Spent, attachment,
+    definition::Definition, limits::add, memory::WorkingMemory,
 };
 
 impl Activation<'_> {
-    pub(super) fn handle_input(&mut self, text: Payload) -> Result<(), Error> {
+    pub(super) fn handle_input(&mut self, text: Payload, files: &[Attached]) -> Result<(), Error> {
         if self.definition.child && self.previous.step > 0 {
             return Err(Error::OutOfTurn("a child has one episode; fork it with an agent to go on".into()));
         }
         self.expect_phase(&[Phase::Idle, Phase::Finished])?;
-        self.definition.limits.admit(Limit::InputBytes, text.content_bytes())?;
+        self.definition.limits.admit(Limit::InputBytes, attachment::total_bytes(text, files)?)?;
         self.reset_episode();
         self.next.phase = Phase::Model;
         Ok(())

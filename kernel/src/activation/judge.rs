@@ -127,9 +127,7 @@ impl Activation<'_> {
         let schema = self.cache.schema(&self.definition.tools[tool as usize], self.blocks)?;
         let correction = match schema.check(&arguments, work) {
             Ok(None) => return Ok(Ok(arguments)),
-            Ok(Some(violation)) => {
-                (Code::SchemaViolation, wording::violation(&violation.path, &violation.keyword, &violation.expected))
-            }
+            Ok(Some(violation)) => (Code::SchemaViolation, wording::arguments_violation(&violation)),
             Err(Exhausted) => {
                 (Code::OverLimit, wording::out_of_work(self.definition.limits.allowed(Limit::SchemaWork)))
             }

@@ -12,13 +12,15 @@
 //! | module | job |
 //! |---|---|
 //! | `episode` | inputs, checks, cancellation, amendments and observed messages |
-//! | `reply`, `judge`, `nudges` | a model's reply, its calls, and an answer that comes too early |
+//! | `reply`, `judge` | a model's reply, and its calls |
+//! | `answer`, `nudges` | a final answer, and one that comes too early |
 //! | `calls`, `release` | the stages of an open call, and when the host may start one |
 //! | `local_calls`, `search`, `tasks` | the calls that run inside the kernel |
 //! | `spawn`, `children` | the start and the end of child runs |
 //! | `budget`, `compaction` | what an episode may spend, and when the window is summarised |
 //! | `program` | an outside loop, in which a program asks for each call |
 
+mod answer;
 mod budget;
 mod calls;
 mod children;
@@ -108,17 +110,20 @@ impl<'a> Activation<'a> {
         {
             self.definition.limits.admit(Limit::InputBytes, source.content_bytes())?;
         }
+        self.next.event.seal_usage_under(self.definition.price);
         if self.definition.outside.is_some() {
             return self.handle_program_event();
         }
         match self.next.event.clone() {
             Event::Start => Err(self.out_of_turn()),
-            Event::Input { text } => self.handle_input(text),
+            Event::Input { text, attachments } => self.handle_input(text, &attachments),
             Event::Reply { message, finish, usage, original, .. } => {
                 self.handle_reply(message, finish, usage, original)
             }
             Event::OversizeReply { size, usage } => self.handle_oversize_reply(size, usage),
-            Event::Result { call, content, error } => self.handle_result(call, content, error),
+            Event::Result { call, content, error, attachments } => {
+                self.handle_result(call, content, error, &attachments)
+            }
             Event::OversizeResult { call, size } => self.handle_oversize_result(call, size),
             Event::Exhausted { call } => self.handle_exhausted(call),
             Event::Approve { call, arguments, .. } => self.handle_approve(call, arguments),
@@ -159,7 +164,7 @@ impl<'a> Activation<'a> {
             self.release_calls();
             self.close_turn_if_done();
         }
-        self.measure_window();
+        self.measure_window()?;
         if matches!(self.next.phase, Phase::Model | Phase::Summary) {
             self.halt_if_overspent();
             self.halt_unless_model_may_reply();

@@ -40,6 +40,9 @@ impl Activation<'_> {
                 let position = self.find_program_call(call, |call| call.stage == Stage::Approval)?;
                 self.close_program_call(position, Limit::InputBytes, reason)
             }
+            Event::Result { attachments, .. } if !attachments.is_empty() => Err(Error::Event(
+                "an outside loop keeps a result in its program's own form, so put the files in the content".into(),
+            )),
             Event::Result { call, content, .. } => {
                 let position = self.find_program_call(call, OpenProgramCall::is_out)?;
                 self.close_program_call(position, Limit::ResultBytes, Some(content))

@@ -2,14 +2,12 @@
 //!
 //! A reply that is too large is dropped, and one that was asked for as a summary goes to `compaction`. Any other starts
 //! a turn. If the provider says that it is incomplete, nothing in it counts. Otherwise its calls go to `judge`, and a
-//! reply without calls is the final answer.
+//! reply without calls goes to `answer`.
 
 use alloc::{format, vec::Vec};
 
 use super::Activation;
-use crate::{
-    COUNT_MAX, Code, Error, Event, Finish, Limit, Payload, Phase, RESULT_MARKER, Turn, Usage, block::Salt, wording,
-};
+use crate::{COUNT_MAX, Code, Error, Event, Finish, Limit, Payload, Phase, Turn, Usage, block::Salt, wording};
 
 impl Activation<'_> {
     pub(super) fn handle_reply(
@@ -51,7 +49,7 @@ impl Activation<'_> {
             Finish::Stop | Finish::Pause if call_count > 0 => self.judge_calls(&read, message.content_bytes())?,
             // The provider wants the paused reply sent back, so its text is not an answer.
             Finish::Pause => {}
-            Finish::Stop => self.judge_answer(text)?,
+            Finish::Stop => self.judge_answer(text, read.salt)?,
         }
         Ok(())
     }
@@ -97,33 +95,5 @@ impl Activation<'_> {
         for index in 0..call_count as u32 {
             self.note(Some(index), code, None);
         }
-    }
-
-    fn judge_answer(&mut self, text: &str) -> Result<(), Error> {
-        if text.trim_ascii().is_empty() {
-            self.note(None, Code::EmptyAnswer, None);
-            return Ok(());
-        }
-        if text.split(['\n', '\r']).any(|line| line.trim_ascii_start().starts_with(RESULT_MARKER)) {
-            self.note(None, Code::ForgedResult, None);
-            return Ok(());
-        }
-        let was_nudged = self.nudge()?;
-        if !was_nudged {
-            self.accept_answer();
-        }
-        Ok(())
-    }
-
-    /// Takes the turn's reply as the final answer. It still waits for any children, and then for the agent's check.
-    pub(super) fn accept_answer(&mut self) {
-        self.next.failures = None;
-        self.next.phase = if !self.next.children.is_empty() {
-            Phase::Children
-        } else if self.definition.check {
-            Phase::Check
-        } else {
-            Phase::Finished
-        };
     }
 }

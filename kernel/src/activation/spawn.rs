@@ -117,7 +117,9 @@ impl Activation<'_> {
         let task = text_field(request, "task").unwrap_or_default();
         parent.limits.admit(Limit::InputBytes, task.len() as u64).map_err(|error| error.to_string())?;
 
-        let mut child = Definition { persona, mode, check: false, child: true, ..parent.clone() };
+        // The check and the output schema are for the answer that the user gets, and a child answers its parent.
+        let mut child = Definition { persona, mode, check: false, output_schema: None, child: true, ..parent.clone() };
+        child.rules = child.rules_needed();
         child.limits.set(Limit::ChildDepth, parent.limits.allowed(Limit::ChildDepth).saturating_sub(1));
         for (limit, amount) in share {
             child.limits.set(*limit, *amount);
@@ -130,7 +132,7 @@ impl Activation<'_> {
         let definition_block = Block::encode(&definition)?;
         let (text, task_block) = salt.derive(task);
         let (mut child, step_0) = Agent::begin(definition_block.cid(), definition, self.local_tools.clone())?;
-        let step_1 = child.feed(Event::Input { text }, self.blocks)?;
+        let step_1 = child.feed(Event::input(text), self.blocks)?;
 
         self.new_blocks.push(definition_block);
         self.new_blocks.push(task_block);

@@ -8,7 +8,8 @@ use core::mem;
 
 use super::{Entry, Plan};
 use crate::{
-    Blocks, CallId, Checkpoint, Code, Error, Event, Note, Part, Payload, Phase, Resolution, Role, builtin,
+    Attached, Blocks, CallId, Checkpoint, Code, Error, Event, Note, Part, Payload, Phase, Resolution, Role, attachment,
+    builtin,
     definition::{Definition, descriptor},
     memory::Memory,
     offer::Offer,
@@ -142,7 +143,9 @@ impl<'a> Planner<'a> {
     fn add_event(&mut self, checkpoint: &Checkpoint) {
         let step = checkpoint.step;
         match checkpoint.event {
-            Event::Input { text } => self.plan.entries.push(Entry::User(vec![Part::whole(text)])),
+            Event::Input { text, ref attachments } => {
+                self.plan.entries.push(Entry::User(with_files(vec![Part::whole(text)], attachments)));
+            }
             // A dropped reply is never shown again, and a summary is shown through its note.
             Event::Reply { .. } if checkpoint.has_note(&[Code::OversizeReply, Code::Summary, Code::EmptySummary]) => {}
             // This resolves a child rather than a call, and its note is the report.
@@ -152,7 +155,9 @@ impl<'a> Planner<'a> {
                 let reply = Entry::Assistant { step, message, original, stale };
                 self.turn = Some(OpenTurn { step, reply, edits: BTreeMap::new(), results: BTreeMap::new() });
             }
-            Event::Result { call, content, error } => self.add_result(call.index, self.clip_result(content), error),
+            Event::Result { call, content, error, ref attachments } => {
+                self.add_result(call.index, with_files(self.clip_result(content), attachments), error);
+            }
             Event::Resolve { call, outcome: Resolution::Done(content) } => {
                 self.add_result(call.index, self.clip_result(content), false);
             }
@@ -232,8 +237,10 @@ impl<'a> Planner<'a> {
         if self.offer.shows_builtin(builtin::RECALL) {
             sections.push(vec![Part::from(wording::RECALL_MENTION)]);
         }
-        if let Some(input) = checkpoint.fill.and_then(|fill| fill.input) {
-            sections.push(with_heading(wording::INPUT_SHOWN, Part::whole(input).clipped(room.input)));
+        let fill = checkpoint.fill.unwrap_or_default();
+        if let Some(input) = fill.input {
+            let files = attachment::load_list(fill.attachments, blocks)?;
+            sections.push(with_heading(wording::INPUT_SHOWN, carried_input(input, &files, room.input)));
         }
         Ok(part::paragraphs(sections))
     }
@@ -267,5 +274,24 @@ impl<'a> Planner<'a> {
 fn with_heading(heading: &str, body: Vec<Part>) -> Vec<Part> {
     let mut parts = vec![Part::from(heading)];
     parts.extend(body);
+    parts
+}
+
+fn with_files(mut text: Vec<Part>, files: &[Attached]) -> Vec<Part> {
+    text.extend(files.iter().map(Part::from));
+    text
+}
+
+/// An input as a new window repeats it. Its text takes what it needs of `room`, and its files share the rest in order.
+fn carried_input(text: Payload, files: &[Attached], room: u64) -> Vec<Part> {
+    let mut parts = Part::whole(text).clipped(room);
+    let mut room_left = room.saturating_sub(text.content_bytes());
+    for file in files.iter().map(Part::from) {
+        let size = file.size();
+        parts.extend(file.clipped(room_left));
+        if size <= room_left {
+            room_left -= size;
+        }
+    }
     parts
 }

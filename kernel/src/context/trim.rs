@@ -1,7 +1,7 @@
 //! The request for a summary, which must fit the context even when the window no longer does.
 //!
-//! If the conversation is too large, its long inputs and results are clipped, ever shorter. If that is not enough,
-//! its oldest turns are left out.
+//! If the conversation is too large, its long inputs and results are clipped, ever shorter, which also removes
+//! their files. If that is not enough, its oldest turns are left out.
 
 use alloc::{vec, vec::Vec};
 

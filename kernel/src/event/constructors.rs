@@ -1,12 +1,14 @@
 //! Constructors for events. The variants are non-exhaustive, so that adding a field does not break a caller.
 
+use alloc::vec::Vec;
+
 use super::{Event, Exchange, Finish, Resolution, Role, Usage};
-use crate::{CallId, Cid, Limit, Payload};
+use crate::{Attached, CallId, Cid, Limit, Payload};
 
 impl Event {
     /// Makes an [`Event::Input`].
     pub fn input(text: Payload) -> Self {
-        Self::Input { text }
+        Self::Input { text, attachments: Vec::new() }
     }
 
     /// Makes an [`Event::Reply`].
@@ -21,7 +23,7 @@ impl Event {
 
     /// Makes an [`Event::Result`].
     pub fn result(call: CallId, content: Payload, error: bool) -> Self {
-        Self::Result { call, content, error }
+        Self::Result { call, content, error, attachments: Vec::new() }
     }
 
     /// Makes an [`Event::OversizeResult`].
@@ -82,6 +84,15 @@ impl Event {
     /// Makes an [`Event::ProgramEnd`].
     pub fn program_end(answer: Option<Payload>) -> Self {
         Self::ProgramEnd { answer }
+    }
+
+    /// Adds files to an input or a result. Any other event is left as it is.
+    #[must_use]
+    pub fn with_attachments(mut self, files: Vec<Attached>) -> Self {
+        if let Self::Input { attachments, .. } | Self::Result { attachments, .. } = &mut self {
+            *attachments = files;
+        }
+        self
     }
 
     /// Keeps the provider's own form beside a reply. Any other event is left as it is.

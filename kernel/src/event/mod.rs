@@ -4,11 +4,11 @@
 
 mod constructors;
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Cid, Limit, Payload, ProgramCall, ProgramReply, codec::is_default};
+use crate::{Attached, CallId, Cid, Limit, Payload, Price, ProgramCall, ProgramReply, codec::is_default};
 
 /// Why a model stopped writing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,12 +35,38 @@ pub struct Usage {
     pub input: u64,
     /// Tokens written, thinking included.
     pub output: u64,
+    /// The part of `input` that was read from the provider's cache.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache_read: u64,
+    /// The part of `input` that was written to that cache.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache_write: u64,
 }
 
 impl Usage {
     /// A usage of `input` tokens read and `output` tokens written.
     pub fn new(input: u64, output: u64) -> Self {
-        Self { input, output }
+        Self { input, output, cache_read: 0, cache_write: 0 }
+    }
+
+    /// Says how much of the input was read from a cache, and how much was written to one.
+    ///
+    /// A provider's counts may not add up. Each is then lowered until they fit the input.
+    #[must_use]
+    pub fn with_cache(self, read: u64, written: u64) -> Self {
+        let cache_read = read.min(self.input);
+        Self { cache_read, cache_write: written.min(self.input - cache_read), ..self }
+    }
+
+    /// The usage as a run with this price seals it. The cache counts are kept only where they change the cost, so
+    /// that any other run has the same roots whether or not its provider reports them.
+    #[must_use]
+    pub fn sealed_under(self, price: Option<Price>) -> Self {
+        if price.is_some_and(|price| price.has_cache_prices()) {
+            self.with_cache(self.cache_read, self.cache_write)
+        } else {
+            Self::new(self.input, self.output)
+        }
     }
 }
 
@@ -109,6 +135,9 @@ pub enum Event {
     Input {
         /// Its text.
         text: Payload,
+        /// The files that come with it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        attachments: Vec<Attached>,
     },
     /// A model's reply.
     #[non_exhaustive]
@@ -147,6 +176,9 @@ pub enum Event {
         /// Whether the tool failed.
         #[serde(default, skip_serializing_if = "is_default")]
         error: bool,
+        /// The files that come with it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        attachments: Vec<Attached>,
     },
     /// A result exceeded `result_bytes`. The kernel seals this event in place of that result.
     #[non_exhaustive]
@@ -301,6 +333,25 @@ impl Event {
             | Self::Resolve { call, .. } => Some(call),
             _ => None,
         }
+    }
+
+    /// The files that come with an input or a result.
+    pub fn attachments(&self) -> &[Attached] {
+        match self {
+            Self::Input { attachments, .. } | Self::Result { attachments, .. } => attachments,
+            _ => &[],
+        }
+    }
+
+    /// Replaces a reply's usage with what a run with this price seals: see [`Usage::sealed_under`].
+    #[doc(hidden)]
+    pub fn seal_usage_under(&mut self, price: Option<Price>) {
+        let usage = match self {
+            Self::Reply { usage, .. } | Self::OversizeReply { usage, .. } => usage,
+            Self::ProgramReply(reply) => &mut reply.usage,
+            _ => return,
+        };
+        *usage = usage.map(|usage| usage.sealed_under(price));
     }
 
     /// The payload that the kernel reads to judge this event. For any other payload, it needs only the size.

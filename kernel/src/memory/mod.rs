@@ -108,6 +108,8 @@ pub fn memory_text(root: Cid, blocks: &Blocks) -> Result<String, Error> {
         match part {
             Part::Literal(literal) => text.push_str(&literal),
             Part::Range { payload, .. } => text.push_str(blocks.text(&payload)?),
+            // Memory holds no files.
+            Part::Attachment { .. } => {}
         }
     }
     Ok(text)
