@@ -1,11 +1,13 @@
 // Splices the kernel's plan into messages and tools in OpenAI's form.
 
 /** @import { Reader } from "./reader.js" */
-/** @import { Context, Entry, Part, Payload, Plan } from "./types.js" */
-import { toText } from "./bytes.js";
+/** @import { Attached, Context, Entry, Part, Payload, Plan } from "./types.js" */
+import { toBase64, toText } from "./bytes.js";
 import { ResealError } from "./error.js";
 
 const ERASED = "[erased]";
+const ONLY_FILES = "[The result is in the files below.]";
+const UNNAMED_PDF = "document.pdf";
 const CONTINUATION_BYTES_MAX = 3;
 
 /**
@@ -25,16 +27,54 @@ function range(bytes, start, end) {
 }
 
 /**
+ * The text of a message, without its files.
  * @param {Reader} reader
  * @param {Part[]} parts
  */
 export function splice(reader, parts) {
   const texts = parts.map((part) => {
     if ("literal" in part) return part.literal;
+    if ("attachment" in part) return "";
     const content = reader.content(part.range.payload);
     return content ? range(content, part.range.start, part.range.end) : ERASED;
   });
   return texts.join("");
+}
+
+/** @param {string} text */
+function textPart(text) {
+  return { type: "text", text };
+}
+
+/**
+ * @param {Reader} reader
+ * @param {Attached} file
+ */
+function filePart(reader, { data, media_type: mediaType, name }) {
+  const bytes = reader.content(data);
+  if (!bytes) return textPart(ERASED);
+  const url = `data:${mediaType};base64,${toBase64(bytes)}`;
+  if (mediaType !== "application/pdf") return { type: "image_url", image_url: { url } };
+  const nameBytes = name && reader.content(name);
+  return { type: "file", file: { filename: nameBytes ? toText(nameBytes) : UNNAMED_PDF, file_data: url } };
+}
+
+/**
+ * The files of a message, as parts of its content.
+ * @param {Reader} reader
+ * @param {Part[]} parts
+ */
+function filesOf(reader, parts) {
+  return parts.flatMap((part) => ("attachment" in part ? [filePart(reader, part.attachment)] : []));
+}
+
+/**
+ * @param {string} text
+ * @param {object[]} files
+ */
+function userMessage(text, files) {
+  if (files.length === 0) return { role: "user", content: text };
+  return { role: "user", content: text === "" ? files : [textPart(text), ...files] };
 }
 
 /**
@@ -126,9 +166,10 @@ function resultOf(call, content) {
 /**
  * Providers refuse a result whose call is not in the request.
  * @param {string} content
+ * @param {object[]} [files]
  */
-function orphan(content) {
-  return { role: "user", content: `The result of a call that is no longer on record:\n${content}` };
+function orphan(content, files = []) {
+  return userMessage(`The result of a call that is no longer on record:\n${content}`, files);
 }
 
 /**
@@ -171,7 +212,8 @@ function paired(messages) {
 }
 
 /**
- * One message for each of a plan's entries.
+ * One message for each of a plan's entries. A tool message can hold no files, so those of consecutive results
+ * follow them in one more message.
  * @param {Reader} reader
  * @param {Entry[]} entries
  * @returns {any[]}
@@ -179,9 +221,13 @@ function paired(messages) {
 export function toMessages(reader, entries) {
   /** @type {any[]} Those of the latest reply. */
   let calls = [];
-  return entries.map((entry) => {
+  /** @type {object[]} The content of that further message, so far. */
+  let resultFiles = [];
+
+  /** @param {Entry} entry */
+  function toMessage(entry) {
     if ("system" in entry) return { role: "system", content: splice(reader, entry.system) };
-    if ("user" in entry) return { role: "user", content: splice(reader, entry.user) };
+    if ("user" in entry) return userMessage(splice(reader, entry.user), filesOf(reader, entry.user));
     if ("observed" in entry) return readMessage(reader, entry.observed, "user");
     if ("assistant" in entry) {
       const { message, step } = entry.assistant;
@@ -191,12 +237,26 @@ export function toMessages(reader, entries) {
     }
     if ("result" in entry) {
       const call = calls[Number(entry.result.call.split(".")[1])];
-      const content = splice(reader, entry.result.content);
-      return call ? resultOf(call, content) : orphan(content);
+      const files = filesOf(reader, entry.result.content);
+      const content = splice(reader, entry.result.content) || (files.length > 0 ? ONLY_FILES : "");
+      if (!call) return orphan(content, files);
+      if (files.length > 0) resultFiles.push(textPart(`Files in the result of call ${call.id}:`), ...files);
+      return resultOf(call, content);
     }
     const [kind] = Object.keys(entry);
     throw new ResealError("newer", `the guest planned a message of the kind ${kind}; upgrade this package`);
-  });
+  }
+
+  const messages = [];
+  for (const [at, entry] of entries.entries()) {
+    messages.push(toMessage(entry));
+    const hasMoreResults = "result" in (entries[at + 1] ?? {});
+    if (resultFiles.length > 0 && !hasMoreResults) {
+      messages.push({ role: "user", content: resultFiles });
+      resultFiles = [];
+    }
+  }
+  return messages;
 }
 
 /**

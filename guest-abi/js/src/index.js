@@ -75,7 +75,8 @@ export class Reseal {
    */
   define(spec, blocks = new Map()) {
     const tools = spec.tools?.map((tool) => ({ ...tool, parameters: jsonText(tool.parameters) }));
-    const defined = this.#shared.ask("define", { ...spec, model: jsonText(spec.model), tools });
+    const texts = { model: jsonText(spec.model), output_schema: jsonText(spec.output_schema ?? undefined) };
+    const defined = this.#shared.ask("define", { ...spec, ...texts, tools });
     for (const [cid, bytes] of decodeBlocks(defined.blocks)) blocks.set(cid, bytes);
     return { definition: defined.definition, unchecked: defined.unchecked };
   }

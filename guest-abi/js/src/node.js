@@ -15,3 +15,4 @@ export {
   Waiting,
 } from "./durable/errors.js";
 export { idempotencyKey, now, step } from "./durable/step.js";
+export { readAttachment } from "./read-attachment.js";

@@ -13,7 +13,10 @@ const COUNTS = /** @type {const} */ ([
   "output_tokens",
   "cache_creation_input_tokens",
   "cache_read_input_tokens",
+  "prompt_cache_hit_tokens",
 ]);
+const DETAILS = /** @type {const} */ (["prompt_tokens_details", "input_tokens_details"]);
+const DETAIL_COUNTS = ["cached_tokens", "cache_write_tokens"];
 
 /**
  * JSON with no space between its tokens. Text keeps its key order and its digits.
@@ -29,12 +32,24 @@ function minify(value) {
   return value.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g, "$1");
 }
 
+/**
+ * Copies an object and the named members. In an SDK's class those may be getters, which a spread passes over.
+ * @param {Record<string, any>} object
+ * @param {readonly string[]} names
+ */
+function withGetters(object, names) {
+  return { ...object, ...Object.fromEntries(names.map((name) => [name, object[name]])) };
+}
+
 /** @param {ReplyDetails["usage"]} usage */
 function usageText(usage) {
   if (!usage) return null;
   if (typeof usage !== "object" || Array.isArray(usage)) return JSON.stringify(usage);
-  // In an SDK's class the counts may be getters, which a spread passes over.
-  const plain = { ...usage, ...Object.fromEntries(COUNTS.map((name) => [name, usage[name]])) };
+  const plain = withGetters(usage, COUNTS);
+  for (const name of DETAILS) {
+    const details = usage[name];
+    if (details) plain[name] = withGetters(details, DETAIL_COUNTS);
+  }
   return JSON.stringify(plain, (_, value) => (typeof value === "bigint" ? String(value) : value));
 }
 

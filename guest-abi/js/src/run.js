@@ -1,15 +1,19 @@
 /** @import { Session } from "./guest.js" */
 /** @import { Blocks, Budget, CallId, Cid, Context, Manifest, Payload, Plan, RunEvent, Status } from "./types.js" */
-/** @import { ReplyDetails } from "./types.js" */
+/** @import { Attached, Attachment, ReplyDetails } from "./types.js" */
+import { recognise } from "./attachment.js";
 import { writeBundle } from "./bundle.js";
 import { randomBytes } from "./bytes.js";
 import { toContext, toMessages } from "./context.js";
-import { needsErased } from "./error.js";
+import { ResealError, needsErased } from "./error.js";
 import { decodeBlocks } from "./guest.js";
 import { Reader } from "./reader.js";
 import { readReply } from "./reply.js";
 
 /** @typedef {string | Uint8Array} Content */
+
+/** A guest that knows no later rules is of release 1. */
+const RELEASE_1_RULES = 1;
 
 /**
  * A head that moves along a chain. Each event seals one checkpoint into `blocks` and returns the
@@ -158,6 +162,30 @@ export class Run {
     return this.#session.put(content, blocks, salts ? randomBytes() : undefined);
   }
 
+  /** Such a guest refuses attachments, and counts of cached tokens. */
+  #hasGuestOfRelease1() {
+    this.#revive();
+    return this.#session.ask("hello").rules === RELEASE_1_RULES;
+  }
+
+  /**
+   * @param {Attachment[]} attachments
+   * @returns {Attached[] | undefined} Nothing for no files, since a guest of release 1 refuses even an empty list.
+   */
+  #attach(attachments) {
+    const files = recognise(attachments);
+    if (files.length === 0) return undefined;
+    if (this.#hasGuestOfRelease1()) {
+      const why = "this run's guest is of release 1, which takes no attachments";
+      throw new ResealError("event", `${why}; continue the run with the package's own guest`);
+    }
+    return files.map(({ data, mediaType, name }) => ({
+      data: this.#put(data),
+      media_type: mediaType,
+      name: name ? this.#put(name) : undefined,
+    }));
+  }
+
   /**
    * Feeds any event.
    * @param {RunEvent} event
@@ -199,9 +227,11 @@ export class Run {
   /**
    * Starts an episode.
    * @param {Content} text
+   * @param {{attachments?: Attachment[]}} [details]
    */
-  input(text) {
-    return this.feed({ input: { text: this.#put(text) } });
+  input(text, { attachments = [] } = {}) {
+    const attached = this.#attach(attachments);
+    return this.feed({ input: { text: this.#put(text), attachments: attached } });
   }
 
   /**
@@ -211,17 +241,20 @@ export class Run {
    */
   reply(message, details = {}) {
     const { content, finish, usage } = readReply(this.#stock, message, details);
-    return this.feed({ reply: { message: this.#put(content), finish, usage } });
+    const hasCacheCounts = usage && (usage.cache_read || usage.cache_write);
+    const counts = hasCacheCounts && this.#hasGuestOfRelease1() ? { input: usage.input, output: usage.output } : usage;
+    return this.feed({ reply: { message: this.#put(content), finish, usage: counts } });
   }
 
   /**
    * Takes what a tool gave.
    * @param {CallId} call
    * @param {Content} content
-   * @param {{error?: boolean}} [details]
+   * @param {{error?: boolean, attachments?: Attachment[]}} [details]
    */
-  result(call, content, { error = false } = {}) {
-    return this.feed({ result: { call, content: this.#put(content), error } });
+  result(call, content, { error = false, attachments = [] } = {}) {
+    const attached = this.#attach(attachments);
+    return this.feed({ result: { call, content: this.#put(content), error, attachments: attached } });
   }
 
   /**

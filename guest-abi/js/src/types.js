@@ -52,6 +52,15 @@
  */
 
 /**
+ * The cost of a million tokens, in millionths of a currency.
+ * @typedef {object} Price
+ * @property {number} input
+ * @property {number} output
+ * @property {number} [cache_read] For input that is read from the provider's cache: `input`, unless given.
+ * @property {number} [cache_write] For input that is written to that cache: `input`, unless given.
+ */
+
+/**
  * An agent, as it is stamped when a run starts.
  * @typedef {object} Spec
  * @property {string} [name]
@@ -61,7 +70,7 @@
  * @property {Partial<Record<Limit, number>>} [limits]
  * @property {Tool[]} [tools]
  * @property {{name: string, read_only?: boolean, initial?: string | null}[]} [planes] With none, memory is off.
- * @property {{input: number, output: number} | null} [price] Millionths, for a million tokens.
+ * @property {Price | null} [price]
  * @property {boolean} [check] Whether a final answer waits for a `check` event.
  * @property {boolean} [erasable] Whether payloads are salted.
  * @property {string | null} [observed]
@@ -72,19 +81,38 @@
  * @property {number | null} [context_tokens] With it, compaction is on.
  * @property {boolean} [child] Whether a parent made this definition.
  * @property {Outside | null} [outside] Set for an outside loop, which also needs `planes` to be empty.
+ * @property {string | object | null} [output_schema] A JSON Schema, or its text, which a final answer must fit.
  */
 
 /**
- * A definition as it is read back, with its defaults filled in. Only an outside loop has `outside`.
- * @typedef {Required<Omit<Spec, "outside">> & Pick<Spec, "outside">} StampedSpec
+ * A definition as it is read back, with its defaults filled in. It has `outside` and `output_schema` only if set.
+ * @typedef {Required<Omit<Spec, "outside" | "output_schema">> & Pick<Spec, "outside">
+ *   & {output_schema?: string}} StampedSpec
  */
 
-/** @typedef {{input: number, output: number}} Usage */
+/**
+ * Counts of tokens. Both cache counts are part of `input`.
+ * @typedef {{input: number, output: number, cache_read?: number, cache_write?: number}} Usage
+ */
+
+/** @typedef {"image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf"} MediaType */
+
+/**
+ * An image or a PDF for an input or a result: its bytes, and optionally its name.
+ * @typedef {Uint8Array | {data: Uint8Array, name?: string}} Attachment
+ */
+
+/**
+ * An attachment as an event links it.
+ * @typedef {{data: Payload, media_type: MediaType, name?: Payload | null}} Attached
+ */
 
 /**
  * A provider's count of tokens, under OpenAI's names or Anthropic's. It is unknown unless it shows both sides.
  * @typedef {{[Count in "prompt_tokens" | "completion_tokens" | "total_tokens" | "input_tokens" | "output_tokens"
- *   | "cache_creation_input_tokens" | "cache_read_input_tokens"]?: number | string | null}} ProviderUsage
+ *   | "cache_creation_input_tokens" | "cache_read_input_tokens" | "prompt_cache_hit_tokens"]?: number | string | null}
+ *   & {[Details in "prompt_tokens_details" | "input_tokens_details"]?:
+ *     {cached_tokens?: number | null, cache_write_tokens?: number | null} | null}} ProviderUsage
  */
 /** @typedef {{finish_reason?: string | null, usage?: ProviderUsage | null}} ReplyDetails */
 
@@ -96,11 +124,11 @@
 /**
  * The events that have fields.
  * @typedef {object} EventFields
- * @property {{text: Payload}} input
+ * @property {{text: Payload, attachments?: Attached[]}} input
  * @property {{message: Payload, finish?: "stop" | "length" | "pause" | "malformed", usage?: Usage,
  *   original?: Payload, source?: Payload}} reply
  * @property {{size: number, usage?: Usage}} oversize_reply
- * @property {{call: CallId, content: Payload, error?: boolean}} result
+ * @property {{call: CallId, content: Payload, error?: boolean, attachments?: Attached[]}} result
  * @property {{call: CallId, size: number}} oversize_result
  * @property {{call: CallId}} exhausted
  * @property {{call: CallId, arguments?: Payload, source?: Payload}} approve
@@ -175,7 +203,7 @@
  * @property {{call?: number, code: string, body?: Payload}[]} [emitted]
  * @property {number} [window] The step at which the model's window starts.
  * @property {{opening?: number, bytes?: number, tokens?: number, replied?: boolean, overflows?: number,
- *   input?: Payload}} [fill]
+ *   input?: Payload, attachments?: Cid}} [fill]
  * @property {number[]} [found]
  * @property {Cid} [tasks]
  * @property {{id: CallId, start: Cid, share: Partial<Record<Budget, number>>, unknown?: boolean}[]} [children]
@@ -184,7 +212,9 @@
  *   approved?: boolean}[]} [program_calls] In an outside loop, the calls that have no result yet.
  */
 
-/** @typedef {{literal: string} | {range: {payload: Payload, start: number, end: number}}} Part */
+/**
+ * @typedef {{literal: string} | {range: {payload: Payload, start: number, end: number}} | {attachment: Attached}} Part
+ */
 /**
  * @typedef {{system: Part[]} | {user: Part[]} | {observed: Payload}
  *   | {assistant: {step: number, message: Payload, original: Payload | null, stale: boolean}}

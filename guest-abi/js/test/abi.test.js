@@ -55,6 +55,10 @@ test("the page lists the variants and fields that the guest expects, in its orde
     Finish: feeding({ reply: { finish: "odd" } }),
     Role: feeding({ observed: { role: "odd" } }),
     Limit: feeding({ grant: { limit: "odd" } }),
+    Usage: feeding({ reply: { usage: { odd: 1 } } }),
+    Attached: feeding({ input: { attachments: [{ odd: 1 }] } }),
+    MediaType: feeding({ input: { attachments: [{ media_type: "odd" }] } }),
+    Price: { define: { price: { odd: 1 } } },
     Spec: { define: { odd: 1 } },
     Tool: { define: { tools: [{ odd: 1 }] } },
     Persona: { define: { personas: [{ odd: 1 }] } },
@@ -64,7 +68,7 @@ test("the page lists the variants and fields that the guest expects, in its orde
   for (const [type, op] of Object.entries(probes)) {
     const { message } = new Session(module).exchange({ op }).error;
     const listed = (TYPES[type].variants ?? TYPES[type].fields).map(({ name }) => name);
-    assert.deepEqual(message.match(/(?<=`)\w+(?=`)/g).slice(1), listed, type);
+    assert.deepEqual(message.match(/(?<=`)[\w/]+(?=`)/g).slice(1), listed, type);
   }
 });
 

@@ -52,6 +52,14 @@ test("a guest of release 1 takes replies", async () => {
   assert.equal(awaitingReply(await Reseal.load(olderGuest)).reply(reply.message, reply).root, root);
 });
 
+test("such a guest takes no files and no cache counts", async () => {
+  const host = await Reseal.load(olderGuest);
+  const attachments = [Buffer.from("GIF89a")];
+  assert.throws(() => host.start({}).input("Look.", { attachments }), { kind: "event", message: /release 1/ });
+  const { reply, root } = replies.cases.find(({ name }) => name === "input_tokens leaves out cached tokens");
+  assert.equal(awaitingReply(host).reply(reply.message, reply).root, root);
+});
+
 test("such a guest says what it needs if the package's own cannot be loaded", async (t) => {
   const { compile } = WebAssembly;
   t.mock.method(WebAssembly, "compile", (bytes) => compile(bytes === olderGuest ? bytes : Buffer.from("<html>")));
@@ -79,6 +87,26 @@ test("usage may be an SDK's class, and hold what JSON cannot", () => {
   }
   const { reply, root } = replies.cases.find(({ name }) => name === "usage with no total");
   assert.equal(awaitingReply().reply(reply.message, { usage: new Usage() }).root, root);
+});
+
+test("cached tokens are sealed and priced, even if they are no properties of their object", () => {
+  const counts = { cached_tokens: 800, cache_write_tokens: 100 };
+  for (const details of [counts, Object.create(counts)]) {
+    const run = reseal.start({ price: { input: 2e6, output: 10e6, cache_read: 0.2e6, cache_write: 2.5e6 } });
+    run.input("Hello.");
+    const usage = { prompt_tokens: 1000, completion_tokens: 10, prompt_tokens_details: details };
+    run.reply({ content: "Hi." }, { usage });
+    const { event, spent } = reseal.read(run.export()).checkpoint(run.root);
+    assert.deepEqual(event.reply.usage, { input: 1000, output: 10, cache_read: 800, cache_write: 100 });
+    assert.equal(spent.cost, 710);
+  }
+});
+
+test("an output schema is an object or its text", () => {
+  const stamp = (schema) => reseal.define({ output_schema: schema }).definition;
+  assert.equal(stamp({ type: "object" }), stamp('{"type": "object"}'));
+  assert.equal(stamp(null), stamp(undefined));
+  assert.notEqual(stamp({}), stamp(undefined));
 });
 
 test("a lone surrogate in a reply's text is sealed as the replacement character", () => {

@@ -10,7 +10,7 @@ import { CID } from "multiformats/cid";
 const page = (name) => readFileSync(new URL(`../../../docs/${name}.md`, import.meta.url), "utf8");
 export const PAGE = page("abi");
 const CID_PREFIX = [0x01, 0x2a, 0x25, 0x00];
-const TOKEN = /"(?:[^"\\]|\\.)*"|#.*|\w+|\S/g;
+const TOKEN = /"(?:[^"\\]|\\.)*"|#.*|[\w/]+|\S/g;
 
 /** Parses the tokens of one definition's right side. */
 function parseDefinition(tokens) {

@@ -51,12 +51,18 @@ export class Case {
     return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.fill(item)]));
   }
 
+  partText(part) {
+    if (!part.attachment) return splice(this.reader, [part]);
+    const { media_type: mediaType, name } = part.attachment;
+    return `<${mediaType} ${name ? Buffer.from(this.reader.content(name)).toString() : ""}>`;
+  }
+
   splicedPlan() {
     const { tools, entries } = this.ask("context", { root: this.head });
     const entryText = ({ system, user, result, assistant, observed }) => {
       const message = assistant?.message ?? observed;
       if (message) return Buffer.from(this.reader.content(message)).toString();
-      return splice(this.reader, system ?? user ?? result.content);
+      return (system ?? user ?? result.content).map((part) => this.partText(part)).join("");
     };
     return [...tools.map((part) => splice(this.reader, [part])), ...entries.map(entryText)].join("\n");
   }

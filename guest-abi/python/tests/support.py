@@ -121,3 +121,8 @@ def refused(kind: str, match: str | None = None) -> Iterator[None]:
     with pytest.raises(reseal.ResealError, match=match) as refusal:
         yield
     assert refusal.value.kind == kind
+
+
+def guest_of_release_1() -> reseal.Guest:
+    bundle = reseal.Bundle.read((RELEASED_BUNDLES / "paid.car.zst").read_bytes())
+    return reseal.Guest(bundle.blocks[bundle.guest.cid])

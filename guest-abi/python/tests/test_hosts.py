@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 import reseal
-from support import RELEASED_BUNDLES, REPOSITORY, answer, fill, needs_cli, refused, run_cli
+from support import RELEASED_BUNDLES, REPOSITORY, answer, fill, guest_of_release_1, needs_cli, refused, run_cli
 
 REPLIES = json.loads((REPOSITORY / "vectors/hosts/replies.json").read_bytes())
 CONTEXTS = json.loads((REPOSITORY / "vectors/hosts/contexts.json").read_bytes())
@@ -59,8 +59,7 @@ def test_replies_through_drive(tmp_path: Path) -> None:
 
 
 def test_a_guest_of_release_1_takes_replies() -> None:
-    bundle = reseal.Bundle.read((RELEASED_BUNDLES / "paid.car.zst").read_bytes())
-    run = awaiting_reply(reseal.Guest(bundle.blocks[bundle.guest.cid]))
+    run = awaiting_reply(guest_of_release_1())
     (case,) = [case for case in REPLIES["cases"] if case["name"] == "the reason eos"]
     assert run.reply(**case["reply"]).root == case["root"]
 

@@ -123,7 +123,8 @@ def test_the_types_name_every_field_of_a_spec() -> None:
     assert spec["personas"][0].keys() == reseal.Persona.__annotations__.keys()
     assert spec["policies"][0].keys() == reseal.Policy.__annotations__.keys()
     outside_loop = reseal.Run.start({"planes": [], "outside": {}}).spec()
-    assert spec.keys() | outside_loop.keys() == reseal.Spec.__annotations__.keys()
+    with_schema = reseal.Run.start({"output_schema": {}}).spec()
+    assert spec.keys() | outside_loop.keys() | with_schema.keys() == reseal.Spec.__annotations__.keys()
     assert spec["tools"][0].keys() == reseal.Tool.__annotations__.keys()
     assert spec["planes"][0].keys() == reseal.Plane.__annotations__.keys()
 

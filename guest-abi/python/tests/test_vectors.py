@@ -46,7 +46,12 @@ class Player:
         ((kind, body),) = entry.items()
         if kind in ("assistant", "observed"):
             return self.splicer.content(body["message"] if kind == "assistant" else body).decode()
-        return self.splicer.text(body["content"] if kind == "result" else body)
+        return "".join(map(self.part_text, body["content"] if kind == "result" else body))
+
+    def part_text(self, part: dict[str, Any]) -> str:
+        if file := part.get("attachment"):
+            return f"<{file['media_type']} {self.splicer.whole_text(file['name']) if file['name'] else ''}>"
+        return self.splicer.text([part])
 
     def spliced_plan(self, root: str) -> str:
         plan = self.session.call("context", {"root": root, "since": None})

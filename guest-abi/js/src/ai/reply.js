@@ -60,7 +60,22 @@ function tokenCounts(usage) {
   const input = total(usage?.inputTokens);
   const output = total(usage?.outputTokens);
   if (input === undefined && output === undefined) return undefined;
-  return { input: input ?? 0, output: output ?? 0 };
+  const { cacheRead, cacheWrite } = cacheCounts(usage);
+  return {
+    input: input ?? 0,
+    output: output ?? 0,
+    ...(cacheRead ? { cache_read: cacheRead } : {}),
+    ...(cacheWrite ? { cache_write: cacheWrite } : {}),
+  };
+}
+
+/**
+ * Version 2 of the provider interface counts only reads, and gives that count beside the input's.
+ * @param {(GenerateResult["usage"] & {cachedInputTokens?: number}) | undefined} usage
+ * @returns {{cacheRead?: number, cacheWrite?: number}}
+ */
+function cacheCounts(usage) {
+  return typeof usage?.inputTokens === "number" ? { cacheRead: usage.cachedInputTokens } : (usage?.inputTokens ?? {});
 }
 
 /**

@@ -52,7 +52,7 @@ import { decode, encode } from "./values.js";
  * @property {string} [text]
  * @property {string} [thinking]
  * @property {{id: string, name: string, arguments: string}[]} calls
- * @property {{input: number, output: number}} [usage]
+ * @property {import("../types.js").Usage} [usage]
  */
 
 /**

@@ -7,7 +7,8 @@
  * @property {string} [store] A folder or a `postgres://` URL. The default is `RESEAL_STORE`, or else `.reseal/`.
  * @property {import("../types.js").Spec["mode"]} [mode] The default is `RESEAL_MODE`, the run's own, or `auto`.
  * @property {Partial<Record<Limit, number>>} [limits] As in an agent file, so a cost is an amount of money.
- * @property {{input: number, output: number}} [price] The price per million tokens.
+ * @property {{input: number, output: number, cache_read?: number, cache_write?: number}} [price] The price per
+ *   million tokens. Cached tokens cost as much as other input, unless they have a price of their own.
  * @property {boolean} [erasable] Whether the run's payloads can be erased later.
  * @property {boolean} [wait] Whether to wait for a person's decision, instead of throwing `Waiting`.
  * @property {number} [patience] How many seconds a new step waits for other tasks to ask for the sealed steps.

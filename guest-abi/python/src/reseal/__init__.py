@@ -4,6 +4,7 @@
 in memory, on the WebAssembly guest that this package holds.
 """
 
+from ._attachment import Attachment
 from ._bundle import Bundle
 from ._definition import Definition, define
 from ._durable.blocks import durable, replaying
@@ -24,6 +25,7 @@ from ._wasm_tool import WasmTool
 __all__ = [
     "ABI_VERSION",
     "AsyncClient",
+    "Attachment",
     "Bundle",
     "BundleError",
     "Call",

@@ -1,19 +1,24 @@
 """Splices the kernel's plan into messages in OpenAI's form."""
 
+import base64
 import json
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
+from ._attachment import PDF
 from ._errors import MissingBlocks, ResealError
 from ._types import Blocks, Cid, Context, Message, Payload
 
 ERASED = "[erased]"
+_ONLY_FILES = "[The result is in the files below.]"
+_UNNAMED_PDF = "document.pdf"
 _CONTINUATION_BYTES_MAX = 3
 
 
 class Splicer:
-    """Reads a plan's text out of blocks."""
+    """Reads a plan's text and files out of blocks."""
 
     def __init__(self, blocks: Blocks, erased: Collection[Cid] = ()) -> None:
         self._blocks, self._erased = blocks, erased
@@ -28,7 +33,23 @@ class Splicer:
         raise MissingBlocks([payload.cid])
 
     def text(self, parts: Iterable[Mapping[str, Any]]) -> str:
-        return "".join(part["literal"] if "literal" in part else self._range(**part["range"]) for part in parts)
+        """The text of a message, without its files."""
+        texts = (part for part in parts if "attachment" not in part)
+        return "".join(part["literal"] if "literal" in part else self._range(**part["range"]) for part in texts)
+
+    def _files(self, parts: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """The files of a message, as parts of its content."""
+        return [self._file(**part["attachment"]) for part in parts if "attachment" in part]
+
+    def _file(self, data: Iterable[Any], media_type: str, name: Iterable[Any] | None) -> dict[str, Any]:
+        content = self.content(data)
+        if content is None:
+            return _text_part(ERASED)
+        url = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+        if media_type != PDF:
+            return {"type": "image_url", "image_url": {"url": url}}
+        filename = None if name is None else self.whole_text(name)
+        return {"type": "file", "file": {"filename": _UNNAMED_PDF if filename is None else filename, "file_data": url}}
 
     def _range(self, payload: Iterable[Any], start: int, end: int) -> str:
         content = self.content(payload)
@@ -48,23 +69,45 @@ class Splicer:
         return message if isinstance(message, dict) else {"role": role_if_erased, "content": ERASED}
 
     def messages(self, entries: Iterable[Mapping[str, Any]]) -> list[Message]:
-        """One message for each of a plan's entries."""
+        """One message for each of a plan's entries, and one more after any results that have files."""
         messages: list[Message] = []
-        calls: list[dict[str, Any]] = []
-        for entry in entries:
-            ((kind, body),) = entry.items()
-            if kind == "observed":
-                messages.append(self._message(body, "user"))
-            elif kind == "assistant":
-                messages.append(_with_call_ids(self._message(body["message"], kind), body["step"]))
-                calls = _calls(messages[-1])
-            elif kind == "result":
-                index, content = int(body["call"].partition(".")[2]), self.text(body["content"])
-                messages.append(_result(calls[index], content) if index < len(calls) else _orphan(content))
-            elif kind in ("system", "user"):
-                messages.append({"role": kind, "content": self.text(body)})
+        for are_results, group in groupby(entries, key=lambda entry: "result" in entry):
+            if are_results:
+                # Results follow the reply that they answer.
+                calls = _calls(messages[-1]) if messages else []
+                messages += self._results([entry["result"] for entry in group], calls)
             else:
-                raise ResealError("newer", f"the guest planned a message of the kind {kind}; upgrade this package")
+                messages += [self._entry(entry) for entry in group]
+        return messages
+
+    def _entry(self, entry: Mapping[str, Any]) -> Message:
+        ((kind, body),) = entry.items()
+        if kind == "observed":
+            return self._message(body, "user")
+        if kind == "assistant":
+            return _with_call_ids(self._message(body["message"], kind), body["step"])
+        if kind == "system":
+            return {"role": kind, "content": self.text(body)}
+        if kind == "user":
+            return _user_message(self.text(body), self._files(body))
+        raise ResealError("newer", f"the guest planned a message of the kind {kind}; upgrade this package")
+
+    def _results(self, results: Iterable[Mapping[str, Any]], calls: list[Any]) -> list[Message]:
+        """The results of one reply. A tool message can hold no files, so those follow in a message from the user."""
+        messages: list[Message] = []
+        following: list[dict[str, Any]] = []
+        for result in results:
+            index = int(result["call"].partition(".")[2])
+            files = self._files(result["content"])
+            content = self.text(result["content"]) or (_ONLY_FILES if files else "")
+            if index >= len(calls):
+                messages.append(_orphan(content, files))
+                continue
+            messages.append(_result(calls[index], content))
+            if files:
+                following += [_text_part(f"Files in the result of call {calls[index]['id']}:"), *files]
+        if following:
+            messages.append({"role": "user", "content": following})
         return messages
 
     def context(self, plan: Mapping[str, Any], request: str | None) -> Context:
@@ -136,9 +179,19 @@ def _result(call: Mapping[str, Any], content: str) -> Message:
     return {"role": "tool", "tool_call_id": call["id"], "name": _text_at(call, "function", "name"), "content": content}
 
 
-def _orphan(content: str) -> Message:
+def _text_part(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def _user_message(text: str, files: Sequence[dict[str, Any]]) -> Message:
+    if not files:
+        return {"role": "user", "content": text}
+    return {"role": "user", "content": [_text_part(text), *files] if text else list(files)}
+
+
+def _orphan(content: str, files: Sequence[dict[str, Any]] = ()) -> Message:
     """Providers refuse a tool message that answers no call."""
-    return {"role": "user", "content": f"The result of a call that is no longer on record:\n{content}"}
+    return _user_message(f"The result of a call that is no longer on record:\n{content}", files)
 
 
 def _content_text(message: Message) -> str:

@@ -38,5 +38,9 @@ def define(spec: Spec) -> Definition:
     """Stamps an agent, or refuses it with the error kind `definition`."""
     session = Session({})
     tools = [tool_in_abi_form(tool, session) for tool in spec.get("tools", [])]
-    answer = session.call("define", {**spec, "tools": tools})
+    converted: dict[str, Any] = {**spec, "tools": tools}
+    schema = spec.get("output_schema")
+    if schema is not None and not isinstance(schema, str):
+        converted["output_schema"] = minify(schema).decode()
+    answer = session.call("define", converted)
     return Definition(answer["definition"], answer["unchecked"], session.blocks | from_wire(answer["blocks"]))

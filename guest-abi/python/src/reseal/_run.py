@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, Self, cast
 
+from ._attachment import Attachment, Source, read_attachments
 from ._bundle import Bundle
 from ._chain import event_fields, read_chain, read_checkpoint
 from ._context import Splicer
@@ -15,6 +16,8 @@ from ._replay import read_spec, replay
 from ._types import Blocks, Cid, Context, Payload, Spec, Status, Tool
 
 _SALT_BYTES = 16
+# A guest that knows no later rules is of release 1.
+_RELEASE_1_RULES = 1
 
 
 class Run:
@@ -135,9 +138,10 @@ class Run:
             raise
         return self._status
 
-    def input(self, text: str, *, step: int | None = None) -> Status:
-        """Starts an episode."""
-        return self.feed({"input": {"text": self.put(text)}}, step=step)
+    def input(self, text: str, *, attachments: Iterable[Attachment | Source] = (), step: int | None = None) -> Status:
+        """Starts an episode. Each attachment is an image or a PDF, as bytes, a path or an `Attachment`."""
+        attached = self._attach(attachments)
+        return self.feed({"input": {"text": self.put(text), **attached}}, step=step)
 
     def reply(
         self,
@@ -152,12 +156,25 @@ class Run:
         given = {"message": text.decode(), "finish_reason": finish_reason or None, "usage": _usage_text(usage)}
         # The stock guest reads them, since a guest of release 1 lacks this op.
         read = self._stock.call("read_reply", given)
-        event = {"message": self.put(text), "finish": read["finish"], "usage": read["usage"]}
+        counts = read["usage"]
+        if counts is not None and self._has_guest_of_release_1():
+            counts = {"input": counts["input"], "output": counts["output"]}
+        event = {"message": self.put(text), "finish": read["finish"], "usage": counts}
         return self.feed({"reply": event}, step=step)
 
-    def result(self, call: str, content: str | bytes, *, error: bool = False, step: int | None = None) -> Status:
-        """Takes what a tool gave, or with `error` why it failed."""
-        return self.feed({"result": {"call": call, "content": self.put(content), "error": error}}, step=step)
+    def result(
+        self,
+        call: str,
+        content: str | bytes,
+        *,
+        error: bool = False,
+        attachments: Iterable[Attachment | Source] = (),
+        step: int | None = None,
+    ) -> Status:
+        """Takes what a tool gave, or with `error` why it failed. `attachments` are as for `input`."""
+        attached = self._attach(attachments)
+        event = {"call": call, "content": self.put(content), "error": error, **attached}
+        return self.feed({"result": event}, step=step)
 
     def approve(self, call: str, arguments: str | None = None, *, step: int | None = None) -> Status:
         """Lets one call run, with the JSON text `arguments` in place of the model's if that is given."""
@@ -214,6 +231,29 @@ class Run:
         self._erased.update(run._erased)
         return self.feed({"child": {"child": child, "root": run.root}}, step=step)
 
+    def _attach(self, attachments: Iterable[Attachment | Source]) -> dict[str, Any]:
+        """The field that links files to an event. It is left out if empty, since a guest of release 1 refuses it."""
+        files = read_attachments(attachments)
+        if not files:
+            return {}
+        if self._has_guest_of_release_1():
+            why = "this run's guest is of release 1, which takes no attachments"
+            raise ResealError("event", f"{why}; continue the run with the package's own guest")
+        attached = [
+            {"data": self.put(data), "media_type": media_type, "name": self.put(name) if name else None}
+            for data, media_type, name in files
+        ]
+        return {"attachments": attached}
+
+    def _has_guest_of_release_1(self) -> bool:
+        """Such a guest refuses attachments, and counts of cached tokens."""
+        if self._guest is None:
+            return False
+        # In a session of its own, a failure cannot cost the run its agent.
+        hello = Session({}, self._guest).call("hello")
+        with reading_answer():
+            return bool(hello["rules"] == _RELEASE_1_RULES)
+
     def _session(self) -> Session:
         if self._agent is None:
             session = Session(self.blocks, self._guest)
@@ -268,8 +308,14 @@ def _usage_text(usage: Mapping[str, Any] | None) -> str | None:
     """Usage as JSON text. Beside its counts it may hold what JSON cannot, such as an SDK's objects or a NaN."""
     if not usage:
         return None
-    loose = json.dumps(dict(usage) if hasattr(usage, "get") else usage, skipkeys=True, default=str)
+    loose = json.dumps(dict(usage) if hasattr(usage, "get") else usage, skipkeys=True, default=_as_plain)
     return json.dumps(json.loads(loose, parse_constant=lambda _: None))
+
+
+def _as_plain(value: object) -> object:
+    """An SDK may keep its counts of cached tokens in an object of details. Anything else can be text."""
+    counts = {name: getattr(value, name) for name in ("cached_tokens", "cache_write_tokens") if hasattr(value, name)}
+    return counts or str(value)
 
 
 def _keep(sealed: Any, blocks: Blocks, guest: Guest | None) -> Cid:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Required, TypeAlias, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, Required, TypeAlias, TypedDict
 
 Cid: TypeAlias = str
 Blocks: TypeAlias = dict[Cid, bytes]
@@ -52,10 +52,15 @@ class Plane(TypedDict, total=False):
 
 
 class Price(TypedDict):
-    """The cost of a million tokens, in millionths of a currency."""
+    """The cost of a million tokens, in millionths of a currency.
+
+    Input that is read from the provider's cache, or written to it, costs `input` unless it has a price of its own.
+    """
 
     input: int
     output: int
+    cache_read: NotRequired[int]
+    cache_write: NotRequired[int]
 
 
 class Persona(TypedDict, total=False):
@@ -88,7 +93,10 @@ class Outside(TypedDict, total=False):
 
 
 class Spec(TypedDict, total=False):
-    """Everything about an agent that is stamped when a run starts. With no planes, memory is off."""
+    """Everything about an agent that is stamped when a run starts. With no planes, memory is off.
+
+    `output_schema` is a JSON Schema, or its text, which a final answer must fit.
+    """
 
     name: str
     prompt: str
@@ -108,6 +116,7 @@ class Spec(TypedDict, total=False):
     context_tokens: int | None
     child: bool
     outside: Outside | None
+    output_schema: str | Mapping[str, Any] | None
 
 
 class Context(TypedDict):

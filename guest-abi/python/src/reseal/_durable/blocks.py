@@ -44,7 +44,8 @@ def durable(
         store: A folder or a `postgres://` URL. The default is `RESEAL_STORE`, or else `.reseal/`.
         mode: Which calls need approval. The default is `RESEAL_MODE`, or else the run's own, or else `auto`.
         limits: Budgets, written as in an agent file, such as `{"model_calls_per_episode": 20}`.
-        price: The price of a million tokens, such as `{"input": 2.5, "output": 10}`.
+        price: The price of a million tokens, such as `{"input": 2.5, "output": 10}`. It may also have
+            `cache_read` and `cache_write`, without which cached tokens cost as much as other input.
         erasable: Whether to salt stored content, so that it cannot be guessed once it is erased.
         wait: Whether to wait for a person's decision, instead of raising `Waiting`.
         patience: How many seconds a new step waits for other threads to ask for the sealed steps. The default is 2.

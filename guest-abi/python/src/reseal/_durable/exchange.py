@@ -37,10 +37,12 @@ class ReplyCall:
 
 @dataclass(frozen=True)
 class Usage:
-    """Token counts."""
+    """Token counts. `input` includes the tokens that were read from the provider's cache, and those written to it."""
 
     input: int
     output: int
+    cache_read: int = 0
+    cache_write: int = 0
 
 
 @dataclass(frozen=True)
@@ -139,8 +141,13 @@ class Exchange:
         if reply.calls:
             line["calls"] = [vars(replace(call, arguments=_as_unicode(call.arguments))) for call in reply.calls]
         if reply.usage is not None:
-            line["usage"] = vars(reply.usage)
+            line["usage"] = _usage_fields(reply.usage)
         return line
+
+
+def _usage_fields(usage: Usage) -> dict[str, int]:
+    cached = {"cache_read": usage.cache_read, "cache_write": usage.cache_write}
+    return {"input": usage.input, "output": usage.output, **{key: count for key, count in cached.items() if count}}
 
 
 def _as_unicode(text: str) -> str:

@@ -119,7 +119,24 @@ def _usage_of(answers: list[AIMessage]) -> Usage | None:
     counts = [answer.usage_metadata for answer in answers if answer.usage_metadata]
     if not counts:
         return None
-    return Usage(sum(count["input_tokens"] for count in counts), sum(count["output_tokens"] for count in counts))
+    details = [dict(count.get("input_token_details") or {}) for count in counts]
+    return Usage(
+        input=sum(count["input_tokens"] for count in counts),
+        output=sum(count["output_tokens"] for count in counts),
+        cache_read=sum(_tokens_named(detail, "cache_read") for detail in details),
+        cache_write=sum(_tokens_written_to_cache(detail) for detail in details),
+    )
+
+
+def _tokens_named(details: dict[str, object], *names: str) -> int:
+    """OpenAI's integration may put a service tier before a count's name, as in `flex_cache_read`."""
+    return sum(count for name, count in details.items() if name.endswith(names) and isinstance(count, int))
+
+
+def _tokens_written_to_cache(details: dict[str, object]) -> int:
+    """Anthropic's integration may count writes by their lifetime, either beside their total or in place of it."""
+    by_lifetime = _tokens_named(details, "ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
+    return max(_tokens_named(details, "cache_creation"), by_lifetime)
 
 
 def _decode_response(value: Json) -> ModelResponse[Any]:

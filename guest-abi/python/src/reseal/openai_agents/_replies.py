@@ -128,6 +128,16 @@ def decode_events(value: Any) -> list[TResponseStreamEvent]:
     return [*events, last]
 
 
+def _token_counts(usage: Usage) -> adapter.Usage | None:
+    """The SDK gives zeros when the provider reported nothing."""
+    if usage.input_tokens == 0 and usage.output_tokens == 0:
+        return None
+    details = usage.input_tokens_details
+    # Older versions of OpenAI's client have no count of writes.
+    cache_write = getattr(details, "cache_write_tokens", None)
+    return adapter.Usage(usage.input_tokens, usage.output_tokens, details.cached_tokens or 0, cache_write or 0)
+
+
 def _reply(value: Any, output: list[Any], usage: Usage) -> adapter.Reply:
     """Adds what people and budgets read to the SDK's own form of a reply."""
     text: list[str] = []
@@ -149,13 +159,12 @@ def _reply(value: Any, output: list[Any], usage: Usage) -> adapter.Reply:
             calls.append(adapter.ReplyCall(item["call_id"], name, json.dumps(item.get(member))))
 
     # The SDK gives zeros when the provider reports nothing, and a budget must not count that as free.
-    is_reported = usage.input_tokens > 0 or usage.output_tokens > 0
     return adapter.Reply(
         value,
         text="\n".join(text) or None,
         thinking="\n".join(thinking) or None,
         calls=calls,
-        usage=adapter.Usage(usage.input_tokens, usage.output_tokens) if is_reported else None,
+        usage=_token_counts(usage),
     )
 
 

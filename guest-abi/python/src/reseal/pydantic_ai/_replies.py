@@ -25,7 +25,8 @@ def reply_for_response(recorded: RecordedResponse) -> Reply:
     value = {"response": ModelMessagesTypeAdapter.dump_python([response], mode="json")[0]}
     if recorded.output_mode is not None:
         value["output_mode"] = recorded.output_mode
-    usage = Usage(response.usage.input_tokens, response.usage.output_tokens)
+    counts = response.usage
+    usage = Usage(counts.input_tokens, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens)
     return Reply(
         value,
         text=response.text,
