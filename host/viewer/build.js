@@ -21,6 +21,8 @@ const policy = [
   "default-src 'none'",
   `script-src ${hashSource(script)} 'wasm-unsafe-eval'`,
   `style-src ${hashSource(style)}`,
+  // Only the page's own script can make such a URL, and none reaches the network.
+  "img-src blob:",
   "base-uri 'none'",
   "form-action 'none'",
   "require-trusted-types-for 'script'",

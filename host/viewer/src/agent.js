@@ -52,7 +52,7 @@ function gatesView({ ask = [], effects = {} }) {
  */
 export function agentView(bundle, { root, checkpoint: { definition } }) {
   return ifReadable(() => {
-    const { name, prompt: own, mode, tools, ...rest } = bundle.spec(definition);
+    const { name, prompt: own, mode, tools, output_schema: schema, ...rest } = bundle.spec(definition);
     const persona = rest.personas?.find((it) => it.name === rest.persona);
     const prompt = persona ? persona.prompt : own;
     const model = parse(String(rest.model));
@@ -68,6 +68,7 @@ export function agentView(bundle, { root, checkpoint: { definition } }) {
       row("Mode", rest.observed === null ? mode : "observed: no rule applied"),
       rest.outside && gatesView(rest.outside),
       prompt && folded("Prompt", () => longText("", prompt)),
+      schema && folded("Output schema", () => longText("code", indented(schema))),
       offered.length > 0 && folded(counted(offered.length, "tool"), () => offered.map(offeredView)),
       folded("Limits and settings", () => longText("code", JSON.stringify(settings, null, 2))),
     );

@@ -3,6 +3,7 @@
 /** @import { Change } from "./json.js" */
 /** @import { Fold, Passage, ShownCall, Story } from "./story.js" */
 import { agentView } from "./agent.js";
+import { fileView } from "./attachment.js";
 import { append, element, folded, stepLink } from "./dom.js";
 import { splitEvent } from "./events.js";
 import { counted } from "./format.js";
@@ -42,11 +43,12 @@ function label(text, pattern) {
  * @param {Passage} passage
  * @param {RegExp} [pattern]
  */
-function passageView({ label: name, tone = "plain", text, code, absent, link }, pattern) {
+function passageView({ label: name, tone = "plain", text, code, absent, link, file }, pattern) {
   return element(
     `div.passage.${tone}`,
     name && element("p.label", label(name, pattern)),
     text && longText(absent ? "absent" : code ? "code" : "", text, pattern),
+    file && fileView(file),
     link && element("p.quiet", stepLink(link.step, link.label)),
   );
 }

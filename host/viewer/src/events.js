@@ -1,6 +1,6 @@
 // What each kind of event and note is called on the page. A kind that is not listed is shown by its name and fields.
 
-/** @import { CallId, Checkpoint, EventFields, Payload, RunEvent } from "reseal" */
+/** @import { Attached, CallId, Checkpoint, EventFields, Payload, RunEvent } from "reseal" */
 /** @import { Tone, Topic } from "./story.js" */
 import { amount, counted, number, words } from "./format.js";
 import { callIdAt, openCall } from "./program.js";
@@ -14,6 +14,7 @@ import { callIdAt, openCall } from "./program.js";
  * @property {CallId} [call] The call that the event concerns.
  * @property {Payload} [message] A message in OpenAI's form.
  * @property {{payload?: Payload, label?: string, tone?: Tone, code?: boolean}[]} [payloads]
+ * @property {Attached[]} [attachments]
  */
 
 /**
@@ -31,7 +32,15 @@ const decision = (heading, rest = {}) => ({ heading, tone: "person", topics: ["d
 const failure = (heading, rest) => ({ heading, tone: "bad", topics: ["trouble"], ...rest });
 
 /** @param {EventFields["reply"]["usage"]} usage */
-const tokens = (usage) => (usage ? `${number(usage.input)} tokens in, ${number(usage.output)} out` : "");
+function tokens(usage) {
+  if (!usage) return "";
+  const cached = [
+    usage.cache_read && `${number(usage.cache_read)} read from the cache`,
+    usage.cache_write && `${number(usage.cache_write)} written to the cache`,
+  ].filter(Boolean);
+  const share = cached.length > 0 ? ` (${cached.join(", ")})` : "";
+  return `${number(usage.input)} tokens in${share}, ${number(usage.output)} out`;
+}
 
 const STARTS = new Map([
   ["released", "Started"],
@@ -52,13 +61,19 @@ function gated(checkpoint, call) {
 
 /** @type {{[Kind in keyof EventFields]?: (fields: EventFields[Kind], checkpoint: Checkpoint) => Description}} */
 const WITH_FIELDS = {
-  input: ({ text }) => ({ heading: "Input", tone: "person", topics: ["messages"], payloads: [{ payload: text }] }),
+  input: ({ text, attachments }) => ({
+    heading: "Input",
+    tone: "person",
+    topics: ["messages"],
+    payloads: [{ payload: text }],
+    attachments,
+  }),
   reply: ({ message, usage, finish, source }) => {
     const remark = [tokens(usage), finish && `stopped: ${finish}`].filter(Boolean).join(" · ");
     return { heading: "Reply", tone: "model", message, remark, payloads: [{ payload: source, label: "Written by" }] };
   },
-  result: ({ call, content, error }) => {
-    const result = { call, payloads: [{ payload: content, code: true }] };
+  result: ({ call, content, error, attachments }) => {
+    const result = { call, payloads: [{ payload: content, code: true }], attachments };
     return error ? failure("Failed", result) : { heading: "Result", tone: "tool", ...result };
   },
   oversize_reply: ({ size }) => failure("Oversize reply", { remark: counted(size, "byte") }),
@@ -142,7 +157,7 @@ export function describeEvent(checkpoint) {
 const FAULTS = new Set(
   `local_error mode_refusal oversize_result exhausted unknown_tool broken_json duplicate_key over_limit
    schema_violation bad_patch cut_off malformed_call empty_answer forged_result oversize_reply
-   hidden_tool empty_summary child_failed`.split(/\s+/),
+   hidden_tool empty_summary child_failed wrong_answer`.split(/\s+/),
 );
 
 const ANSWERS = new Map([

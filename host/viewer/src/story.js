@@ -1,10 +1,12 @@
 // Reads a chain as entries of a timeline. An entry is plain data, made when it is first shown or searched.
 
 /** @import { Bundle, CallId, Checkpoint, Payload } from "reseal" */
+/** @import { ShownFile } from "./attachment.js" */
 /** @import { Change } from "./json.js" */
 /** @import { Message, WrittenCall } from "./message.js" */
 /** @import { Step } from "reseal/reader.js" */
 import { toText } from "reseal/bytes.js";
+import { attachmentPassage } from "./attachment.js";
 import { describeEvent, describeNote, splitEvent } from "./events.js";
 import { causeOf, haltReason } from "./format.js";
 import { changes, parse } from "./json.js";
@@ -14,7 +16,7 @@ import { Program, callIdAt, waitOf } from "./program.js";
 /** @typedef {"person" | "model" | "tool" | "good" | "warn" | "bad" | "plain"} Tone */
 /** @typedef {"messages" | "calls" | "decisions" | "memory" | "trouble"} Topic */
 /** @typedef {{text: string, absent?: boolean}} Content Where `absent`, the text is ours and says why. */
-/** @typedef {Content & {label?: string, tone?: Tone, code?: boolean, link?: Link}} Passage */
+/** @typedef {Content & {label?: string, tone?: Tone, code?: boolean, link?: Link, file?: ShownFile}} Passage */
 /** @typedef {{step: number, label: string}} Link */
 /** @typedef {{summary: string, passages: Passage[]}} Fold Passages that are shown on request. */
 /** @typedef {WrittenCall & {id?: CallId, passages: Passage[], sequels: Link[]}} ShownCall */
@@ -199,7 +201,8 @@ export class Story {
   #read(at) {
     const { checkpoint } = this.steps[at];
     const { step, event, halt, phase, emitted = [] } = checkpoint;
-    const { heading, tone, topics = [], remark = "", call, message, payloads = [] } = describeEvent(checkpoint);
+    const description = describeEvent(checkpoint);
+    const { heading, tone, topics = [], remark = "", call, message, payloads = [], attachments = [] } = description;
     /** @type {Entry} */
     const entry = {
       heading,
@@ -218,6 +221,7 @@ export class Story {
     for (const { payload, ...look } of payloads) {
       if (payload) (entry.calls[0] ?? entry).passages.push({ ...look, ...this.content(payload) });
     }
+    for (const file of attachments) (entry.calls[0] ?? entry).passages.push(attachmentPassage(this.bundle, file));
     for (const { call: index, code, body } of emitted) {
       // Its body is the reply's text again, and the reply's calls never run.
       if (code === "summary") {

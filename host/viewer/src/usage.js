@@ -59,7 +59,7 @@ export function budgetsView(bundle, { definition, spent = {}, granted = {} }) {
  * @param {Bundle} bundle
  */
 export function totalsView({ steps }) {
-  const totals = { episodes: 0, replies: 0, input: 0, output: 0, cost: 0, children: 0 };
+  const totals = { episodes: 0, replies: 0, input: 0, output: 0, cacheRead: 0, cacheWrite: 0, cost: 0, children: 0 };
   let costBefore = 0;
   let phaseBefore = "";
   for (const { checkpoint } of steps) {
@@ -71,6 +71,8 @@ export function totalsView({ steps }) {
     totals.replies += Number(kind.endsWith("reply"));
     totals.input += usage?.input ?? 0;
     totals.output += usage?.output ?? 0;
+    totals.cacheRead += usage?.cache_read ?? 0;
+    totals.cacheWrite += usage?.cache_write ?? 0;
     totals.children += Number(kind === "child");
     // The counter starts again with each episode. Within one it falls when a child hands back part of its share.
     totals.cost += startsEpisode || kind === "cancel" ? cost : cost - costBefore;
@@ -82,6 +84,8 @@ export function totalsView({ steps }) {
     row("Episodes", number(totals.episodes)),
     row("Replies", number(totals.replies)),
     totals.input > 0 && row("Tokens in", number(totals.input)),
+    totals.cacheRead > 0 && row("Of those, read from the cache", number(totals.cacheRead)),
+    totals.cacheWrite > 0 && row("Of those, written to the cache", number(totals.cacheWrite)),
     totals.output > 0 && row("Tokens out", number(totals.output)),
     totals.cost > 0 && row("Cost", amount("cost_per_episode", totals.cost)),
     totals.children > 0 && row("Children", number(totals.children)),

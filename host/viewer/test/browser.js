@@ -41,7 +41,9 @@ export async function open(t, bundle, { name = "run.car", swap, prepare, hash = 
   page.on("pageerror", (error) => page.surprises.push(error.message));
   page.on("console", (message) => page.surprises.push(message.text()));
   page.on("dialog", (dialog) => page.surprises.push(dialog.message()) && dialog.dismiss());
-  page.on("request", (request) => request.url().startsWith(url) || page.surprises.push(request.url()));
+  // A blob is the page's own data, such as an attached image.
+  const isOwn = (requested) => requested.startsWith(url) || requested.startsWith("blob:");
+  page.on("request", (request) => isOwn(request.url()) || page.surprises.push(request.url()));
   t.after(async () => {
     await page.close();
     assert.deepEqual(page.surprises, []);
