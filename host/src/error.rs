@@ -21,6 +21,7 @@ pub struct Error {
     reason: String,
     hint: Option<Box<str>>,
     notes: Vec<String>,
+    is_temporary: bool,
 }
 
 impl Error {
@@ -28,7 +29,7 @@ impl Error {
     pub fn new(kind: impl Into<Cow<'static, str>>, message: impl fmt::Display) -> Self {
         let kind_name = kind.into();
         let kind = ErrorKind::from_name(&kind_name);
-        Self { kind, kind_name, reason: message.to_string(), hint: None, notes: Vec::new() }
+        Self { kind, kind_name, reason: message.to_string(), hint: None, notes: Vec::new(), is_temporary: false }
     }
 
     /// A stable name, such as `busy`, `stale` or `damaged`.
@@ -61,6 +62,15 @@ impl Error {
     /// Whether the record itself is at fault: damaged, incomplete, or not following from its events.
     pub fn is_bad_record(&self) -> bool {
         matches!(self.kind, ErrorKind::Damaged | ErrorKind::MissingBlock | ErrorKind::Diverged)
+    }
+
+    /// Whether a model's server was down, busy or slow, so that the same request may work later. A refusal is not.
+    pub fn is_temporary(&self) -> bool {
+        self.is_temporary
+    }
+
+    pub(crate) fn temporary(self) -> Self {
+        Self { is_temporary: true, ..self }
     }
 
     /// Says where the error happened.

@@ -56,9 +56,11 @@ mod atomic_file;
 mod net;
 mod observer;
 mod secret;
+mod variables;
 
 mod text_file;
 
+mod attachment;
 mod json_lines;
 mod toml_file;
 
@@ -95,6 +97,7 @@ mod protocol;
 pub mod cli;
 
 pub use agent_file::{AgentFile, Choices, Prepared};
+pub use attachment::{Attachment, Input};
 pub use cancellation::Cancellation;
 pub use driver::{Action, Driver, Step, Stop};
 pub use engine::{Engine, Instance, Peak};
@@ -106,8 +109,8 @@ pub use observer::{Decision, Observer, Progress};
 #[cfg(feature = "proxy")]
 pub use proxy::{Proxy, ProxySettings};
 pub use record::{
-    Bundle, Change, Conversation, Diff, Export, LogCall, LogEntry, LogMessages, LogNote, LogRequest, Replay, Signature,
-    Signers, Snapshot, Trust, Verdict,
+    Bundle, Change, Conversation, Diff, Export, LogAttachment, LogCall, LogEntry, LogMessages, LogNote, LogRequest,
+    Replay, Signature, Signers, Snapshot, Trust, Verdict,
 };
 pub use reseal_guest_abi as abi;
 pub use reseal_kernel as kernel;

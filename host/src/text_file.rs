@@ -4,25 +4,39 @@ use std::{fs::File, io::Read, path::Path};
 
 use crate::{Error, ErrorKind, Result};
 
-/// Reads at most `bytes_max` bytes of a file, and refuses a longer one.
-pub(crate) fn read_bytes(path: &Path, bytes_max: u64) -> Result<Vec<u8>> {
-    let too_large = || {
-        Error::new(ErrorKind::OverLimit, format!("{} is larger than {bytes_max} bytes", path.display()))
-            .with_hint("split it, or check the path")
-    };
+fn too_large(path: &Path, bytes_max: u64) -> Error {
+    Error::new(ErrorKind::OverLimit, format!("{} is larger than {bytes_max} bytes", path.display()))
+        .with_hint("split it, or check the path")
+}
+
+fn open(path: &Path, bytes_max: u64) -> Result<File> {
     let file = File::open(path).map_err(|cause| Error::io("read", path, cause))?;
     if file.metadata().is_ok_and(|metadata| metadata.len() > bytes_max) {
-        return Err(too_large());
+        return Err(too_large(path, bytes_max));
     }
-    // A pipe has no length to check first.
+    Ok(file)
+}
+
+/// A pipe has no length to check first, so the limit is applied while reading too.
+fn read_bytes_from(reader: impl Read, path: &Path, bytes_max: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(bytes_max + 1).read_to_end(&mut bytes).map_err(|cause| Error::io("read", path, cause))?;
-    if bytes.len() as u64 > bytes_max { Err(too_large()) } else { Ok(bytes) }
+    reader.take(bytes_max + 1).read_to_end(&mut bytes).map_err(|cause| Error::io("read", path, cause))?;
+    if bytes.len() as u64 > bytes_max { Err(too_large(path, bytes_max)) } else { Ok(bytes) }
+}
+
+/// Reads at most `bytes_max` bytes of a file, and refuses a longer one.
+pub(crate) fn read_bytes(path: &Path, bytes_max: u64) -> Result<Vec<u8>> {
+    read_bytes_from(open(path, bytes_max)?, path, bytes_max)
 }
 
 /// Reads a file, all of which must be text.
 pub(crate) fn read(path: &Path, bytes_max: u64) -> Result<String> {
-    let decoded = Decoded::read(path, bytes_max)?;
+    read_from(open(path, bytes_max)?, path, bytes_max)
+}
+
+/// The same for a stream, which errors call `path`.
+pub(crate) fn read_from(reader: impl Read, path: &Path, bytes_max: u64) -> Result<String> {
+    let decoded = Decoded::new(&read_bytes_from(reader, path, bytes_max)?);
     for (number, line) in decoded.numbered_lines() {
         if let Some(fault) = decoded.fault_in(line) {
             return Err(Error::new(ErrorKind::Encoding, format!("line {number} of {} {fault}", path.display()))

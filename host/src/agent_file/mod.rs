@@ -25,7 +25,9 @@ use written::{ProviderName, Written, WrittenModel};
 #[cfg(feature = "cli")]
 pub(crate) use {spec::price, written::WrittenPrice};
 
-use crate::{Bindings, Endpoint, Engine, Error, ErrorKind, Host, Launcher, Result, Stamp, secret::ModelKey, toml_file};
+use crate::{
+    Bindings, Engine, Error, ErrorKind, Host, Launcher, Model, Provider, Result, Stamp, secret::ModelKey, toml_file,
+};
 
 /// The largest agent file, persona or list of MCP servers. Each is read whole, so a wrong path could fill memory.
 const FILE_BYTES_MAX: u64 = 16 << 20;
@@ -107,21 +109,25 @@ impl AgentFile {
         format!("line {}", toml_file::line_at(&self.text, span.start))
     }
 
-    /// The environment variable that holds the model's key. This contacts no server.
-    pub(crate) fn key_variable(&self) -> Option<String> {
-        let model = self.written.model.as_ref()?;
-        let endpoint = endpoint(model).ok().flatten();
-        let variable = model.api_key_env.as_deref().or(endpoint.as_ref().and_then(Endpoint::key_variable));
-        variable.map(String::from)
+    /// The environment variables that hold the model's secrets, with that of its key first. This contacts no server.
+    fn secret_variables(&self) -> Vec<String> {
+        let Some(model) = &self.written.model else { return Vec::new() };
+        match endpoint(model) {
+            Ok(Some(endpoint)) => endpoint.secret_variables().map(String::from).collect(),
+            _ => model.api_key_env.iter().cloned().collect(),
+        }
     }
 
-    /// Starts programs in the file's folder, and hides the model's key from them.
+    /// The environment variable that holds the model's key.
+    pub(crate) fn key_variable(&self) -> Option<String> {
+        self.secret_variables().into_iter().next()
+    }
+
+    /// Starts programs in the file's folder, and hides the model's secrets from them.
     fn launcher(&self) -> Launcher {
-        let launcher = Launcher::new(self.folder());
-        match self.written.model.as_ref().and_then(|model| model.api_key_env.as_deref()) {
-            Some(variable) => launcher.hiding(variable),
-            None => launcher,
-        }
+        self.secret_variables()
+            .iter()
+            .fold(Launcher::new(self.folder()), |launcher, variable| launcher.hiding(variable))
     }
 
     /// The timeout of a tool or a server: its own, or else the file's, or else the default.
@@ -137,7 +143,8 @@ impl AgentFile {
     fn resolve(&self, choices: &Choices, engine: &Engine) -> Result<Prepared<'_>> {
         let mut stamp = Stamp::from(self.spec(choices)?);
         self.stamp_personas(choices.persona.as_deref(), &mut stamp.spec)?;
-        let tools = self.tools(personas::needs_mcp(&stamp.spec), &mut stamp.modules)?;
+        let mut warnings = Vec::new();
+        let tools = self.tools(personas::needs_mcp(&stamp.spec), &mut stamp.modules, &mut warnings)?;
 
         // The order is stamped: the file's tools, then the guest's, then those that come with the rules.
         let mut descriptors: Vec<_> = tools.iter().map(|bound| bound.tool.clone()).collect();
@@ -146,15 +153,15 @@ impl AgentFile {
         stamp.spec.tools = descriptors;
 
         self.check_tool_names(&stamp.spec)?;
-        Ok(Prepared { stamp, file: self, tools })
+        Ok(Prepared { stamp, file: self, tools, warnings })
     }
 
     /// The bindings for a run that stamped `spec`. No persona file is read.
     pub fn bindings_for(&self, spec: &Spec) -> Result<Bindings> {
         let tools = self
-            .tools(personas::needs_mcp(spec), &mut Vec::new())
+            .tools(personas::needs_mcp(spec), &mut Vec::new(), &mut Vec::new())
             .map_err(|error| error.within(self.path.display()))?;
-        Prepared { stamp: Stamp::default(), file: self, tools }.bindings()
+        Prepared { stamp: Stamp::default(), file: self, tools, warnings: Vec::new() }.bindings()
     }
 
     /// Whether the file's prompt or model is not what `spec` stamped.
@@ -162,6 +169,14 @@ impl AgentFile {
         let Ok(current) = self.spec(&Choices::default()) else { return false };
         // A run that stamped no model takes whichever the file names.
         current.prompt != spec.prompt || (!spec.model.is_empty() && current.model != spec.model)
+    }
+
+    /// The size of the context of another model at the file's server, if the file leaves that for the server to say.
+    pub(crate) fn context_tokens_of(&self, model_name: &str) -> Result<Option<u64>> {
+        let Some(model) = self.model().filter(|_| self.asks_for_context()) else { return Ok(None) };
+        let Some(mut endpoint) = endpoint(model)? else { return Ok(None) };
+        endpoint.name = model_name.into();
+        Ok(Provider::new(endpoint)?.context_tokens())
     }
 
     /// Whether the size of the context is left for the model's server to say.

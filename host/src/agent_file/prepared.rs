@@ -1,5 +1,8 @@
 //! Binds a prepared agent to its model, its tools and its check.
 
+use reseal_kernel::Visibility;
+use reseal_wire::json::Object;
+
 use super::{AgentFile, spec::endpoint, tools::BoundTool};
 use crate::{Bindings, Error, ErrorKind, Provider, Result, Script, Stamp, net};
 
@@ -9,6 +12,8 @@ pub struct Prepared<'a> {
     pub stamp: Stamp,
     pub(super) file: &'a AgentFile,
     pub(super) tools: Vec<BoundTool>,
+    /// What was found in the list of MCP servers, and in their answers.
+    pub(super) warnings: Vec<String>,
 }
 
 impl Prepared<'_> {
@@ -54,6 +59,34 @@ impl Prepared<'_> {
             return Err(Error::new(ErrorKind::Binding, "[model] has no script").with_hint("name a file of replies"));
         };
         Ok(Bindings::new(Script::read(&self.file.folder().join(script))?))
+    }
+
+    /// The things in the agent that will not work as they are written, each as a sentence for a person.
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        let mut warnings = self.warnings.clone();
+        let endpoint = self.file.model().map(endpoint).transpose()?.flatten();
+        if let Some(endpoint) = endpoint.filter(|endpoint| endpoint.native_tools != Some(false)) {
+            warnings.extend(reseal_wire::tool_warnings(endpoint.wire.format(), &self.first_tools()?));
+        }
+        Ok(warnings)
+    }
+
+    /// The tools of a run's first request, in OpenAI's form and without their descriptions.
+    fn first_tools(&self) -> Result<Vec<String>> {
+        let spec = &self.stamp.spec;
+        let visibility = spec.visibility()?;
+        let visible = spec.tools.iter().zip(visibility).filter(|(_, seen)| *seen == Visibility::Visible);
+        let mut tools: Vec<(&str, &str)> = visible.map(|(tool, _)| (&*tool.name, &*tool.parameters)).collect();
+        if !spec.planes.is_empty() && spec.persona_in_force().is_none_or(|persona| persona.has_memory()) {
+            tools.push(("memory_patch", "{}"));
+        }
+        let function = |(name, schema)| Object::new().with_text("name", name).with("parameters", schema);
+        Ok(tools.into_iter().map(|tool| Object::new().with("function", function(tool)).to_string()).collect())
+    }
+
+    /// Whether the size of the context is left for the model's server to say.
+    pub(crate) fn asks_for_context(&self) -> bool {
+        self.file.asks_for_context()
     }
 
     /// Describes, for a person, what a tool can access.

@@ -20,6 +20,7 @@ impl AgentFile {
         spec.name = written.name.clone();
         spec.mode = choices.mode.unwrap_or(written.mode);
         spec.check = written.check.is_some();
+        spec.output_schema = written.output_schema.as_ref().map(schema_text).transpose()?;
         spec.erasable = written.erasable;
         spec.policies = written.policies.clone();
         if let Some(memory) = &written.memory {
@@ -36,6 +37,14 @@ impl AgentFile {
             spec.price = model.price.as_ref().map(price).transpose()?;
         }
         Ok(spec)
+    }
+}
+
+/// The text of a JSON Schema that is written as a table, or as a string of JSON.
+pub(super) fn schema_text(schema: &Value) -> Result<String> {
+    match schema {
+        Value::String(json) => Ok(json.clone()),
+        table => toml_file::to_json(table),
     }
 }
 
@@ -60,7 +69,10 @@ pub(crate) fn price(written: &WrittenPrice) -> Result<Price> {
         millionths(amount)
             .ok_or_else(|| invalid(format!("{amount} is no price")).with_hint("write one that is 0 or more"))
     };
-    Ok(Price::new(convert(written.input)?, convert(written.output)?))
+    let mut price = Price::new(convert(written.input)?, convert(written.output)?);
+    price.cache_read = written.cache_read.map(convert).transpose()?;
+    price.cache_write = written.cache_write.map(convert).transpose()?;
+    Ok(price)
 }
 
 fn planes(memory: &Value) -> Result<Vec<Plane>> {
@@ -90,11 +102,14 @@ pub(super) fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
     let wire = match model.provider {
         Some(ProviderName::OpenAi) => Wire::OpenAi,
         Some(ProviderName::Anthropic) => Wire::Anthropic,
+        Some(ProviderName::Responses) => Wire::Responses,
+        Some(ProviderName::Gemini) => Wire::Gemini,
         Some(ProviderName::Ollama) => Wire::Ollama,
         Some(ProviderName::Script) => return Ok(None),
         None if model.name.is_none() && model.base_url.is_none() && model.script.is_none() => return Ok(None),
         None => {
-            return Err(invalid("[model] has no provider").with_hint("add one of openai, anthropic, ollama and script"));
+            return Err(invalid("[model] has no provider")
+                .with_hint("add one of openai, responses, anthropic, gemini, ollama and script"));
         }
     };
     let Some(name) = &model.name else {
@@ -104,6 +119,9 @@ pub(super) fn endpoint(model: &WrittenModel) -> Result<Option<Endpoint>> {
     endpoint.parameters = toml_file::to_json(&Value::Table(model.parameters.clone()))?;
     endpoint.base_url = model.base_url.clone();
     endpoint.api_key_env = model.api_key_env.clone();
+    endpoint.headers = model.headers.clone();
+    endpoint.attachments = model.attachments;
+    endpoint.send_output_schema = model.send_output_schema.unwrap_or(true);
     endpoint.stream = model.stream.unwrap_or(true);
     endpoint.native_tools = model.native_tools;
     endpoint.context_tokens = model.context_tokens.map(u64::from);

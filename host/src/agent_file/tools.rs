@@ -3,13 +3,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use reseal_kernel::{Block, Effect, Payload, Place, Tool};
-use toml::Value;
 
 use super::{
     AgentFile, invalid,
+    spec::schema_text,
     written::{BuiltinName, WrittenTool},
 };
-use crate::{Builtin, Result, Runner, WasmTool, Workspace, engine::MODULE_BYTES_MAX, text_file, toml_file::to_json};
+use crate::{Builtin, Result, Runner, WasmTool, Workspace, engine::MODULE_BYTES_MAX, text_file};
 
 /// A tool's descriptor, which is stamped, and its binding, which is not.
 pub(super) struct BoundTool {
@@ -28,8 +28,13 @@ pub(super) fn command_line(words: &[String]) -> String {
 impl AgentFile {
     /// The file's `[[tools]]`, then the host's built-in tools, then those of the MCP servers.
     ///
-    /// The block of each wasm module is added to `modules`.
-    pub(super) fn tools(&self, with_mcp: bool, modules: &mut Vec<Block>) -> Result<Vec<BoundTool>> {
+    /// The block of each wasm module is added to `modules`, and what a person should know to `warnings`.
+    pub(super) fn tools(
+        &self,
+        with_mcp: bool,
+        modules: &mut Vec<Block>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<BoundTool>> {
         let mut tools = Vec::new();
         for written in &self.written.tools {
             let place = || format!("{}, tool {:?}", self.line(written.span()), written.get_ref().name);
@@ -37,7 +42,7 @@ impl AgentFile {
         }
         tools.extend(self.builtins()?);
         if with_mcp {
-            let served = self.mcp_tools(&tools)?;
+            let served = self.mcp_tools(&tools, warnings)?;
             tools.extend(served);
         }
         Ok(tools)
@@ -104,10 +109,8 @@ fn descriptor(written: &WrittenTool) -> Result<Tool> {
     tool.effect = written.effect.unwrap_or(default_effect);
     tool.ask = written.ask;
     tool.deduplicate = written.deduplicate.unwrap_or(true);
-    match &written.parameters {
-        Some(Value::String(json)) => tool.parameters = json.clone(),
-        Some(schema) => tool.parameters = to_json(schema)?,
-        None => {}
+    if let Some(schema) = &written.parameters {
+        tool.parameters = schema_text(schema)?;
     }
     Ok(tool)
 }

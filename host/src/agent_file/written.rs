@@ -31,6 +31,8 @@ pub(super) struct Written {
     pub(super) folders: Option<Vec<PathBuf>>,
     pub(super) programs: Option<Vec<String>>,
     pub(super) check: Option<Words>,
+    /// A table, or a string of JSON.
+    pub(super) output_schema: Option<Value>,
     pub(super) timeout_seconds: Option<Seconds>,
     pub(super) model: Option<WrittenModel>,
     pub(super) limits: BTreeMap<Limit, Spanned<Value>>,
@@ -43,7 +45,9 @@ pub(super) struct Written {
 #[serde(rename_all = "lowercase")]
 pub(super) enum ProviderName {
     OpenAi,
+    Responses,
     Anthropic,
+    Gemini,
     Ollama,
     Script,
 }
@@ -56,7 +60,11 @@ pub(super) struct WrittenModel {
     pub(super) name: Option<String>,
     pub(super) base_url: Option<String>,
     pub(super) api_key_env: Option<String>,
+    #[serde(default)]
+    pub(super) headers: BTreeMap<String, String>,
     pub(super) stream: Option<bool>,
+    pub(super) attachments: Option<bool>,
+    pub(super) send_output_schema: Option<bool>,
     pub(super) native_tools: Option<bool>,
     pub(super) context_tokens: Option<std::num::NonZeroU64>,
     pub(super) price: Option<WrittenPrice>,
@@ -71,6 +79,8 @@ pub(super) struct WrittenModel {
 pub(crate) struct WrittenPrice {
     pub(super) input: f64,
     pub(super) output: f64,
+    pub(super) cache_read: Option<f64>,
+    pub(super) cache_write: Option<f64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -99,12 +109,21 @@ pub(super) struct WrittenServer {
     pub(super) env: BTreeMap<String, String>,
     pub(super) cwd: Option<String>,
     pub(super) url: Option<String>,
+    pub(super) transport: Option<Transport>,
     pub(super) headers: BTreeMap<String, String>,
     pub(super) timeout_seconds: Option<Seconds>,
     pub(super) effect: Option<Effect>,
     pub(super) effects: BTreeMap<String, Effect>,
     pub(super) ask: Vec<String>,
     pub(super) tools: Option<Vec<String>>,
+}
+
+/// How an MCP server at a URL is spoken to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Transport {
+    Http,
+    Sse,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -70,7 +70,7 @@ fn with_way_to_continue(app: &App, run: &Run, error: Error) -> Error {
     let note = match FamilyStatus::of(run) {
         Ok(family) if family.state() == State::Unknown => status_text::next_step(app, &family).unwrap_or_default(),
         _ if error.has_kind(ErrorKind::TokenLimit) => format!(
-            "They are stamped, so then continue with `{reseal} fork {name} NEW --agent FILE`, or try again with {resume}."
+            "They are stamped, so then continue with `{reseal} amend {name} --agent FILE`, or try again with {resume}."
         ),
         _ => format!("Run {name} is safe at step {}. Continue with {resume}.", run.status().step),
     };

@@ -4,6 +4,7 @@ mod app;
 mod commands;
 mod driving;
 mod history;
+mod message;
 mod signals;
 mod status_text;
 mod step_text;

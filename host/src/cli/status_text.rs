@@ -26,9 +26,13 @@ pub(crate) fn in_words(app: &App, family: &FamilyStatus) -> String {
     for child in &family.descendants {
         lines.push(format!("  child {} is run {} [{}]", child.path, child.run, json_name(child.status.state)));
     }
-    for FamilyCall { path, call, is_unclaimed, .. } in &family.calls {
+    for FamilyCall { path, call, is_unclaimed, report, .. } in &family.calls {
         let state = if *is_unclaimed { "unclaimed".into() } else { json_name(call.state) };
         lines.push(format!("  {path} {} {} [{state}]", printable_line(&call.name), printable_line(&call.arguments)));
+        // The lines are marked, so that none can pose as a line of the status.
+        lines.extend(
+            report.iter().flat_map(|report| report.lines()).map(|line| format!("    | {}", printable_line(line))),
+        );
     }
     lines.extend(next_step(app, family));
     lines.join("\n")

@@ -3,7 +3,7 @@
 use reseal_kernel::{CallId, Cid, Role};
 
 use crate::{
-    LogEntry, LogMessages, LogRequest,
+    LogAttachment, LogEntry, LogMessages, LogRequest,
     console::output::{printable_line, shortened},
     service::json_name,
 };
@@ -48,6 +48,7 @@ pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
     }
     lines.extend(entry.thinking.iter().map(|thinking| format!("(thinking) {}", bounded(thinking))));
     lines.extend(entry.text.as_deref().map(bounded));
+    lines.extend(entry.attachments.iter().map(attachment_line));
     for call in &entry.calls {
         // A program's reply only asks for calls. Each gets its id in the step that starts it.
         let id = spaced(entry.request.is_none().then_some(call.id));
@@ -60,6 +61,13 @@ pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
     }
     lines.extend(entry.halt.iter().map(|halt| format!("halted: {halt}")));
     lines.join("\n").replace('\n', "\n       ")
+}
+
+fn attachment_line(file: &LogAttachment) -> String {
+    let mut facts: Vec<String> = file.name.iter().chain([&file.media_type]).cloned().collect();
+    facts.extend(file.bytes.map(|bytes| format!("{bytes} bytes")));
+    facts.extend(if file.erased { Some("erased".into()) } else { file.cid.map(|cid| cid.to_string()) });
+    printable_line(&format!("(attached) {}", facts.join(", ")))
 }
 
 fn request_lines(request: &LogRequest) -> impl Iterator<Item = String> {

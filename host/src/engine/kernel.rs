@@ -111,6 +111,11 @@ impl Kernel {
         expect!(self.call_without_blocks(Op::Hello)?, Answer::Hello { tools, .. } => tools.0)
     }
 
+    /// Whether the guest knows attachments. The guest of the first release, which has only rules 1, does not.
+    pub(crate) fn takes_attachments(&mut self) -> Result<bool> {
+        expect!(self.call_without_blocks(Op::Hello)?, Answer::Hello { rules, .. } => rules > 1)
+    }
+
     /// Stamps `spec`. Returns the definition's CID, its blocks, and the schema keywords that will not be checked.
     pub(crate) fn define(&mut self, spec: &Spec) -> Result<(Cid, Vec<Block>, Vec<String>)> {
         let answer = self.call_without_blocks(Op::Define(Box::new(JsonText(spec.clone()))))?;

@@ -4,50 +4,17 @@ use std::collections::HashSet;
 
 use reseal_kernel::{Cid, Entry, Part, Payload, Plan, Spec};
 use reseal_wire::{
-    Memo, RecordedMessage,
+    Memo,
+    content::{self, FilePart},
     json::{self, Object, Raw},
     message::{self, MessageView, ToolView},
 };
 
+use super::message::{Content, Message};
 use crate::{
     Error, Result, Source,
     store::{overlay::Overlay, source::ERASED},
 };
-
-/// One message of a [`Context`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Message {
-    /// The message in OpenAI's form.
-    pub json: String,
-    /// A reply in its provider's own form, where that holds more.
-    pub original: Option<String>,
-    /// Whether the messages before a reply have changed since, which voids its signed thinking.
-    pub stale: bool,
-    /// Whether a result is an error.
-    pub error: bool,
-    memo: Memo,
-}
-
-impl Message {
-    fn new(json: Object) -> Self {
-        Self { json: json.to_string(), ..Self::default() }
-    }
-
-    pub(crate) fn view(&self) -> MessageView<'_> {
-        MessageView::parse(&self.json)
-    }
-
-    pub(super) fn as_recorded(&self) -> RecordedMessage<'_> {
-        RecordedMessage {
-            json: &self.json,
-            original: self.original.as_deref(),
-            is_stale: self.stale,
-            is_error: self.error,
-            memo: &self.memo,
-        }
-    }
-}
 
 /// A call in the latest reply, as its result must name it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,8 +24,8 @@ struct NamedCall {
 }
 
 impl NamedCall {
-    fn result(&self, content: &str) -> Message {
-        Message::new(message::result(&self.id, &self.tool, content))
+    fn result(&self, content: &Content) -> Message {
+        Message::holding(message::result(&self.id, &self.tool, ""), content)
     }
 }
 
@@ -71,9 +38,13 @@ pub struct Context {
     /// The tools, each as JSON text in OpenAI's form.
     pub tools: Vec<String>,
     latest_calls: Vec<NamedCall>,
-    /// Whether something in it was erased.
-    has_gaps: bool,
+    /// Whether an erased payload has been met in the plan that is being spliced.
+    ///
+    /// A provider signs a reply's thinking over the messages before it. The replies after such a gap may be older than
+    /// the erasure, so their signatures are void. Those that extend this context later were written after it.
+    is_after_gap: bool,
     pub(super) tools_memo: Memo,
+    pub(super) server_memo: Memo,
 }
 
 impl Context {
@@ -83,12 +54,17 @@ impl Context {
     }
 
     pub(crate) fn messages_json(&self) -> String {
-        json::list(self.messages.iter().map(|message| &message.json))
+        reseal_wire::chat_messages(self.messages.iter().map(|message| {
+            let mut recorded = message.as_recorded();
+            recorded.has_files &= !message.is_observed;
+            recorded
+        }))
     }
 
     /// Builds the context that `plan` describes. If the plan only adds to `earlier`, only that part is read.
     pub(crate) fn splice(earlier: Option<Self>, plan: &Plan, spec: &Spec, source: &dyn Source) -> Result<Self> {
         let mut context = earlier.filter(|_| plan.extends).unwrap_or_default();
+        context.is_after_gap = false;
         let source: &dyn Source = &Overlay::holding(source.read_ahead(&payloads_of(plan))?, source);
         for tool in &plan.tools {
             context.tools.push(source.splice(std::slice::from_ref(tool))?);
@@ -114,26 +90,24 @@ impl Context {
     fn message_of(&mut self, entry: &Entry, source: &dyn Source) -> Result<Message> {
         Ok(match entry {
             Entry::System(parts) => Message::new(message::text("system", &self.text(parts, source)?)),
-            Entry::User(parts) => {
-                if self.has_gaps {
-                    self.void_signatures();
-                }
-                Message::new(message::text("user", &self.text(parts, source)?))
-            }
+            Entry::User(parts) => Message::user(&self.content(parts, source)?),
             Entry::Assistant { step, message, original, stale } => {
-                Message { stale: *stale, ..self.reply(*step, *message, *original, source)? }
+                let reply = self.reply(*step, *message, *original, source)?;
+                Message { stale: *stale || self.is_after_gap, ..reply }
             }
             Entry::Result { call, content, error } => {
-                let content = self.text(content, source)?;
+                let content = self.content(content, source)?;
                 match self.latest_calls.get(call.index as usize) {
                     Some(call) => Message { error: *error, ..call.result(&content) },
-                    None => result_without_call(&content),
+                    None => result_without_call(content),
                 }
             }
             Entry::Observed(payload) => {
                 let json = source.text(*payload)?.filter(|json| Raw::parse(json).is_object());
+                self.is_after_gap |= json.is_none();
                 let json = json.unwrap_or_else(|| message::text("user", ERASED).to_string());
-                Message { json, stale: true, ..Message::default() }
+                let has_files = content::files(MessageView::parse(&json).content()).next().is_some();
+                Message { json, stale: true, has_files, is_observed: true, ..Message::default() }
             }
             _ => return Err(Error::unknown_plan()),
         })
@@ -144,15 +118,26 @@ impl Context {
             Some(original) => source.text(original)?,
             None => None,
         };
-        if original.is_some() && original_text.is_none() {
-            self.note_gap();
-        }
+        self.is_after_gap |= original.is_some() && original_text.is_none();
         let Some(json) = source.text(reply)? else {
-            self.note_gap();
+            self.is_after_gap = true;
             self.latest_calls.clear();
             return Ok(Message::new(message::text("assistant", ERASED)));
         };
         Ok(Message { json: self.name_calls(json, step), original: original_text, ..Message::default() })
+    }
+
+    fn content(&mut self, parts: &[Part], source: &dyn Source) -> Result<Content> {
+        let mut content = Content { text: self.text(parts, source)?, files: Vec::new() };
+        for part in parts {
+            let Part::Attachment { data, media_type, name } = *part else { continue };
+            let name_text = name.map(|name| source.text(name)).transpose()?.flatten();
+            self.is_after_gap |= name.is_some() && name_text.is_none();
+            let file = source.read_content(data, |bytes| FilePart::inline(media_type.name(), name_text, bytes))?;
+            self.is_after_gap |= file.is_none();
+            content.files.push(file.map_or_else(|| content::text_part(ERASED), |file| file.to_openai()));
+        }
+        Ok(content)
     }
 
     fn text(&mut self, parts: &[Part], source: &dyn Source) -> Result<String> {
@@ -162,24 +147,9 @@ impl Context {
         }
         // The marker alone proves nothing, since anyone can write it.
         for cid in parts.iter().filter_map(payload_of) {
-            if source.intact_size(cid)?.is_none() {
-                self.note_gap();
-            }
+            self.is_after_gap |= source.intact_size(cid)?.is_none();
         }
         Ok(text)
-    }
-
-    /// Providers sign a reply's thinking over the messages before it, and an erasure changes those. The chain does not
-    /// say when that happened, so only the latest episode keeps its thinking.
-    fn note_gap(&mut self) {
-        self.has_gaps = true;
-        self.void_signatures();
-    }
-
-    fn void_signatures(&mut self) {
-        for message in &mut self.messages {
-            message.stale = true;
-        }
     }
 
     /// Remembers a reply's calls. The reply stays as it is, unless it lacks a role or usable ids.
@@ -213,7 +183,7 @@ impl Context {
         let mut messages = std::mem::take(&mut self.messages).into_iter().peekable();
         while let Some(mut message) = messages.next() {
             if message.view().is_result() {
-                self.messages.push(result_without_call(&message.view().text()));
+                self.messages.push(result_without_call(message.content()));
                 continue;
             }
             let recorded_ids: Vec<String> = message.view().calls().map(|call| call.id()).collect();
@@ -237,21 +207,22 @@ impl Context {
         for (recorded_id, call) in recorded_ids.iter().zip(&self.latest_calls) {
             let found = results.iter().position(|result| result.view().answered_call_id() == *recorded_id);
             let Some(index) = found else {
-                self.messages.push(call.result("No result was recorded for this call."));
+                let text = "No result was recorded for this call.".into();
+                self.messages.push(call.result(&Content { text, ..Content::default() }));
                 continue;
             };
             let result = results.remove(index);
-            self.messages.push(if *recorded_id == call.id { result } else { call.result(&result.view().text()) });
+            self.messages.push(if *recorded_id == call.id { result } else { call.result(&result.content()) });
         }
         for result in results {
-            self.messages.push(result_without_call(&result.view().text()));
+            self.messages.push(result_without_call(result.content()));
         }
     }
 }
 
 fn payload_of(part: &Part) -> Option<Cid> {
     match part {
-        Part::Range { payload, .. } => Some(payload.cid()),
+        Part::Range { payload, .. } | Part::Attachment { data: payload, .. } => Some(payload.cid()),
         _ => None,
     }
 }
@@ -275,6 +246,9 @@ fn payloads_of(plan: &Plan) -> Vec<Cid> {
 }
 
 /// Providers refuse a result that answers no call, so it is shown as a user's message.
-fn result_without_call(content: &str) -> Message {
-    Message::new(message::text("user", &format!("The result of a call that is no longer on record:\n{content}")))
+fn result_without_call(mut content: Content) -> Message {
+    let is_only_files = content.text.is_empty() && !content.files.is_empty();
+    let text = if is_only_files { reseal_wire::ONLY_FILES } else { &content.text };
+    content.text = format!("The result of a call that is no longer on record:\n{text}");
+    Message::user(&content)
 }

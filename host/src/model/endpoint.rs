@@ -1,12 +1,12 @@
 //! Where a model is, and the protocol that it speaks.
 
-use std::{io::Read, time::Duration};
+use std::{collections::BTreeMap, io::Read, time::Duration};
 
 use reqwest::Url;
 use reseal_kernel::Limit;
 use reseal_wire::{
-    Failure, Format, LiveReply, Purpose, Received, ReplyReader, ToolNames, anthropic::Anthropic, json::Object,
-    ollama::Ollama, openai::OpenAi,
+    Failure, Format, LiveReply, Purpose, Received, ReplyReader, ToolNames, anthropic::Anthropic, gemini::Gemini,
+    json::Object, ollama::Ollama, openai::OpenAi, responses::Responses,
 };
 
 use super::interface::Reply;
@@ -14,6 +14,14 @@ use crate::{Error, ErrorKind, Result, net};
 
 /// The default of the providers' own SDKs. A reasoning model can think for minutes before its first token.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const AZURE_DOMAINS: [&str; 4] =
+    [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com", ".openai.azure.us"];
+/// Where an Azure resource serves OpenAI's APIs with no deployment or version in the URL.
+const AZURE_BASE_PATH: &str = "/openai/v1";
+
+pub(super) fn is_azure_host(url: &Url) -> bool {
+    url.host_str().is_some_and(|host| AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)))
+}
 
 /// The protocol that a server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +33,20 @@ pub enum Wire {
     Anthropic,
     /// Ollama's own API.
     Ollama,
+    /// OpenAI's Responses API.
+    Responses,
+    /// Google's own API for Gemini.
+    Gemini,
 }
 
 impl Wire {
-    pub(super) fn format(self) -> &'static dyn Format {
+    pub(crate) fn format(self) -> &'static dyn Format {
         match self {
             Self::OpenAi => &OpenAi,
             Self::Anthropic => &Anthropic,
             Self::Ollama => &Ollama,
+            Self::Responses => &Responses,
+            Self::Gemini => &Gemini,
         }
     }
 
@@ -77,6 +91,12 @@ pub struct Endpoint {
     pub context_tokens: Option<u64>,
     /// How long the server may send no more of the reply.
     pub timeout: Duration,
+    /// More headers for each request. A value may refer to an environment variable, as `${NAME}`.
+    pub headers: BTreeMap<String, String>,
+    /// Whether the model is sent images and PDFs. Left out, it is unless its server says or shows that it takes none.
+    pub attachments: Option<bool>,
+    /// Whether the server is told the output schema, so that it can enforce that while the model writes.
+    pub send_output_schema: bool,
 }
 
 impl Endpoint {
@@ -92,24 +112,59 @@ impl Endpoint {
             native_tools: None,
             context_tokens: None,
             timeout: DEFAULT_TIMEOUT,
+            headers: BTreeMap::new(),
+            attachments: None,
+            send_output_schema: true,
         }
     }
 
     pub(crate) fn base(&self) -> Result<Url> {
-        let url = self.base_url.as_deref().unwrap_or(self.wire.format().server().base_url);
-        net::parse_url(url).map_err(|error| error.within("base_url"))
+        let server = self.wire.format().server();
+        let written = self.base_url.as_deref().unwrap_or(server.base_url);
+        let mut url = net::parse_url(written).map_err(|error| error.within("base_url"))?;
+        if self.is_azure(&url) {
+            // Azure's portal shows either a resource's bare address, or the whole URL of a request.
+            let path = url.path().trim_end_matches('/');
+            let base_path = path.strip_suffix(server.reply_path).unwrap_or(path);
+            let base_path = if base_path.is_empty() { AZURE_BASE_PATH.to_owned() } else { base_path.to_owned() };
+            url.set_path(&base_path);
+        }
+        Ok(url)
     }
 
-    /// The variable that holds the key. A provider's key goes to no other server unless it is named.
-    pub(crate) fn key_variable(&self) -> Option<&str> {
-        let own_server = self.wire.format().server();
-        let is_own_server = self.base().is_ok_and(|base| base.as_str().trim_end_matches('/') == own_server.base_url);
-        let default_variable = if is_own_server { own_server.key_variable } else { None };
-        self.api_key_env.as_deref().or(default_variable)
+    /// Whether `base` is Azure's service for OpenAI's models, or a gateway in front of that.
+    pub(super) fn is_azure(&self, base: &Url) -> bool {
+        let has_azure_form =
+            base.path().contains("/openai/deployments/") || base.query_pairs().any(|(name, _)| name == "api-version");
+        matches!(self.wire, Wire::OpenAi | Wire::Responses) && (is_azure_host(base) || has_azure_form)
     }
 
     /// The name and the parameters, for [`Spec::model`](reseal_kernel::Spec::model).
     pub fn stamp(&self) -> String {
         Object::new().with_text("name", &self.name).with("parameters", &self.parameters).to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn azures_addresses_are_taken_as_its_portal_shows_them() {
+        for (written, expected) in [
+            ("", "/openai/v1/chat/completions"),
+            ("/openai/v1/", "/openai/v1/chat/completions"),
+            ("/openai/deployments/d?api-version=1", "/openai/deployments/d/chat/completions?api-version=1"),
+            (
+                "/openai/deployments/d/chat/completions?api-version=1",
+                "/openai/deployments/d/chat/completions?api-version=1",
+            ),
+        ] {
+            let origin = "https://shop.openai.azure.com";
+            let endpoint =
+                Endpoint { base_url: Some(format!("{origin}{written}")), ..Endpoint::new(Wire::OpenAi, "m") };
+            let url = net::url_below(&endpoint.base().unwrap(), "chat/completions");
+            assert_eq!(url.as_str(), format!("{origin}{expected}"));
+        }
     }
 }

@@ -32,12 +32,13 @@ fn failure_in(mut response: Response) -> Failure {
     _ = response.read_into(&mut body, ERROR_BYTES_MAX);
 
     let failure = Failure::classify(Some(response.status().as_u16()), &String::from_utf8_lossy(&body));
+    let wait = requested_wait(response.headers(), SystemTime::now());
     // OpenAI and Anthropic overrule their own statuses with this header.
     match (failure, header(response.headers(), "x-should-retry")) {
-        (Failure::Transient(why, _), Some("false")) => Failure::Lasting(why),
-        (Failure::Transient(why, _), _) | (Failure::Lasting(why), Some("true")) => {
-            Failure::Transient(why, requested_wait(response.headers(), SystemTime::now()))
-        }
+        (Failure::Transient(why, _) | Failure::Busy(why, _), Some("false")) => Failure::Lasting(why),
+        (Failure::Transient(why, wait_in_body), _) => Failure::Transient(why, wait.or(wait_in_body)),
+        (Failure::Busy(why, wait_in_body), _) => Failure::Busy(why, wait.or(wait_in_body)),
+        (Failure::Lasting(why), Some("true")) => Failure::Transient(why, wait),
         (failure, _) => failure,
     }
 }

@@ -7,8 +7,11 @@ use reseal_wire::json::{Raw, minify};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::program_line::{ProgramFields, ProgramOp};
-use crate::{Choices, Command, Error, ErrorKind, Reply, Resolution, Result, agent_file::parse_amount};
+use super::{
+    attachment::{self, WrittenAttachment},
+    program_line::{ProgramFields, ProgramOp},
+};
+use crate::{Choices, Command, Error, ErrorKind, Input, Reply, Resolution, Result, agent_file::parse_amount};
 
 /// A line that has been read. Its `id` and its `run` are kept even if the rest is wrong, so the error can be routed.
 pub(crate) struct Line {
@@ -82,6 +85,7 @@ pub(super) struct Fields {
     mode: Option<Mode>,
     persona: Option<String>,
     text: Option<String>,
+    attachments: Option<Vec<WrittenAttachment>>,
     message: Option<Box<RawValue>>,
     finish_reason: Option<String>,
     usage: Option<Box<RawValue>>,
@@ -157,7 +161,10 @@ fn text_of(value: &RawValue) -> String {
 }
 
 impl Fields {
-    pub(super) fn into_operation(self) -> Result<Operation> {
+    pub(super) fn into_operation(mut self) -> Result<Operation> {
+        if let Some(files) = self.attachments.take().filter(|files| !files.is_empty()) {
+            return self.into_command_with(files).map(Operation::Apply);
+        }
         let call_path = self.call.map(|call| call.to_string());
         let command = match self.op {
             Op::Start => return self.into_start(),
@@ -193,6 +200,23 @@ impl Fields {
             },
         };
         Ok(Operation::Apply(command))
+    }
+
+    /// The command of a line that has files. It may leave its text out.
+    fn into_command_with(self, files: Vec<WrittenAttachment>) -> Result<Command> {
+        match self.op {
+            Op::Input => {
+                Ok(Command::InputWithFiles(Input::new(self.text.unwrap_or_default(), attachment::read_all(files)?)))
+            }
+            Op::Result => Ok(Command::ResultWithFiles {
+                call: needed(self.call, "call")?,
+                content: self.content.as_deref().map(text_of).unwrap_or_default(),
+                is_error: self.error.unwrap_or(false),
+                attachments: attachment::read_all(files)?,
+            }),
+            _ => Err(Error::new(ErrorKind::Request, "this op takes no attachments")
+                .with_hint("send them with input or result")),
+        }
     }
 
     fn into_start(self) -> Result<Operation> {

@@ -3,6 +3,7 @@
 //! A [`Line`] is parsed on the thread that reads. A [`Session`] answers it, on that thread if it has no `id`, and
 //! otherwise on one of a [`Queue`]'s.
 
+mod attachment;
 mod line;
 mod program_line;
 mod programs;

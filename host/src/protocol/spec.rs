@@ -1,6 +1,6 @@
 //! Reads an agent that is given by value.
 //!
-//! It is the kernel's [`Spec`] as JSON. That holds three things as JSON text inside a string, so that their key order
+//! It is the kernel's [`Spec`] as JSON. That holds several things as JSON text inside a string, so that their key order
 //! and their numbers are kept. A caller may also write them as plain objects.
 
 use std::collections::HashSet;
@@ -25,7 +25,7 @@ pub(super) fn parse(json: &str) -> Result<Spec> {
 
 fn with_objects_as_text(spec: &str) -> serde_json::Result<String> {
     rewrite_members(spec, |key, value| match key {
-        "model" => Ok(object_as_text(value)),
+        "model" | "output_schema" => Ok(object_as_text(value)),
         "tools" => quote_in_each(value, "parameters"),
         "planes" => quote_in_each(value, "initial"),
         // Limits are read into a map, which would not notice a repeated key.

@@ -2,7 +2,7 @@
 
 use reseal_kernel::{Block, CallId, Event, Limit, Payload, State, Status};
 
-use crate::{Error, ErrorKind, Reply, Result, Run, secret::Author};
+use crate::{Attachment, Error, ErrorKind, Reply, Result, Run, secret::Author};
 
 /// What a person says became of an unknown call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +38,13 @@ impl Run {
 
     /// Starts an episode.
     pub fn input(&mut self, text: &str) -> Result<&Status> {
-        self.feed_content(Author::Speaker, text.as_bytes(), Event::input)
+        self.input_with(text, &[])
+    }
+
+    /// Starts an episode with a message that has images or PDFs.
+    pub fn input_with(&mut self, text: &str, files: &[Attachment]) -> Result<&Status> {
+        let (event, blocks) = self.event_with_files((text.as_bytes(), Author::Speaker), files, Event::input)?;
+        self.feed(event, blocks)
     }
 
     /// Gives the run its model's reply.
@@ -58,7 +64,20 @@ impl Run {
 
     /// Gives a call its result, or says why it failed.
     pub fn result(&mut self, call: CallId, content: impl AsRef<[u8]>, error: bool) -> Result<&Status> {
-        self.feed_content(self.author_of_result(call), content.as_ref(), |content| Event::result(call, content, error))
+        self.result_with(call, content, error, &[])
+    }
+
+    /// Gives a call a result that has images or PDFs.
+    pub fn result_with(
+        &mut self,
+        call: CallId,
+        content: impl AsRef<[u8]>,
+        error: bool,
+        files: &[Attachment],
+    ) -> Result<&Status> {
+        let written = (content.as_ref(), self.author_of_result(call));
+        let (event, blocks) = self.event_with_files(written, files, |content| Event::result(call, content, error))?;
+        self.feed(event, blocks)
     }
 
     /// Lets a call run, with other arguments if they are given.

@@ -5,8 +5,11 @@ use std::{path::Path, sync::Arc};
 use reseal_kernel::{Block, Checkpoint, Cid, Event, Spec};
 
 use crate::{
-    Bindings, Engine, Error, ErrorKind, Head, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore, Store,
-    engine::Kernel, secret::ModelKey, store::name,
+    Bindings, Engine, Error, ErrorKind, Head, Input, Result, Run, RunNotes, Scenarios, Site, Snapshot, SqliteStore,
+    Store,
+    engine::Kernel,
+    secret::{Author, ModelKey},
+    store::name,
 };
 
 /// A person has to type the name, so a long agent name is cut.
@@ -95,9 +98,16 @@ impl Host {
 
     /// Starts a run with notes beside it. With an `input`, both steps are stored or neither is.
     pub fn start_with(&self, name: &str, agent: &Stamp, notes: RunNotes, input: Option<&str>) -> Result<Run> {
+        self.start_with_input(name, agent, notes, input.map(Input::from).as_ref())
+    }
+
+    /// The same, for an input that may have files.
+    pub fn start_with_input(&self, name: &str, agent: &Stamp, notes: RunNotes, input: Option<&Input>) -> Result<Run> {
         let mut run = Run::stage_start(self, name, agent, notes)?;
-        if let Some(text) = input {
-            run.stage_with(text.as_bytes(), Event::input)?;
+        if let Some(Input { text, attachments }) = input {
+            let (event, blocks) =
+                run.event_with_files((text.as_bytes(), Author::Speaker), attachments, Event::input)?;
+            run.stage(event, blocks)?;
         }
         run.commit()?;
         Ok(run)

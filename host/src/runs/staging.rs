@@ -8,10 +8,10 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use reseal_kernel::{Block, Event, Limit, Payload, Status};
+use reseal_kernel::{Attached, Block, Event, Limit, Payload, Status};
 
 use super::writes::show_as_ready;
-use crate::{ErrorKind, Extras, Result, Run, Source, Stamp, secret::Author, store::overlay::Staged};
+use crate::{Attachment, Error, ErrorKind, Extras, Result, Run, Source, Stamp, secret::Author, store::overlay::Staged};
 
 impl Run {
     /// Makes the payload for something from outside. All of that passes here, so this is where the key is blanked.
@@ -19,6 +19,34 @@ impl Run {
         let content = self.host.model_key.blanked_from(content, author);
         let salt = self.spec.erasable.then(crate::random).transpose()?;
         Ok(Payload::new(&content, salt))
+    }
+
+    /// Makes the event that carries `content` and `files`, and the blocks that it links.
+    pub(super) fn event_with_files(
+        &mut self,
+        (content, author): (&[u8], Author),
+        files: &[Attachment],
+        event: impl FnOnce(Payload) -> Event,
+    ) -> Result<(Event, Vec<Block>)> {
+        if !files.is_empty() && !self.kernel.takes_attachments()? {
+            return Err(Error::new(ErrorKind::Event, "this run's guest is too old to take attachments")
+                .with_hint("build the guest again, or send text alone"));
+        }
+        let mut blocks = Vec::new();
+        let mut put = |content: &[u8], author: Author| {
+            let (payload, block) = self.payload(content, author)?;
+            blocks.push(block);
+            Ok::<_, Error>(payload)
+        };
+        let event = event(put(content, author)?);
+        let mut attached = Vec::new();
+        for file in files {
+            // Blanking would corrupt a file, so that is done only for a real key, and not for a placeholder.
+            let data = put(file.bytes(), Author::Speaker)?;
+            let name = file.name().map(|name| put(name.as_bytes(), author)).transpose()?;
+            attached.push(Attached::new(data, file.media_type(), name));
+        }
+        Ok((event.with_attachments(attached), blocks))
     }
 
     /// The block that the kernel must read to apply `event`. It judges an oversize payload by its size alone.
@@ -29,7 +57,9 @@ impl Run {
     }
 
     /// Seals an event without storing it. `payloads` are the blocks that it links.
-    pub(crate) fn stage(&mut self, event: Event, payloads: Vec<Block>) -> Result<()> {
+    pub(crate) fn stage(&mut self, mut event: Event, payloads: Vec<Block>) -> Result<()> {
+        // The kernel does this too, but the guest of the first release would refuse the counts that it drops.
+        event.seal_usage_under(self.spec.price);
         let write_before = self.ready_write();
 
         // The block is staged only while the guest runs, so that a refused event leaves nothing behind.

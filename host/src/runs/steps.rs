@@ -2,7 +2,9 @@
 
 use reseal_kernel::{Call, CallId, Checkpoint, Effect, Event, Status};
 
-use crate::{Decision, ErrorKind, LogEntry, Observer, Outcome, Progress, Result, Run, Step, secret::Author};
+use crate::{
+    Attachment, Decision, ErrorKind, LogEntry, Observer, Outcome, Progress, Result, Run, Step, secret::Author,
+};
 
 /// Enough for a receipt, and little enough to read in a terminal.
 const UNSTORED_BYTES_SHOWN: usize = 4096;
@@ -57,24 +59,35 @@ impl Run {
 
     fn seal_outcome(&mut self, call: &Call, outcome: Outcome, observer: &mut dyn Observer) -> Result<()> {
         match outcome {
-            Outcome::Done(content) => self.store_result(call, &content, false)?,
-            Outcome::Failed(content) => self.store_result(call, &content, true)?,
+            Outcome::Done(content) => self.store_result(call, &content, false, &[])?,
+            Outcome::Failed(content) => self.store_result(call, &content, true, &[])?,
+            Outcome::WithFiles { mut content, mut attachments, is_error } => {
+                if !self.kernel.takes_attachments()? {
+                    observer
+                        .progress(Progress::Notice("warning: this run's guest is too old to take a result's files"));
+                    for file in attachments.drain(..) {
+                        content.extend(format!("\n[{} content is not shown]", file.media_type()).as_bytes());
+                    }
+                }
+                self.store_result(call, &content, is_error, &attachments)?;
+            }
             Outcome::Oversize(size) => _ = self.feed(Event::oversize_result(call.id, size), Vec::new())?,
             Outcome::Exhausted => _ = self.feed(Event::exhausted(call.id), Vec::new())?,
             Outcome::Lost(why) if call.effect == Effect::Write => {
                 let why = self.host.model_key.blanked_from(why.as_bytes(), Author::Program);
                 let why = String::from_utf8_lossy(&why);
-                observer.progress(Progress::Notice(&format!("call {} to {}: {why}", call.id, call.name)));
+                let report = self.host.site().markers().keep_report(&call.key, &why);
+                observer.progress(Progress::Notice(&format!("call {} to {}: {report}", call.id, call.name)));
                 // Nothing is sealed. The restored run shows the write as unknown, just as after a crash.
                 return self.reload();
             }
-            Outcome::Lost(why) => self.store_result(call, why.as_bytes(), true)?,
+            Outcome::Lost(why) => self.store_result(call, why.as_bytes(), true, &[])?,
         }
         self.report_step(observer)
     }
 
-    fn store_result(&mut self, call: &Call, content: &[u8], is_error: bool) -> Result<()> {
-        let Err(error) = self.result(call.id, content, is_error) else { return Ok(()) };
+    fn store_result(&mut self, call: &Call, content: &[u8], is_error: bool, files: &[Attachment]) -> Result<()> {
+        let Err(error) = self.result_with(call.id, content, is_error, files) else { return Ok(()) };
         if call.effect != Effect::Write {
             return Err(error);
         }

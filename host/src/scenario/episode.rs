@@ -52,6 +52,8 @@ pub(super) struct Episode {
     /// The step of its input.
     pub(super) input_step: u64,
     pub(super) prompt: String,
+    /// Whether its input or a result has an image or a PDF. Only a model can read one.
+    pub(super) has_files: bool,
     pub(super) calls: Vec<RecordedCall>,
     /// The text of the latest reply, if that reply made no calls.
     pub(super) answer: Option<String>,
@@ -85,6 +87,7 @@ impl Episode {
     }
 
     fn add(&mut self, entry: &LogEntry) {
+        self.has_files |= !entry.attachments.is_empty();
         match (entry.kind, entry.role) {
             ("input", _) | (_, Some(Role::User)) => {
                 self.input_step = entry.step;

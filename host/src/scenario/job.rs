@@ -81,6 +81,9 @@ fn finished_episode(name: &str, run: &Snapshot) -> Result<Episode> {
     };
     let is_over = matches!(run.status()?.state, State::Finished | State::Observed);
     let mut episode = match Episode::read(run, |_| true)? {
+        Some(episode) if episode.has_files => {
+            return Err(unusable("has an image or a PDF, which only a model can read"));
+        }
         Some(episode) if is_over && episode.answer.is_some() => episode,
         _ => return Err(unusable("has not finished")),
     };

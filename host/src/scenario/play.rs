@@ -44,6 +44,9 @@ impl Scenarios {
             return Ok(None);
         }
         let Some(episode) = Episode::read(run, |event| !is_model_reply(event))? else { return Ok(None) };
+        if episode.has_files {
+            return Ok(None);
+        }
         // A fork must not automatically repeat what the original run did.
         if head.notes.copied_at.is_some_and(|step| episode.input_step <= step) {
             return Ok(None);

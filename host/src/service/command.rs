@@ -5,7 +5,7 @@ use std::path::Path;
 use reseal_kernel::{CallId, CallState, Halt, Limit, Status};
 
 use super::{FamilyStatus, Service};
-use crate::{Error, ErrorKind, Reply, Resolution, Result, Run, agent_file::parse_amount};
+use crate::{Attachment, Error, ErrorKind, Input, Reply, Resolution, Result, Run, agent_file::parse_amount};
 
 /// Something that a person or a program tells a run.
 ///
@@ -16,6 +16,8 @@ use crate::{Error, ErrorKind, Reply, Resolution, Result, Run, agent_file::parse_
 pub enum Command {
     /// Starts an episode.
     Input(String),
+    /// Starts an episode with a message that has files.
+    InputWithFiles(Input),
     /// Gives the model's reply.
     Reply(Reply),
     /// Says that the provider found the request too long.
@@ -28,6 +30,17 @@ pub enum Command {
         content: String,
         /// Whether it failed.
         is_error: bool,
+    },
+    /// Gives a call a result that has files.
+    ResultWithFiles {
+        /// The call.
+        call: CallId,
+        /// The result's text, or why the call failed.
+        content: String,
+        /// Whether it failed.
+        is_error: bool,
+        /// The files.
+        attachments: Vec<Attachment>,
     },
     /// Gives the verdict on the final answer.
     Check {
@@ -114,6 +127,10 @@ impl Service {
 fn dispatch(run: &mut Run, command: Command, executor: Executor) -> Result<()> {
     match command {
         Command::Input(text) => _ = run.input(&text)?,
+        Command::InputWithFiles(input) => _ = run.input_with(&input.text, &input.attachments)?,
+        Command::ResultWithFiles { call, content, is_error, attachments } => {
+            run.result_with(call, content, is_error, &attachments)?;
+        }
         Command::Reply(reply) => _ = run.reply(&reply)?,
         Command::Overflow => _ = run.overflow()?,
         Command::Result { call, content, is_error } => _ = run.result(call, content, is_error)?,

@@ -41,6 +41,8 @@ pub struct FamilyCall {
     pub is_unclaimed: bool,
     /// If it is unknown and its first attempt is alive on this machine, what a person can do about that attempt.
     pub still_running: Option<String>,
+    /// If it is unknown and ran on this machine, why its outcome was lost, and what it had printed by then.
+    pub report: Option<String>,
 }
 
 /// Whether a run is being driven, or was when `root` was read: its driver may have moved it and gone since.
@@ -72,6 +74,7 @@ fn calls_of(
             provider_id: written.map(|written| written.id.clone()).filter(|id| !id.is_empty()),
             is_unclaimed: unclaimed == Some(call.id),
             still_running: None,
+            report: None,
         }
     };
     Ok(status.calls.iter().map(family_call).collect())
@@ -134,7 +137,9 @@ impl FamilyStatus {
         }
         for open in &mut self.calls {
             if open.call.state == CallState::Unknown {
-                open.still_running = host.site().markers().running(&open.call.key).map(|attempt| attempt.next_step());
+                let markers = host.site().markers();
+                open.still_running = markers.running(&open.call.key).map(|attempt| attempt.next_step());
+                open.report = markers.report(&open.call.key);
             }
         }
         Ok(())
@@ -223,6 +228,9 @@ impl FamilyCall {
         }
         if self.still_running.is_some() {
             shown["running"] = true.into();
+        }
+        if let Some(report) = &self.report {
+            shown["report"] = report.as_str().into();
         }
         if self.is_unclaimed {
             shown["unclaimed"] = true.into();

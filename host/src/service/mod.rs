@@ -1,5 +1,6 @@
 //! Every command, written once. A front end parses its input, calls a [`Service`], and prints what it gets.
 
+mod amending;
 mod command;
 mod copying;
 mod family;

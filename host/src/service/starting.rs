@@ -6,7 +6,7 @@ use reseal_kernel::{Mode, Place, Spec, State};
 
 use super::Service;
 use crate::{
-    AgentFile, Bindings, Choices, Engine, Error, ErrorKind, Host, Prepared, Result, Run, RunNotes, Stamp,
+    AgentFile, Bindings, Choices, Engine, Error, ErrorKind, Host, Input, Prepared, Result, Run, RunNotes, Stamp,
     secret::ModelKey,
 };
 
@@ -25,11 +25,14 @@ impl Service {
         })
     }
 
-    /// Prepares an agent file for stamping, and gives a notice of each schema keyword that will not be checked.
+    /// Prepares an agent file for stamping, and gives a notice of each thing in it that will not work as written.
     pub fn prepare<'a>(&self, file: &'a AgentFile, choices: &Choices, engine: &Engine) -> Result<Prepared<'a>> {
         let choices = Choices { mode: self.mode_override(choices.mode), ..choices.clone() };
         let prepared = file.prepare(&choices, engine)?;
         self.warn_of_unchecked(&prepared.stamp, engine).map_err(|error| error.within(file.path().display()))?;
+        for warning in prepared.warnings()? {
+            self.notify(format_args!("warning: {warning}"));
+        }
         Ok(prepared)
     }
 
@@ -56,6 +59,17 @@ impl Service {
         choices: &Choices,
         name: Option<&str>,
         input: Option<&str>,
+    ) -> Result<(Run, Bindings)> {
+        self.start_here_with(file, choices, name, input.map(Input::from).as_ref())
+    }
+
+    /// The same, for an input that may have files.
+    pub fn start_here_with(
+        &self,
+        file: &AgentFile,
+        choices: &Choices,
+        name: Option<&str>,
+        input: Option<&Input>,
     ) -> Result<(Run, Bindings)> {
         let mut prepared = self.prepare(file, choices, &self.engine()?)?;
         let bindings = prepared.bindings_to_start()?;
@@ -102,7 +116,7 @@ impl Service {
     ) -> Result<Run> {
         let stamp = self.stamp_unbound(file, choices, &self.engine()?)?;
         let notes = RunNotes { key_variable: file.key_variable(), ..RunNotes::default() };
-        self.start(self.host()?.hiding_key_named_in(file), name, &stamp, notes, Some(input))
+        self.start(self.host()?.hiding_key_named_in(file), name, &stamp, notes, Some(&input.into()))
     }
 
     pub(super) fn start(
@@ -111,14 +125,14 @@ impl Service {
         name: Option<&str>,
         stamp: &Stamp,
         mut notes: RunNotes,
-        input: Option<&str>,
+        input: Option<&Input>,
     ) -> Result<Run> {
         self.remember_guest(&mut notes);
         let name = match name {
             Some(name) => name.into(),
             None => host.fresh_name(&stamp.spec.name)?,
         };
-        host.start_with(&name, stamp, notes, input)
+        host.start_with_input(&name, stamp, notes, input)
     }
 
     /// The host for sealing text in a run that is not bound. If its agent file has gone, so has the name of its key.
@@ -155,7 +169,7 @@ impl Service {
         run.bind(&bindings)?;
         if file.differs_from(run.spec()) {
             self.notify(
-                "note: the run keeps the prompt and model that it stamped; `reseal fork --agent` takes up the file's changes",
+                "note: the run keeps the prompt and model that it stamped; `reseal amend` or `reseal fork --agent` takes up the file's changes",
             );
         }
         let notes = run.notes_mut();

@@ -7,11 +7,9 @@
 use std::collections::HashSet;
 
 use reseal_kernel::{Block, Checkpoint, Cid, Codec, Link, Part, Payload, Position, Stamped, check_rules};
+pub(crate) use reseal_wire::ERASED;
 
 use crate::{Error, ErrorKind, Result};
-
-/// What stands in for an erased payload.
-pub(crate) const ERASED: &str = "[erased]";
 
 /// `chain_lazily` reads at most this many steps after step 0 before it yields its first root, if there is an index.
 const FIRST_SEGMENT_STEPS: u64 = 64;
@@ -147,15 +145,20 @@ impl dyn Source + '_ {
 
     /// The text between two byte offsets of a payload, or `None` if it was erased.
     fn range(&self, payload: Payload, start: u64, end: u64) -> Result<Option<String>> {
-        let block = match self.require(payload.cid()) {
-            Err(error) if error.has_kind(ErrorKind::Erased) => return Ok(None),
-            found => found?,
-        };
-        let content = payload.content(&block)?;
-        Ok(Some(whole_characters(content, start as usize, end as usize)))
+        self.read_content(payload, |content| whole_characters(content, start as usize, end as usize))
+    }
+
+    /// What `read` makes of a payload's content, or `None` if it was erased.
+    pub(crate) fn read_content<T>(&self, payload: Payload, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        match self.require(payload.cid()) {
+            Ok(block) => Ok(Some(read(payload.content(&block)?))),
+            Err(error) if error.has_kind(ErrorKind::Erased) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Joins the parts of a text that the kernel planned, with a marker in place of each erased payload.
+    /// Files are left out.
     pub(crate) fn splice(&self, parts: &[Part]) -> Result<String> {
         let mut text = String::new();
         for part in parts {
@@ -164,6 +167,7 @@ impl dyn Source + '_ {
                 Part::Range { payload, start, end } => {
                     self.range(payload, start, end)?.unwrap_or_else(|| ERASED.into())
                 }
+                Part::Attachment { .. } => continue,
                 _ => return Err(Error::unknown_plan()),
             };
             // Most texts have one part, which may be large, so the first is moved and not copied.

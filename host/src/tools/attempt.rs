@@ -48,7 +48,8 @@ const NO_PLACE_FOR_A_FILE: [ErrorKind; 3] =
 
 /// A marker's name holds 128 bits of the key's hash, which is enough to rule out a collision.
 const NAME_HEX_DIGITS: usize = 32;
-const OWNER_ONLY_MODE: u32 = 0o700;
+const NAME_PREFIX: &str = "reseal-attempt-";
+pub(super) const OWNER_ONLY_MODE: u32 = 0o700;
 
 /// The folder that holds the markers of one store.
 #[derive(Clone, Debug)]
@@ -64,10 +65,19 @@ impl Markers {
         })
     }
 
+    pub(super) fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// Whether a file is named as a marker is. The folder may be shared with other programs.
+    pub(super) fn is_own_file(file: &Path) -> bool {
+        file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(NAME_PREFIX))
+    }
+
     /// The key is hashed, since other users can list a temporary folder.
-    fn path(&self, key: &str) -> PathBuf {
+    pub(super) fn path(&self, key: &str) -> PathBuf {
         let hash = blake3::hash(key.as_bytes()).to_hex();
-        self.0.join(format!("reseal-attempt-{}", &hash.as_str()[..NAME_HEX_DIGITS]))
+        self.0.join(format!("{NAME_PREFIX}{}", &hash.as_str()[..NAME_HEX_DIGITS]))
     }
 
     /// Marks the call with this key as running.
@@ -114,9 +124,10 @@ impl Markers {
         self.0.ancestors().find(|folder| folder.exists()).is_some_and(is_writable)
     }
 
-    /// Removes a marker that is no longer needed. One that stays does no harm.
+    /// Removes a marker that is no longer needed, and any report beside it. A marker that stays does no harm.
     pub(crate) fn forget(&self, key: &str) {
         _ = fs::remove_file(self.path(key));
+        _ = fs::remove_file(self.report_path(key));
     }
 }
 

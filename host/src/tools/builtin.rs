@@ -8,7 +8,7 @@ use reseal_kernel::{Call, Effect, Tool};
 use reseal_wire::json::{self, Quoted, Raw};
 use serde::Deserialize;
 
-use super::{Launcher, Outcome, Runner, Site, attempt::Marker, files::Folders};
+use super::{Launcher, Outcome, Runner, Site, attempt::Marker, command::Exit, files::Folders, output::add_on_new_line};
 use crate::Result;
 
 /// A tool that comes with Reseal. Each is opt-in.
@@ -16,7 +16,7 @@ use crate::Result;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Builtin {
-    /// Reads a file, or some of its lines.
+    /// Reads a text file or some of its lines, or an image or a PDF.
     ReadFile,
     /// Lists a folder.
     ListDirectory,
@@ -128,11 +128,26 @@ impl Workspace {
             marker,
             &site.cancellation_of(call),
         ) {
-            Ok(exit) if exit.code == 0 => Outcome::Done(exit.report()),
-            Ok(exit) => Outcome::Failed(exit.report()),
+            Ok(exit) if exit.code == 0 => Outcome::Done(shell_report(&exit)),
+            Ok(exit) => Outcome::Failed(shell_report(&exit)),
             Err(outcome) => outcome,
         }
     }
+}
+
+/// What the command printed, and what a model could not tell from that.
+fn shell_report(exit: &Exit) -> Vec<u8> {
+    let mut report = exit.report();
+    if str::from_utf8(&report).is_err() {
+        add_on_new_line(
+            &mut report,
+            "[Some of this output is not UTF-8, and those bytes show as \u{fffd}.]".as_bytes(),
+        );
+    }
+    if exit.left_processes {
+        add_on_new_line(&mut report, b"[The jobs that this command left in the background were ended with it.]");
+    }
+    report
 }
 
 /// The program and the arguments that run `line`. With a list of `programs` no shell is used, since a shell could start
@@ -158,18 +173,19 @@ impl Runner for (Arc<Workspace>, Builtin) {
         let text = |key: &str| arguments.get(key).text();
         let count = |key: &str| arguments.get(key).count();
         let path = text("path");
+        let done = |text: String| Outcome::Done(text.into());
         let result = match builtin {
             Builtin::Shell => {
                 return site.marking(call, |marker| workspace.shell(text("command"), call, bytes_max, marker, site));
             }
             Builtin::ReadFile => files.read(&path, count("offset"), count("limit"), bytes_max),
-            Builtin::ListDirectory => files.list(&path),
-            Builtin::Grep => files.grep(&path, &text("pattern")),
-            Builtin::WriteFile => files.write(&path, &text("content")),
-            Builtin::EditFile => files.edit(&path, &text("old_text"), &text("new_text")),
+            Builtin::ListDirectory => files.list(&path).map(done),
+            Builtin::Grep => files.grep(&path, &text("pattern")).map(done),
+            Builtin::WriteFile => files.write(&path, &text("content")).map(done),
+            Builtin::EditFile => files.edit(&path, &text("old_text"), &text("new_text")).map(done),
         };
         let shown_path = if path.is_empty() { "." } else { path.as_str() };
-        result.map_err(|cause| format!("{shown_path}: {cause}")).into()
+        result.unwrap_or_else(|cause| Outcome::failed(format!("{shown_path}: {cause}")))
     }
 }
 

@@ -16,12 +16,11 @@ use super::{
     attempt::{CALL_KEY_VARIABLE, Marker},
     groups::Group,
     launcher::Launcher,
+    output::Output,
     watchdog::Watchdog,
 };
 use crate::{Cancellation, Error, ErrorKind, Result};
 
-/// Only the end of stderr is kept, which is where a program says why it failed.
-const STDERR_BYTES_MAX: usize = 64 << 10;
 /// Past its cap a program may print this much more, so that it can finish its work.
 const DRAINED_BYTES_MAX: u64 = 64 << 20;
 /// How long output may still come after the exit. A process that left the group may hold the pipes open for ever.
@@ -55,21 +54,15 @@ pub struct Program {
 /// What a program that exited left behind.
 pub(super) struct Exit {
     pub(super) code: i32,
-    pub(super) stdout: Vec<u8>,
-    pub(super) stderr: Vec<u8>,
+    output: Output,
+    /// Whether it had started processes that were still running, and were ended with it.
+    pub(super) left_processes: bool,
 }
 
 impl Exit {
     /// Both streams, with the status first.
     pub(super) fn report(&self) -> Vec<u8> {
-        let mut report = format!("exit status {}", self.code).into_bytes();
-        for stream in [&self.stdout, &self.stderr].into_iter().filter(|stream| !stream.is_empty()) {
-            if !report.ends_with(b"\n") {
-                report.push(b'\n');
-            }
-            report.extend(stream);
-        }
-        report
+        self.output.report(&format!("exit status {}", self.code))
     }
 }
 
@@ -110,12 +103,9 @@ fn forward(pipe: Option<impl Read + Send + 'static>, event: fn(Vec<u8>) -> Proce
 }
 
 /// What has been seen of a program.
-#[derive(Default)]
 struct Observed {
-    stdout: Vec<u8>,
-    stderr: Vec<u8>,
-    /// The size of stdout, with the part that was not kept.
-    printed_bytes: u64,
+    output: Output,
+    left_processes: bool,
     /// Whether it printed so much that it was no longer waited for.
     was_cut_off: bool,
     /// `None` unless it ended by itself.
@@ -149,26 +139,23 @@ impl Program {
 
     fn observe(&self, group: &mut Group, input: &str, bytes_max: u64, cancellation: &Cancellation) -> Observed {
         let events = connect(group, input);
-        let mut observed = Observed::default();
+        let mut observed =
+            Observed { output: Output::new(bytes_max), left_processes: false, was_cut_off: false, status: None };
         let mut since = Instant::now();
         let mut timeout = self.timeout;
         while !observed.was_cut_off && !cancellation.is_cancelled() {
             let Some(time_left) = timeout.checked_sub(since.elapsed()) else { break };
             match events.recv_timeout(time_left.min(CANCELLATION_POLL)) {
                 Ok(ProcessEvent::Stdout(bytes)) => {
-                    observed.printed_bytes += bytes.len() as u64;
-                    if observed.printed_bytes <= bytes_max {
-                        observed.stdout.extend(bytes);
-                    }
-                    observed.was_cut_off = observed.printed_bytes.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
+                    observed.output.add_stdout(&bytes);
+                    observed.was_cut_off = observed.output.stdout_bytes.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
                 }
-                Ok(ProcessEvent::Stderr(bytes)) => {
-                    observed.stderr.extend(bytes);
-                    let excess = observed.stderr.len().saturating_sub(STDERR_BYTES_MAX);
-                    observed.stderr.drain(..excess);
-                }
+                Ok(ProcessEvent::Stderr(bytes)) => observed.output.add_stderr(&bytes),
                 Ok(ProcessEvent::Exited) => {
-                    observed.status = group.end().ok();
+                    if let Ok((status, left_processes)) = group.end_after_exit() {
+                        observed.status = Some(status);
+                        observed.left_processes = left_processes;
+                    }
                     since = Instant::now();
                     timeout = PIPE_TIMEOUT;
                 }
@@ -181,25 +168,31 @@ impl Program {
 
     /// A write that is ended before it finishes has not failed: nobody knows how far it came.
     fn exit_of(&self, observed: Observed, bytes_max: u64, is_write: bool) -> Result<Exit, Outcome> {
-        let Observed { stdout, stderr, printed_bytes, was_cut_off, status } = observed;
-        let name = self.name();
+        let Observed { output, left_processes, was_cut_off, status } = observed;
+        let lost = |what_happened: String| {
+            let mut why = format!("{} {what_happened}", self.name());
+            if !output.is_empty() {
+                why = String::from_utf8_lossy(&output.report(&format!("{why}. Until then it printed:"))).into();
+            }
+            Outcome::Lost(why)
+        };
         let Some(status) = status else {
             return Err(if !was_cut_off {
-                Outcome::Lost(format!("{name} timed out after {:?} (timeout_seconds)", self.timeout))
+                lost(format!("timed out after {:?} (timeout_seconds)", self.timeout))
             } else if is_write {
-                Outcome::Lost(format!("{name} was ended, since it printed far more than result_bytes"))
+                lost("was ended, since it printed far more than result_bytes".into())
             } else {
-                Outcome::Oversize(printed_bytes)
+                Outcome::Oversize(output.stdout_bytes)
             });
         };
-        let Some(code) = status.code() else { return Err(Outcome::Lost(format!("{name} was ended by {status}"))) };
+        let Some(code) = status.code() else { return Err(lost(format!("was ended by {status}"))) };
         if is_write && SIGNAL_EXIT_CODES.contains(&code) {
-            return Err(Outcome::Lost(format!("{name} exited with status {code}, so a signal ended what it ran")));
+            return Err(lost(format!("exited with status {code}, so a signal ended what it ran")));
         }
-        if printed_bytes > bytes_max {
-            return Err(Outcome::Oversize(printed_bytes));
+        if output.stdout_bytes > bytes_max {
+            return Err(Outcome::Oversize(output.stdout_bytes));
         }
-        Ok(Exit { code, stdout, stderr })
+        Ok(Exit { code, output, left_processes })
     }
 
     /// Runs the program as a check, with the answer on stdin. It passes on exit status 0.
@@ -232,7 +225,7 @@ impl Runner for Program {
     fn run_at(&self, call: &Call, bytes_max: u64, site: &Site) -> Outcome {
         let cancellation = site.cancellation_of(call);
         site.marking(call, |marker| match self.execute(&call.arguments, &call.key, bytes_max, marker, &cancellation) {
-            Ok(exit) if exit.code == 0 => Outcome::Done(exit.stdout),
+            Ok(exit) if exit.code == 0 => Outcome::Done(exit.output.stdout),
             Ok(exit) => Outcome::Failed(exit.report()),
             Err(outcome) => outcome,
         })

@@ -1,6 +1,6 @@
 //! Tracks the process groups that this process has started, so that none outlives its use.
 //!
-//! A group is in the list from its start until just before its leader is reaped. The system cannot reuse the id in that
+//! A group is in the list from its start until its leader is reaped. The system cannot reuse the id in that
 //! time, so a signal to a listed group never reaches a stranger. The list's lock is also held around every spawn, so
 //! that a file meant for one child is not inherited by another.
 
@@ -37,6 +37,19 @@ pub(super) fn spawn_helper(command: &mut Command) -> io::Result<Child> {
     command.spawn()
 }
 
+/// Makes a command lead a process group that has no terminal.
+///
+/// A program in a background group that asks for a password on the terminal is stopped until its time is up. In a
+/// session of its own it fails at once. Starting one needs a full `fork`, so that is done only if there is a terminal.
+#[expect(unsafe_code, reason = "the standard library has no stable way to start a session")]
+fn in_own_group(command: &mut Command) -> &mut Command {
+    if File::open("/dev/tty").is_err() {
+        return command.process_group(0);
+    }
+    // SAFETY: the closure makes one system call, which is safe between `fork` and `exec`, and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
+}
+
 /// A child that leads its own process group. Dropping it ends the whole group.
 pub(super) struct Group {
     pub(super) leader_process: Child,
@@ -49,7 +62,7 @@ impl Group {
         let mut groups = lock_groups();
         // Rust opens files as close-on-exec, and `dup` makes a copy without that flag.
         let _inheritable_copy = shared.map(rustix::io::dup).transpose()?;
-        let child = command.process_group(0).spawn()?;
+        let child = in_own_group(command).spawn()?;
         groups.push(Pid::from_child(&child));
         Ok(Self { leader_process: child })
     }
@@ -72,6 +85,16 @@ impl Group {
         if lock_groups().contains(&leader) {
             _ = kill_process_group(leader, signal);
         }
+    }
+
+    /// Reaps a leader that has exited, and kills the rest of its group. Returns its status, and whether there was a rest.
+    pub(super) fn end_after_exit(&mut self) -> io::Result<(ExitStatus, bool)> {
+        let leader = self.leader();
+        let mut groups = lock_groups();
+        let status = self.leader_process.wait()?;
+        groups.retain(|group| *group != leader);
+        // An unreaped leader would count as a member. A group's id stays reserved for as long as it has any other.
+        Ok((status, kill_process_group(leader, Signal::KILL).is_ok()))
     }
 
     /// Kills the whole group, and reaps its leader.

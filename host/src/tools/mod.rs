@@ -7,9 +7,9 @@ mod files;
 mod groups;
 mod launcher;
 mod mcp;
-mod mcp_connection;
-mod mcp_outcome;
 mod off_limits;
+mod output;
+mod reports;
 mod wasm;
 mod watchdog;
 
@@ -20,12 +20,11 @@ pub use builtin::{Builtin, Workspace};
 pub use command::Program;
 pub(crate) use groups::end_commands_and_exit;
 pub use launcher::Launcher;
-pub use mcp::McpServer;
-pub use mcp_connection::McpAddress;
+pub use mcp::{McpAddress, McpServer};
 use reseal_kernel::{Call, Effect};
 pub use wasm::WasmTool;
 
-use crate::Cancellation;
+use crate::{Attachment, Cancellation};
 
 /// What became of a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +40,15 @@ pub enum Outcome {
     Exhausted,
     /// Nobody knows whether it had its effect, for this reason. A write then waits for a person.
     Lost(String),
+    /// It ran or failed, and gave images or PDFs beside its text.
+    WithFiles {
+        /// The result's text, or why the call failed.
+        content: Vec<u8>,
+        /// The files.
+        attachments: Vec<Attachment>,
+        /// Whether it failed.
+        is_error: bool,
+    },
 }
 
 impl Outcome {

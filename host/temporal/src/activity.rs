@@ -26,7 +26,7 @@ use crate::order::{Ending, Order, Report};
 
 /// After this many replies, a run gives its worker's slot to the next in the queue.
 const REPLIES_PER_ACTIVITY: u32 = 20;
-/// With the waits between them, these span about three minutes of a provider's outage.
+/// With the waits between them, these span at least three minutes of a provider's outage. A refusal gets only one.
 const PROVIDER_ATTEMPTS: u32 = 10;
 /// A tenth of the time after which Temporal takes a worker for dead.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -138,7 +138,7 @@ impl Steps {
             print_error(&error.clone().within(&task.run));
             let may_pass = match error.typed_kind() {
                 ErrorKind::Store | ErrorKind::Busy | ErrorKind::Conflict => true,
-                ErrorKind::Provider => attempt < PROVIDER_ATTEMPTS,
+                ErrorKind::Provider => error.is_temporary() && attempt < PROVIDER_ATTEMPTS,
                 _ => false,
             };
             if may_pass {

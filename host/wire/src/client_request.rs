@@ -17,17 +17,27 @@ pub struct ClientRequest {
 impl ClientRequest {
     /// Reads a request that has its conversation under `messages`. The error completes "the request …".
     pub(crate) fn with_message_list(body: &[u8]) -> Result<Self, String> {
+        Self::read(body, "messages", Self::each_item)
+    }
+
+    /// Takes each item of a list as one message.
+    pub(crate) fn each_item(conversation: Raw<'_>) -> Vec<String> {
+        conversation.items().map(|message| message.to_string()).collect()
+    }
+
+    /// Reads a request that has its conversation under `key`, and lets `divide` cut that into messages.
+    pub(crate) fn read(body: &[u8], key: &str, divide: impl Fn(Raw<'_>) -> Vec<String>) -> Result<Self, String> {
         let text = str::from_utf8(body).map_err(|_| "is not UTF-8")?;
         let text = json::minify(text.trim_start_matches('\u{feff}')).map_err(|fault| format!("is {fault}"))?;
         let request = Raw::parse(&text);
 
-        let messages: Vec<Raw<'_>> = request.get("messages").items().collect();
-        if messages.is_empty() || !messages.iter().all(|message| message.is_object()) {
-            return Err("has no list of messages, each an object".into());
+        let messages = divide(request.get(key));
+        if messages.is_empty() || !messages.iter().all(|message| message.starts_with('{')) {
+            return Err(format!("has no list of {key}, each an object"));
         }
         // Some gateways take their key in the body, and it must not be recorded.
-        let envelope = Object::from(request).with("messages", "[]").without(&["api_key"]);
-        Ok(Self { envelope: envelope.to_string(), messages: messages.iter().map(Raw::to_string).collect() })
+        let envelope = Object::from(request).with(key, "[]").without(&["api_key"]);
+        Ok(Self { envelope: envelope.to_string(), messages })
     }
 
     /// The members of an envelope that must be equal for two requests to be the same.

@@ -31,14 +31,45 @@ const OVERFLOW_MARKS: &[&str] = &[
     "exceed context limit",
     "exceeds the maximum number of tokens",
 ];
-/// The labels of a passing fault, for an error that has no numeric status.
-const TRANSIENT_MARKS: &[&str] = &["overloaded", "rate_limit", "api_error", "server_error", "timeout", "unavailable"];
+/// Servers word an overflow in many more ways. Most name one of these things, and say that it is too much.
+const OVERFLOW_SUBJECTS: &[&str] =
+    &["token", "context", "prompt", "input length", "conversation", "length of the messages"];
+const EXCESS_MARKS: &[&str] = &[
+    "exceed",
+    "too long",
+    "too many",
+    "too large",
+    "too big",
+    "longer than",
+    "larger than",
+    "greater than",
+    "more than",
+    "over the limit",
+    "reduce the",
+    "must be <=",
+    "range of input length",
+    "overflow",
+];
+/// Limits that a shorter conversation would not help with.
+const OTHER_LIMIT_MARKS: &[&str] =
+    &["quota", "rate limit", "rate_limit", "per day", "deadline", "string too long", "image"];
+/// The limit on a reply's length. That is an overflow only where the server weighs it against the input.
+const OUTPUT_LIMIT_MARKS: &[&str] =
+    &["max_tokens", "max_completion_tokens", "max_output_tokens", "output tokens", "budget_tokens"];
+/// Local servers give status 500 for these, although the fault is in the request.
+const UNSUPPORTED_MARKS: &[&str] = &["image input", "failed to load image", "unknown format"];
+/// The labels of a server that has too much to do, for an error that has no numeric status.
+const BUSY_MARKS: &[&str] = &["overloaded", "rate_limit", "resource_exhausted"];
+/// The labels of any other passing fault, for an error that has no numeric status.
+const TRANSIENT_MARKS: &[&str] = &["api_error", "server_error", "timeout", "unavailable"];
 
 /// Why an attempt gave no reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
     /// Another attempt may work, after this wait if the server named one.
     Transient(String, Option<Duration>),
+    /// The same, but the cause is a rate limit or an overloaded server, which may take a minute to pass.
+    Busy(String, Option<Duration>),
     /// Another attempt would fail too.
     Lasting(String),
     /// The server sent none of the reply for too long. It may have sent all of it before that.
@@ -86,20 +117,49 @@ impl Failure {
         if has_any(&all_text, MALFORMED_MARKS) {
             return Self::Malformed(message.into());
         }
-        if has_any(&all_text, OVERFLOW_MARKS) {
+        let code = status.map(u64::from).or(error.get("code").count());
+        if is_overflow(code, &all_text) {
             return Self::Overflow(why);
         }
-        let is_transient = match status.map(u64::from).or(error.get("code").count()) {
-            // The statuses that OpenAI's and Anthropic's own SDKs retry.
-            Some(code) => matches!(code, 408 | 409 | 429 | 500..600),
-            None => has_any(&labels, TRANSIENT_MARKS),
-        };
-        if is_transient && !has_any(&all_text, OUT_OF_CREDIT_MARKS) { Self::transient(why) } else { Self::Lasting(why) }
+        if has_any(&all_text, OUT_OF_CREDIT_MARKS) || has_any(&all_text, UNSUPPORTED_MARKS) {
+            return Self::Lasting(why);
+        }
+        let wait = retry_delay(error);
+        match code {
+            Some(429 | 529) => Self::Busy(why, wait),
+            Some(503) | None if has_any(&all_text, BUSY_MARKS) => Self::Busy(why, wait),
+            // The other statuses that OpenAI's and Anthropic's own SDKs retry.
+            Some(408 | 409 | 500..600) => Self::Transient(why, wait),
+            None if has_any(&labels, TRANSIENT_MARKS) => Self::Transient(why, wait),
+            _ => Self::Lasting(why),
+        }
+    }
+
+    /// Whether the provider needs the Responses API for this request, or for this model.
+    pub fn asks_for_responses_api(&self) -> bool {
+        matches!(self, Self::Lasting(why) if has_any(&why.to_lowercase(), &["v1/responses", "responses api"]))
     }
 }
 
-fn has_any(text: &str, marks: &[&str]) -> bool {
+pub(crate) fn has_any(text: &str, marks: &[&str]) -> bool {
     marks.iter().any(|mark| text.contains(mark))
+}
+
+/// Whether an error with this status says that the request does not fit the model. `text` is in lower case.
+fn is_overflow(status: Option<u64>, text: &str) -> bool {
+    if has_any(text, OVERFLOW_MARKS) {
+        return true;
+    }
+    let blames_the_request = matches!(status, None | Some(400 | 413 | 422));
+    let is_only_about_output = has_any(text, OUTPUT_LIMIT_MARKS) && !has_any(text, &["context", "prompt", "input"]);
+    let is_another_limit = is_only_about_output || has_any(text, OTHER_LIMIT_MARKS);
+    blames_the_request && !is_another_limit && has_any(text, OVERFLOW_SUBJECTS) && has_any(text, EXCESS_MARKS)
+}
+
+/// The wait that Google names among the details of an error, such as `"34s"`.
+fn retry_delay(error: Raw<'_>) -> Option<Duration> {
+    let delay = error.get("details").items().find_map(|detail| detail.get("retryDelay").string())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
 }
 
 /// Cuts a long message between words, since half a key would escape redaction.
@@ -137,6 +197,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Transient(why, _)
+            | Self::Busy(why, _)
             | Self::Stalled(why)
             | Self::Lasting(why)
             | Self::Overflow(why)
@@ -153,7 +214,7 @@ mod tests {
     #[test]
     fn a_rate_limit_passes_but_an_empty_account_does_not() {
         let limited = Failure::classify(Some(429), r#"{"error": {"message": "Slow down"}}"#);
-        assert_eq!(limited, Failure::transient("HTTP 429: Slow down"));
+        assert_eq!(limited, Failure::Busy("HTTP 429: Slow down".into(), None));
         let spent = Failure::classify(Some(429), r#"{"error": {"message": "Pay", "code": "insufficient_quota"}}"#);
         assert_eq!(spent, Failure::Lasting("HTTP 429: Pay".into()));
     }
@@ -161,9 +222,33 @@ mod tests {
     #[test]
     fn an_error_in_a_stream_is_classified_by_its_labels() {
         let overloaded = expect_object(r#"{"error": {"type": "overloaded_error", "message": "Busy"}}"#);
-        assert_eq!(overloaded.unwrap_err(), Failure::transient("Busy"));
+        assert_eq!(overloaded.unwrap_err(), Failure::Busy("Busy".into(), None));
         let too_long = expect_object(r#"[{"error": {"message": "The prompt is too long"}}]"#);
         assert_eq!(too_long.unwrap_err(), Failure::Overflow("The prompt is too long".into()));
+    }
+
+    #[test]
+    fn googles_wait_is_read_from_the_details() {
+        let body = r#"[{"error": {"code": 429, "message": "Quota", "details": [{}, {"retryDelay": "1.5s"}]}}]"#;
+        assert_eq!(Failure::classify(None, body), Failure::Busy("Quota".into(), Some(Duration::from_millis(1500))));
+    }
+
+    #[test]
+    fn an_overflow_is_recognised_in_a_servers_own_words() {
+        for (status, why, expected) in [
+            (400, "This request exceeded model token limit: 8192", true),
+            (400, "The input token count (1200000) exceeds the maximum allowed", true),
+            (400, "Too many tokens in the request", true),
+            (400, "Please reduce the length of the messages or completion.", true),
+            (400, "Range of input length should be [1, 30720]", true),
+            (422, "`inputs` tokens + `max_new_tokens` must be <= 4096", true),
+            (400, "max_tokens is too large: 99999", false),
+            (400, "Invalid 'tools': array too long", false),
+            (401, "The token is too long", false),
+            (429, "Limit of 30000 tokens per minute exceeded", false),
+        ] {
+            assert_eq!(matches!(Failure::classify(Some(status), why), Failure::Overflow(_)), expected, "{why}");
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@ use crate::{
     failure::Failure,
     json::{self, Object, Raw},
     names::ToolNames,
+    outgoing::FileSupport,
     prompt::{Abilities, Prompt},
     stream::LiveReply,
 };
@@ -15,8 +16,8 @@ use crate::{
 pub struct Server {
     /// The provider's own server, as its SDK takes it.
     pub base_url: &'static str,
-    /// The environment variable in which the provider's SDK looks for its key.
-    pub key_variable: Option<&'static str>,
+    /// The environment variables in which the provider's SDK looks for its key.
+    pub key_variables: &'static [&'static str],
     /// The header that carries the key.
     pub key_header: &'static str,
     /// What stands before the key in that header.
@@ -27,6 +28,19 @@ pub struct Server {
     pub reply_path: &'static str,
     /// The path at which the server describes a model, if it has one.
     pub abilities_path: Option<&'static str>,
+    /// The files that its API takes.
+    pub files: FileSupport,
+    /// The most tools that the provider's own server takes in a request.
+    pub tools_max: Option<usize>,
+}
+
+/// Where one request goes, below the base URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// The path.
+    pub path: String,
+    /// A name and a value to add to the query.
+    pub query: Option<(&'static str, &'static str)>,
 }
 
 /// A whole response, in two parts. Its message comes back in the client's next request, and is stored only once.
@@ -52,6 +66,21 @@ pub trait Format: Sync {
     /// Where it is served.
     fn server(&self) -> &'static Server;
 
+    /// Where a request for a reply goes.
+    fn route(&self, _model: &str, _stream: bool) -> Route {
+        Route { path: self.server().reply_path.into(), query: None }
+    }
+
+    /// Whether a request can have tools and an output schema together. If not, the schema keeps the model from calling.
+    fn enforces_schema_beside_tools(&self) -> bool {
+        true
+    }
+
+    /// What a model would not be told of a tool with this schema. It completes "tool NAME …".
+    fn loss_in_schema(&self, _schema: Raw<'_>) -> Option<&'static str> {
+        None
+    }
+
     /// Whether its servers can be trusted to keep thinking out of the text, and to label a reply that was cut off.
     fn has_strict_servers(&self) -> bool {
         false
@@ -62,7 +91,7 @@ pub trait Format: Sync {
         Abilities::default()
     }
 
-    /// Translates a tool from OpenAI's form.
+    /// Translates a tool from OpenAI's form. Its schema is already one that providers take.
     fn encode_tool(&self, tool: String) -> String {
         tool
     }

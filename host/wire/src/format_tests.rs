@@ -4,13 +4,17 @@ use reseal_kernel::{Finish, Usage};
 
 use crate::{
     Abilities, Format, Framer, LiveReply, Memo, ModelCall, ModelReply, Purpose, Question, Received, RecordedMessage,
-    anthropic::Anthropic, json::Raw, message::MessageView, ollama::Ollama, openai::OpenAi,
+    anthropic::Anthropic, gemini::Gemini, json::Raw, message::MessageView, ollama::Ollama, openai::OpenAi,
+    responses::Responses,
 };
 
 const BYTES_MAX: usize = 1 << 20;
+const INPUT: &str = r#"{"role":"user","content":"Pay the baker."}"#;
 
 struct Case {
     format: &'static dyn Format,
+    /// The user's message "Pay the baker.", as a client might write it.
+    input: &'static str,
     /// Says "Paying.", calls `pay` with `{"cents":5}`, and uses 7 and 3 tokens.
     response: &'static str,
     /// That response's message, as a client might rebuild it.
@@ -19,9 +23,10 @@ struct Case {
     keep_alive: &'static str,
 }
 
-const CASES: [Case; 3] = [
+const CASES: [Case; 5] = [
     Case {
         format: &OpenAi,
+        input: INPUT,
         response: r#"{"id":"r","object":"chat.completion","usage":{"prompt_tokens":7,"completion_tokens":3},
             "choices":[{"index":0,"finish_reason":"tool_calls","message":{"role":"assistant","content":"Paying.",
             "tool_calls":[{"id":"a","type":"function","function":{"name":"pay","arguments":"{\"cents\":5}"}}]}}]}"#,
@@ -31,6 +36,7 @@ const CASES: [Case; 3] = [
     },
     Case {
         format: &Anthropic,
+        input: INPUT,
         response: r#"{"id":"r","type":"message","role":"assistant","content":[
             {"type":"thinking","thinking":"Hm","signature":"s"},{"type":"text","text":"Paying."},
             {"type":"tool_use","id":"a","name":"pay","input":{"cents":5}}],
@@ -41,6 +47,7 @@ const CASES: [Case; 3] = [
     },
     Case {
         format: &Ollama,
+        input: INPUT,
         response: r#"{"model":"m","message":{"role":"assistant","content":"Paying.","thinking":"Hm",
             "tool_calls":[{"id":"a","function":{"name":"pay","arguments":{"cents":5}}}]},
             "done":true,"done_reason":"stop","prompt_eval_count":7,"eval_count":3}"#,
@@ -48,24 +55,41 @@ const CASES: [Case; 3] = [
             "tool_calls":[{"function":{"name":"pay","arguments":{ "cents": 5 }}}]}"#,
         keep_alive: "{\"message\":{\"role\":\"assistant\",\"content\":\"\"},\"done\":false}\n",
     },
+    Case {
+        format: &Responses,
+        input: r#"{"role":"user","content":[{"type":"input_text","text":"Pay the baker."}]}"#,
+        response: include_str!("../samples/responses.json"),
+        rebuilt_message: r#"{"role":"assistant","output":[{"role":"assistant","content":"Paying."},
+            {"type":"function_call","call_id":"a","name":"pay","arguments":"{ \"cents\": 5 }"}]}"#,
+        keep_alive: "event: response.in_progress\ndata: {\"type\":\"response.in_progress\"}\n\n",
+    },
+    Case {
+        format: &Gemini,
+        input: r#"{"parts":[{"text":"Pay the "},{"text":"baker."}]}"#,
+        response: include_str!("../samples/gemini.json"),
+        rebuilt_message: r#"{"role":"model","parts":[{"text":"Paying."},{"functionCall":{"name":"pay","args":{"cents":5}}}]}"#,
+        keep_alive: "data: {\"candidates\":[{\"content\":{\"parts\":[{\"text\":\"\"}]}}]}\n\n",
+    },
 ];
 
-fn with_call<T>(format: &dyn Format, use_call: impl FnOnce(&ModelCall<'_>) -> T) -> T {
-    let (message_memo, tools_memo) = (Memo::default(), Memo::default());
-    let json = r#"{"role":"user","content":"Pay the baker."}"#;
+fn with_call<T>(format: &dyn Format, use_call: impl FnOnce(ModelCall<'_>) -> T) -> T {
+    let [message_memo, tools_memo, server_memo] = [(); 3].map(|()| Memo::default());
     let question = Question {
         model: "m",
         parameters: Raw::parse(r#"{"temperature":0.50}"#),
-        messages: &[RecordedMessage { json, original: None, is_stale: false, is_error: false, memo: &message_memo }],
+        messages: &[RecordedMessage::new(INPUT, &message_memo)],
         tools: &[r#"{"type":"function","function":{"name":"pay","parameters":{}}}"#.into()],
         tools_memo: &tools_memo,
+        server_memo: &server_memo,
+        output_schema: None,
+        takes_files: true,
         has_native_tools: true,
         forbids_calls: false,
         stream: true,
         abilities: Abilities::default(),
         context_tokens: None,
     };
-    use_call(&ModelCall::new(format, question))
+    use_call(ModelCall::new(format, question))
 }
 
 fn read_reply(format: &dyn Format, body: &str, piece_bytes: usize) -> ModelReply {
@@ -74,18 +98,20 @@ fn read_reply(format: &dyn Format, body: &str, piece_bytes: usize) -> ModelReply
         if !body.as_bytes().chunks(piece_bytes).any(|piece| reader.push(piece).unwrap() == Received::End) {
             reader.push_end().unwrap();
         }
-        call.finish(reader.into_draft().unwrap())
+        let draft = reader.into_draft().unwrap();
+        call.finish(draft).0
     })
 }
 
 #[test]
 fn a_request_that_is_encoded_can_be_parsed() {
-    for Case { format, .. } in CASES {
+    for Case { format, input, .. } in CASES {
         let request = format.parse_request(with_call(format, |call| call.body()).as_bytes()).unwrap();
-        assert!(format.asks_for_stream(Raw::parse(&request.envelope)));
+        let url_asks_for_stream = format.route("m", true) != format.route("m", false);
+        assert!(url_asks_for_stream || format.asks_for_stream(Raw::parse(&request.envelope)));
         assert!(request.envelope.contains(r#""temperature":0.50"#), "{}", request.envelope);
         let identities: Vec<_> = request.messages.iter().map(|message| format.message_identity(message)).collect();
-        assert_eq!(identities, [format.message_identity(r#"{"role":"user","content":"Pay the baker."}"#)]);
+        assert_eq!(identities, [format.message_identity(input)]);
     }
 }
 
@@ -112,7 +138,7 @@ fn a_stream_that_is_emitted_is_recorded_as_the_same_response() {
         let recorded = format.parse_response(response).unwrap();
         let mut decoder = format.decoder(Purpose::Recording);
         let mut take = |value: &str| decoder.take(value, &mut LiveReply::default());
-        assert!(Framer::new(BYTES_MAX).push(format.emit_stream(&recorded, true).as_bytes(), &mut take).unwrap());
+        Framer::new(BYTES_MAX).push(format.emit_stream(&recorded, true).as_bytes(), &mut take).unwrap();
         let again = format.emit_response(&decoder.into_response().unwrap());
         assert_eq!(crate::json::first_difference("", Raw::parse(response), Raw::parse(&again)), None);
     }
@@ -136,5 +162,20 @@ fn a_keep_alive_is_no_progress_and_no_reply() {
             assert_eq!(reader.push(keep_alive.as_bytes()), Ok(Received::KeepAlive));
             assert_eq!(reader.into_draft().unwrap_err(), crate::Failure::ended_early());
         });
+    }
+}
+
+/// host/wire/sdk-tests gives these same files to the providers' own SDKs.
+#[test]
+fn the_sample_streams_are_what_is_emitted() {
+    let samples = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("samples");
+    for (name, format) in [("responses", &Responses as &dyn Format), ("gemini", &Gemini)] {
+        let response = std::fs::read_to_string(samples.join(format!("{name}.json"))).unwrap();
+        let emitted = format.emit_stream(&format.parse_response(&response).unwrap(), true);
+        let path = samples.join(format!("{name}.stream"));
+        if std::env::var_os("RESEAL_BLESS").is_some() {
+            std::fs::write(&path, &emitted).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), emitted, "to update it, set RESEAL_BLESS=1");
     }
 }

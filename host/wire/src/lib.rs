@@ -1,8 +1,8 @@
 //! The formats in which model providers take requests and give replies. Nothing here does I/O.
 //!
 //! Reseal stores every message in OpenAI's form, and [`message`] is the typed view of that form. A [`Format`]
-//! translates between it and one provider's API. There is one module for each: [`openai`], [`anthropic`] and
-//! [`ollama`].
+//! translates between it and one provider's API. There is one module for each: [`openai`], [`responses`],
+//! [`anthropic`], [`gemini`] and [`ollama`].
 //!
 //! A format serves both ends of a connection:
 //!
@@ -17,26 +17,38 @@
 pub mod json;
 mod memo;
 
+pub mod content;
 mod failure;
 pub mod message;
 mod names;
+mod schema;
 mod thinking;
 
+mod call_ids;
+mod concessions;
 mod draft;
-mod prompt;
 mod stream;
+
+mod prompt;
+
+mod outgoing;
 mod text_tools;
 
 mod client_request;
 mod format;
 
-mod model_call;
+mod finishing;
+mod offered_tools;
 mod reply_reader;
 
+mod model_call;
+
 pub mod anthropic;
+pub mod gemini;
 pub mod openai;
 
 pub mod ollama;
+pub mod responses;
 
 pub mod transcript;
 
@@ -48,10 +60,12 @@ mod format_tests;
 pub use client_request::ClientRequest;
 pub use draft::{Draft, ModelReply};
 pub use failure::Failure;
-pub use format::{Decoder, Format, Purpose, Response, Server};
+pub use format::{Decoder, Format, Purpose, Response, Route, Server};
 pub use memo::Memo;
-pub use model_call::{ModelCall, Question};
+pub use model_call::ModelCall;
 pub use names::ToolNames;
-pub use prompt::{Abilities, Prompt, RecordedMessage};
+pub use offered_tools::tool_warnings;
+pub use outgoing::{ERASED, FileSupport, ONLY_FILES, chat_messages};
+pub use prompt::{Abilities, Prompt, Question, RecordedMessage};
 pub use reply_reader::{Received, ReplyReader};
 pub use stream::{Fragment, Framer, LiveReply};

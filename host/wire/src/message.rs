@@ -148,6 +148,11 @@ impl<'a> ToolView<'a> {
     pub fn name(self) -> String {
         self.function().get("name").text()
     }
+
+    /// The schema of its arguments.
+    pub fn parameters(self) -> Raw<'a> {
+        self.function().get("parameters")
+    }
 }
 
 pub(crate) fn text_of_content(content: Raw<'_>) -> String {
@@ -188,10 +193,10 @@ pub(crate) fn reply(content: &str, thinking: &str, calls: &[Object]) -> Object {
     if calls.is_empty() { message } else { with_calls(message, calls) }
 }
 
-/// A tool or a call under another name. Both keep their name in a `function` member.
-pub(crate) fn renamed(tool_or_call: Raw<'_>, name: &str) -> Object {
-    let function = Object::from(tool_or_call.get("function")).with_text("name", name);
-    Object::from(tool_or_call).with("function", function)
+/// The same call, to a tool of another name.
+pub(crate) fn renamed(call: Raw<'_>, name: &str) -> Object {
+    let function = Object::from(call.get("function")).with_text("name", name);
+    Object::from(call).with("function", function)
 }
 
 /// A call's arguments as a JSON object, for readers that take nothing else.

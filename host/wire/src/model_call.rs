@@ -1,94 +1,161 @@
-//! One call to a model, in any format: the request to send, and what is done to the reply before it is sealed.
+//! One call to a model, in any format: the request to send, and how it changes when a server refuses it.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use reseal_kernel::{Finish, RESULT_MARKER};
+use reseal_kernel::Code;
 
 use crate::{
+    concessions::Concessions,
     draft::{Draft, ModelReply},
+    failure::Failure,
+    finishing,
     format::{Format, Purpose},
-    json::{self, Object, Quoted, Raw},
-    memo::Memo,
-    message::{self, MessageView, ToolView},
-    names::{ToolNames, wire_name},
-    prompt::{Abilities, Prompt, RecordedMessage},
+    json::Raw,
+    offered_tools::OfferedTools,
+    outgoing::{self, FileSupport, Outgoing},
+    prompt::{Prompt, Question, RecordedMessage},
     reply_reader::ReplyReader,
     stream::LiveReply,
     text_tools::{self, TextTurn},
-    thinking::split_thinking,
 };
 
-/// What a run asks its model, in OpenAI's form.
-#[derive(Clone, Copy, Debug)]
-pub struct Question<'a> {
-    /// The model's name.
-    pub model: &'a str,
-    /// A JSON object that is passed through with the request.
-    pub parameters: Raw<'a>,
-    /// The conversation.
-    pub messages: &'a [RecordedMessage<'a>],
-    /// The tools, each as JSON text.
-    pub tools: &'a [String],
-    /// Keeps the translation of the tools from one request to the next.
-    pub tools_memo: &'a Memo,
-    /// Whether the model has tools of its own. If not, they are described and called in text.
-    pub has_native_tools: bool,
-    /// Whether the model must answer in text, as for a summary.
-    pub forbids_calls: bool,
-    /// Whether to ask for a stream.
-    pub stream: bool,
-    /// What the server says of the model.
-    pub abilities: Abilities,
-    /// The size of context that the agent's author asked for.
-    pub context_tokens: Option<u64>,
+/// What the calls of one context have in common.
+#[derive(Default)]
+struct Learned {
+    concessions: Concessions,
+    /// The positions of the messages whose withheld files a person has been warned of.
+    warned_of: BTreeSet<usize>,
 }
 
-/// The tools of a request, as one format takes them.
-struct OfferedTools {
-    names: ToolNames,
-    encoded: Vec<String>,
-}
-
-impl OfferedTools {
-    fn new(format: &dyn Format, tools: &[String]) -> Self {
-        let encode = |tool: &String| {
-            let tool = ToolView::parse(tool);
-            format.encode_tool(message::renamed(tool.raw(), &wire_name(&tool.name())).to_string())
-        };
-        Self { names: ToolNames::new(tools), encoded: tools.iter().map(encode).collect() }
-    }
-}
-
-/// A question in one format. It can be sent any number of times, with a new reader for each response.
+/// A question in one format.
+///
+/// Send its [`body`](Self::body), with a new [`reader`](Self::reader) for each response. After a refusal, call
+/// [`concede`](Self::concede), and send the new body if it says so. After a reply, call [`finish`](Self::finish).
 pub struct ModelCall<'a> {
     format: &'a dyn Format,
     question: Question<'a>,
     tools: Arc<OfferedTools>,
+    learned: Arc<Mutex<Learned>>,
+    concessions: Concessions,
+    /// The hashes of the bodies that the server has refused.
+    refused: HashSet<blake3::Hash>,
+    /// What the concessions of this call cost, in words.
+    warnings: Vec<String>,
 }
 
 impl<'a> ModelCall<'a> {
     /// Prepares a call. Nothing is sent.
     pub fn new(format: &'a dyn Format, question: Question<'a>) -> Self {
+        let format_key = format.server().reply_path;
         // Within one context, tools are only ever added, so their count tells whether they have changed.
-        let key = (format.server().reply_path, question.tools.len());
-        let tools = question.tools_memo.get(key, || OfferedTools::new(format, question.tools));
-        Self { format, question, tools }
+        let tools_key = (format_key, question.tools.len());
+        let tools = question.tools_memo.get(tools_key, || OfferedTools::new(format, question.tools));
+        let learned = question.server_memo.get((format_key, question.model.to_owned()), Mutex::<Learned>::default);
+        let concessions = lock(&learned).concessions.clone();
+        Self { format, question, tools, learned, concessions, refused: HashSet::new(), warnings: Vec::new() }
+    }
+
+    /// The name of the model that is asked.
+    pub fn model(&self) -> &str {
+        self.question.model
     }
 
     /// The body of the request.
     pub fn body(&self) -> String {
-        if self.question.has_native_tools {
-            return self.encode(self.question.messages, &self.tools.encoded);
-        }
-        let turns = text_tools::as_text(self.question.messages, self.question.tools);
-        let messages: Vec<_> = turns.iter().map(|turn| TextTurn::as_recorded(turn)).collect();
-        self.encode(&messages, &[])
+        self.body_under(&self.concessions)
     }
 
-    fn encode(&self, messages: &[RecordedMessage<'_>], tools: &[String]) -> String {
+    fn body_under(&self, concessions: &Concessions) -> String {
+        let mut messages = Vec::new();
+        for position in 0..self.question.messages.len() {
+            let (message, _withheld) = self.outgoing(position, concessions);
+            messages.push(message);
+        }
+        if !self.question.has_native_tools || !self.format.server().files.in_results {
+            messages = outgoing::move_files_out_of_results(messages);
+        }
+        let messages: Vec<_> = messages.iter().map(Outgoing::as_recorded).collect();
+        if self.question.has_native_tools {
+            return self.encode(&messages, &self.tools.encoded, concessions);
+        }
+        let turns = text_tools::as_text(&messages, self.question.tools);
+        let messages: Vec<_> = turns.iter().map(|turn| TextTurn::as_recorded(turn)).collect();
+        self.encode(&messages, &[], concessions)
+    }
+
+    /// The message at `position` as it is sent, and the descriptions of the files that are withheld from it.
+    fn outgoing(&self, position: usize, concessions: &Concessions) -> (Outgoing<'a>, Vec<String>) {
+        let mut recorded = self.question.messages[position];
+        if position < concessions.unsigned_before {
+            recorded.is_stale = true;
+            recorded.is_unsigned = true;
+        }
+        let takes_files = self.question.takes_files && !concessions.withheld.contains(&position);
+        let mut message = Outgoing::from(recorded);
+        let withheld =
+            message.keep_only_files_in(if takes_files { self.format.server().files } else { FileSupport::NONE });
+        (message, withheld)
+    }
+
+    fn encode(&self, messages: &[RecordedMessage<'_>], tools: &[String], concessions: &Concessions) -> String {
         let Question { model, parameters, stream, forbids_calls, abilities, context_tokens, .. } = self.question;
-        let prompt = Prompt { model, parameters, stream, forbids_calls, messages, tools, abilities, context_tokens };
+        let sends_schema = !concessions.omits_output_schema && self.may_enforce_output_schema();
+        let prompt = Prompt {
+            model,
+            parameters,
+            stream,
+            forbids_calls,
+            messages,
+            tools,
+            abilities,
+            context_tokens,
+            output_schema: self.question.output_schema.filter(|_| sends_schema).map(Raw::parse),
+            dialect: concessions.dialect,
+        };
         self.format.encode_request(&prompt).to_string()
+    }
+
+    /// Where enforcing the schema would keep the model from calling a tool, that waits until it has tried to answer.
+    fn may_enforce_output_schema(&self) -> bool {
+        let Question { output_schema, forbids_calls, has_native_tools, tools, messages, .. } = self.question;
+        if output_schema.is_none() || forbids_calls {
+            return false;
+        }
+        if tools.is_empty() || (has_native_tools && self.format.enforces_schema_beside_tools()) {
+            return true;
+        }
+        let [correction_start, _] = Code::WrongAnswer.frame();
+        messages.last().is_some_and(|last| last.view().text().starts_with(correction_start))
+    }
+
+    fn positions_with_files(&self) -> Vec<usize> {
+        let messages = self.question.messages.iter().enumerate();
+        messages.filter(|(_, message)| message.has_files).map(|(position, _)| position).collect()
+    }
+
+    /// Changes the request in answer to a refusal. Returns false if no change is left that might help.
+    pub fn concede(&mut self, refusal: &Failure) -> bool {
+        // Withholding other files is an alternative to the last attempt at that, and does not build on it.
+        let withheld = lock(&self.learned).concessions.withheld.clone();
+        let with_files = self.positions_with_files();
+        let mut remedies = Vec::new();
+        for base in [Concessions { withheld, ..self.concessions.clone() }, self.concessions.clone()] {
+            remedies.extend(base.remedies_for(refusal, self.question.messages.len(), &with_files));
+        }
+        self.refused.insert(blake3::hash(self.body().as_bytes()));
+        for remedy in remedies {
+            if !self.refused.contains(&blake3::hash(self.body_under(&remedy.concessions).as_bytes())) {
+                self.concessions = remedy.concessions;
+                self.warnings
+                    .extend(remedy.cost.map(|cost| format!("the server refused a request, so {cost}: {refusal}")));
+                self.warnings.dedup();
+                return true;
+            }
+        }
+        false
     }
 
     /// A reader for the body of one response.
@@ -96,72 +163,21 @@ impl<'a> ModelCall<'a> {
         ReplyReader::new(self.format.decoder(Purpose::Reply(&self.tools.names)), live, reply_bytes_max)
     }
 
-    /// Gives a decoded reply the one form in which replies are sealed.
-    pub fn finish(&self, mut draft: Draft) -> ModelReply {
-        let Question { has_native_tools, tools, forbids_calls, .. } = self.question;
-        if !self.format.has_strict_servers() {
-            move_thinking_out_of_text(&mut draft);
+    /// Takes the reply to the latest body. Returns it ready to be sealed, with any warnings that a person has not had.
+    pub fn finish(mut self, draft: Draft) -> (ModelReply, Vec<String>) {
+        let mut warnings = std::mem::take(&mut self.warnings);
+        let mut learned = lock(&self.learned);
+        for position in self.positions_with_files() {
+            let (_, withheld) = self.outgoing(position, &self.concessions);
+            if !withheld.is_empty() && learned.warned_of.insert(position) {
+                warnings.push(format!("the model cannot take {}, and was given a note instead", withheld.join(", ")));
+            }
         }
-        if !has_native_tools && !tools.is_empty() && !forbids_calls {
-            move_calls_out_of_text(&mut draft, &self.tools.names);
-        }
-        let has_calls = restore_tool_names(&mut draft, &self.tools.names);
-        // Some servers label a call that was cut off as whole. It must not run.
-        if has_calls && !self.format.has_strict_servers() && self.used_all_its_tokens(&draft) {
-            draft.finish = Finish::Length;
-        }
-        draft.into()
-    }
-
-    fn used_all_its_tokens(&self, draft: &Draft) -> bool {
-        let parameters = self.question.parameters;
-        let tokens_max = parameters.get("max_tokens").count().or(parameters.get("max_completion_tokens").count());
-        // Servers differ on whether thinking counts towards the limit.
-        let counts = [draft.usage.map(|usage| usage.output), draft.completion_tokens];
-        tokens_max.is_some() && counts.contains(&tokens_max)
+        learned.concessions = self.concessions.clone();
+        (finishing::finish(draft, self.format, &self.question, &self.tools.names), warnings)
     }
 }
 
-fn move_thinking_out_of_text(draft: &mut Draft) {
-    let has_own_field = ["reasoning_content", "reasoning"].iter().any(|key| !draft.message.get(key).text().is_empty());
-    if has_own_field {
-        return;
-    }
-    let text = draft.message.get("content").text();
-    let Some((thinking, answer)) = split_thinking(&text) else { return };
-    // The model is later sent its reply as it wrote it.
-    draft.original.get_or_insert_with(|| Object::new().with("openai", &draft.message));
-    draft.message.set("content", Quoted(answer));
-    draft.message.set("reasoning_content", Quoted(&thinking));
-}
-
-fn move_calls_out_of_text(draft: &mut Draft, names: &ToolNames) {
-    let text = draft.message.get("content").text();
-    let found = text_tools::find_calls(&text, names);
-    if found.is_malformed && draft.finish == Finish::Stop {
-        draft.finish = Finish::Malformed;
-        return;
-    }
-    if found.calls.is_empty() || draft.message.get("tool_calls").exists() {
-        return;
-    }
-    // A result that the model made up must not be sent back to it.
-    let has_invented_result = text.contains(RESULT_MARKER);
-    draft.original = (!has_invented_result).then(|| Object::new().with_text(text_tools::ORIGINAL_FORM, &text));
-    draft.message.set("content", Quoted(found.prose.trim()));
-    draft.message.set("tool_calls", json::list(found.calls));
-}
-
-/// Gives each call the name that the run stamped, and says whether there are any.
-fn restore_tool_names(draft: &mut Draft, names: &ToolNames) -> bool {
-    let message = draft.message.to_string();
-    let calls: Vec<Object> = MessageView::parse(&message)
-        .calls()
-        .map(|call| message::renamed(call.raw(), names.stamped(&call.name())))
-        .collect();
-    if calls.is_empty() {
-        return false;
-    }
-    draft.message.set("tool_calls", json::list(calls));
-    true
+fn lock(learned: &Mutex<Learned>) -> MutexGuard<'_, Learned> {
+    learned.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,15 +1,20 @@
 //! Separates thinking from the answer, for models that write both in their text.
 
+use crate::json::Raw;
+
 pub(crate) const THINK_OPEN: &str = "<think>";
 pub(crate) const THINK_CLOSE: &str = "</think>";
 
 /// Splits a text into its leading thinking, without the tags, and the answer after that. `None` if it has no thinking.
-pub(crate) fn split_thinking(text: &str) -> Option<(String, &str)> {
+///
+/// `has_calls` says whether the reply has calls beside this text, so that it needs no answer.
+pub(crate) fn split_thinking(text: &str, has_calls: bool) -> Option<(String, &str)> {
     let mut answer = text.trim_start();
 
     // A chat template may have supplied the opening tag, so that the model wrote only the closing one.
     if let Some((before, after)) = text.split_once(THINK_CLOSE)
         && !before.contains(THINK_OPEN)
+        && (has_calls || !after.trim().is_empty())
         && !is_only_mentioned(before, after)
     {
         answer = after.trim_start();
@@ -30,9 +35,13 @@ pub(crate) fn split_thinking(text: &str) -> Option<(String, &str)> {
 /// Whether a tag between these two texts is talked about, and not used.
 fn is_only_mentioned(before: &str, after: &str) -> bool {
     let is_in_code_block = before.matches("```").count() % 2 == 1;
-    let is_quoted = ['`', '"', '\''].iter().any(|quote| before.ends_with(*quote) && after.starts_with(*quote));
-    let is_in_a_sentence = before.ends_with(' ') && after.starts_with([' ', ',', '.']);
-    is_in_code_block || is_quoted || is_in_a_sentence
+    let is_in_json = before.trim_start().starts_with(['{', '[']) && Raw::parse(&format!("{before}{after}")).exists();
+    // A template's tag starts a line, or follows the last word of the thinking directly.
+    let is_set_apart =
+        before.ends_with([' ', '`', '(', '[', '*', ':']) && !before.trim_end_matches(' ').ends_with('\n');
+    let is_quoted = ['"', '\''].iter().any(|quote| before.ends_with(*quote) && after.starts_with(*quote));
+    let continues_a_sentence = after.starts_with([',', '.', ';', ')']);
+    is_in_code_block || is_in_json || is_set_apart || is_quoted || continues_a_sentence
 }
 
 #[cfg(test)]
@@ -41,16 +50,27 @@ mod tests {
 
     #[test]
     fn thinking_is_split_off_with_or_without_its_opening_tag() {
-        assert_eq!(split_thinking(" <think> Hm </think>\nYes"), Some(("Hm".into(), "Yes")));
-        assert_eq!(split_thinking("Hm\n</think>\nYes"), Some(("Hm".into(), "Yes")));
-        assert_eq!(split_thinking("<think>Cut o"), Some(("Cut o".into(), "")));
+        assert_eq!(split_thinking(" <think> Hm </think>\nYes", false), Some(("Hm".into(), "Yes")));
+        assert_eq!(split_thinking("Hm\n</think>\nYes", false), Some(("Hm".into(), "Yes")));
+        assert_eq!(split_thinking("Hm.</think>Yes", false), Some(("Hm.".into(), "Yes")));
+        assert_eq!(split_thinking("Hm\n</think>\n", true), Some(("Hm".into(), "")));
+        assert_eq!(split_thinking("<think>Cut o", false), Some(("Cut o".into(), "")));
     }
 
     #[test]
     fn a_tag_that_is_only_mentioned_stays_in_the_answer() {
-        for text in ["Write `</think>` there", "The tag </think> ends it", "```\n</think>\n```", "Use <think>x</think>"]
-        {
-            assert_eq!(split_thinking(text), None, "{text}");
+        for text in [
+            "Write `</think>` there",
+            "The tag </think> ends it",
+            "```\n</think>\n```",
+            "Use <think>x</think>",
+            "The closing tag is </think>",
+            "The closing tag is:\n</think>",
+            "It is </think>\nThat is all.",
+            "The tag (</think>) ends it",
+            r#"{"tags": "a</think>b"}"#,
+        ] {
+            assert_eq!(split_thinking(text, false), None, "{text}");
         }
     }
 }

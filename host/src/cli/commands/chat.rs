@@ -6,10 +6,11 @@ use std::{
 };
 
 use reseal_kernel::State;
+use reseal_wire::json::Raw;
 use rustyline::{DefaultEditor, error::ReadlineError};
 
 use crate::{
-    AgentFile, Bindings, Command, Error, ErrorKind, Executor, FamilyStatus, Resolution, Result, Run,
+    AgentFile, Attachment, Bindings, Command, Error, ErrorKind, Executor, FamilyStatus, Input, Resolution, Result, Run,
     atomic_file::make_private_folder,
     cli::{
         app::{App, Overrides},
@@ -28,6 +29,9 @@ const OWN_PROFILE: &str = "default";
 const HELP: &str = "\
 /profile NAME      switch to another history, which any shell can open; `default` is this shell's own
 /clear             start afresh
+/attach FILE       send an image or a PDF with the next message
+/model [NAME]      show the model, or change to another of the same server
+/mode [MODE]       show the mode, or change to chat, task or auto
 /approve [CALL]    let a call run
 /deny [CALL]       refuse one
 /resolve TEXT      give an unknown call its result, or run it again with `/resolve retry`
@@ -53,6 +57,8 @@ struct Chat<'a> {
     app: &'a App,
     arguments: Arguments,
     open: Option<(Run, Bindings)>,
+    /// The files that go with the next message.
+    attachments: Vec<Attachment>,
 }
 
 /// The shell that started this process. Its start time tells it from a later one with the same id.
@@ -166,20 +172,69 @@ impl Chat<'_> {
                 self.arguments.profile = rest.into();
                 return Ok(self.open(false)?);
             }
+            "/attach" => return self.attach(rest),
             _ if self.open.is_none() => self.open(false)?,
             _ => {}
         }
+        match word {
+            "/mode" => return self.show_or_change_mode(rest),
+            "/model" => return self.show_or_change_model(rest),
+            _ => {}
+        }
         match parse_command(line, word, rest)? {
+            Some(Command::Input(text)) => {
+                let input = Input::new(text, self.attachments.clone());
+                self.apply_and_drive(Command::InputWithFiles(input))?;
+            }
             Some(command) => self.apply_and_drive(command)?,
             None => output::hint(format!("There is no command {word}. These are:\n{HELP}")),
         }
         Ok(())
     }
 
+    fn attach(&mut self, path: &str) -> Result<()> {
+        if path.is_empty() {
+            return Err(
+                Error::new(ErrorKind::Usage, "/attach needs a file").with_hint("write its path after the command")
+            );
+        }
+        // A terminal quotes the path of a file that is dropped on it.
+        let unquoted = shlex::split(path).filter(|words| words.len() == 1).map(|words| words.concat());
+        self.attachments.push(Attachment::read(unquoted.as_deref().unwrap_or(path).as_ref())?);
+        output::hint(format!(
+            "{} will go with the next message.",
+            output::counted(self.attachments.len() as u64, "file")
+        ));
+        Ok(())
+    }
+
+    fn show_or_change_mode(&mut self, mode: &str) -> Result<()> {
+        let Some((run, _)) = &mut self.open else { return Ok(()) };
+        if mode.is_empty() {
+            return output::line(run.spec().mode.to_string());
+        }
+        let mode = mode.parse()?;
+        self.app.service.change_mode(run, mode)?;
+        // The choice outlasts /clear and /profile, as that of --mode does.
+        self.arguments.overrides.mode = Some(mode);
+        output::hint(format!("The mode is now {mode}."));
+        Ok(())
+    }
+
+    fn show_or_change_model(&mut self, name: &str) -> Result<()> {
+        let Some((run, _)) = &mut self.open else { return Ok(()) };
+        if name.is_empty() {
+            return output::line(Raw::parse(&run.spec().model).get("name").string().unwrap_or_else(|| "script".into()));
+        }
+        self.app.service.change_model(run, &AgentFile::read(&self.arguments.agent)?, name)?;
+        output::hint(format!("The model is now {name}."));
+        Ok(())
+    }
+
     fn apply_and_drive(&mut self, command: Command) -> Result<()> {
         let app = self.app;
         let Some((run, bindings)) = &mut self.open else { return Ok(()) };
-        if matches!(command, Command::Input(_)) {
+        if matches!(command, Command::InputWithFiles(_)) {
             // An episode that a crash or an error cut short is finished first.
             let is_unfinished =
                 matches!(run.lock()?.state, State::Model | State::Tools | State::Check | State::Children);
@@ -188,6 +243,7 @@ impl Chat<'_> {
             }
             let sent = app.service.apply(run, command, Executor::Here);
             sent.map_err(|error| error.within("the message was not sent (see /help)"))?;
+            self.attachments.clear();
         } else {
             driving::apply(app, run, command, Executor::Here)?;
         }
@@ -210,7 +266,7 @@ impl Arguments {
         if let Some(file) = &history {
             _ = editor.load_history(file);
         }
-        let mut chat = Chat { app, arguments: self, open: None };
+        let mut chat = Chat { app, arguments: self, open: None, attachments: Vec::new() };
         match chat.open(false) {
             // The chat stays open, so that the person can type /clear.
             Err(unfit @ OpenError::Unfit(_)) => output::print_error(&unfit.into()),

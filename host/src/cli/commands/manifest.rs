@@ -45,6 +45,7 @@ fn as_json(prepared: &Prepared<'_>) -> Result<Value> {
         }
     }
     manifest["model_reaches"] = prepared.model_reach()?.into();
+    manifest["compaction"] = (spec.context_tokens.is_some() || prepared.asks_for_context()).into();
     manifest["check"] = prepared.check().into();
     Ok(manifest)
 }
@@ -56,6 +57,16 @@ fn in_words(prepared: &Prepared<'_>) -> Result<String> {
         lines.push(format!("model: {}", spec.model));
     }
     lines.push(format!("the model reaches: {}", prepared.model_reach()?));
+    lines.push(match spec.context_tokens {
+        Some(tokens) => format!("compaction: on, for a context of {tokens} tokens"),
+        None if prepared.asks_for_context() => "compaction: on, if the server says how large the context is".into(),
+        None => {
+            "compaction: off, so a run stops when it outgrows the model; context_tokens in [model] turns it on".into()
+        }
+    });
+    if let Some(schema) = &spec.output_schema {
+        lines.push(format!("output schema: {}", printable_line(schema)));
+    }
     if let Some(words) = prepared.check() {
         lines.push(format!("check: {}, not sandboxed", printable_line(&words.join(" "))));
     }

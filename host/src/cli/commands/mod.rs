@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod amend;
 mod approve;
 mod cancel;
 mod chat;
@@ -62,6 +63,7 @@ commands! {
     Deny => deny,
     Resolve => resolve,
     Cancel => cancel,
+    Amend => amend,
     Chat => chat,
     Drive => drive,
     Runs => runs,

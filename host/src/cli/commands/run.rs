@@ -5,6 +5,7 @@ use crate::{
     cli::{
         app::{App, Overrides},
         driving,
+        message::Message,
     },
     console::{Exit, output},
 };
@@ -15,9 +16,8 @@ use crate::{
 pub(crate) struct Arguments {
     /// The agent file
     agent: PathBuf,
-    /// The first input
-    #[arg(allow_hyphen_values = true)]
-    message: String,
+    #[command(flatten)]
+    message: Message,
     /// The run's name [default: made from the agent's]
     #[arg(long, value_name = "RUN")]
     name: Option<String>,
@@ -28,8 +28,9 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let file = AgentFile::read(&self.agent)?;
+        let input = self.message.read()?;
         let (mut run, bindings) =
-            app.service.start_here(&file, &self.overrides.choices(), self.name.as_deref(), Some(&self.message))?;
+            app.service.start_here_with(&file, &self.overrides.choices(), self.name.as_deref(), Some(&input))?;
         // After a crash it would be too late to say.
         if self.name.is_none() {
             output::hint(format!("Started run {}.", run.name()));

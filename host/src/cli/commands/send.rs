@@ -1,6 +1,6 @@
 use crate::{
     Command, Result,
-    cli::{app::App, driving::Target},
+    cli::{app::App, driving::Target, message::Message},
     console::Exit,
 };
 
@@ -10,13 +10,13 @@ use crate::{
 pub(crate) struct Arguments {
     #[command(flatten)]
     target: Target,
-    /// The input
-    #[arg(allow_hyphen_values = true)]
-    message: String,
+    #[command(flatten)]
+    message: Message,
 }
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        self.target.apply_and_drive(app, self.target.open(app)?, Command::Input(self.message))
+        let input = Command::InputWithFiles(self.message.read()?);
+        self.target.apply_and_drive(app, self.target.open(app)?, input)
     }
 }

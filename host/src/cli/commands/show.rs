@@ -1,10 +1,13 @@
+use std::io::{self, IsTerminal, Write};
+
 use reseal_wire::{
+    content,
     json::indented,
     message::{MessageView, ToolView},
 };
 
 use crate::{
-    Context, Result, Snapshot,
+    Context, Error, ErrorKind, Result, Snapshot,
     cli::{app::App, status_text, step_text},
     console::{
         Exit,
@@ -28,6 +31,9 @@ pub(crate) struct Arguments {
     /// The stamped agent
     #[arg(long, group = "part")]
     definition: bool,
+    /// The bytes of one of the step's files, counting from 0
+    #[arg(long, group = "part", value_name = "N")]
+    attachment: Option<usize>,
 }
 
 impl Arguments {
@@ -43,7 +49,9 @@ impl Arguments {
             }
         }
         let print = |json: &str| if app.json { output::json_text(json) } else { output::line(indented(json)) };
-        if self.memory {
+        if let Some(index) = self.attachment {
+            write_bytes(&snapshot.attachment(index)?)?;
+        } else if self.memory {
             print(&snapshot.memory()?)?;
         } else if self.definition {
             print(&crate::record::diff::describe(&snapshot.spec()?))?;
@@ -56,6 +64,14 @@ impl Arguments {
         }
         Ok(Exit::Done)
     }
+}
+
+fn write_bytes(bytes: &[u8]) -> Result<()> {
+    if io::stdout().is_terminal() {
+        return Err(Error::new(ErrorKind::Usage, "an attachment is not text").with_hint("add `> FILE` to the command"));
+    }
+    let written = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
+    written.map_err(|cause| Error::io("write", "stdout".as_ref(), cause))
 }
 
 fn print_step(app: &App, snapshot: &Snapshot) -> Result<()> {
@@ -75,11 +91,14 @@ fn print_context(context: &Context) -> Result<()> {
         let message = MessageView::parse(&message.json);
         let name = message.name().map_or(String::new(), |name| format!(" {name}"));
         let mut lines = vec![printable_line(&format!("{}{name}:", message.role_name()))];
-        // A list of parts is shown as its JSON, so that an image is not left out.
-        let content = message.content().string_or_json();
-        if !content.is_empty() {
-            lines.push(content);
-        }
+        // A part of an unknown kind is shown as its JSON, so that it is not left out.
+        let parts =
+            if message.content().is_list() { message.content().items().collect() } else { vec![message.content()] };
+        let in_words = |part| match content::FilePart::read(part) {
+            Some(file) => printable_line(&format!("(attached) {}", file.description())),
+            None => part.get("text").or(part).string_or_json(),
+        };
+        lines.extend(parts.into_iter().map(in_words).filter(|text| !text.is_empty()));
         for call in message.calls() {
             lines.push(printable_line(&format!("→ {} {}", call.name(), call.arguments())));
         }

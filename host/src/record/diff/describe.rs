@@ -18,9 +18,14 @@ pub(crate) fn describe(spec: &Spec) -> String {
     agent.set("limits", describe_limits(spec));
     if let Some(price) = spec.price {
         // A price is counted in the same unit as the cost limit, so it is shown in the same way.
-        let input = Limit::CostPerEpisode.show(price.input);
-        let output = Limit::CostPerEpisode.show(price.output);
-        agent.set("price", Object::new().with("input", input).with("output", output));
+        let mut amounts = Object::new();
+        for (key, amount) in Raw::parse(&serde_json::json!(price).to_string()).members() {
+            amounts.set(&key, Limit::CostPerEpisode.show(amount.count().unwrap_or_default()));
+        }
+        agent.set("price", amounts);
+    }
+    if let Some(schema) = &spec.output_schema {
+        agent.set("output_schema", nested(schema));
     }
     agent.set("observed", nested(spec.observed.as_deref().unwrap_or_default()));
     agent.set("tools", json::list(tools));

@@ -1,10 +1,10 @@
 //! Reads one step of a chain, with the payloads that it links.
 
 use reseal_kernel::{CallId, Checkpoint, Cid, Code, Event, Note, Payload, Resolution, Role, Usage};
-use reseal_wire::{json::Raw, message::MessageView, openai};
+use reseal_wire::{content, json::Raw, message::MessageView, openai};
 use serde::Serialize;
 
-use super::LogRequest;
+use super::{LogAttachment, LogRequest};
 use crate::{ErrorKind, Result, Snapshot, store::source::ERASED};
 
 /// One step, with its payloads read.
@@ -29,6 +29,9 @@ pub struct LogEntry {
     /// What was said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// The files that came with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<LogAttachment>,
     /// A reply's thinking.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<String>,
@@ -113,6 +116,7 @@ impl LogEntry {
             call: checkpoint.event.call(),
             source: None,
             text: None,
+            attachments: Vec::new(),
             thinking: None,
             calls: Vec::new(),
             error: false,
@@ -140,6 +144,7 @@ impl LogEntry {
         // What is not JSON, such as the marker of an erased payload, is shown as it is.
         let text = if message.raw().exists() { message.text() } else { json.clone() };
         self.text = Some(text).filter(|text| !text.is_empty());
+        self.attachments = content::files(message.content()).map(LogAttachment::from).collect();
         self.thinking = message.thinking();
         for (index, call) in (0..).zip(message.calls()) {
             let id = CallId { step: self.step, index };
@@ -174,6 +179,9 @@ impl Snapshot {
     fn read_event(&self, event: &Event, entry: &mut LogEntry) -> Result<()> {
         if let Event::Reply { source: Some(source), .. } | Event::Approve { source: Some(source), .. } = *event {
             entry.source = Some(self.text_or_marker(source)?);
+        }
+        for file in event.attachments() {
+            entry.attachments.push(self.describe_attachment(file)?);
         }
         match *event {
             Event::Start | Event::Amend { .. } => {

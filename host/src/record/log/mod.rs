@@ -1,10 +1,12 @@
 //! Reads a chain as a conversation, with one entry for each step.
 
+mod attachment;
 mod entry;
 mod memory;
 mod program;
 mod review;
 
+pub use attachment::LogAttachment;
 pub use entry::{LogCall, LogEntry, LogNote};
 pub use program::{LogMessages, LogRequest};
 use reseal_kernel::Role;

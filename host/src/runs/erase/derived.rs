@@ -49,9 +49,12 @@ pub(super) fn derived_at(
     root: Cid,
     checkpoint: &Checkpoint,
     matches: &Matches,
+    search: Option<&Search>,
 ) -> Result<Vec<EraseMatch>> {
+    let mut payloads = derived_payloads(source, root, checkpoint, matches)?;
+    payloads.extend(files_named_by(search, source, checkpoint, matches)?);
     let mut found = Vec::new();
-    for payload in derived_payloads(source, root, checkpoint, matches)? {
+    for payload in payloads {
         let cid = payload.cid();
         if !matches.contains_key(&cid)
             && let Some(bytes) = source.intact_size(cid)?
@@ -60,6 +63,25 @@ pub(super) fn derived_at(
         }
     }
     Ok(found)
+}
+
+/// The bytes of the files whose names hold the text. No search can look inside an image, so its name stands for it.
+fn files_named_by(
+    search: Option<&Search>,
+    source: &dyn Source,
+    checkpoint: &Checkpoint,
+    matches: &Matches,
+) -> Result<Vec<Payload>> {
+    let Some(search) = search else { return Ok(Vec::new()) };
+    let mut files = Vec::new();
+    for file in checkpoint.event.attachments() {
+        if let Some(name) = file.name.filter(|name| matches.contains_key(&name.cid()))
+            && source.read_content(name, |name| search.is_in(name))? == Some(true)
+        {
+            files.push(file.data);
+        }
+    }
+    Ok(files)
 }
 
 fn derived_payloads(

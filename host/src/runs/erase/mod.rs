@@ -146,7 +146,7 @@ impl Host {
         Ok((plan, touched))
     }
 
-    /// Notes on the places outside the chains that hold the text: names of runs, and scenario files.
+    /// Notes on the places outside the chains that hold the text: names of runs, scenarios, and kept output.
     fn other_places(&self, heads: &[Head], search: &Search) -> Vec<String> {
         let mut places = Vec::new();
         let runs: Vec<String> =
@@ -162,6 +162,8 @@ impl Host {
             files.sort();
             places.extend(files.iter().filter_map(|file| search.note_on_file("scenario file", file)));
         }
+        let reports = self.site().markers().reports();
+        places.extend(reports.iter().filter_map(|file| search.note_on_file("output of an unknown call", file)));
         places
     }
 

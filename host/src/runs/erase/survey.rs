@@ -192,7 +192,7 @@ impl<'a> Survey<'a> {
             links.retain(|link| Some(*link) != position.parent);
         }
         let checkpoint = block.checkpoint()?;
-        match derived::derived_at(self.source, cid, &checkpoint, matches) {
+        match derived::derived_at(self.source, cid, &checkpoint, matches, self.search) {
             Ok(found) => matches.extend(found.into_iter().map(|payload| (payload.cid, payload))),
             // A damaged payload must not hide the rest of the chain. The walk reports it when it reaches it.
             Err(error) if error.is_bad_record() => {}

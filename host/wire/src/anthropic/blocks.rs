@@ -1,6 +1,7 @@
 //! Translates content from OpenAI's form into Anthropic's blocks.
 
 use crate::{
+    content::{self, FilePart, Location, Piece},
     json::{Object, Raw},
     message::MessageView,
     prompt::sent_calls,
@@ -11,30 +12,26 @@ pub(super) fn text_block(text: &str) -> Option<Object> {
     (!text.trim().is_empty()).then(|| Object::new().with_text("type", "text").with_text("text", text))
 }
 
-fn image_block(url: &str) -> Object {
-    let source = match url.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
-        Some((media_type, data)) => {
-            Object::new().with_text("type", "base64").with_text("media_type", media_type).with_text("data", data)
+fn file_block(file: &FilePart) -> Object {
+    let source = match &file.location {
+        Location::Inline(data) => {
+            Object::new().with_text("type", "base64").with_text("media_type", &file.media_type).with_text("data", data)
         }
-        None => Object::new().with_text("type", "url").with_text("url", url),
+        Location::Url(url) | Location::Elsewhere(url) => Object::new().with_text("type", "url").with_text("url", url),
     };
-    Object::new().with_text("type", "image").with("source", source)
-}
-
-fn block_of_part(part: Raw<'_>) -> Option<Object> {
-    match part.get("image_url").get("url").string() {
-        Some(url) => Some(image_block(&url)),
-        None => text_block(&part.get("text").or(part).text()),
+    if file.is_image() {
+        return Object::new().with_text("type", "image").with("source", source);
     }
+    Object::new().with_text("type", "document").with("source", source).with_text("title", file.pdf_name())
 }
 
 /// The blocks for a message's content, which is a string or a list of parts.
 pub(super) fn content_blocks(content: Raw<'_>) -> Vec<Object> {
-    if content.is_list() {
-        content.items().filter_map(block_of_part).collect()
-    } else {
-        block_of_part(content).into_iter().collect()
-    }
+    let block_of = |piece: Piece| match piece {
+        Piece::Text(text) => text_block(&text),
+        Piece::File(file) => Some(file_block(&file)),
+    };
+    content::pieces(content).into_iter().filter_map(block_of).collect()
 }
 
 /// The blocks for a reply: its content, and then its calls.

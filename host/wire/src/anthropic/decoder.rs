@@ -143,8 +143,9 @@ impl MessageDecoder {
     fn total_usage(&self) -> Option<Usage> {
         let count = |key: &str| self.usage.get(key).count();
         // `input_tokens` leaves out what was cached.
-        let cached = count("cache_creation_input_tokens").unwrap_or(0) + count("cache_read_input_tokens").unwrap_or(0);
-        Some(Usage::new(count("input_tokens")? + cached, count("output_tokens")?))
+        let read = count("cache_read_input_tokens").unwrap_or(0);
+        let written = count("cache_creation_input_tokens").unwrap_or(0);
+        Some(Usage::new(count("input_tokens")? + read + written, count("output_tokens")?).with_cache(read, written))
     }
 }
 

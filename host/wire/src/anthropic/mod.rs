@@ -9,6 +9,7 @@ mod response;
 use crate::{
     format::{Decoder, Format, Purpose, Response, Server},
     json::{Object, Raw},
+    outgoing::FileSupport,
     prompt::Prompt,
 };
 
@@ -23,12 +24,14 @@ impl Format for Anthropic {
     fn server(&self) -> &'static Server {
         &Server {
             base_url: "https://api.anthropic.com",
-            key_variable: Some("ANTHROPIC_API_KEY"),
+            key_variables: &["ANTHROPIC_API_KEY"],
             key_header: "x-api-key",
             key_prefix: "",
             headers: &[("anthropic-version", "2023-06-01")],
             reply_path: "v1/messages",
             abilities_path: None,
+            files: FileSupport { in_results: true, ..FileSupport::COMMON },
+            tools_max: None,
         }
     }
 

@@ -3,21 +3,19 @@
 //! Each message is translated into blocks once, and that is kept for the next request. The blocks are then grouped
 //! into turns, since the API wants the system prompt apart and the two roles in alternation.
 
-use std::{
-    borrow::Cow,
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{borrow::Cow, sync::Arc};
 
 use super::{
     ORIGINAL_FORM,
     blocks::{content_blocks, is_thinking, reply_blocks, text_block},
 };
 use crate::{
+    call_ids::UniqueIds,
     json::{self, Object, Raw},
     message::ToolView,
     names::cleaned,
     prompt::{Prompt, RecordedMessage},
+    schema::Closed,
 };
 
 /// The API needs `max_tokens`, and has no default. The agent's parameters can set another.
@@ -28,14 +26,10 @@ const CACHED_USER_TURNS: usize = 2;
 
 pub(super) fn encode_tool(tool: &str) -> String {
     let function = ToolView::parse(tool).function();
-    let mut schema = Object::from(function.get("parameters"));
-    if !schema.get("type").exists() {
-        schema = schema.with_text("type", "object");
-    }
     Object::new()
         .with("name", function.get("name"))
         .with_text("description", &function.get("description").text())
-        .with("input_schema", schema)
+        .with("input_schema", function.get("parameters"))
         .to_string()
 }
 
@@ -116,6 +110,9 @@ impl Translated {
             .with_text("type", "tool_result")
             .with_text("tool_use_id", &id)
             .with_text("content", &message.text());
+        if recorded.has_files {
+            block.set("content", json::list(content_blocks(message.content())));
+        }
         if recorded.is_error {
             block.set("is_error", true);
         }
@@ -123,40 +120,17 @@ impl Translated {
     }
 }
 
-/// Makes the ids of calls unique in the whole conversation, which those of other providers are not.
-#[derive(Default)]
-struct UniqueIds<'a> {
-    used: HashSet<String>,
-    /// From a recorded id to the one under which its latest call was sent.
-    sent_as: HashMap<&'a str, String>,
-}
-
-impl<'a> UniqueIds<'a> {
+impl Block {
     /// The block's JSON, with the id in it changed if need be.
-    fn apply_to(&mut self, block: &'a Block) -> Cow<'a, str> {
-        let (key, recorded_id) = match &block.kind {
+    fn with_unique_id<'a>(&'a self, ids: &mut UniqueIds<'a>) -> Cow<'a, str> {
+        match &self.kind {
             BlockKind::Call(recorded_id) => {
-                self.assign(recorded_id);
-                ("id", recorded_id)
+                ids.assign(recorded_id, cleaned(recorded_id));
+                ids.apply_to(&self.json, "id", recorded_id)
             }
-            BlockKind::Result(recorded_id) => ("tool_use_id", recorded_id),
-            BlockKind::Thinking | BlockKind::Other => return Cow::from(&block.json),
-        };
-        match self.sent_as.get(recorded_id.as_str()) {
-            Some(id) if id != recorded_id => {
-                Object::from(Raw::parse(&block.json)).with_text(key, id).to_string().into()
-            }
-            _ => Cow::from(&block.json),
+            BlockKind::Result(recorded_id) => ids.apply_to(&self.json, "tool_use_id", recorded_id),
+            BlockKind::Thinking | BlockKind::Other => Cow::from(&self.json),
         }
-    }
-
-    fn assign(&mut self, recorded_id: &'a str) {
-        let mut id = cleaned(recorded_id);
-        while self.used.contains(&id) {
-            id = format!("{id}_{}", self.used.len());
-        }
-        self.used.insert(id.clone());
-        self.sent_as.insert(recorded_id, id);
     }
 }
 
@@ -177,7 +151,7 @@ struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     fn add(&mut self, message: &'a Translated) {
-        let blocks: Vec<_> = message.blocks.iter().map(|block| self.ids.apply_to(block)).collect();
+        let blocks: Vec<_> = message.blocks.iter().map(|block| block.with_unique_id(&mut self.ids)).collect();
         if message.role == "system" && self.turns.is_empty() {
             self.system.extend(blocks);
             return;
@@ -238,6 +212,11 @@ pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
     body.set("messages", json::list(conversation.turns.iter().map(encode_turn)));
     body.set("stream", prompt.stream);
     body.extend(prompt.parameters);
+    if let Some(schema) = prompt.output_schema {
+        let schema = Closed::of(schema).map_or(schema.into(), |closed| closed.schema);
+        let format = Object::new().with_text("type", "json_schema").with("schema", schema);
+        body.set_default_inside("output_config", "format", format);
+    }
 
     // With thinking on, the API refuses such a loop. A fork or a tool search can have dropped its thinking.
     if body.get("thinking").get("type").text() == "enabled" && conversation.is_in_loop_without_thinking() {

@@ -1,9 +1,12 @@
 //! Writes a trajectory, one step of a run at a time.
 
+use std::fmt::Display;
+
 use reseal_kernel::{CallId, Cid, Usage};
 
 use super::{EXTRAS, OBSERVATION_EXTRAS};
 use crate::{
+    content::{self, FilePart},
     json::{self, Object, Quoted, Raw},
     message::{MessageView, arguments_object},
 };
@@ -74,7 +77,12 @@ pub struct TrajectoryWriter {
 impl TrajectoryWriter {
     /// Adds a step that holds only text.
     pub fn add_text(&mut self, origin: Origin, source: Source, text: &str) {
-        self.add_step(origin, source, text, Object::new());
+        self.add_step(origin, source, Quoted(text), Object::new());
+    }
+
+    /// Adds a person's message, with its files.
+    pub fn add_input(&mut self, origin: Origin, text: &str, files: &[FilePart]) {
+        self.add_step(origin, Source::User, with_files(text, files), Object::new());
     }
 
     /// Adds a reply of a run's own model.
@@ -91,12 +99,12 @@ impl TrajectoryWriter {
             let metrics = Object::new().with("prompt_tokens", usage.input).with("completion_tokens", usage.output);
             members.set("metrics", metrics);
         }
-        self.add_step(origin, Source::Agent, text, members);
+        self.add_step(origin, Source::Agent, Quoted(text), members);
     }
 
     /// Adds a result to the step that made the call, or else to the latest step.
-    pub fn add_result(&mut self, origin: Origin, call_id: &str, content: &str) {
-        self.add_observation(origin, call_id, Object::new().with_text("content", content));
+    pub fn add_result(&mut self, origin: Origin, call_id: &str, text: &str, files: &[FilePart]) {
+        self.add_observation(origin, call_id, Object::new().with("content", with_files(text, files)));
     }
 
     /// Adds a message of someone else's conversation.
@@ -104,7 +112,7 @@ impl TrajectoryWriter {
         let observation_extras = message.raw().get(OBSERVATION_EXTRAS);
         let extras = Object::from(message.raw().get(EXTRAS).or(observation_extras));
         if message.is_result() || observation_extras.exists() {
-            self.add_observation(origin, &message.answered_call_id(), extras.with_text("content", &message.text()));
+            self.add_observation(origin, &message.answered_call_id(), extras.with("content", content_of(message)));
             return;
         }
 
@@ -123,17 +131,22 @@ impl TrajectoryWriter {
             "user" => (Source::User, None),
             _ => (Source::System, None),
         };
-        self.add_step(origin, source, &message.text(), with_thinking_and_calls(extras, thinking.as_deref(), &calls));
+        self.add_step(
+            origin,
+            source,
+            content_of(message),
+            with_thinking_and_calls(extras, thinking.as_deref(), &calls),
+        );
     }
 
-    fn add_step(&mut self, origin: Origin, source: Source, text: &str, other_members: Object) {
+    fn add_step(&mut self, origin: Origin, source: Source, content: impl Display, other_members: Object) {
         let source = match source {
             Source::System => "system",
             Source::User => "user",
             Source::Agent => "agent",
         };
         let mut members =
-            Object::new().with("step_id", self.steps.len() + 1).with_text("source", source).with_text("message", text);
+            Object::new().with("step_id", self.steps.len() + 1).with_text("source", source).with("message", content);
         members.merge(other_members);
         let call_ids = members.get("tool_calls").items().map(|call| call.get("tool_call_id").text()).collect();
         self.steps.push(Step { members: origin.add_to(members), call_ids, results: Vec::new() });
@@ -193,4 +206,28 @@ fn with_thinking_and_calls(mut members: Object, thinking: Option<&str>, calls: &
         members.set("tool_calls", json::list(calls));
     }
     members
+}
+
+/// The format has a part only for images, whose `path` may be a URL. Any other file is named in a text.
+fn file_part(file: &FilePart) -> Object {
+    if !file.is_image() {
+        return content::text_part(&format!("[attached: {}]", file.description()));
+    }
+    let source = Object::new().with_text("media_type", &file.media_type).with_text("path", &file.url());
+    Object::new().with_text("type", "image").with("source", source)
+}
+
+fn with_files(text: &str, files: &[FilePart]) -> String {
+    content::with_parts(text, &files.iter().map(file_part).collect::<Vec<_>>())
+}
+
+/// The content of someone else's message: its text, or its parts in their order if it has files.
+fn content_of(message: MessageView<'_>) -> String {
+    if content::files(message.content()).next().is_none() {
+        return Quoted(&message.text()).to_string();
+    }
+    json::list(content::pieces(message.content()).iter().map(|piece| match piece {
+        content::Piece::Text(text) => content::text_part(text),
+        content::Piece::File(file) => file_part(file),
+    }))
 }

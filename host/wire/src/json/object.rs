@@ -40,6 +40,14 @@ impl Object {
         self.with(key, Quoted(text))
     }
 
+    /// Sets a member of the object at `outer_key`, unless that has it already. The object is made if there is none.
+    pub(crate) fn set_default_inside(&mut self, outer_key: &str, key: &str, json: impl fmt::Display) {
+        let outer = self.get(outer_key);
+        if !outer.get(key).exists() {
+            self.set(outer_key, Self::from(outer).with(key, json));
+        }
+    }
+
     /// The object without these members.
     #[must_use]
     pub fn without(mut self, keys: &[&str]) -> Self {

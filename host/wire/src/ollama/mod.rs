@@ -8,7 +8,9 @@ use crate::{
     format::{Decoder, Format, Purpose, Response, Server},
     json::{self, Object, Raw},
     message::{self, CallView, MessageView, arguments_object},
+    outgoing::FileSupport,
     prompt::{Abilities, Prompt},
+    schema,
 };
 
 /// The format.
@@ -19,17 +21,32 @@ impl Format for Ollama {
     fn server(&self) -> &'static Server {
         &Server {
             base_url: "http://127.0.0.1:11434",
-            key_variable: None,
+            key_variables: &[],
             key_header: "authorization",
             key_prefix: "Bearer ",
             headers: &[],
             reply_path: "api/chat",
             abilities_path: Some("api/show"),
+            files: FileSupport { media_types: &["image/png", "image/jpeg", "image/webp"], ..FileSupport::NONE },
+            tools_max: None,
         }
     }
 
     fn read_abilities(&self, description: Raw<'_>) -> Abilities {
         response::read_abilities(description)
+    }
+
+    fn enforces_schema_beside_tools(&self) -> bool {
+        false
+    }
+
+    fn loss_in_schema(&self, written: Raw<'_>) -> Option<&'static str> {
+        let loss = "has a $ref that cannot be written out, and Ollama drops references, so the model sees only part of its schema";
+        (!schema::inlined(written).is_complete).then_some(loss)
+    }
+
+    fn encode_tool(&self, tool: String) -> String {
+        request::encode_tool(&tool)
     }
 
     fn encode_request(&self, prompt: &Prompt<'_>) -> Object {

@@ -1,10 +1,12 @@
 //! Encodes a request.
 
 use crate::{
+    content::{self, Location},
     json::{self, Object, Quoted},
-    message::{self, MessageView},
+    message::{self, MessageView, ToolView},
     names::wire_name,
     prompt::{Prompt, RecordedMessage, SentCall, sent_calls},
+    schema,
 };
 
 /// A model's largest context can need more memory than a machine has, so the context starts here and grows.
@@ -13,13 +15,45 @@ const FIRST_CONTEXT_TOKENS: u64 = 32_768;
 const BYTES_PER_TOKEN: u64 = 2;
 /// The parameters that belong beside `options`. All others belong in it.
 const TOP_LEVEL_PARAMETERS: [&str; 5] = ["think", "format", "keep_alive", "logprobs", "top_logprobs"];
+/// An image takes about as much of the context as this much text, however large its file is.
+const IMAGE_BYTES: usize = 4096;
+
+/// The server parses a tool into types of its own, and drops the keywords that those lack.
+pub(super) fn encode_tool(tool: &str) -> String {
+    let tool = ToolView::parse(tool);
+    let function = Object::from(tool.function()).with("parameters", schema::inlined(tool.parameters()).schema);
+    Object::from(tool.raw()).with("function", function).to_string()
+}
+
+/// One message in Ollama's form.
+struct Translated {
+    json: String,
+    /// The room that it takes in the context, as so many bytes of text.
+    context_bytes: usize,
+}
+
+impl Translated {
+    fn new(recorded: &RecordedMessage<'_>) -> Self {
+        let message = encode_message(recorded);
+        let mut images = Vec::new();
+        for file in content::files(recorded.view().content()) {
+            if let Location::Inline(base64) = file.location {
+                images.push(Quoted(&base64).to_string());
+            }
+        }
+        let context_bytes = message.to_string().len() + images.len() * IMAGE_BYTES;
+        let message = if images.is_empty() { message } else { message.with("images", json::list(images)) };
+        Self { json: message.to_string(), context_bytes }
+    }
+}
 
 pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
-    let messages =
-        prompt.messages.iter().map(|message| message.translated("ollama", || encode_message(message).to_string()));
-    let messages = json::list(messages);
+    let messages: Vec<_> =
+        prompt.messages.iter().map(|message| message.translated("ollama", || Translated::new(message))).collect();
+    let message_bytes: usize = messages.iter().map(|message| message.context_bytes).sum();
+    let messages = json::list(messages.iter().map(|message| &message.json));
     let tools = json::list(prompt.tools);
-    let mut options = Object::new().with("num_ctx", context_tokens(prompt, messages.len() + tools.len()));
+    let mut options = Object::new().with("num_ctx", context_tokens(prompt, message_bytes + tools.len()));
 
     let mut body = Object::new().with_text("model", prompt.model).with("messages", messages);
     // The API has no `tool_choice`, so the only way to forbid calls is to offer no tools.
@@ -28,6 +62,9 @@ pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
     }
     if prompt.abilities.thinking {
         body.set("think", true);
+    }
+    if let Some(schema) = prompt.output_schema.filter(|schema| schema.is_object()) {
+        body.set("format", schema);
     }
     for (key, value) in prompt.parameters.members() {
         match key.as_str() {

@@ -19,7 +19,13 @@ pub(super) fn read_abilities(description: Raw<'_>) -> Abilities {
     let context_tokens =
         [own_length].into_iter().chain(other_lengths).filter_map(Raw::count).find(|length| *length > 0);
 
-    Abilities { tools: capabilities.is_list().then(|| can("tools")), thinking: can("thinking"), context_tokens }
+    let can_if_known = |wanted: &str| capabilities.is_list().then(|| can(wanted));
+    Abilities {
+        tools: can_if_known("tools"),
+        vision: can_if_known("vision"),
+        thinking: can("thinking"),
+        context_tokens,
+    }
 }
 
 pub(super) fn parse(body: &str) -> Option<Response> {
@@ -52,7 +58,8 @@ mod tests {
     fn the_context_is_that_of_the_models_own_architecture() {
         let description = r#"{"capabilities": ["tools"], "model_info":
             {"clip.context_length": 77, "general.architecture": "qwen3", "qwen3.context_length": 40960}}"#;
-        let expected = Abilities { tools: Some(true), thinking: false, context_tokens: Some(40960) };
+        let expected =
+            Abilities { tools: Some(true), vision: Some(false), thinking: false, context_tokens: Some(40960) };
         assert_eq!(read_abilities(Raw::parse(description)), expected);
     }
 

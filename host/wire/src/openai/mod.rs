@@ -9,13 +9,18 @@ mod request;
 mod response;
 
 pub(crate) use decoder::finish;
+pub(crate) use request::json_schema_format;
 pub use response::{event, usage};
 
 use crate::{
     format::{Decoder, Format, Purpose, Response, Server},
     json::{Object, Raw},
+    outgoing::FileSupport,
     prompt::Prompt,
 };
+
+/// The most tools that OpenAI takes in a request.
+pub(crate) const TOOLS_MAX: usize = 128;
 
 /// The format.
 #[derive(Clone, Copy, Debug)]
@@ -25,12 +30,14 @@ impl Format for OpenAi {
     fn server(&self) -> &'static Server {
         &Server {
             base_url: "https://api.openai.com/v1",
-            key_variable: Some("OPENAI_API_KEY"),
+            key_variables: &["OPENAI_API_KEY"],
             key_header: "authorization",
             key_prefix: "Bearer ",
             headers: &[],
             reply_path: "chat/completions",
             abilities_path: None,
+            files: FileSupport { any_openai_part: true, ..FileSupport::COMMON },
+            tools_max: Some(TOOLS_MAX),
         }
     }
 

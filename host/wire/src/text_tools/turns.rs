@@ -1,4 +1,4 @@
-//! Rewrites a conversation with tools so that it holds only text.
+//! Rewrites a conversation with tools so that its calls and results are text.
 
 use std::sync::Arc;
 
@@ -6,9 +6,10 @@ use reseal_kernel::RESULT_MARKER;
 
 use super::{CALL_CLOSE, CALL_OPEN, ORIGINAL_FORM};
 use crate::{
+    content::{self, FilePart},
     json::Object,
     memo::Memo,
-    message::{self, ToolView},
+    message::ToolView,
     prompt::{RecordedMessage, sent_calls},
 };
 
@@ -17,16 +18,18 @@ const RESULT_CLOSE: &str = "</tool_response>";
 /// A message that stands for one or more of the same role. Chat templates demand that the roles alternate.
 pub(crate) struct TextTurn {
     json: String,
+    has_files: bool,
     memo: Memo,
 }
 
 impl TextTurn {
-    fn new(role: &str, text: &str) -> Self {
-        Self { json: message::text(role, text).to_string(), memo: Memo::default() }
+    fn new(role: &str, text: &str, files: &[Object]) -> Self {
+        let message = Object::new().with_text("role", role).with("content", content::with_parts(text, files));
+        Self { json: message.to_string(), has_files: !files.is_empty(), memo: Memo::default() }
     }
 
     pub(crate) fn as_recorded(&self) -> RecordedMessage<'_> {
-        RecordedMessage { json: &self.json, original: None, is_stale: false, is_error: false, memo: &self.memo }
+        RecordedMessage { has_files: self.has_files, ..RecordedMessage::new(&self.json, &self.memo) }
     }
 }
 
@@ -34,6 +37,8 @@ impl TextTurn {
 struct TextMessage {
     role: String,
     text: String,
+    /// Its parts that are files.
+    files: Vec<Object>,
     /// Keeps the turn that this message starts.
     turn: Memo,
 }
@@ -45,7 +50,7 @@ impl TextMessage {
             // A result must not be able to close its own tags.
             let content = message.text().replace(RESULT_CLOSE, "<\\/tool_response>");
             let text = format!("{RESULT_MARKER}\n{content}\n{RESULT_CLOSE}");
-            return Self { role: "user".into(), text, turn: Memo::default() };
+            return Self { role: "user".into(), text, files: Vec::new(), turn: Memo::default() };
         }
         let text = recorded.original_in(ORIGINAL_FORM).string().unwrap_or_else(|| {
             let mut text = message.text();
@@ -56,7 +61,9 @@ impl TextMessage {
             }
             text
         });
-        Self { role: message.role_name(), text, turn: Memo::default() }
+        let files =
+            message.content().items().filter(|part| FilePart::read(*part).is_some()).map(Object::from).collect();
+        Self { role: message.role_name(), text, files, turn: Memo::default() }
     }
 }
 
@@ -78,7 +85,7 @@ pub(crate) fn as_text(messages: &[RecordedMessage<'_>], tools: &[String]) -> Vec
 
     let mut turns = Vec::new();
     if !has_system_prompt && !tools.is_empty() {
-        turns.push(Arc::new(TextTurn::new("system", &instructions(tools))));
+        turns.push(Arc::new(TextTurn::new("system", &instructions(tools), &[])));
     }
     for (index, group) in messages.chunk_by(|left, right| left.role == right.role).enumerate() {
         let takes_instructions = index == 0 && has_system_prompt && !tools.is_empty();
@@ -88,10 +95,11 @@ pub(crate) fn as_text(messages: &[RecordedMessage<'_>], tools: &[String]) -> Vec
             if takes_instructions {
                 text += &format!("\n\n{}", instructions(tools));
             }
-            TextTurn::new(&group[0].role, &text)
+            let files: Vec<Object> = group.iter().flat_map(|message| message.files.clone()).collect();
+            TextTurn::new(&group[0].role, &text, &files)
         };
         // A turn can only grow, so the sizes of its parts tell whether it has changed.
-        let sizes: Vec<usize> = group.iter().map(|message| message.text.len()).collect();
+        let sizes: Vec<_> = group.iter().map(|message| (message.text.len(), message.files.len())).collect();
         turns.push(group[0].turn.get((sizes, tools.len()), join));
     }
     turns

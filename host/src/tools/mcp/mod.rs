@@ -1,28 +1,40 @@
 //! An MCP server as a source of tools: lists them, calls them, and decides what a failed call means.
 
+mod channel;
+mod connection;
+mod errors;
+mod http;
+mod inbox;
+mod lenient_json;
+mod listing;
+mod outcome;
+
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use reseal_kernel::{Call, Effect, Tool, json::Json};
+pub use connection::McpAddress;
+use connection::{Connection, within};
+use errors::{is_too_large, proves_nothing_ran};
+use listing::Listing;
+use outcome::{outcome_of, value_of};
+use reseal_kernel::{Call, Effect, Tool};
 use rmcp::{
     ServiceError,
     model::{CallToolRequestParams, CallToolResponse},
 };
 use serde_json::Value;
 
-use super::{
-    Outcome, Runner, Site,
-    attempt::Marker,
-    mcp_connection::{Connection, MESSAGE_BYTES_MAX, McpAddress, START_TIMEOUT, within},
-    mcp_outcome::{is_too_large, outcome_of, proves_nothing_ran},
-    watchdog::Watchdog,
-};
+use super::{Outcome, Runner, Site, attempt::Marker, watchdog::Watchdog};
 use crate::{
-    Cancellation, Error, ErrorKind, Result, net, runtime,
+    Cancellation, Error, ErrorKind, Result, net,
     secret::{REDACTED, SECRET_BYTES_MIN},
 };
+
+/// Twice the highest `result_bytes`, since most servers send a result both as text and as structured content, and
+/// 1 MiB for what is around it. The kernel then holds the result to the run's own limit.
+const MESSAGE_BYTES_MAX: usize = (1 << 30) + (1 << 20);
 
 /// A server. A connection that breaks is made again for the next call.
 pub struct McpServer {
@@ -44,7 +56,7 @@ impl McpServer {
         let mut secrets: Vec<String> = Vec::new();
         match &self.address {
             McpAddress::Command(_, _, variables) => secrets.extend(variables.values().cloned()),
-            McpAddress::Url(url, headers) => {
+            McpAddress::Url(url, headers) | McpAddress::SseUrl(url, headers) => {
                 // A value such as "Bearer TOKEN" has its secret last.
                 secrets.extend(headers.values().filter_map(|value| value.split(' ').next_back()).map(String::from));
                 if let Ok(url) = net::parse_url(url) {
@@ -77,25 +89,33 @@ impl McpServer {
 
     /// The server's tools, sorted by name. Each is a write, whatever the server says of it.
     pub fn tools(&self) -> Result<Vec<Tool>> {
-        let listed = self.connection().and_then(|connection| {
-            let listed = runtime::block_on(within(START_TIMEOUT, connection.client.list_all_tools()))?;
-            listed.map_err(|cause| cause.to_string())
-        });
-        let listed = listed.map_err(|why| {
-            Error::new(
-                ErrorKind::Binding,
-                format!("MCP server {:?} did not list its tools: {}", self.name, self.redacted(why.trim())),
-            )
-            .with_hint("check its command or url")
-        })?;
-        let describe = |tool: rmcp::model::Tool| {
-            let schema = Value::Object((*tool.input_schema).clone()).to_string();
-            Tool::new(&tool.name, tool.description.as_deref().unwrap_or_default(), &schema, Effect::Write)
-        };
-        let mut tools: Vec<Tool> = listed.into_iter().map(describe).collect();
-        tools.sort_by(|left, right| left.name.cmp(&right.name));
-        tools.dedup_by(|later, first| later.name == first.name);
-        Ok(tools)
+        Ok(self.listing()?.tools)
+    }
+
+    pub(crate) fn listing(&self) -> Result<Listing> {
+        self.connection().and_then(|connection| connection.list()).map_err(|why| {
+            let needs_login = ["Auth required", "HTTP 401"].iter().any(|mark| why.contains(mark));
+            let hint = if needs_login {
+                "OAuth is not supported, so put a token in its headers"
+            } else {
+                "check its command or url"
+            };
+            let reason = format!("MCP server {:?} did not list its tools: {}", self.name, self.redacted(why.trim()));
+            Error::new(ErrorKind::Binding, reason).with_hint(hint)
+        })
+    }
+
+    /// A connection that is ready for a call. Over HTTP, only a listing tells the client which arguments go in headers.
+    fn connection_for_call(&self) -> Result<Arc<Connection>, String> {
+        let connection = self.connection()?;
+        if matches!(self.address, McpAddress::Url(..))
+            && connection.has_listed.get().is_none()
+            && let Err(why) = connection.list()
+        {
+            self.disconnect(&connection);
+            return Err(self.redacted(&why));
+        }
+        Ok(connection)
     }
 
     /// What runs the tool that the server calls `name`.
@@ -108,11 +128,10 @@ impl McpServer {
             return Outcome::failed("the arguments must be a JSON object");
         };
         // The client holds numbers in 64 bits, and what is sent must be what was approved.
-        let value_of = |text: &str| Json::parse(text, u64::MAX).map(|value| format!("{value:#}"));
         if value_of(&Value::Object(arguments.clone()).to_string()) != value_of(&call.arguments) {
             return Outcome::failed("a number has more digits than can be sent exactly, so nothing ran; round it");
         }
-        let connection = match self.connection() {
+        let connection = match self.connection_for_call() {
             Ok(connection) => connection,
             Err(why) => {
                 return Outcome::failed(format!("MCP server {:?} cannot be reached, so nothing ran: {why}", self.name));
@@ -132,7 +151,7 @@ impl McpServer {
             return Outcome::Lost("the call was cancelled".into());
         };
         match response {
-            Ok(Ok(CallToolResponse::Complete(result))) => outcome_of(&serde_json::to_value(result).unwrap_or_default()),
+            Ok(Ok(CallToolResponse::Complete(result))) => outcome_of(result),
             // A tool may do part of its work before it asks.
             Ok(Ok(CallToolResponse::InputRequired(_))) if call.effect == Effect::Write => {
                 Outcome::Lost("the server asked for input, which Reseal does not give, and may have begun".into())
@@ -193,7 +212,7 @@ impl Runner for (Arc<McpServer>, String) {
         match server.address {
             McpAddress::Command(..) => site.marking(call, |marker| server.call(tool, call, marker, &cancellation)),
             // Nothing here can tell whether a distant server is still at work.
-            McpAddress::Url(..) => server.call(tool, call, None, &cancellation),
+            McpAddress::Url(..) | McpAddress::SseUrl(..) => server.call(tool, call, None, &cancellation),
         }
     }
 }

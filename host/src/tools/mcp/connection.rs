@@ -1,28 +1,30 @@
-//! One connection to an MCP server, over stdio or streamable HTTP, in the stateless revision or with the older handshake.
+//! One connection to an MCP server, over any of its transports, in the stateless revision or with the older handshake.
 
 use std::{
     collections::BTreeMap,
-    io::{self, BufRead, BufReader, Read},
-    process::{ChildStdin, ChildStdout, Command},
-    sync::mpsc,
+    io::{BufRead, BufReader, Read},
+    process::Command,
+    sync::{OnceLock, mpsc},
     thread,
     time::Duration,
 };
 
-use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use rmcp::{
     RoleClient,
     model::ProtocolVersion,
     service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
-        IntoTransport, StreamableHttpClientTransport, async_rw::AsyncRwTransport,
-        streamable_http_client::StreamableHttpClientTransportConfig,
+        IntoTransport, StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
 use rustix::process::Signal;
 
-use super::{groups::Group, launcher::Launcher};
-use crate::{net, runtime};
+use super::{channel::Channel, http::HttpClient, inbox::Inbox};
+use crate::{
+    net, runtime,
+    tools::{groups::Group, launcher::Launcher},
+};
 
 /// Enough for a server that is downloaded as it starts, and for the probe of an older one.
 pub(super) const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,9 +32,8 @@ pub(super) const START_TIMEOUT: Duration = Duration::from_secs(60);
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 /// The end of its log is quoted when a server fails to start. This is about one stack trace.
 const LOG_BYTES_MAX: usize = 1000;
-/// Twice the highest `result_bytes`, since most servers send a result both as text and as structured content, and
-/// 1 MiB for what is around it. The kernel then holds the result to the run's own limit.
-pub(super) const MESSAGE_BYTES_MAX: usize = (1 << 30) + (1 << 20);
+/// With these statuses for its first POST, the MCP specification has a client try the older transport.
+const OLDER_TRANSPORT_STATUSES: [&str; 3] = ["HTTP 400", "HTTP 404", "HTTP 405"];
 
 /// How to reach an MCP server.
 #[derive(Clone, Debug)]
@@ -40,8 +41,10 @@ pub(super) const MESSAGE_BYTES_MAX: usize = (1 << 30) + (1 << 20);
 pub enum McpAddress {
     /// A program and its arguments, with more environment variables.
     Command(Launcher, Vec<String>, BTreeMap<String, String>),
-    /// A URL, with headers.
+    /// A URL, with headers. If it refuses the streamable HTTP transport, the older one is tried.
     Url(String, BTreeMap<String, String>),
+    /// The same, for a server that is known to have the older transport, HTTP with server-sent events.
+    SseUrl(String, BTreeMap<String, String>),
 }
 
 type Client = RunningService<RoleClient, ()>;
@@ -50,6 +53,9 @@ pub(super) struct Connection {
     pub(super) client: Client,
     /// The server, if this process started it.
     pub(super) process: Option<Group>,
+    pub(super) inbox: Inbox,
+    /// Set once its tools have been listed.
+    pub(super) has_listed: OnceLock<()>,
 }
 
 /// Limits how long `work` may take. Every error in this module is a phrase for the caller to quote.
@@ -65,51 +71,64 @@ fn handshake<E: std::error::Error + Send + Sync + 'static, A>(
     started.map_err(|cause| cause.to_string())
 }
 
-fn pipe_transport(
-    stdout: ChildStdout,
-    stdin: ChildStdin,
-) -> io::Result<AsyncRwTransport<RoleClient, tokio::process::ChildStdout, tokio::process::ChildStdin>> {
-    let stdout = tokio::process::ChildStdout::from_std(stdout)?;
-    let stdin = tokio::process::ChildStdin::from_std(stdin)?;
-    Ok(AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MESSAGE_BYTES_MAX))
+fn header_map(headers: &BTreeMap<String, String>) -> Result<HeaderMap, String> {
+    let parse = |(name, value): (&String, &String)| match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+        (Ok(name), Ok(value)) => Ok((name, value)),
+        _ => Err(format!("its header {name:?} cannot be sent")),
+    };
+    headers.iter().map(parse).collect()
+}
+
+/// Some older servers die of the probe for the stateless revision, so they get a second start without it.
+fn in_any_revision(start: impl Fn(ClientLifecycleMode) -> Result<Connection, String>) -> Result<Connection, String> {
+    let probing = ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
+    start(probing).or_else(|_| start(ClientLifecycleMode::Initialize))
 }
 
 impl Connection {
-    /// Some older servers die of the probe for the stateless revision, so they get a second start without it.
     pub(super) fn open(address: &McpAddress) -> Result<Self, String> {
-        let probing =
-            ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: None };
-        Self::start(address, probing).or_else(|_| Self::start(address, ClientLifecycleMode::Initialize))
-    }
-
-    fn start(address: &McpAddress, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
         // A transport registers with the current runtime as it is made.
         let _context = runtime::handle().enter();
         match address {
             McpAddress::Command(launcher, words, variables) => {
-                Self::spawn(launcher.command(words).envs(variables), lifecycle)
+                in_any_revision(|lifecycle| Self::spawn(launcher.command(words).envs(variables), lifecycle))
             }
-            McpAddress::Url(url, headers) => Self::dial(url, headers, lifecycle),
+            McpAddress::Url(url, headers) => {
+                in_any_revision(|lifecycle| Self::dial(url, headers, lifecycle)).or_else(|why| {
+                    let may_be_older = OLDER_TRANSPORT_STATUSES.iter().any(|status| why.contains(status));
+                    if may_be_older { Self::listen(url, headers).map_err(|_| why) } else { Err(why) }
+                })
+            }
+            McpAddress::SseUrl(url, headers) => Self::listen(url, headers),
         }
+    }
+
+    fn new(client: Client, process: Option<Group>, inbox: Inbox) -> Self {
+        Self { client, process, inbox, has_listed: OnceLock::new() }
     }
 
     fn dial(url: &str, headers: &BTreeMap<String, String>, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
         let parsed_url = net::parse_url(url).map_err(|error| error.to_string())?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url);
-        for (name, value) in headers {
-            let (Ok(header_name), Ok(header_value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
-                return Err(format!("its header {name:?} cannot be sent"));
-            };
-            config.custom_headers.insert(header_name, header_value);
-        }
+        config.custom_headers.extend(header_map(headers)?.iter().map(|(name, value)| (name.clone(), value.clone())));
         // The default sends a call again after a 404, which a gateway can give once the call has run.
         config.reinit_on_expired_session = false;
-        config.max_sse_event_size = MESSAGE_BYTES_MAX;
-        config.max_json_response_size = MESSAGE_BYTES_MAX;
 
-        let http = net::client(&parsed_url).map_err(|error| error.to_string())?;
+        let inbox = Inbox::default();
+        let http =
+            HttpClient { client: net::client(&parsed_url).map_err(|error| error.to_string())?, inbox: inbox.clone() };
         let client = handshake(StreamableHttpClientTransport::with_client(http, config), lifecycle)?;
-        Ok(Self { client, process: None })
+        Ok(Self::new(client, None, inbox))
+    }
+
+    /// Connects over the older transport, which predates the stateless revision.
+    fn listen(url: &str, headers: &BTreeMap<String, String>) -> Result<Self, String> {
+        let url = net::parse_url(url).map_err(|error| error.to_string())?;
+        let http = net::client(&url).map_err(|error| error.to_string())?;
+        let inbox = Inbox::default();
+        let channel = Channel::over_events(http, url, header_map(headers)?, &inbox);
+        let channel = runtime::block_on(within(START_TIMEOUT, channel))??;
+        Ok(Self::new(handshake(channel, ClientLifecycleMode::Initialize)?, None, inbox))
     }
 
     fn spawn(command: &mut Command, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
@@ -124,9 +143,10 @@ impl Connection {
         let (sender, log) = mpsc::channel();
         thread::spawn(move || sender.send(end_of_log(stderr)));
 
-        let transport = pipe_transport(stdout, stdin).map_err(|cause| cause.to_string())?;
+        let inbox = Inbox::default();
+        let transport = Channel::over_pipes(stdout, stdin, &inbox).map_err(|cause| cause.to_string())?;
         match handshake(transport, lifecycle) {
-            Ok(client) => Ok(Self { client, process: Some(group) }),
+            Ok(client) => Ok(Self::new(client, Some(group), inbox)),
             Err(why) => Err(format!("{why} {}", log.recv_timeout(STOP_TIMEOUT).unwrap_or_default().trim())),
         }
     }

@@ -1,0 +1,181 @@
+//! Reads a server's messages before the MCP library does.
+//!
+//! The library parses each message into strict types, and drops one that does not fit, which leaves its request
+//! waiting. So the answers that matter are rewritten here into a form that always fits:
+//!
+//! - A list of tools keeps only each tool's name, description and schema.
+//! - The result of a call is wrapped whole, as the one text of another result. `outcome` reads it from there.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use regex_lite::Regex;
+use reseal_wire::{
+    content::text_part,
+    json::{self, Object, Raw},
+};
+use rmcp::model::{ClientJsonRpcMessage, ClientRequest, ErrorCode, JsonRpcMessage, ServerJsonRpcMessage};
+use serde_json::Value;
+
+use super::lenient_json::Lenient;
+
+/// The key in a result's `_meta` that marks it as wrapped. Its value says whether characters were replaced.
+pub(super) const WRAPPED: &str = "reseal/wrapped";
+
+/// The requests whose answers are rewritten.
+#[derive(Clone, Copy, PartialEq)]
+enum Asked {
+    List,
+    Call,
+}
+
+fn asked_in(message: &ClientJsonRpcMessage) -> Option<(Value, Asked)> {
+    let JsonRpcMessage::Request(request) = message else { return None };
+    let asked = match request.request {
+        ClientRequest::ListToolsRequest(_) => Asked::List,
+        ClientRequest::CallToolRequest(_) => Asked::Call,
+        _ => return None,
+    };
+    Some((serde_json::to_value(&request.id).ok()?, asked))
+}
+
+#[derive(Default)]
+struct State {
+    /// The requests that have no answer yet, by the text of their ids.
+    pending: HashMap<String, (Value, Asked)>,
+    /// The name of every tool that the server has listed.
+    listed_names: Vec<String>,
+}
+
+/// The incoming side of one connection. Its clones share their state.
+#[derive(Clone, Default)]
+pub(super) struct Inbox(Arc<Mutex<State>>);
+
+impl Inbox {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes a message that is about to be sent. Returns whether its answer will be rewritten.
+    pub(super) fn expect_answer_to(&self, message: &ClientJsonRpcMessage) -> bool {
+        let Some((id, asked)) = asked_in(message) else { return false };
+        self.state().pending.insert(Raw::parse(&id.to_string()).string_or_json(), (id, asked));
+        true
+    }
+
+    /// The names of the tools that have been listed since this was last called, even those that the library dropped.
+    pub(super) fn take_listed_names(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().listed_names)
+    }
+
+    /// Parses a message. `None` if it is none, such as a line of a log.
+    pub(super) fn read(&self, bytes: &[u8]) -> Option<ServerJsonRpcMessage> {
+        serde_json::from_str(&self.rewrite(bytes)).ok()
+    }
+
+    /// The JSON of a message, in a form that the library can read if it is an answer that was expected.
+    pub(super) fn rewrite(&self, bytes: &[u8]) -> String {
+        // Some servers print a banner with no line break after it.
+        let start = bytes.iter().position(|byte| *byte == b'{').unwrap_or(0);
+        let Lenient { json, has_replacements } = Lenient::read(bytes[start..].trim_ascii());
+        let message = Raw::parse(&json);
+        let is_answer = message.members().any(|(key, _)| key == "result" || key == "error");
+        let id = if is_answer { Some(message.get("id").string_or_json()) } else { id_of_broken_answer(message, &json) };
+        let Some((id, asked)) = id.and_then(|id| self.state().pending.remove(&id)) else { return json };
+
+        let answer = Object::new().with_text("jsonrpc", "2.0").with("id", id);
+        let result = message.get("result");
+        let rewritten = match asked {
+            _ if !is_answer => answer.with("error", error_object(Raw::parse(r#""its answer is not valid JSON""#))),
+            _ if message.get("error").exists() => answer.with("error", error_object(message.get("error"))),
+            Asked::List => answer.with("result", self.list_of_tools(result)),
+            Asked::Call => answer.with("result", wrapped(result, has_replacements)),
+        };
+        rewritten.to_string()
+    }
+
+    fn list_of_tools(&self, result: Raw<'_>) -> Object {
+        let tools: Vec<Object> = result.get("tools").items().map(plain_tool).collect();
+        self.state().listed_names.extend(tools.iter().map(|tool| tool.get("name").text()));
+        let list = Object::new().with("tools", json::list(tools));
+        match result.get("nextCursor") {
+            cursor if cursor.exists() => list.with_text("nextCursor", &cursor.string_or_json()),
+            _ => list,
+        }
+    }
+}
+
+/// The id of a message that starts as an answer does, and is not JSON.
+fn id_of_broken_answer(message: Raw<'_>, text: &str) -> Option<String> {
+    static START: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"^\{\s*(?:"jsonrpc":\s*"2\.0",\s*)?"id":\s*(\d+),\s*"(?:result|error|jsonrpc)""#).ok()
+    });
+    let found = START.as_ref()?.captures(text).filter(|_| !message.exists())?;
+    Some(found[1].into())
+}
+
+/// An error without a code is taken as an internal one, which does not show whether a tool ran.
+fn error_object(error: Raw<'_>) -> Object {
+    let code = error.get("code").string_or_json().parse().unwrap_or(ErrorCode::INTERNAL_ERROR.0);
+    Object::new().with("code", code).with_text("message", &error.get("message").or(error).string_or_json())
+}
+
+fn plain_tool(tool: Raw<'_>) -> Object {
+    // Some servers send the schema as a string, or under the name that a model's API has for it.
+    let schema = tool.get("inputSchema").or(tool.get("input_schema")).or(tool.get("parameters")).string_or_json();
+    // It is tried as deep inside a message as it will be, since the parser limits nesting.
+    let is_readable =
+        serde_json::from_str::<Value>(&format!("[[[[{schema}]]]]")).is_ok() && Raw::parse(&schema).is_object();
+    Object::new()
+        .with_text("name", &tool.get("name").string_or_json())
+        .with_text("description", &tool.get("description").string_or_json())
+        .with("inputSchema", if is_readable { &schema } else { r#"{"type":"object"}"# })
+}
+
+fn wrapped(result: Raw<'_>, has_replacements: bool) -> Object {
+    let result_type = result.get("resultType").string();
+    if result_type.is_some_and(|name| name != "complete") {
+        return result.into();
+    }
+    Object::new()
+        .with("content", json::list([text_part(&result.to_string())]))
+        .with("_meta", Object::new().with(WRAPPED, has_replacements))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn answer_to(method: &str, sent: &str) -> Value {
+        let inbox = Inbox::default();
+        let request = json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": {"name": "t"}});
+        assert!(inbox.expect_answer_to(&serde_json::from_value(request).unwrap()));
+        serde_json::to_value(inbox.read(sent.as_bytes())).unwrap()
+    }
+
+    #[test]
+    fn a_tool_gets_a_schema_whatever_it_was_listed_with() {
+        let sent = r#"Ready.{"id":"7","result":{"tools":[{"name":"a","annotations":5},{"name":"b","inputSchema":"{\"x\":1}"}]}}"#;
+        let tools = &answer_to("tools/list", sent)["result"]["tools"];
+        assert_eq!(
+            [&tools[0]["inputSchema"], &tools[1]["inputSchema"]],
+            [&json!({"type": "object"}), &json!({"x": 1})]
+        );
+    }
+
+    #[test]
+    fn a_broken_answer_ends_its_call_with_an_error_that_proves_nothing() {
+        for sent in [r#"{"jsonrpc": "2.0", "id": 7, "result": {"content": ["#, r#"{"id":7,"error":"No"}"#] {
+            assert_eq!(answer_to("tools/call", sent)["error"]["code"], ErrorCode::INTERNAL_ERROR.0, "{sent}");
+        }
+    }
+
+    #[test]
+    fn a_request_of_the_servers_is_not_taken_for_an_answer() {
+        assert_eq!(answer_to("tools/call", r#"{"jsonrpc":"2.0","id":7,"method":"ping"}"#)["method"], "ping");
+    }
+}

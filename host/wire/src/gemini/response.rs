@@ -1,0 +1,47 @@
+//! Reads a whole response, writes one again, and says what makes two messages the same.
+
+use super::SIGNATURE;
+use crate::{
+    format::Response,
+    json::{self, Object, Raw},
+};
+
+/// A response with `content` in its first candidate.
+fn with_content(response: Raw<'_>, content: &str) -> String {
+    let candidates = response.get("candidates").items().enumerate().map(|(index, candidate)| match index {
+        0 => Object::from(candidate).with("content", content).to_string(),
+        _ => candidate.to_string(),
+    });
+    Object::from(response).with("candidates", json::list(candidates)).to_string()
+}
+
+pub(super) fn parse(body: &str) -> Option<Response> {
+    let text = json::minify(body.trim_start_matches('\u{feff}')).ok()?;
+    let whole = Raw::parse(&text);
+    let content = whole.pointer("/candidates/0/content");
+    content.is_object().then(|| Response { message: content.to_string(), envelope: with_content(whole, "null") })
+}
+
+pub(super) fn emit_whole(response: &Response) -> String {
+    with_content(Raw::parse(&response.envelope), &response.message)
+}
+
+/// Clients join or divide text differently, leave out thoughts, and make up the ids of calls.
+pub(super) fn matching_key(message: Raw<'_>) -> Object {
+    let mut text = String::new();
+    let mut other_parts = Vec::new();
+    for part in message.get("parts").items().filter(|part| !part.get("thought").is_true()) {
+        text += &part.get("text").text();
+        let mut rest = Object::without_nulls(part).without(&["text", "thought", SIGNATURE]);
+        for key in ["functionCall", "functionResponse"] {
+            if part.get(key).exists() {
+                rest.set(key, Object::without_nulls(part.get(key)).without(&["id"]));
+            }
+        }
+        if !rest.is_empty() {
+            other_parts.push(rest);
+        }
+    }
+    let is_reply = message.get("role").text() == "model";
+    Object::new().with("is_reply", is_reply).with_text("text", &text).with("parts", json::list(other_parts))
+}
