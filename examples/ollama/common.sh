@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What run.sh and durable.sh share: a temporary folder, the CLI, and an Ollama server of their own with the model.
+# What the scripts here share: a temporary folder, the CLI, and an Ollama server of their own with the model.
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal/ollama
@@ -71,4 +71,23 @@ make_model() {
         rm -r "$cache/weights" "$cache/hub"
     fi
     create smollm2-tools -f "$here/Modelfile"
+}
+
+# Runs the agent file NAME.toml as the run NAME, and leaves what `run --json` printed in $work/NAME.json.
+ask_agent() {
+    local name=$1 question=$2
+    cp "$here/get_stock.py" "$work"
+    sed "s/127\.0\.0\.1:11434/$OLLAMA_HOST/" "$here/$name.toml" >"$work/$name.toml"
+    reseal run "$work/$name.toml" "$question" --name "$name" --json >"$work/$name.json" ||
+        fail "the $name run did not finish: $(cat "$work/$name.json")"
+    echo "$name: $(pick 'it["text"]' <"$work/$name.json")"
+}
+
+# The same, with a question that only the tool can answer. It fails unless the tool ran.
+run_agent() {
+    local name=$1 results
+    ask_agent "$name" "How many apples are in stock?"
+    # A correction is a tool message too, so look for what only the tool itself says.
+    results=$(reseal show "$name" --context --json | pick '[m["content"] for m in it["messages"] if m["role"] == "tool"]')
+    [[ $results == *"42 apples in stock"* ]] || fail "the $name run made no good tool call; its results were $results"
 }

@@ -17,18 +17,6 @@ here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=examples/ollama/common.sh
 source "$here/common.sh"
 providers=(ollama openai)
-question="How many apples are in stock?"
-
-run_agent() {
-    local name=$1 results
-    sed "s/127\.0\.0\.1:11434/$OLLAMA_HOST/" "$here/$name.toml" >"$work/$name.toml"
-    reseal run "$work/$name.toml" "$question" --name "$name" --json >"$work/$name.json" ||
-        fail "the $name run did not finish: $(cat "$work/$name.json")"
-    # A correction is a tool message too, so look for what only the tool itself says.
-    results=$(reseal show "$name" --context --json | pick '[m["content"] for m in it["messages"] if m["role"] == "tool"]')
-    [[ $results == *"42 apples in stock"* ]] || fail "the $name run made no good tool call; its results were $results"
-    echo "$name: $(pick 'it["text"]' <"$work/$name.json")"
-}
 
 expect_replay() {
     local ref=$1 name=$2 sealed replayed
@@ -38,7 +26,6 @@ expect_replay() {
     echo "${ref##*/}: replayed to $replayed"
 }
 
-cp "$here/get_stock.py" "$work"
 reseal --version
 
 start_server
