@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    cmp::Reverse,
     sync::{Arc, LazyLock},
 };
 
@@ -28,19 +29,23 @@ pub(crate) enum Author {
     WasmTool,
 }
 
-/// The model's key, where there is one.
+/// The model's key, where there is one, and the secrets in its headers.
 #[derive(Clone, Default)]
-pub(crate) struct ModelKey(Option<Arc<str>>);
+pub(crate) struct ModelKey(Arc<[String]>);
 
 impl ModelKey {
-    pub(crate) fn new(key: Option<&str>) -> Self {
-        Self(key.filter(|key| !key.is_empty()).map(Arc::from))
+    pub(crate) fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut secrets: Vec<String> =
+            secrets.into_iter().filter(|secret| !secret.is_empty()).map(String::from).collect();
+        // One secret may hold another, so the longer is blanked first.
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        Self(secrets.into())
     }
 
-    /// The key in an environment variable, if one is named and holds more than a placeholder.
-    pub(crate) fn in_variable(variable: Option<&str>) -> Self {
-        let key = variable.and_then(|variable| std::env::var(variable).ok());
-        Self::new(key.as_deref().map(str::trim).filter(|key| key.len() >= SECRET_BYTES_MIN))
+    /// The secrets in those of these environment variables that hold more than a placeholder.
+    pub(crate) fn in_variables(variables: impl IntoIterator<Item = String>) -> Self {
+        let values: Vec<String> = variables.into_iter().filter_map(|variable| std::env::var(variable).ok()).collect();
+        Self::new(values.iter().map(|value| value.trim()).filter(|secret| secret.len() >= SECRET_BYTES_MIN))
     }
 
     /// Whether blanking would change `content`.
@@ -48,30 +53,34 @@ impl ModelKey {
         matches!(self.blanked_from(content, author), Cow::Owned(_))
     }
 
-    /// `content` with the key blanked out. It need not be UTF-8.
+    /// `content` with every secret blanked out. It need not be UTF-8.
     pub(crate) fn blanked_from<'a>(&self, content: &'a [u8], author: Author) -> Cow<'a, [u8]> {
-        let Some(key) = self.key_to_blank(author) else { return Cow::Borrowed(content) };
-        if !content.utf8_chunks().any(|chunk| chunk.valid().contains(key)) {
-            return Cow::Borrowed(content);
+        let mut content = Cow::Borrowed(content);
+        for secret in self.0.iter().filter(|secret| is_blanked_for(author, secret)) {
+            if content.utf8_chunks().any(|chunk| chunk.valid().contains(secret)) {
+                content = Cow::Owned(without_secret(&content, secret));
+            }
         }
-        let mut blanked = Vec::with_capacity(content.len());
-        for chunk in content.utf8_chunks() {
-            blanked.extend(chunk.valid().replace(key, REDACTED).as_bytes());
-            blanked.extend(chunk.invalid());
-        }
-        Cow::Owned(blanked)
+        content
     }
+}
 
-    /// The key, if it is to be blanked out of what this author writes.
-    fn key_to_blank(&self, author: Author) -> Option<&str> {
-        let key = self.0.as_deref()?;
-        let applies = match author {
-            Author::Program => true,
-            // People and models use words such as "lm-studio", and blanking one would change a write's arguments.
-            Author::Speaker => !is_placeholder(key),
-            Author::WasmTool => false,
-        };
-        applies.then_some(key)
+fn without_secret(content: &[u8], secret: &str) -> Vec<u8> {
+    let mut blanked = Vec::with_capacity(content.len());
+    for chunk in content.utf8_chunks() {
+        blanked.extend(chunk.valid().replace(secret, REDACTED).as_bytes());
+        blanked.extend(chunk.invalid());
+    }
+    blanked
+}
+
+/// Whether a secret is blanked out of what this author writes.
+fn is_blanked_for(author: Author, secret: &str) -> bool {
+    match author {
+        Author::Program => true,
+        // People and models use words such as "lm-studio", and blanking one would change a write's arguments.
+        Author::Speaker => !is_placeholder(secret),
+        Author::WasmTool => false,
     }
 }
 

@@ -62,6 +62,11 @@ impl Part {
         }
     }
 
+    /// Whether it is the line that replaces a file for which there is no room.
+    pub fn stands_for_left_out_file(&self) -> bool {
+        matches!(self, Self::Literal(text) if text.starts_with(wording::FILE_LEFT_OUT_START))
+    }
+
     /// The room that it takes in a model's context, in bytes. For a file this is an estimate.
     pub(crate) fn size(&self) -> u64 {
         match self {

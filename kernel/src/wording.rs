@@ -40,6 +40,7 @@ pub(crate) const SUMMARY_WANTED: &str = "This conversation is near the limit of 
     the exact names and numbers that you will need, and what is left to do.";
 pub(crate) const SUMMARY_AGAIN: &str = " Your last attempt was empty or cut off, so keep this one short.";
 pub(crate) const LEFT_OUT: &str = "[Some messages are left out here, for lack of room.]";
+pub(crate) const FILE_LEFT_OUT_START: &str = "\n[An attached file (";
 pub(crate) const SUMMARY_SHOWN: &str = "The conversation so far was replaced by this summary of yours:\n";
 pub(crate) const RECALL_MENTION: &str = "The recall tool searches all that came before.";
 pub(crate) const INPUT_SHOWN: &str = "Go on from there with the user's latest message:\n";
@@ -230,7 +231,7 @@ pub(crate) fn omitted(bytes: u64, total: u64) -> String {
 
 /// The marker that replaces a file.
 pub(crate) fn file_left_out(media_type: MediaType) -> String {
-    format!("\n[An attached file ({media_type}) is left out here, for lack of room.]")
+    format!("{FILE_LEFT_OUT_START}{media_type}) is left out here, for lack of room.]")
 }
 
 /// The `memory_patch` tool, for memory with these writable planes that holds at most `bytes_max`.

@@ -65,7 +65,7 @@ impl Host {
     /// Like [`Host::hiding_key_of`], for an agent whose runs are not bound in this process.
     #[must_use]
     pub fn hiding_key_named_in(self, file: &AgentFile) -> Self {
-        self.hiding_key(ModelKey::in_variable(file.key_variable().as_deref()))
+        self.hiding_key(ModelKey::in_variables(file.secret_variables()))
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use reseal_kernel::{ATTACHMENTS_MAX, Limit};
 
-use crate::{Attachment, Error, ErrorKind, Input, Result, text_file};
+use crate::{Attachment, Error, ErrorKind, Input, Result, console::output, text_file};
 
 #[derive(clap::Args)]
 pub(crate) struct Message {
@@ -32,6 +32,12 @@ impl Message {
             return Err(Error::new(ErrorKind::Usage, reason).with_hint("attach fewer"));
         }
         let attachments = self.attach.iter().map(|path| Attachment::read(path)).collect::<Result<_>>()?;
+        // `--attach *.png` leaves the second file where the message belongs.
+        if let Some(message) = self.message.as_ref().filter(|_| !self.attach.is_empty())
+            && Path::new(message).is_file()
+        {
+            output::hint(format!("warning: {message:?} is sent as the message. Put --attach before each file."));
+        }
         let text = match &self.message_file {
             Some(path) => read_message_file(path)?,
             None => self.message.unwrap_or_default(),

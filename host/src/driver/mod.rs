@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use reseal_kernel::{Call, CallId, CallState, Cid, Effect, State, Status};
 
-use crate::{Decision, Error, ErrorKind, Outcome, Reply, Result};
+use crate::{Decision, Error, ErrorKind, Outcome, Reply, Result, tools::OUTPUT_HEADING};
 
 /// Each call in flight takes a thread, and often a process. One reply can ask for many more.
 const CALLS_AT_ONCE: usize = 16;
@@ -233,7 +233,8 @@ impl Driver {
                 self.actions.push_back(Action::RetryCall(attempt.call.clone()));
             }
             Outcome::Lost(why) => {
-                let failure = format!("{why}, on both of two attempts");
+                let (reason, output) = why.split_at(why.find(OUTPUT_HEADING).unwrap_or(why.len()));
+                let failure = format!("{reason}, on both of two attempts{output}");
                 attempt.state = AttemptState::Ended(Outcome::Failed(failure.into_bytes()));
             }
             _ => attempt.state = AttemptState::Ended(outcome),

@@ -212,11 +212,10 @@ fn why_unreachable(spec: &Spec, limit: Limit) -> Option<&'static str> {
     let reason = match limit {
         Limit::FailedChecks if !spec.check => "the agent has no check",
         Limit::MemoryBytes if spec.planes.iter().all(|plane| plane.read_only) => "no memory can be patched",
-        Limit::ExternalCallsPerEpisode | Limit::ResultBytes | Limit::ResultBytesShown | Limit::SchemaWork
-            if spec.tools.is_empty() =>
-        {
+        Limit::ExternalCallsPerEpisode | Limit::ResultBytes | Limit::ResultBytesShown if spec.tools.is_empty() => {
             "the agent has no tools"
         }
+        Limit::SchemaWork if spec.tools.is_empty() && spec.output_schema.is_none() => "the agent has no tools",
         Limit::Tasks if lacks("tasks") => "the agent has no tasks",
         Limit::Children | Limit::ChildDepth if lacks("spawn") => "the agent has no children",
         Limit::Nudges if lacks("tasks") && lacks("spawn") => "the agent has no tasks or children",

@@ -43,6 +43,8 @@ pub struct Context {
     /// A provider signs a reply's thinking over the messages before it. The replies after such a gap may be older than
     /// the erasure, so their signatures are void. Those that extend this context later were written after it.
     is_after_gap: bool,
+    /// Whether the part that was spliced last lacks a file, for which compaction found no room.
+    pub(crate) has_newly_left_out_file: bool,
     pub(super) tools_memo: Memo,
     pub(super) server_memo: Memo,
 }
@@ -65,6 +67,7 @@ impl Context {
     pub(crate) fn splice(earlier: Option<Self>, plan: &Plan, spec: &Spec, source: &dyn Source) -> Result<Self> {
         let mut context = earlier.filter(|_| plan.extends).unwrap_or_default();
         context.is_after_gap = false;
+        context.has_newly_left_out_file = false;
         let source: &dyn Source = &Overlay::holding(source.read_ahead(&payloads_of(plan))?, source);
         for tool in &plan.tools {
             context.tools.push(source.splice(std::slice::from_ref(tool))?);
@@ -128,13 +131,15 @@ impl Context {
     }
 
     fn content(&mut self, parts: &[Part], source: &dyn Source) -> Result<Content> {
-        let mut content = Content { text: self.text(parts, source)?, files: Vec::new() };
+        let mut content = Content { text: self.text(parts, source)?, ..Content::default() };
+        self.has_newly_left_out_file |= parts.iter().any(Part::stands_for_left_out_file);
         for part in parts {
             let Part::Attachment { data, media_type, name } = *part else { continue };
             let name_text = name.map(|name| source.text(name)).transpose()?.flatten();
             self.is_after_gap |= name.is_some() && name_text.is_none();
             let file = source.read_content(data, |bytes| FilePart::inline(media_type.name(), name_text, bytes))?;
             self.is_after_gap |= file.is_none();
+            content.file_names.extend(file.as_ref().map(|file| file.name.clone()));
             content.files.push(file.map_or_else(|| content::text_part(ERASED), |file| file.to_openai()));
         }
         Ok(content)

@@ -15,13 +15,14 @@ const AZURE_KEY_HEADER: &str = "api-key";
 const AZURE_KEY_VARIABLE: &str = "AZURE_OPENAI_API_KEY";
 /// How a token from Microsoft Entra starts, as every JSON Web Token does. Azure takes one only as a bearer token.
 const TOKEN_START: &str = "eyJ";
-/// A header whose name has one of these in it holds a secret.
-const SECRET_HEADER_MARKS: [&str; 5] = ["auth", "key", "token", "secret", "cookie"];
+/// A header holds a secret if one of these is in its name, or in the name of a variable in it.
+const SECRET_MARKS: [&str; 8] = ["auth", "key", "token", "secret", "cookie", "pass", "credential", "signature"];
 /// The client computes these from the request, and another value would corrupt that.
 const COMPUTED_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
 
-fn is_secret_header(name: &str) -> bool {
-    SECRET_HEADER_MARKS.iter().any(|mark| name.to_ascii_lowercase().contains(mark))
+fn is_secret_header(name: &str, written: &str) -> bool {
+    let has_mark = |name: &str| SECRET_MARKS.iter().any(|mark| name.to_ascii_lowercase().contains(mark));
+    has_mark(name) || variables::names_in(written).any(has_mark)
 }
 
 impl Endpoint {
@@ -46,7 +47,7 @@ impl Endpoint {
 
     /// The variables that hold secrets, with that of the key first.
     pub(crate) fn secret_variables(&self) -> impl Iterator<Item = &str> {
-        let secret_headers = self.headers.iter().filter(|(name, _)| is_secret_header(name));
+        let secret_headers = self.headers.iter().filter(|(name, written)| is_secret_header(name, written));
         self.key_variable().into_iter().chain(secret_headers.flat_map(|(_, value)| variables::names_in(value)))
     }
 }
@@ -76,9 +77,10 @@ impl Credentials {
         for (name, written) in &endpoint.headers {
             let value = variables::expand(written).map_err(|error| error.within(format!("header {name:?}")))?;
             credentials.set(name, value.trim())?;
-            if is_secret_header(name) {
+            if is_secret_header(name, written) {
                 // A value such as "Bearer TOKEN" has its secret last.
                 credentials.secrets.extend(value.split_whitespace().next_back().map(String::from));
+                credentials.secrets.extend(variables::names_in(written).filter_map(|name| std::env::var(name).ok()));
             }
         }
         Ok(credentials)
@@ -103,10 +105,14 @@ impl Credentials {
         self.secrets.first().map(String::as_str)
     }
 
+    /// Every secret that is more than a placeholder.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().map(|secret| secret.trim()).filter(|secret| secret.len() >= SECRET_BYTES_MIN)
+    }
+
     /// Servers quote a secret that they refuse.
     pub(super) fn redacted(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().filter(|secret| secret.len() >= SECRET_BYTES_MIN);
-        secrets.fold(text.into(), |text, secret| text.replace(secret, REDACTED))
+        self.secrets().fold(text.into(), |text, secret| text.replace(secret, REDACTED))
     }
 }
 

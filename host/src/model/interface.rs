@@ -81,6 +81,11 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// All that is to be blanked out, for a model that has more secrets than its key.
+    fn secrets(&self) -> Vec<&str> {
+        self.secret().into_iter().collect()
+    }
+
     /// The size of the model's context, where its server can say.
     fn context_tokens(&self) -> Option<u64> {
         None

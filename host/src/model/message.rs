@@ -20,6 +20,7 @@ pub struct Message {
     /// Whether a result is an error.
     pub error: bool,
     pub(super) has_files: bool,
+    pub(super) file_names: Vec<Option<String>>,
     /// Whether it is someone else's message, which is shown and exported exactly as it was recorded.
     pub(super) is_observed: bool,
     pub(super) memo: Memo,
@@ -33,7 +34,7 @@ impl Message {
     /// Sets the content of a message that has only its other members so far.
     pub(super) fn holding(message: Object, content: &Content) -> Self {
         let json = message.with("content", content::with_parts(&content.text, &content.files));
-        Self { has_files: !content.files.is_empty(), ..Self::new(json) }
+        Self { has_files: !content.files.is_empty(), file_names: content.file_names.clone(), ..Self::new(json) }
     }
 
     pub(super) fn user(content: &Content) -> Self {
@@ -42,7 +43,11 @@ impl Message {
 
     pub(super) fn content(&self) -> Content {
         let files = self.view().content().items().filter(|part| FilePart::read(*part).is_some());
-        Content { text: self.view().text(), files: files.map(Object::from).collect() }
+        Content {
+            text: self.view().text(),
+            files: files.map(Object::from).collect(),
+            file_names: self.file_names.clone(),
+        }
     }
 
     pub(crate) fn view(&self) -> MessageView<'_> {
@@ -55,6 +60,7 @@ impl Message {
         recorded.is_stale = self.stale;
         recorded.is_error = self.error;
         recorded.has_files = self.has_files;
+        recorded.file_names = &self.file_names;
         recorded
     }
 }
@@ -65,4 +71,6 @@ pub(super) struct Content {
     pub(super) text: String,
     /// Parts in OpenAI's form.
     pub(super) files: Vec<Object>,
+    /// The names of the files that have not been erased.
+    pub(super) file_names: Vec<Option<String>>,
 }

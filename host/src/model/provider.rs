@@ -146,7 +146,7 @@ impl Provider {
         let reason = self.credentials.redacted(&format!("model {model:?} at {url} gave no reply: {failure}"));
         let error = Error::new(ErrorKind::Provider, reason);
         match failure {
-            Failure::Overflow(_) => error.with_kind(ErrorKind::ContextOverflow),
+            _ if failure.is_too_long() => error.with_kind(ErrorKind::ContextOverflow),
             Failure::Stalled(_) => {
                 error.temporary().with_hint("if the model needs longer, raise timeout_seconds in [model]")
             }
@@ -182,6 +182,10 @@ impl Provider {
 impl Model for Provider {
     fn secret(&self) -> Option<&str> {
         self.credentials.key().filter(|key| key.len() >= SECRET_BYTES_MIN)
+    }
+
+    fn secrets(&self) -> Vec<&str> {
+        self.credentials.secrets().collect()
     }
 
     fn context_tokens(&self) -> Option<u64> {

@@ -4,13 +4,14 @@ mod response;
 
 use std::{net::IpAddr, time::Duration};
 
-use reqwest::{Client, Url, redirect::Policy};
+use reqwest::{Client, StatusCode, Url, redirect::Policy};
 pub(crate) use response::{Interruption, Response, send, with_causes};
 
 use crate::{Error, ErrorKind, Result};
 
 /// A server that is up accepts a connection far sooner, and the request's own timeout can be many minutes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const REDIRECTS_MAX: usize = 3;
 
 pub(crate) fn parse_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.has_host());
@@ -44,9 +45,27 @@ pub(crate) fn install_crypto() {
 
 /// A client for the server at `url`. It follows no redirect, since that could carry a key to another server.
 pub(crate) fn client(url: &Url) -> Result<Client> {
+    client_with(url, Policy::none())
+}
+
+/// A client that follows a redirect within the server, if that repeats the request. Web frameworks send one for a
+/// path with a slash too many or too few.
+pub(crate) fn client_within_origin(url: &Url) -> Result<Client> {
+    let origin = url.origin();
+    let policy = Policy::custom(move |attempt| {
+        let repeats_request =
+            [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&attempt.status());
+        let is_followed =
+            repeats_request && attempt.url().origin() == origin && attempt.previous().len() <= REDIRECTS_MAX;
+        if is_followed { attempt.follow() } else { attempt.stop() }
+    });
+    client_with(url, policy)
+}
+
+fn client_with(url: &Url, redirects: Policy) -> Result<Client> {
     install_crypto();
     let mut builder = Client::builder()
-        .redirect(Policy::none())
+        .redirect(redirects)
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(concat!("reseal/", env!("CARGO_PKG_VERSION")));
     if is_loopback(url) {

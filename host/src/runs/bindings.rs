@@ -61,7 +61,7 @@ impl Bindings {
     }
 
     pub(super) fn model_key(&self) -> ModelKey {
-        ModelKey::new(self.model.secret())
+        ModelKey::new(self.model.secrets())
     }
 }
 

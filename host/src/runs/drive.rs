@@ -178,6 +178,11 @@ impl Driving<'_> {
         self.observer.progress(Progress::Asking);
         tracing::debug!(run = self.run.name(), replies, wants_summary, "asking the model");
         let context = self.run.context()?;
+        if context.has_newly_left_out_file {
+            self.observer.progress(Progress::Notice(
+                "warning: an attached file is left out of this request, since it does not fit context_tokens",
+            ));
+        }
         let request = Request { context, spec: &spec, replies, wants_summary, cancellation: &self.site.cancellation };
         self.bindings.model.reply(&request, self.observer)
     }

@@ -40,12 +40,24 @@ impl Host {
         for child in descendants {
             drop(self.store.lock(child)?);
         }
-        self.store.remove(parent)?;
+        self.remove_one(parent)?;
         for child in descendants {
             let _lock = self.store.lock(child)?;
-            self.store.remove(child)?;
+            self.remove_one(child)?;
         }
         Ok(())
+    }
+
+    /// Removes a head, and the output that was kept of its unknown calls.
+    fn remove_one(&self, name: &str) -> Result<()> {
+        let markers = self.site().markers();
+        // Opening a run is slow, and a damaged one must still be removed.
+        if !markers.reports().is_empty()
+            && let Ok(run) = self.watch(name)
+        {
+            run.status().calls.iter().for_each(|call| markers.forget_report(&call.key));
+        }
+        self.store.remove(name)
     }
 }
 

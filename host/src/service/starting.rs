@@ -140,7 +140,7 @@ impl Service {
         let host = self.host_for(notes)?;
         Ok(match notes.agent.as_deref().map(AgentFile::read) {
             Some(Ok(file)) => host.hiding_key_named_in(&file),
-            _ => host.hiding_key(ModelKey::in_variable(notes.key_variable.as_deref())),
+            _ => host.hiding_key(ModelKey::in_variables(notes.key_variable.clone())),
         })
     }
 

@@ -127,7 +127,7 @@ impl Markers {
     /// Removes a marker that is no longer needed, and any report beside it. A marker that stays does no harm.
     pub(crate) fn forget(&self, key: &str) {
         _ = fs::remove_file(self.path(key));
-        _ = fs::remove_file(self.report_path(key));
+        self.forget_report(key);
     }
 }
 

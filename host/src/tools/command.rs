@@ -12,7 +12,7 @@ use std::{
 use reseal_kernel::Call;
 
 use super::{
-    Outcome, Runner, Site,
+    OUTPUT_HEADING, Outcome, Runner, Site,
     attempt::{CALL_KEY_VARIABLE, Marker},
     groups::Group,
     launcher::Launcher,
@@ -172,7 +172,7 @@ impl Program {
         let lost = |what_happened: String| {
             let mut why = format!("{} {what_happened}", self.name());
             if !output.is_empty() {
-                why = String::from_utf8_lossy(&output.report(&format!("{why}. Until then it printed:"))).into();
+                why = String::from_utf8_lossy(&output.report(&format!("{why}{OUTPUT_HEADING}"))).into();
             }
             Outcome::Lost(why)
         };

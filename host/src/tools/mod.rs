@@ -26,6 +26,9 @@ pub use wasm::WasmTool;
 
 use crate::{Attachment, Cancellation};
 
+/// In the reason for a lost call, this comes before what the tool had printed.
+pub(crate) const OUTPUT_HEADING: &str = ". Until then it printed:";
+
 /// What became of a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -17,7 +17,7 @@ const OWNER_ONLY_FILE_MODE: u32 = 0o600;
 const SHOWN_BYTES_PER_END: usize = 1500;
 
 impl Markers {
-    pub(super) fn report_path(&self, key: &str) -> PathBuf {
+    fn report_path(&self, key: &str) -> PathBuf {
         self.path(key).with_extension(EXTENSION)
     }
 
@@ -43,6 +43,10 @@ impl Markers {
     pub(crate) fn report(&self, key: &str) -> Option<String> {
         let path = self.report_path(key);
         Some(excerpt(&fs::read_to_string(&path).ok()?, &path))
+    }
+
+    pub(crate) fn forget_report(&self, key: &str) {
+        _ = fs::remove_file(self.report_path(key));
     }
 
     /// The files of all the reports.

@@ -80,11 +80,14 @@ fn the_proxy_page_records_and_replays() {
 
 #[test]
 fn the_agent_files_on_the_pages_are_read() {
-    let (shop, text) = (Shop::empty(), page("docs/agent-file.md") + &page("docs/long-lived.md"));
+    let (shop, text) = (
+        Shop::empty(),
+        ["agent-file", "long-lived", "models", "tools"].map(|name| page(&format!("docs/{name}.md"))).concat(),
+    );
     shop.write("personas/clerk.toml", "prompt = 'You are the clerk.'");
     shop.write("mcp.json", r#"{"mcpServers": {}}"#);
     let files: Vec<&str> = transcript::blocks(&text).filter(|(fence, _)| *fence == "toml").map(|(_, it)| it).collect();
-    assert_eq!(files.len(), 4);
+    assert_eq!(files.len(), 11);
     for file in files {
         shop.write(
             "agent.toml",

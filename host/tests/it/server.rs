@@ -53,10 +53,22 @@ pub(crate) fn completion(message: Value) -> Value {
     response(200, json!({"choices": [{"message": message, "finish_reason": "stop"}]}))
 }
 
+/// A refusal of the request, as most providers write one.
+pub(crate) fn refusal(message: &str) -> Value {
+    response(400, json!({"error": {"type": "invalid_request_error", "message": message}}))
+}
+
 /// A final answer as `provider` writes one.
 pub(crate) fn final_answer(provider: &str, text: &str) -> Value {
     match provider {
         "anthropic" => response(200, json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"})),
+        "responses" => {
+            let message = json!({"type": "message", "content": [{"type": "output_text", "text": text}]});
+            response(200, json!({"status": "completed", "output": [message]}))
+        }
+        "gemini" => {
+            response(200, json!({"candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": "STOP"}]}))
+        }
         "ollama" => response(200, json!({"message": {"content": text}, "done": true, "done_reason": "stop"})),
         _ => completion(json!({"role": "assistant", "content": text})),
     }
@@ -166,7 +178,7 @@ impl Server {
 
     /// The `[model]` table that reaches this server.
     pub(crate) fn model(&self, provider: &str) -> String {
-        let version = if provider == "openai" { "/v1" } else { "" };
+        let version = if ["openai", "responses"].contains(&provider) { "/v1" } else { "" };
         format!("\n[model]\nprovider = \"{provider}\"\nname = \"test-model\"\nbase_url = \"{}{version}\"\n", self.url)
     }
 
@@ -185,4 +197,14 @@ pub(crate) fn served(agent: &str, replies: &[Value]) -> (Shop, Server) {
     let (shop, server) = (Shop::empty(), Server::new(replies.iter().cloned().map(completion).collect()));
     shop.write("agent.toml", format!("prompt = 'Mind the shop.'\n{agent}{}", server.model("openai")));
     (shop, server)
+}
+
+/// An agent with these `settings`, whose model is `server`. `model_settings` go in its `[model]` table.
+pub(crate) fn shop_at(server: &Server, provider: &str, settings: &str, model_settings: &str) -> Shop {
+    let shop = Shop::empty();
+    shop.write(
+        "agent.toml",
+        format!("prompt = 'Mind the shop.'\n{settings}{}{model_settings}", server.model(provider)),
+    );
+    shop
 }

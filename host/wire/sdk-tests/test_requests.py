@@ -61,13 +61,14 @@ def test_the_key_is_sent_as_the_sdk_sends_it(provider, make_agent):
 
     ours, theirs = requests_of_reseal_and_the_sdk(make_agent, provider, stream=True)
     assert headers_with_the_key(theirs)
-    assert headers_with_the_key(ours) == headers_with_the_key(theirs)
+    # Anthropic takes either header, and older compatible servers take only this one.
+    assert headers_with_the_key(ours) == ({"x-api-key": KEY} if provider is messages else headers_with_the_key(theirs))
 
 
-def test_the_content_type_and_the_version_are_the_sdks(provider, make_agent):
+def test_the_content_type_is_the_sdks_and_the_version_is_the_older_one(provider, make_agent):
     ours, theirs = requests_of_reseal_and_the_sdk(make_agent, provider, stream=True)
-    for name in ["content-type", "anthropic-version"]:
-        assert ours.headers.get(name) == theirs.headers.get(name)
+    assert ours.headers["content-type"] == theirs.headers["content-type"]
+    assert ours.headers.get("anthropic-version") == ("2023-06-01" if provider is messages else None)
 
 
 def test_an_agent_with_no_tools(provider, make_agent):

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::failure::{Failure, has_any};
+use crate::failure::{Failure, TOO_LARGE_STATUS, has_any};
 
 /// Words in a refusal that point at the format of the answer.
 const OUTPUT_FORMAT_MARKS: &[&str] = &[
@@ -22,22 +22,16 @@ const OUTPUT_FORMAT_MARKS: &[&str] = &[
 /// Words that point at a reply's signed or encrypted thinking, or at the members that carry it.
 const SIGNATURE_MARKS: &[&str] = &["signature", "encrypted", "thinking", "reasoning", "extra_content"];
 /// Words that point at a file, or at content that is a list of parts.
-const FILE_MARKS: &[&str] = &[
-    "image",
-    "pdf",
-    "file",
-    "document",
-    "vision",
-    "multimodal",
-    "multi-modal",
-    "media",
-    "mime",
-    "content",
-    "too large",
-];
+const FILE_MARKS: &[&str] =
+    &["image", "pdf", "file", "document", "vision", "multimodal", "multi-modal", "media", "mime", "content"];
+/// Words that blame the number or the size of all the files together.
+const EXCESS_MARKS: &[&str] = &["too many", "at most", "too much", "request too large", "payload", "total"];
+/// A server that gives these statuses may be refusing a file, even if it does not say so.
+const INVALID_STATUSES: [u16; 3] = [400, 415, 422];
+/// This many of the newest files are each withheld alone, to find one that is at fault. Each try is a request.
+const SINGLE_FILE_TRIES_MAX: usize = 8;
 /// Statuses that concern the key or the account, whatever their text mentions.
 const ACCOUNT_STATUSES: [u16; 4] = [401, 402, 403, 429];
-const TOO_LARGE_STATUS: u16 = 413;
 
 /// How the requests of one context differ from what Reseal would send at first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,8 +41,17 @@ pub(crate) struct Concessions {
     pub(crate) omits_output_schema: bool,
     /// The replies before this position are sent without their thinking and its signatures.
     pub(crate) unsigned_before: usize,
-    /// The positions of the messages whose files are withheld.
-    pub(crate) withheld: BTreeSet<usize>,
+    pub(crate) withheld: BTreeSet<FilePlace>,
+}
+
+/// One file of a conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FilePlace {
+    /// The position of its message.
+    pub(crate) position: usize,
+    /// Its index among the files of that message.
+    pub(crate) index: usize,
+    pub(crate) is_image: bool,
 }
 
 /// The concessions that a format applies itself.
@@ -72,8 +75,8 @@ pub(crate) struct Remedy {
 impl Concessions {
     /// The changes that may answer `refusal`, the most likely first. Each differs from `self` in one respect.
     ///
-    /// `with_files` holds the positions of the messages that have files, in order.
-    pub(crate) fn remedies_for(&self, refusal: &Failure, message_count: usize, with_files: &[usize]) -> Vec<Remedy> {
+    /// `files` holds all the files of the conversation, in order.
+    pub(crate) fn remedies_for(&self, refusal: &Failure, message_count: usize, files: &[FilePlace]) -> Vec<Remedy> {
         // A failure without a status came after the model had begun, so another attempt would be paid for.
         let (Failure::Lasting(why), Some(status)) = (refusal, refusal.http_status()) else { return Vec::new() };
         if ACCOUNT_STATUSES.contains(&status) {
@@ -106,38 +109,68 @@ impl Concessions {
         if has_any(&why, OUTPUT_FORMAT_MARKS) {
             add(Some("only the kernel enforces output_schema"), &|changed| changed.omits_output_schema = true);
         }
-        if status == TOO_LARGE_STATUS || has_any(&why, FILE_MARKS) {
-            let sent: Vec<usize> = with_files.iter().copied().filter(|at| !self.withheld.contains(at)).collect();
-            let (older, newest) = sent.split_at(sent.len().saturating_sub(1));
-            // The newest file is the likeliest to be at fault, since the others have been taken before.
-            for positions in [newest, older, &sent] {
-                add(Some("some files are withheld"), &|changed| changed.withheld.extend(positions));
+        let is_too_much = status == TOO_LARGE_STATUS || has_any(&why, EXCESS_MARKS);
+        if status == TOO_LARGE_STATUS || INVALID_STATUSES.contains(&status) || has_any(&why, FILE_MARKS) {
+            let sent: Vec<FilePlace> = files.iter().copied().filter(|file| !self.withheld.contains(file)).collect();
+            for group in groups_to_withhold(&sent, is_too_much) {
+                add(Some("some files are withheld"), &|changed| changed.withheld.extend(&group));
             }
         }
         remedies
     }
 }
 
+/// The groups of files to try without, each by itself. The first request that is accepted gets a reply and ends the
+/// search, so the groups that lose least come first.
+fn groups_to_withhold(sent: &[FilePlace], is_too_much: bool) -> Vec<Vec<FilePlace>> {
+    let mut groups = Vec::new();
+    if !is_too_much {
+        // A newer file is likelier to be at fault, since the others have been taken before.
+        groups.extend(sent.iter().rev().take(SINGLE_FILE_TRIES_MAX).map(|file| vec![*file]));
+        // Many servers take images, and no PDF.
+        groups.push(sent.iter().copied().filter(|file| !file.is_image).collect());
+    }
+    // The oldest go first, since the model has seen them already.
+    let mut kept_count = sent.len();
+    while kept_count > 0 {
+        kept_count /= 2;
+        groups.push(sent[..sent.len() - kept_count].to_vec());
+    }
+    groups.retain(|group| !group.is_empty());
+    groups
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn remedies(status: u16, why: &str) -> Vec<Concessions> {
-        let refusal = Failure::classify(Some(status), why);
-        Concessions::default().remedies_for(&refusal, 9, &[1, 3, 5]).into_iter().map(|it| it.concessions).collect()
+    /// The positions that each remedy withholds, where the messages at `positions` have one image each.
+    fn withheld(status: u16, why: &str, positions: &[usize]) -> Vec<Vec<usize>> {
+        let files: Vec<_> =
+            positions.iter().map(|&position| FilePlace { position, index: 0, is_image: true }).collect();
+        let remedies = Concessions::default().remedies_for(&Failure::classify(Some(status), why), 9, &files);
+        remedies.iter().map(|remedy| remedy.concessions.withheld.iter().map(|file| file.position).collect()).collect()
     }
 
     #[test]
-    fn the_newest_files_are_withheld_first_and_all_of_them_last() {
-        let withheld: Vec<Vec<usize>> =
-            remedies(400, "Could not process image").into_iter().map(|it| it.withheld.into_iter().collect()).collect();
-        assert_eq!(withheld, [vec![5], vec![1, 3], vec![1, 3, 5]]);
+    fn each_file_is_withheld_alone_before_many_are() {
+        for why in ["Could not process image", "Request contains an invalid argument."] {
+            assert_eq!(withheld(400, why, &[1, 3, 5]), [vec![5], vec![3], vec![1], vec![1, 3], vec![1, 3, 5]]);
+        }
+    }
+
+    #[test]
+    fn where_there_are_too_many_the_oldest_go() {
+        for (status, why) in [(400, "Too many images"), (413, "Request Entity Too Large")] {
+            assert_eq!(withheld(status, why, &[1, 3, 5, 7]), [vec![1, 3], vec![1, 3, 5], vec![1, 3, 5, 7]]);
+        }
     }
 
     #[test]
     fn a_refusal_that_names_nothing_or_concerns_the_key_has_no_remedy() {
-        assert_eq!(remedies(400, "Unknown model"), []);
-        assert_eq!(remedies(401, "The key's signature is wrong"), []);
-        assert_eq!(remedies(503, "The image service is down"), []);
+        assert!(withheld(400, "Unknown model", &[]).is_empty());
+        assert!(withheld(404, "Unknown model", &[1]).is_empty());
+        assert!(withheld(401, "The key's signature is wrong", &[1]).is_empty());
+        assert!(withheld(503, "The image service is down", &[1]).is_empty());
     }
 }

@@ -2,7 +2,10 @@
 
 use reseal_kernel::{Finish, Usage};
 
-use crate::json::Object;
+use crate::{
+    content::{self, FilePart},
+    json::{Object, Raw},
+};
 
 /// A whole reply in OpenAI's form, with its tools still named as on the wire.
 #[derive(Debug)]
@@ -14,6 +17,14 @@ pub struct Draft {
     pub(crate) completion_tokens: Option<u64>,
     /// The provider's own form of the message: an object with one key, which names that form.
     pub(crate) original: Option<Object>,
+}
+
+impl Draft {
+    /// The files that a model made. Only the provider's own form has a place for them.
+    pub(crate) fn files(&self) -> Vec<FilePart> {
+        let original = self.original.as_ref().map(Object::to_string).unwrap_or_default();
+        Raw::parse(&original).members().flat_map(|(_, parts)| content::files(parts)).collect()
+    }
 }
 
 /// A reply that is ready to be sealed.

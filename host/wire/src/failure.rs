@@ -6,6 +6,8 @@ use std::{fmt, time::Duration};
 
 use crate::json::Raw;
 
+/// The status with which a server or its gateway refuses a request for its size in bytes.
+pub(crate) const TOO_LARGE_STATUS: u16 = 413;
 /// How much of a server's error is quoted. A gateway may answer with a whole HTML page.
 const QUOTE_BYTES_MAX: usize = 2000;
 /// How much is quoted of a value that is not what was expected, which is enough to recognise it.
@@ -30,6 +32,9 @@ const OVERFLOW_MARKS: &[&str] = &[
     "exceeds the available context",
     "exceed context limit",
     "exceeds the maximum number of tokens",
+    "context size has been exceeded",
+    // vLLM works out the room that is left for the reply, and complains if that is negative.
+    "must be at least 1, got -",
 ];
 /// Servers word an overflow in many more ways. Most name one of these things, and say that it is too much.
 const OVERFLOW_SUBJECTS: &[&str] =
@@ -47,12 +52,12 @@ const EXCESS_MARKS: &[&str] = &[
     "over the limit",
     "reduce the",
     "must be <=",
+    "must have less than",
     "range of input length",
     "overflow",
 ];
 /// Limits that a shorter conversation would not help with.
-const OTHER_LIMIT_MARKS: &[&str] =
-    &["quota", "rate limit", "rate_limit", "per day", "deadline", "string too long", "image"];
+const OTHER_LIMIT_MARKS: &[&str] = &["quota", "rate limit", "rate_limit", "per day", "deadline", "string too long"];
 /// The limit on a reply's length. That is an overflow only where the server weighs it against the input.
 const OUTPUT_LIMIT_MARKS: &[&str] =
     &["max_tokens", "max_completion_tokens", "max_output_tokens", "output tokens", "budget_tokens"];
@@ -135,6 +140,11 @@ impl Failure {
         }
     }
 
+    /// Whether a shorter conversation could help.
+    pub fn is_too_long(&self) -> bool {
+        matches!(self, Self::Overflow(_)) || self.http_status() == Some(TOO_LARGE_STATUS)
+    }
+
     /// Whether the provider needs the Responses API for this request, or for this model.
     pub fn asks_for_responses_api(&self) -> bool {
         matches!(self, Self::Lasting(why) if has_any(&why.to_lowercase(), &["v1/responses", "responses api"]))
@@ -152,7 +162,8 @@ fn is_overflow(status: Option<u64>, text: &str) -> bool {
     }
     let blames_the_request = matches!(status, None | Some(400 | 413 | 422));
     let is_only_about_output = has_any(text, OUTPUT_LIMIT_MARKS) && !has_any(text, &["context", "prompt", "input"]);
-    let is_another_limit = is_only_about_output || has_any(text, OTHER_LIMIT_MARKS);
+    let is_only_about_images = text.contains("image") && !has_any(text, &["token", "context"]);
+    let is_another_limit = is_only_about_output || is_only_about_images || has_any(text, OTHER_LIMIT_MARKS);
     blames_the_request && !is_another_limit && has_any(text, OVERFLOW_SUBJECTS) && has_any(text, EXCESS_MARKS)
 }
 
@@ -242,12 +253,18 @@ mod tests {
             (400, "Please reduce the length of the messages or completion.", true),
             (400, "Range of input length should be [1, 30720]", true),
             (422, "`inputs` tokens + `max_new_tokens` must be <= 4096", true),
+            (500, "Context size has been exceeded.", true),
+            (413, "Request Entity Too Large", true),
+            (422, "`inputs` must have less than 4096 tokens", true),
+            (400, "max_tokens must be at least 1, got -186", true),
+            (400, "The text and the images exceed 8192 tokens", true),
+            (400, "Too many images in the prompt", false),
             (400, "max_tokens is too large: 99999", false),
             (400, "Invalid 'tools': array too long", false),
             (401, "The token is too long", false),
             (429, "Limit of 30000 tokens per minute exceeded", false),
         ] {
-            assert_eq!(matches!(Failure::classify(Some(status), why), Failure::Overflow(_)), expected, "{why}");
+            assert_eq!(Failure::classify(Some(status), why).is_too_long(), expected, "{why}");
         }
     }
 

@@ -15,6 +15,8 @@ use crate::{
 
 /// The parameters with which the formats limit the length of a reply.
 const TOKEN_LIMIT_PARAMETERS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+/// A text this short beside a call is a remark on it. A longer one may be a summary that quotes the call.
+const REMARK_BYTES_MAX: usize = 200;
 
 pub(crate) fn finish(mut draft: Draft, format: &dyn Format, question: &Question<'_>, names: &ToolNames) -> ModelReply {
     if !format.has_strict_servers() {
@@ -24,7 +26,7 @@ pub(crate) fn finish(mut draft: Draft, format: &dyn Format, question: &Question<
         move_calls_out_of_text(&mut draft, names);
     }
     let has_calls = restore_tool_names(&mut draft, names);
-    if has_calls && question.forbids_calls {
+    if question.forbids_calls && (has_calls || is_call_in_text(&draft, names)) {
         move_text_into_thinking(&mut draft);
     }
     // Some servers label a call that was cut off as whole. It must not run.
@@ -39,6 +41,12 @@ fn used_all_its_tokens(draft: &Draft, parameters: Raw<'_>) -> bool {
     // Servers differ on whether thinking counts towards the limit.
     let counts = [draft.usage.map(|usage| usage.output), draft.completion_tokens];
     tokens_max.is_some() && counts.contains(&tokens_max)
+}
+
+/// A server that is told to allow no calls leaves one in the text, if its model writes one all the same.
+fn is_call_in_text(draft: &Draft, names: &ToolNames) -> bool {
+    let found = text_tools::find_calls(&draft.message.get("content").text(), names);
+    !found.calls.is_empty() && found.prose.trim().len() <= REMARK_BYTES_MAX
 }
 
 /// A model that was asked for a summary and made a call went on with its work, so its few words are no summary.

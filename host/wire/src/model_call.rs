@@ -8,7 +8,8 @@ use std::{
 use reseal_kernel::Code;
 
 use crate::{
-    concessions::Concessions,
+    concessions::{Concessions, FilePlace},
+    content,
     draft::{Draft, ModelReply},
     failure::Failure,
     finishing,
@@ -26,8 +27,8 @@ use crate::{
 #[derive(Default)]
 struct Learned {
     concessions: Concessions,
-    /// The positions of the messages whose withheld files a person has been warned of.
-    warned_of: BTreeSet<usize>,
+    /// The withheld files that a person has been warned of, each with the position of its message.
+    warned_of: BTreeSet<(usize, String)>,
 }
 
 /// A question in one format.
@@ -40,6 +41,8 @@ pub struct ModelCall<'a> {
     tools: Arc<OfferedTools>,
     learned: Arc<Mutex<Learned>>,
     concessions: Concessions,
+    /// The concessions that have been considered, so that none is encoded twice.
+    tried: Vec<Concessions>,
     /// The hashes of the bodies that the server has refused.
     refused: HashSet<blake3::Hash>,
     /// What the concessions of this call cost, in words.
@@ -55,7 +58,16 @@ impl<'a> ModelCall<'a> {
         let tools = question.tools_memo.get(tools_key, || OfferedTools::new(format, question.tools));
         let learned = question.server_memo.get((format_key, question.model.to_owned()), Mutex::<Learned>::default);
         let concessions = lock(&learned).concessions.clone();
-        Self { format, question, tools, learned, concessions, refused: HashSet::new(), warnings: Vec::new() }
+        Self {
+            format,
+            question,
+            tools,
+            learned,
+            concessions,
+            tried: Vec::new(),
+            refused: HashSet::new(),
+            warnings: Vec::new(),
+        }
     }
 
     /// The name of the model that is asked.
@@ -69,11 +81,8 @@ impl<'a> ModelCall<'a> {
     }
 
     fn body_under(&self, concessions: &Concessions) -> String {
-        let mut messages = Vec::new();
-        for position in 0..self.question.messages.len() {
-            let (message, _withheld) = self.outgoing(position, concessions);
-            messages.push(message);
-        }
+        let positions = 0..self.question.messages.len();
+        let mut messages: Vec<_> = positions.map(|position| self.outgoing(position, concessions)).collect();
         if !self.question.has_native_tools || !self.format.server().files.in_results {
             messages = outgoing::move_files_out_of_results(messages);
         }
@@ -86,18 +95,16 @@ impl<'a> ModelCall<'a> {
         self.encode(&messages, &[], concessions)
     }
 
-    /// The message at `position` as it is sent, and the descriptions of the files that are withheld from it.
-    fn outgoing(&self, position: usize, concessions: &Concessions) -> (Outgoing<'a>, Vec<String>) {
+    /// The message at `position` as it is sent.
+    fn outgoing(&self, position: usize, concessions: &Concessions) -> Outgoing<'a> {
         let mut recorded = self.question.messages[position];
         if position < concessions.unsigned_before {
             recorded.is_stale = true;
             recorded.is_unsigned = true;
         }
-        let takes_files = self.question.takes_files && !concessions.withheld.contains(&position);
-        let mut message = Outgoing::from(recorded);
-        let withheld =
-            message.keep_only_files_in(if takes_files { self.format.server().files } else { FileSupport::NONE });
-        (message, withheld)
+        let support = if self.question.takes_files { self.format.server().files } else { FileSupport::NONE };
+        let withheld = concessions.withheld.iter().filter(|file| recorded.has_files && file.position == position);
+        Outgoing::new(recorded, support, &withheld.map(|file| file.index).collect::<Vec<_>>())
     }
 
     fn encode(&self, messages: &[RecordedMessage<'_>], tools: &[String], concessions: &Concessions) -> String {
@@ -131,22 +138,34 @@ impl<'a> ModelCall<'a> {
         messages.last().is_some_and(|last| last.view().text().starts_with(correction_start))
     }
 
-    fn positions_with_files(&self) -> Vec<usize> {
-        let messages = self.question.messages.iter().enumerate();
-        messages.filter(|(_, message)| message.has_files).map(|(position, _)| position).collect()
+    fn files(&self) -> Vec<FilePlace> {
+        let mut places = Vec::new();
+        for (position, message) in self.question.messages.iter().enumerate().filter(|(_, message)| message.has_files) {
+            for (index, file) in content::files(message.view().content()).enumerate() {
+                places.push(FilePlace { position, index, is_image: file.is_image() });
+            }
+        }
+        places
     }
 
     /// Changes the request in answer to a refusal. Returns false if no change is left that might help.
     pub fn concede(&mut self, refusal: &Failure) -> bool {
         // Withholding other files is an alternative to the last attempt at that, and does not build on it.
         let withheld = lock(&self.learned).concessions.withheld.clone();
-        let with_files = self.positions_with_files();
+        let files = self.files();
         let mut remedies = Vec::new();
         for base in [Concessions { withheld, ..self.concessions.clone() }, self.concessions.clone()] {
-            remedies.extend(base.remedies_for(refusal, self.question.messages.len(), &with_files));
+            remedies.extend(base.remedies_for(refusal, self.question.messages.len(), &files));
+        }
+        if remedies.is_empty() {
+            return false;
         }
         self.refused.insert(blake3::hash(self.body().as_bytes()));
         for remedy in remedies {
+            if self.tried.contains(&remedy.concessions) {
+                continue;
+            }
+            self.tried.push(remedy.concessions.clone());
             if !self.refused.contains(&blake3::hash(self.body_under(&remedy.concessions).as_bytes())) {
                 self.concessions = remedy.concessions;
                 self.warnings
@@ -167,11 +186,15 @@ impl<'a> ModelCall<'a> {
     pub fn finish(mut self, draft: Draft) -> (ModelReply, Vec<String>) {
         let mut warnings = std::mem::take(&mut self.warnings);
         let mut learned = lock(&self.learned);
-        for position in self.positions_with_files() {
-            let (_, withheld) = self.outgoing(position, &self.concessions);
-            if !withheld.is_empty() && learned.warned_of.insert(position) {
-                warnings.push(format!("the model cannot take {}, and was given a note instead", withheld.join(", ")));
+        for position in 0..self.question.messages.len() {
+            for file in self.outgoing(position, &self.concessions).withheld() {
+                if learned.warned_of.insert((position, file.clone())) {
+                    warnings.push(format!("the model cannot take {file}, and was given a note instead"));
+                }
             }
+        }
+        for file in draft.files() {
+            warnings.push(format!("the reply has a file, {}, which is recorded but not shown", file.description()));
         }
         learned.concessions = self.concessions.clone();
         (finishing::finish(draft, self.format, &self.question, &self.tools.names), warnings)

@@ -3,11 +3,16 @@
 //! A file that the model cannot take is replaced by a note, so that the model knows that it is missing something. The
 //! others are put in OpenAI's form, which is the only one that the formats read. Most APIs take no files in a tool's
 //! result, so for those the files move to a user's message that follows the results.
+//!
+//! Files are large, and every request repeats them. So each step here is worked out once, and kept in a [`Memo`].
+
+use std::sync::Arc;
 
 use crate::{
     content::{self, FilePart, Location},
     json::{self, Object, Quoted, Raw},
     memo::Memo,
+    message::MessageView,
     prompt::RecordedMessage,
 };
 
@@ -19,7 +24,7 @@ pub const ERASED: &str = "[erased]";
 const EMPTY_USER_MESSAGE: &str = r#"{"role":"user"}"#;
 
 /// The files that a format's API takes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileSupport {
     /// The media types that it takes.
     pub media_types: &'static [&'static str],
@@ -58,11 +63,77 @@ impl FileSupport {
     }
 }
 
+/// A message with other content than it was recorded with.
+struct Rewritten {
+    json: String,
+    has_files: bool,
+    /// The descriptions of the files that notes have replaced.
+    withheld: Vec<String>,
+    memo: Memo,
+}
+
+impl Rewritten {
+    fn new(message: Raw<'_>, content: impl std::fmt::Display, has_files: bool) -> Self {
+        let json = Object::from(message).with("content", content).to_string();
+        Self { json, has_files, withheld: Vec::new(), memo: Memo::default() }
+    }
+
+    /// Puts each file into OpenAI's form. One that is not supported, or is at one of the `refused` indexes, is replaced.
+    fn with_only_files_in(recorded: &RecordedMessage<'_>, support: FileSupport, refused: &[usize]) -> Self {
+        let message = recorded.view();
+        let mut parts = Vec::new();
+        let mut withheld = Vec::new();
+        let mut file_count = 0;
+        for part in message.content().items() {
+            let Some(mut file) = FilePart::read(part) else {
+                parts.push(part.to_string());
+                continue;
+            };
+            let sent = support.part_for(&file, part).filter(|_| !refused.contains(&file_count));
+            if sent.is_none() {
+                file.name = file.name.or(recorded.file_names.get(file_count).cloned().flatten());
+                withheld.push(file.description());
+            }
+            parts.push(sent.unwrap_or_else(|| note_about(&file)).to_string());
+            file_count += 1;
+        }
+        let has_files = withheld.len() < file_count;
+        let parts = json::list(parts);
+        // A server that takes no files may take no list of parts either.
+        let content = if has_files { parts } else { Quoted(&lines_of(Raw::parse(&parts))).to_string() };
+        Self { withheld, ..Self::new(message.raw(), content, has_files) }
+    }
+}
+
+/// A result that has been parted from its files.
+struct PartedResult {
+    result: Arc<Rewritten>,
+    /// The files, after a part that says where they belong.
+    moved_parts: Vec<String>,
+    /// Keeps the message that holds the files, if this is the last result to put some there.
+    holder_memo: Memo,
+}
+
+impl PartedResult {
+    fn of(result: MessageView<'_>) -> Self {
+        let label = content::text_part(&format!("Files in the result of call {}:", result.answered_call_id()));
+        // All that follows the result's opening text moves, so that a note stays in the place of its file.
+        let mut parts = result.content().items().peekable();
+        let opening = parts.next_if(|part| is_opening_text(*part));
+        let text = opening.map(|part| part.get("text").or(part).text()).unwrap_or_default();
+        let content = Quoted(if text.is_empty() { ONLY_FILES } else { &text });
+        Self {
+            result: Arc::new(Rewritten::new(result.raw(), content, false)),
+            moved_parts: [label.to_string()].into_iter().chain(parts.map(|part| part.to_string())).collect(),
+            holder_memo: Memo::default(),
+        }
+    }
+}
+
 /// A message as it will be sent.
 pub(crate) struct Outgoing<'a> {
     recorded: RecordedMessage<'a>,
-    /// The JSON that replaces the recorded one. The recorded message's memo does not apply to it.
-    rewritten: Option<(String, Memo)>,
+    rewritten: Option<Arc<Rewritten>>,
 }
 
 impl<'a> From<RecordedMessage<'a>> for Outgoing<'a> {
@@ -71,58 +142,34 @@ impl<'a> From<RecordedMessage<'a>> for Outgoing<'a> {
     }
 }
 
-impl Outgoing<'_> {
+impl<'a> Outgoing<'a> {
+    /// The message with a note in place of each file that is not supported, or is at one of the `refused` indexes.
+    pub(crate) fn new(recorded: RecordedMessage<'a>, support: FileSupport, refused: &[usize]) -> Self {
+        let rewrite = || Rewritten::with_only_files_in(&recorded, support, refused);
+        let rewritten = recorded.has_files.then(|| recorded.translated((support, refused.to_vec()), rewrite));
+        Self { recorded, rewritten }
+    }
+
     pub(crate) fn as_recorded(&self) -> RecordedMessage<'_> {
-        match &self.rewritten {
-            Some((json, memo)) => RecordedMessage { json, memo, ..self.recorded },
+        match self.rewritten.as_deref() {
+            Some(Rewritten { json, has_files, memo, .. }) => {
+                RecordedMessage { json, has_files: *has_files, memo, ..self.recorded }
+            }
             None => self.recorded,
         }
     }
 
-    fn set_content(&mut self, content: String) {
-        let json = Object::from(self.as_recorded().view().raw()).with("content", content).to_string();
-        self.rewritten = Some((json, Memo::default()));
+    /// The descriptions of the files that notes have replaced.
+    pub(crate) fn withheld(&self) -> &[String] {
+        self.rewritten.as_ref().map_or(&[], |rewritten| &rewritten.withheld)
     }
 
-    /// Puts each file into OpenAI's form, or replaces it by a note. Returns the descriptions of those that it replaced.
-    pub(crate) fn keep_only_files_in(&mut self, support: FileSupport) -> Vec<String> {
-        let mut withheld = Vec::new();
-        if !self.recorded.has_files {
-            return withheld;
-        }
-        let mut parts = Vec::new();
-        let mut has_files = false;
-        for part in self.recorded.view().content().items() {
-            let Some(file) = FilePart::read(part) else {
-                parts.push(part.to_string());
-                continue;
-            };
-            let sent = support.part_for(&file, part);
-            has_files |= sent.is_some();
-            if sent.is_none() {
-                withheld.push(file.description());
-            }
-            parts.push(sent.unwrap_or_else(|| note_about(&file)).to_string());
-        }
-        let parts = json::list(parts);
-        // A server that takes no files may take no list of parts either.
-        self.set_content(if has_files { parts } else { Quoted(&lines_of(Raw::parse(&parts))).to_string() });
-        self.recorded.has_files = has_files;
-        withheld
-    }
-
-    /// Takes the files out of a result, and returns them after a part that says where they belong.
-    fn take_out_files(&mut self) -> Vec<String> {
-        let result = self.as_recorded().view();
-        let label = content::text_part(&format!("Files in the result of call {}:", result.answered_call_id()));
-        // All that follows the result's opening text moves, so that a note stays in the place of its file.
-        let mut parts = result.content().items().peekable();
-        let opening = parts.next_if(|part| is_opening_text(*part));
-        let text = opening.map(|part| part.get("text").or(part).text()).unwrap_or_default();
-        let moved = [label.to_string()].into_iter().chain(parts.map(|part| part.to_string())).collect();
-        self.set_content(Quoted(if text.is_empty() { ONLY_FILES } else { &text }).to_string());
-        self.recorded.has_files = false;
-        moved
+    /// Takes the files out of a result. `None` if this is no result, or has none.
+    fn take_out_files(&mut self) -> Option<Arc<PartedResult>> {
+        let message = Some(self.as_recorded()).filter(|message| message.has_files && message.view().is_result())?;
+        let parted = message.translated("parted", || PartedResult::of(message.view()));
+        self.rewritten = Some(parted.result.clone());
+        Some(parted)
     }
 }
 
@@ -143,19 +190,22 @@ fn lines_of(parts: Raw<'_>) -> String {
 /// Moves the files of results to a user's message. That follows the last of the results, which must stay together.
 pub(crate) fn move_files_out_of_results(messages: Vec<Outgoing<'_>>) -> Vec<Outgoing<'_>> {
     let mut arranged = Vec::with_capacity(messages.len());
-    let mut moved_parts = Vec::new();
+    let mut parted_results = Vec::new();
     let mut messages = messages.into_iter().peekable();
     while let Some(mut message) = messages.next() {
-        if message.recorded.has_files && message.as_recorded().view().is_result() {
-            moved_parts.extend(message.take_out_files());
-        }
-        let memo = message.recorded.memo;
+        parted_results.extend(message.take_out_files());
+        let empty_holder = RecordedMessage::new(EMPTY_USER_MESSAGE, message.recorded.memo);
         arranged.push(message);
-        if !moved_parts.is_empty() && !messages.peek().is_some_and(|next| next.as_recorded().view().is_result()) {
-            let mut holder =
-                Outgoing::from(RecordedMessage { has_files: true, ..RecordedMessage::new(EMPTY_USER_MESSAGE, memo) });
-            holder.set_content(json::list(moved_parts.drain(..)));
-            arranged.push(holder);
+        if let Some(last) = parted_results.last()
+            && !messages.peek().is_some_and(|next| next.as_recorded().view().is_result())
+        {
+            let parts = || parted_results.iter().flat_map(|result| &result.moved_parts);
+            // A file that is withheld later changes the lengths.
+            let lengths: Vec<usize> = parts().map(String::len).collect();
+            let holder =
+                last.holder_memo.get(lengths, || Rewritten::new(empty_holder.view().raw(), json::list(parts()), true));
+            arranged.push(Outgoing { recorded: empty_holder, rewritten: Some(holder) });
+            parted_results.clear();
         }
     }
     arranged
@@ -195,11 +245,23 @@ mod tests {
     }
 
     #[test]
+    fn a_later_request_reuses_the_work_of_an_earlier_one() {
+        let memo = Memo::default();
+        let json = message::result("a", "look", "").with("content", content::with_parts("", &[image()])).to_string();
+        let prepare =
+            || move_files_out_of_results(vec![Outgoing::new(with_files(&json, &memo), FileSupport::COMMON, &[])]);
+        let (earlier, later) = (prepare(), prepare());
+        for index in [0, 1] {
+            assert!(std::ptr::eq(earlier[index].as_recorded().memo, later[index].as_recorded().memo));
+        }
+    }
+
+    #[test]
     fn a_file_that_is_withheld_leaves_a_note_in_plain_text() {
         let memo = Memo::default();
         let json = message::text("user", "").with("content", content::with_parts("Look.", &[image()])).to_string();
-        let mut message = Outgoing::from(with_files(&json, &memo));
-        assert_eq!(message.keep_only_files_in(FileSupport::NONE), ["image/png"]);
+        let message = Outgoing::new(with_files(&json, &memo), FileSupport::NONE, &[]);
+        assert_eq!(message.withheld(), ["image/png"]);
         let expected = "Look.\n[A file is attached here, but you cannot be shown it: image/png.]";
         assert_eq!(message.as_recorded().json, message::text("user", expected).to_string());
     }

@@ -86,6 +86,8 @@ pub struct RecordedMessage<'a> {
     pub(crate) is_unsigned: bool,
     /// Whether its content has files.
     pub has_files: bool,
+    /// The names of those files, in order. OpenAI's form has no place for the name of an image.
+    pub file_names: &'a [Option<String>],
     /// Whether a result is an error.
     pub is_error: bool,
     /// Keeps its translation from one request to the next.
@@ -95,7 +97,16 @@ pub struct RecordedMessage<'a> {
 impl<'a> RecordedMessage<'a> {
     /// A message with no files that is neither stale nor an error. Set the other fields afterwards.
     pub fn new(json: &'a str, memo: &'a Memo) -> Self {
-        Self { json, original: None, is_stale: false, is_unsigned: false, has_files: false, is_error: false, memo }
+        Self {
+            json,
+            original: None,
+            is_stale: false,
+            is_unsigned: false,
+            has_files: false,
+            file_names: &[],
+            is_error: false,
+            memo,
+        }
     }
 
     pub(crate) fn view(&self) -> MessageView<'a> {

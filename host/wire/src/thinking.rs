@@ -20,8 +20,13 @@ pub(crate) fn split_thinking(text: &str, has_calls: bool) -> Option<(String, &st
         answer = after.trim_start();
     }
     while let Some(rest) = answer.strip_prefix(THINK_OPEN) {
-        // Thinking that was cut off leaves no answer.
-        answer = rest.split_once(THINK_CLOSE).map_or("", |(_, after)| after.trim_start());
+        answer = match rest.split_once(THINK_CLOSE) {
+            Some((_, after)) => after.trim_start(),
+            // The tag is the first word of a sentence.
+            None if rest.starts_with([' ', ',']) && !has_calls => break,
+            // Thinking that was cut off leaves no answer.
+            None => "",
+        };
     }
 
     let thinking = text[..text.len() - answer.len()].trim();
@@ -38,10 +43,11 @@ fn is_only_mentioned(before: &str, after: &str) -> bool {
     let is_in_json = before.trim_start().starts_with(['{', '[']) && Raw::parse(&format!("{before}{after}")).exists();
     // A template's tag starts a line, or follows the last word of the thinking directly.
     let is_set_apart =
-        before.ends_with([' ', '`', '(', '[', '*', ':']) && !before.trim_end_matches(' ').ends_with('\n');
+        before.ends_with([' ', '`', '(', '[', '*', ':', '=']) && !before.trim_end_matches(' ').ends_with('\n');
+    let is_announced = before.trim_end().ends_with(':') && after.trim_start().starts_with(char::is_lowercase);
     let is_quoted = ['"', '\''].iter().any(|quote| before.ends_with(*quote) && after.starts_with(*quote));
     let continues_a_sentence = after.starts_with([',', '.', ';', ')']);
-    is_in_code_block || is_in_json || is_set_apart || is_quoted || continues_a_sentence
+    is_in_code_block || is_in_json || is_set_apart || is_announced || is_quoted || continues_a_sentence
 }
 
 #[cfg(test)]
@@ -68,6 +74,9 @@ mod tests {
             "The closing tag is:\n</think>",
             "It is </think>\nThat is all.",
             "The tag (</think>) ends it",
+            "<think> is the opening tag.",
+            "It ends where x=</think> always",
+            "Write this line:\n</think>\nand then the answer.",
             r#"{"tags": "a</think>b"}"#,
         ] {
             assert_eq!(split_thinking(text, false), None, "{text}");

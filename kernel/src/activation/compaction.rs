@@ -9,7 +9,7 @@ use alloc::format;
 
 use super::Activation;
 use crate::{
-    Block, Code, Error, Event, Fill, Finish, Payload, Phase, Resolution, attachment,
+    Block, Code, Error, Event, Fill, Finish, Part, Payload, Phase, Resolution, attachment,
     cache::ReadReply,
     limits::add,
     offer::Offer,
@@ -25,6 +25,8 @@ const HEADROOM_DIVISOR: u64 = 4;
 /// A summary must free more than one part in this many of the context. Otherwise an agent whose prompt and tools fill
 /// the context by themselves would summarise at every step.
 const WORTHWHILE_DIVISOR: u64 = 10;
+/// A new file counts as at most one part in this many of the context.
+const FILE_DIVISOR: u64 = 4;
 
 // These estimate text that the kernel writes itself, which saves building it at every step.
 /// The descriptor of `memory_patch`.
@@ -96,7 +98,12 @@ impl Activation<'_> {
             _ => 0,
         };
         let mut bytes = add(event_bytes, FRAME_BYTES);
-        bytes = add(bytes, attachment::context_bytes(self.next.event.attachments()));
+        // A PDF's size says little about its tokens. An estimate alone must not have it summarised away unseen, so it
+        // is capped, and the provider's count or refusal corrects it.
+        let file_max = Room::of(&self.definition).context / FILE_DIVISOR;
+        for file in self.next.event.attachments() {
+            bytes = add(bytes, Part::from(file).size().min(file_max));
+        }
         for note in &self.next.emitted {
             let [before, after] = note.code.frame();
             let fixed_words = (before.len() + after.len()) as u64;

@@ -9,7 +9,7 @@ pub(super) fn read(path: &Path) -> Result<BTreeMap<String, String>> {
     // The error does not quote the line, which may hold a secret.
     parse(&text_file::read(path, FILE_BYTES_MAX)?).map_err(|line| {
         invalid(format!("line {line} of {} cannot be read", path.display()))
-            .with_hint("write NAME=VALUE, and close any quote")
+            .with_hint("write NAME=VALUE, close any quote, and put nothing but a comment after it")
     })
 }
 
@@ -27,11 +27,17 @@ fn parse(text: &str) -> Result<BTreeMap<String, String>, usize> {
             Some((quote @ ("\"" | "'"), rest)) => {
                 quoted_value(quote, rest, lines.by_ref().map(|(_, line)| line)).ok_or(number)?
             }
-            _ => written.split(" #").next().unwrap_or_default().trim().into(),
+            _ => without_comment(written).trim().into(),
         };
         variables.insert(name.trim().into(), value);
     }
     Ok(variables)
+}
+
+/// A comment starts at a `#` that follows white space.
+fn without_comment(text: &str) -> &str {
+    let mut hashes = text.match_indices('#').map(|(offset, _)| &text[..offset]);
+    hashes.find(|before| before.ends_with(char::is_whitespace)).unwrap_or(text)
 }
 
 /// Reads up to the closing quote, which may be on a later line. Only double quotes have escapes.
@@ -40,9 +46,12 @@ fn quoted_value<'a>(quote: &str, first_line: &'a str, later_lines: impl Iterator
     for line in [first_line].into_iter().chain(later_lines) {
         let mut characters = line.chars();
         while let Some(character) = characters.next() {
-            let is_escape = character == '\\' && quote == "\"" && characters.as_str().starts_with(['n', '"']);
+            let is_escape = character == '\\' && quote == "\"" && characters.as_str().starts_with(['n', '"', '\\']);
             match character {
-                _ if quote.starts_with(character) => return Some(value),
+                _ if quote.starts_with(character) => {
+                    let rest = characters.as_str().trim();
+                    return (rest.is_empty() || rest.starts_with('#')).then_some(value);
+                }
                 _ if is_escape => {
                     value.extend(characters.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped }))
                 }
@@ -67,8 +76,16 @@ mod tests {
     }
 
     #[test]
+    fn a_backslash_can_be_escaped_and_a_comment_can_follow_a_tab() {
+        let values: Vec<String> = parse("A=\"C:\\\\new\\\\\"\nB=abc\t# note").unwrap().into_values().collect();
+        assert_eq!(values, ["C:\\new\\", "abc"]);
+    }
+
+    #[test]
     fn a_line_that_cannot_be_read_is_named() {
         assert_eq!(parse("A=1\nsecret"), Err(2));
+        assert_eq!(parse(r#"A="{"a":1}""#), Err(1));
+        assert_eq!(parse("A='it''s'"), Err(1));
         assert_eq!(parse("A=\"open\nB=2"), Err(1));
     }
 }

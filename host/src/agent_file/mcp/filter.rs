@@ -22,6 +22,14 @@ impl Filter {
         Ok(())
     }
 
+    pub(super) fn exclude(&mut self, patterns: impl IntoIterator<Item = String>) {
+        self.excluded.extend(patterns);
+    }
+
+    pub(super) fn exclude_all(&mut self) {
+        self.excluded.push("*".into());
+    }
+
     /// Whether something passes that goes by any of `names`.
     pub(super) fn passes(&self, names: &[&str]) -> bool {
         let is_in = |list: &Vec<String>| list.iter().any(|pattern| names.iter().any(|name| matches(pattern, name)));

@@ -7,6 +7,7 @@ use super::{
         invalid,
         written::{Seconds, Transport, WrittenServer},
     },
+    bare_variables::add_braces,
     filter::Filter,
     keys::Keys,
 };
@@ -31,16 +32,19 @@ pub(super) struct ListedServer {
 }
 
 impl ListedServer {
-    /// Reads an entry. It is `None` if the entry turns its server off.
-    pub(super) fn read(entry: Value, warnings: &mut Vec<String>) -> Result<Option<Self>> {
+    /// Reads an entry, which may be from the settings of Gemini CLI. It is `None` if the entry turns its server off.
+    pub(super) fn read(mut entry: Value, is_geminis: bool, warnings: &mut Vec<String>) -> Result<Option<Self>> {
         let is_clines =
             ["autoApprove", "alwaysAllow", "disabled", "transportType"].iter().any(|key| entry.get(key).is_some());
+        let tools_turned_off = take_described_tools(&mut entry)?;
         let mut keys = Keys::of(entry)?;
         if is_turned_off(&mut keys)? {
             return Ok(None);
         }
         let mut server =
             Self { settings: read_address(&mut keys)?, env_file: keys.text("envFile")?, tools: Filter::default() };
+        add_braces(&mut server.settings, is_geminis, warnings);
+        server.tools.exclude(tools_turned_off);
         server.tools.take_lists(&mut keys, &ALLOWED_TOOLS_KEYS, &EXCLUDED_TOOLS_KEYS)?;
         if let Some(timeout) = keys.text("timeout")? {
             server.settings.timeout_seconds = read_timeout(&timeout, is_clines);
@@ -57,7 +61,7 @@ impl ListedServer {
         for key in keys.take_those_in_use(&OAUTH_KEYS) {
             warnings.push(format!("{key:?} has no effect, since OAuth is not supported; put a token in its headers"));
         }
-        warnings.extend(keys.into_warning(|_| true)?);
+        warnings.extend(keys.into_warning(may_switch_tools)?);
         Ok(Some(server))
     }
 
@@ -90,13 +94,38 @@ fn is_turned_off(keys: &mut Keys) -> Result<bool> {
     Ok(is_off)
 }
 
+/// Keys such as `sandboxEnabled` and `allowedDirectories` concern neither the server as a whole nor its tools.
+fn may_switch_tools(key: &str) -> bool {
+    let is_bare_switch = ["allow", "deny", "block", "include", "exclude"].contains(&key.trim_end_matches("ed"));
+    is_bare_switch || ["tool", "server", "list"].iter().any(|word| key.contains(word))
+}
+
+/// Takes `tools` if it describes each tool, and is no plain list of names. Returns the names of those that are off.
+fn take_described_tools(entry: &mut Value) -> Result<Vec<String>> {
+    let described: Vec<(String, Value)> = match &entry["tools"] {
+        Value::Object(by_name) => by_name.clone().into_iter().collect(),
+        Value::Array(tools) if !tools.is_empty() && tools.iter().all(Value::is_object) => {
+            tools.iter().map(|tool| (tool["name"].as_str().unwrap_or_default().into(), tool.clone())).collect()
+        }
+        _ => return Ok(Vec::new()),
+    };
+    entry["tools"] = Value::Null;
+    let mut turned_off = Vec::new();
+    for (name, setting) in described {
+        if setting == false || (setting.is_object() && is_turned_off(&mut Keys::of(setting)?)?) {
+            turned_off.push(name);
+        }
+    }
+    Ok(turned_off)
+}
+
 fn read_address(keys: &mut Keys) -> Result<WrittenServer> {
     let mut server = WrittenServer::default();
     let words = keys.list("command")?;
     server.args = keys.list("args")?.unwrap_or_default();
     server.command = words.map(|words| toml::Value::from(split_command_line(words, &server.args)));
-    server.env = keys.map("env")?.into_iter().map(with_braces).collect();
-    server.headers = keys.map("headers")?.into_iter().map(with_braces).collect();
+    server.env = keys.map("env")?.into_iter().collect();
+    server.headers = keys.map("headers")?.into_iter().collect();
     server.cwd = keys.text("cwd")?;
     for key in ["url", "serverUrl", "httpUrl"] {
         server.url = keys.text(key)?.or(server.url.take());
@@ -125,22 +154,6 @@ fn split_command_line(words: Vec<String>, arguments: &[String]) -> Vec<String> {
     }
 }
 
-/// Gemini CLI writes a variable without braces. That is taken as one only where it is a whole word, and is either
-/// in capitals or set.
-fn with_braces((name, value): (String, String)) -> (String, String) {
-    let is_name = |text: &str| {
-        text.starts_with(|first: char| first.is_ascii_uppercase())
-            && text
-                .chars()
-                .all(|character| character.is_ascii_uppercase() || character.is_ascii_digit() || character == '_')
-    };
-    let braced = |word: &str| match word.strip_prefix('$') {
-        Some(variable) if is_name(variable) || std::env::var_os(variable).is_some() => format!("${{{variable}}}"),
-        _ => word.into(),
-    };
-    (name, value.split(' ').map(braced).collect::<Vec<_>>().join(" "))
-}
-
 fn read_timeout(text: &str, is_clines: bool) -> Option<Seconds> {
     let number: f64 = text.parse().ok()?;
     let is_in_seconds = number < MILLISECONDS_PER_SECOND || (is_clines && number <= CLINE_SECONDS_MAX);
@@ -154,17 +167,17 @@ mod tests {
     use super::*;
 
     fn read(entry: Value) -> Result<Option<ListedServer>> {
-        ListedServer::read(entry, &mut Vec::new())
+        ListedServer::read(entry, false, &mut Vec::new())
     }
 
     #[test]
     fn a_table_overrides_the_environment_of_a_listed_server() {
         let mut table: WrittenServer = toml::from_str("env = { A = 'table' }").unwrap();
-        let entry = json!({"command": "npx -y 'a b'", "cwd": "sub", "env": {"A": "list", "PORT": 80, "KEY": "Bearer $KEY", "B": "a$B"}});
+        let entry = json!({"command": "npx -y 'a b'", "cwd": "sub", "env": {"A": "list", "PORT": 80, "KEY": "Bearer $PATH", "B": "a$B"}});
         read(entry).unwrap().unwrap().complete(&mut table);
         assert_eq!(table.command, Some(toml::Value::from(vec!["npx", "-y", "a b"])));
         assert_eq!(table.cwd.as_deref(), Some("sub"));
-        assert_eq!(table.env.into_values().collect::<Vec<_>>(), ["table", "a$B", "Bearer ${KEY}", "80"]);
+        assert_eq!(table.env.into_values().collect::<Vec<_>>(), ["table", "a$B", "Bearer ${PATH}", "80"]);
     }
 
     #[test]

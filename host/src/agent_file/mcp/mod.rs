@@ -3,11 +3,13 @@
 //! A server is described by an `[mcp.NAME]` table in the agent file, by an entry in an `mcpServers` JSON file, or by
 //! both. Only a table can give rules for its tools, such as their effects.
 
+mod bare_variables;
 mod env_file;
 mod filter;
 mod keys;
 mod listed_server;
 mod servers_file;
+mod switches;
 
 use std::collections::BTreeMap;
 
@@ -44,12 +46,12 @@ impl AgentFile {
     /// The tools of every server. A name that clashes, among them or with `own`, gets its server's name as a prefix.
     pub(super) fn mcp_tools(&self, own: &[BoundTool], warnings: &mut Vec<String>) -> Result<Vec<BoundTool>> {
         let mut file = match &self.written.mcp_servers {
-            Some(path) => ServersFile::read(&self.folder().join(path))?,
+            Some(path) => ServersFile::read(&self.folder().join(path), self.folder())?,
             None => ServersFile::for_folder(self.folder()),
         };
         warnings.append(&mut file.warnings);
         let mut served = Vec::new();
-        for (server_name, written) in self.servers(&file) {
+        for (server_name, written) in self.servers(&file, warnings) {
             for bound in self.tools_of_server(&server_name, &written, &file, warnings)? {
                 served.push((server_name.clone(), bound));
             }
@@ -73,14 +75,19 @@ impl AgentFile {
 
     /// Every server that is on. A table adds its rules to a listed server of the same name, or replaces it if it has an
     /// address.
-    fn servers(&self, file: &ServersFile) -> IndexMap<String, WrittenServer> {
+    fn servers(&self, file: &ServersFile, warnings: &mut Vec<String>) -> IndexMap<String, WrittenServer> {
         let mut servers = self.written.mcp.clone();
         for (name, listed) in &file.servers {
             let table = servers.entry(name.clone()).or_default();
             match listed {
                 _ if table.command.is_some() || table.url.is_some() => {}
                 Some(listed) => listed.complete(table),
-                None => _ = servers.shift_remove(name),
+                None => {
+                    servers.shift_remove(name);
+                    if self.written.mcp.contains_key(name) {
+                        warnings.push(format!("[mcp.{name}] has no effect, since mcp_servers turns that server off"));
+                    }
+                }
             }
         }
         servers

@@ -59,6 +59,8 @@ struct Chat<'a> {
     open: Option<(Run, Bindings)>,
     /// The files that go with the next message.
     attachments: Vec<Attachment>,
+    /// The model that /model chose. It outlasts /clear.
+    chosen_model: Option<String>,
 }
 
 /// The shell that started this process. Its start time tells it from a later one with the same id.
@@ -138,7 +140,13 @@ impl Chat<'_> {
             Some(number) if !afresh => self.reopen(&format!("{stem}{number}"))?,
             _ => {
                 let name = format!("{stem}{}", latest.unwrap_or(0).saturating_add(1));
-                self.app.service.start_here(&file, &self.arguments.overrides.choices(), Some(&name), None)?
+                let service = &self.app.service;
+                let (mut run, bindings) =
+                    service.start_here(&file, &self.arguments.overrides.choices(), Some(&name), None)?;
+                if let Some(model) = &self.chosen_model {
+                    service.change_model(&mut run, &file, model)?;
+                }
+                (run, bindings)
             }
         };
         output::hint(status_text::in_words(self.app, &FamilyStatus::of(&run)?));
@@ -227,6 +235,7 @@ impl Chat<'_> {
             return output::line(Raw::parse(&run.spec().model).get("name").string().unwrap_or_else(|| "script".into()));
         }
         self.app.service.change_model(run, &AgentFile::read(&self.arguments.agent)?, name)?;
+        self.chosen_model = Some(name.into());
         output::hint(format!("The model is now {name}."));
         Ok(())
     }
@@ -266,7 +275,7 @@ impl Arguments {
         if let Some(file) = &history {
             _ = editor.load_history(file);
         }
-        let mut chat = Chat { app, arguments: self, open: None, attachments: Vec::new() };
+        let mut chat = Chat { app, arguments: self, open: None, attachments: Vec::new(), chosen_model: None };
         match chat.open(false) {
             // The chat stays open, so that the person can type /clear.
             Err(unfit @ OpenError::Unfit(_)) => output::print_error(&unfit.into()),

@@ -44,7 +44,11 @@ impl Arguments {
             output::json(&shown)?;
         } else {
             for EraseMatch { cid, step, kind, bytes, derived, .. } in &plan.matches {
-                let remark = if *derived { ", which quotes it in part or in another form" } else { "" };
+                let remark = if *derived {
+                    ", which holds a part of it, another form of it, or a file that it names"
+                } else {
+                    ""
+                };
                 output::line(format!("{cid}  step {step}, {kind}, {bytes} bytes{remark}"))?;
             }
         }

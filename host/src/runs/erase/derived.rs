@@ -65,7 +65,9 @@ pub(super) fn derived_at(
     Ok(found)
 }
 
-/// The bytes of the files whose names hold the text. No search can look inside an image, so its name stands for it.
+/// The bytes of the files that the text names. No search can look inside an image, so its name stands for it.
+///
+/// A file's name is kept without its folder. A result such as that of `read_file` gives the whole path, though.
 fn files_named_by(
     search: Option<&Search>,
     source: &dyn Source,
@@ -73,6 +75,11 @@ fn files_named_by(
     matches: &Matches,
 ) -> Result<Vec<Payload>> {
     let Some(search) = search else { return Ok(Vec::new()) };
+    if let Event::Result { content, ref attachments, .. } = checkpoint.event
+        && matches.contains_key(&content.cid())
+    {
+        return Ok(attachments.iter().map(|file| file.data).collect());
+    }
     let mut files = Vec::new();
     for file in checkpoint.event.attachments() {
         if let Some(name) = file.name.filter(|name| matches.contains_key(&name.cid()))

@@ -11,7 +11,10 @@ pub(super) struct EncodingWatch<R> {
     is_marked_utf16: Option<bool>,
     /// Whether it is text in an encoding such as Latin-1.
     pub(super) is_unknown: bool,
-    pub(super) looks_like_unmarked_utf16: bool,
+    /// Whether it is UTF-32, or UTF-16 with no mark. Not even ASCII can be found in those.
+    pub(super) has_wide_characters: bool,
+    /// Whether a NUL has been read, which shows that it is no text in such an encoding as Latin-1.
+    pub(super) has_nul: bool,
 }
 
 impl<R> EncodingWatch<R> {
@@ -21,15 +24,17 @@ impl<R> EncodingWatch<R> {
             unfinished: Vec::new(),
             is_marked_utf16: None,
             is_unknown: false,
-            looks_like_unmarked_utf16: false,
+            has_wide_characters: false,
+            has_nul: false,
         }
     }
 
     fn look_at_start(&mut self, start: &[u8]) {
         self.is_marked_utf16 = Some(matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]));
         // The searcher reads the first three bytes by themselves, to look for a byte order mark.
-        self.looks_like_unmarked_utf16 =
-            matches!(start, [b'\t'..=b'~', 0, b'\t'..=b'~', ..] | [0, b'\t'..=b'~', 0, ..]);
+        let is_unmarked_utf16 = matches!(start, [b'\t'..=b'~', 0, b'\t'..=b'~', ..] | [0, b'\t'..=b'~', 0, ..]);
+        let is_utf32 = matches!(start, [0xff, 0xfe, 0, ..] | [0, 0, 0xfe, ..] | [b'\t'..=b'~', 0, 0, ..]);
+        self.has_wide_characters = is_unmarked_utf16 || is_utf32;
     }
 }
 
@@ -39,6 +44,7 @@ impl<R: Read> Read for EncodingWatch<R> {
         if self.is_marked_utf16.is_none() {
             self.look_at_start(&buffer[..count]);
         }
+        self.has_nul |= buffer[..count].contains(&0);
         if self.is_marked_utf16 == Some(false) && !self.is_unknown {
             self.unfinished.extend(&buffer[..count]);
             let fault = str::from_utf8(&self.unfinished).err();

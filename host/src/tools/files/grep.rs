@@ -88,6 +88,8 @@ struct Search {
     matcher: RegexMatcher,
     searcher: Searcher,
     has_ascii_pattern: bool,
+    /// Whether the pattern has `.` or a class, which match no byte that is not UTF-8.
+    has_wildcard: bool,
     lines: Vec<String>,
     /// What could not be searched, each with its reason.
     skipped: Vec<String>,
@@ -108,6 +110,7 @@ impl Search {
             matcher,
             searcher,
             has_ascii_pattern,
+            has_wildcard: pattern.contains(['.', '[', '\\']),
             lines: Vec::new(),
             skipped: Vec::new(),
             hidden: Vec::new(),
@@ -133,7 +136,8 @@ impl Search {
             Ok(lines.len() <= MATCHES_MAX)
         });
         self.searcher.search_reader(matcher, &mut file, sink)?;
-        if file.looks_like_unmarked_utf16 || (file.is_unknown && !self.has_ascii_pattern) {
+        let depends_on_encoding = !self.has_ascii_pattern || (self.has_wildcard && !file.has_nul);
+        if file.has_wide_characters || (file.is_unknown && depends_on_encoding) {
             self.misread.push(name.into());
         }
         Ok(())

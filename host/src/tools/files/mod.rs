@@ -97,6 +97,9 @@ impl Files<'_> {
     }
 
     fn resolve_with_folder(&self, path: &str) -> io::Result<(&AllowedFolder, PathBuf)> {
+        if path == "~" || path.starts_with("~/") {
+            return refusal("~ does not stand for a home folder here; write the whole path, or start it with ./");
+        }
         let Some((folder, relative)) = self.folders.locate(path) else {
             return refusal("it is outside the allowed folders");
         };

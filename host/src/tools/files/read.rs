@@ -25,7 +25,7 @@ impl Files<'_> {
         let mut signature = Vec::new();
         file.by_ref().take(MediaType::SIGNATURE_BYTES as u64).read_to_end(&mut signature)?;
         file.rewind()?;
-        if MediaType::of(&signature).is_some() {
+        if is_image_or_pdf(&signature) {
             return read_as_attachment(file, path, bytes_max);
         }
         // A byte order mark says that the file is UTF-16. Any other bytes pass through as they are.
@@ -53,6 +53,12 @@ impl Files<'_> {
         }
         Ok(if listing.is_empty() { "The folder is empty.".into() } else { listing })
     }
+}
+
+/// A text can start with the letters of a GIF's signature. A real one goes on with its size, in binary.
+fn is_image_or_pdf(signature: &[u8]) -> bool {
+    let is_text = signature.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    MediaType::of(signature).is_some_and(|kind| kind != MediaType::Gif || !is_text)
 }
 
 fn read_as_attachment(file: impl Read, path: &str, bytes_max: u64) -> io::Result<Outcome> {

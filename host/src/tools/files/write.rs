@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use cap_std::fs::{Dir, File, OpenOptions, Permissions};
+use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, Permissions};
 
 use super::{Files, open_plain_file, refusal};
 use crate::atomic_file::sync_folder;
@@ -34,7 +34,10 @@ impl Files<'_> {
     }
 
     /// Replaces the file with one rename, so a crash leaves the old one or the new. The result starts with `report`.
-    fn replace(&self, path: &str, content: &str, report: String) -> io::Result<String> {
+    fn replace(&self, path: &str, content: &str, mut report: String) -> io::Result<String> {
+        if path.ends_with('/') {
+            return refusal("it names a folder; write a file in it, and the folder is made");
+        }
         let (dir, relative) = self.resolve(path)?;
         let mut permissions = None;
         if let Ok(existing) = dir.symlink_metadata(&relative) {
@@ -44,6 +47,9 @@ impl Files<'_> {
             // A rename ignores the permissions of the file that it replaces.
             if existing.permissions().readonly() {
                 return refusal("it is read-only");
+            }
+            if existing.nlink() > 1 {
+                report.push_str(" [The file had other hard links, which keep the old content.]");
             }
             permissions = Some(existing.permissions());
         }

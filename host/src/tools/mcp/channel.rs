@@ -52,7 +52,7 @@ impl Channel {
         let readers_inbox = inbox.clone();
         thread::spawn(move || {
             let mut stdout = BufReader::new(stdout);
-            while let Some(line) = next_line(&mut stdout) {
+            while let Some(line) = next_message(&mut stdout) {
                 if readers_inbox.read(&line).is_some_and(|message| sender.blocking_send(message).is_err()) {
                     break;
                 }
@@ -95,6 +95,26 @@ impl Channel {
         });
         Ok(Self { inbox: inbox.clone(), incoming, outgoing: Outgoing::Post(client, endpoint, headers) })
     }
+}
+
+/// A message is one line, unless the server has indented its JSON. Then it runs from a lone brace to the closing one.
+fn next_message(stream: &mut impl BufRead) -> Option<Vec<u8>> {
+    let mut message = next_line(stream)?;
+    let mut is_open = message.trim_ascii_end() == b"{";
+    while is_open {
+        let line = next_line(stream).filter(|line| message.len() + line.len() <= MESSAGE_BYTES_MAX)?;
+        match line.first() {
+            Some(b'}') => is_open = false,
+            // The lone brace was only a line of a log.
+            Some(b'{') => {
+                message.clear();
+                is_open = line.trim_ascii_end() == b"{";
+            }
+            _ => {}
+        }
+        message.extend(line);
+    }
+    Some(message)
 }
 
 /// `None` at the end of the stream, or at a line that is too long to hold. Either ends the connection.
@@ -140,5 +160,17 @@ impl Transport<RoleClient> for Channel {
             stdin.lock().await.take();
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indented_json_is_one_message() {
+        let mut stream = "{\n  \"a\": {\n  }\n}\n{\nlog\n{\"b\":1}\n".as_bytes();
+        assert_eq!(next_message(&mut stream).unwrap(), b"{\n  \"a\": {\n  }\n}\n");
+        assert_eq!(next_message(&mut stream).unwrap(), b"{\"b\":1}\n");
     }
 }

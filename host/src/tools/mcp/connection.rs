@@ -115,8 +115,10 @@ impl Connection {
         config.reinit_on_expired_session = false;
 
         let inbox = Inbox::default();
-        let http =
-            HttpClient { client: net::client(&parsed_url).map_err(|error| error.to_string())?, inbox: inbox.clone() };
+        let http = HttpClient {
+            client: net::client_within_origin(&parsed_url).map_err(|error| error.to_string())?,
+            inbox: inbox.clone(),
+        };
         let client = handshake(StreamableHttpClientTransport::with_client(http, config), lifecycle)?;
         Ok(Self::new(client, None, inbox))
     }
@@ -124,7 +126,7 @@ impl Connection {
     /// Connects over the older transport, which predates the stateless revision.
     fn listen(url: &str, headers: &BTreeMap<String, String>) -> Result<Self, String> {
         let url = net::parse_url(url).map_err(|error| error.to_string())?;
-        let http = net::client(&url).map_err(|error| error.to_string())?;
+        let http = net::client_within_origin(&url).map_err(|error| error.to_string())?;
         let inbox = Inbox::default();
         let channel = Channel::over_events(http, url, header_map(headers)?, &inbox);
         let channel = runtime::block_on(within(START_TIMEOUT, channel))??;

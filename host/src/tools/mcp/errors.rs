@@ -50,6 +50,14 @@ pub(super) fn is_too_large(error: &ServiceError) -> bool {
     matches!(http_error(error), Some(HttpError::ResponseBodyTooLarge { .. }))
 }
 
+/// The MCP library names the Rust type of its transport in an error, which tells a person nothing.
+pub(super) fn without_type_names(why: &str) -> String {
+    let mut pieces = why.split("Transport [");
+    let start = pieces.next().unwrap_or_default();
+    let rest = pieces.map(|piece| piece.split_once("] error: ").map_or(piece, |(_, cause)| cause));
+    [start].into_iter().chain(rest).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use rmcp::model::ErrorData;

@@ -1,4 +1,4 @@
-//! The streamable HTTP transport. The MCP library runs it, but the lists and the calls are posted here, so that their
+//! The streamable HTTP transport. The MCP library runs it, but the handshake, lists and calls are posted here, so that their
 //! answers pass through the [`Inbox`].
 
 use std::{collections::HashMap, sync::Arc};
@@ -12,6 +12,7 @@ use reqwest::{
     Client, Response, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
 };
+use reseal_wire::json::{Object, Raw};
 use rmcp::{
     model::{ClientJsonRpcMessage, JsonRpcMessage},
     transport::streamable_http_client::{
@@ -62,6 +63,15 @@ pub(super) fn events(response: Response) -> Events {
     Box::pin(stream::try_unfold((response, decoder, Bytes::new()), next_event))
 }
 
+/// A server that cannot read a request answers with a null id. Over HTTP, it is still clear which request is meant.
+fn with_id_of(request: Raw<'_>, body: Vec<u8>) -> Vec<u8> {
+    let answer = Raw::parse(str::from_utf8(&body).unwrap_or_default());
+    if answer.get("error").get("code").exists() && !answer.get("id").exists() && answer.get("jsonrpc").exists() {
+        return Object::from(answer).with("id", request.get("id")).to_string().into();
+    }
+    body
+}
+
 #[derive(Clone)]
 pub(super) struct HttpClient {
     pub(super) client: Client,
@@ -75,7 +85,11 @@ impl HttpClient {
         Box::pin(events.map(move |event| event.map(&rewrite)))
     }
 
-    async fn read_answer(&self, mut response: Response) -> Result<StreamableHttpPostResponse, HttpError> {
+    async fn read_answer(
+        &self,
+        mut response: Response,
+        request: Raw<'_>,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
         let status = response.status();
         let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok()).map(String::from);
         let session = header(SESSION_HEADER);
@@ -98,7 +112,7 @@ impl HttpClient {
                 return Err(HttpError::ResponseBodyTooLarge { max_size: MESSAGE_BYTES_MAX });
             }
         }
-        match self.inbox.read(&body) {
+        match self.inbox.read(&with_id_of(request, body)) {
             Some(message) if status.is_success() || matches!(message, JsonRpcMessage::Error(_)) => {
                 Ok(StreamableHttpPostResponse::Json(message, session))
             }
@@ -127,11 +141,12 @@ impl StreamableHttpClient for HttpClient {
         if let Some(session) = &session {
             request = request.header(SESSION_HEADER, &**session);
         }
-        let response = request.body(serde_json::to_vec(&message)?).send().await?;
+        let json = serde_json::to_string(&message)?;
+        let response = request.body(json.clone()).send().await?;
         if response.status() == StatusCode::NOT_FOUND && session.is_some() {
             return Err(HttpError::SessionExpired);
         }
-        self.read_answer(response).await
+        self.read_answer(response, Raw::parse(&json)).await
     }
 
     async fn delete_session(

@@ -16,7 +16,7 @@ use std::{
 
 pub use connection::McpAddress;
 use connection::{Connection, within};
-use errors::{is_too_large, proves_nothing_ran};
+use errors::{is_too_large, proves_nothing_ran, without_type_names};
 use listing::Listing;
 use outcome::{outcome_of, value_of};
 use reseal_kernel::{Call, Effect, Tool};
@@ -52,7 +52,7 @@ impl McpServer {
 
     /// Errors quote the URL, and servers quote a token that they refuse.
     fn redacted(&self, why: &str) -> String {
-        let mut why = why.to_owned();
+        let mut why = without_type_names(why);
         let mut secrets: Vec<String> = Vec::new();
         match &self.address {
             McpAddress::Command(_, _, variables) => secrets.extend(variables.values().cloned()),

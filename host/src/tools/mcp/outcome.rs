@@ -44,7 +44,7 @@ fn read_result(result: Raw<'_>, has_replacements: bool) -> Outcome {
     }
 
     let content = texts.join("\n").into_bytes();
-    let is_error = result.get("isError").string_or_json() == "true";
+    let is_error = result.get("isError").or(result.get("is_error")).string_or_json() == "true";
     match is_error {
         _ if !attachments.is_empty() => Outcome::WithFiles { content, attachments, is_error },
         true => Outcome::Failed(content),
@@ -54,7 +54,8 @@ fn read_result(result: Raw<'_>, has_replacements: bool) -> Outcome {
 
 /// Whether a result says what it has to say where the protocol puts that. Any other is shown whole.
 fn is_standard(result: Raw<'_>) -> bool {
-    let has_content = result.get("content").or(result.get("structuredContent")).exists();
+    let has_own_content = result.get("content").json().is_some_and(|content| content != "[]");
+    let has_content = has_own_content || result.get("structuredContent").exists();
     has_content || (result.is_object() && result.members().all(|(key, _)| RESULT_KEYS.contains(&key.as_str())))
 }
 
@@ -175,5 +176,7 @@ mod tests {
     fn a_result_marked_as_an_error_is_a_failure() {
         let result = json!({"content": [{"text": "No."}], "isError": true}).to_string();
         assert_eq!(read_result(Raw::parse(&result), false), Outcome::Failed("No.".into()));
+        let odd = r#"{"content":[],"is_error":true,"error":"card declined"}"#;
+        assert_eq!(read_result(Raw::parse(odd), false), Outcome::Failed(odd.into()));
     }
 }

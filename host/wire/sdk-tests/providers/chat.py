@@ -16,7 +16,15 @@ base_path = "/v1"
 ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": common.MODEL}
 
 
+def without_tool_name(message):
+    """A result names its tool on purpose. The SDK has no type for that, but compatible servers depend on it."""
+    is_named_result = isinstance(message, dict) and message.get("role") == "tool" and type(message.get("name")) is str
+    return {key: value for key, value in message.items() if key != "name"} if is_named_result else message
+
+
 def check_request(body):
+    if isinstance(body.get("messages"), list):
+        body = body | {"messages": [without_tool_name(message) for message in body["messages"]]}
     check(body, CompletionCreateParams)
 
 

@@ -94,7 +94,9 @@ def stream(reply):
 
 
 def client(base_url):
-    return genai.Client(vertexai=False, api_key=common.KEY, http_options=types.HttpOptions(base_url=base_url))
+    # Reseal uses v1beta, since only that has aliases such as gemini-flash-latest.
+    options = types.HttpOptions(base_url=base_url, api_version="v1beta")
+    return genai.Client(vertexai=False, api_key=common.KEY, http_options=options)
 
 
 def ask(base_url, stream):

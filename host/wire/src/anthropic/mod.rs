@@ -15,6 +15,8 @@ use crate::{
 
 /// The key under which a reply's blocks are kept as the model wrote them.
 const ORIGINAL_FORM: &str = "anthropic";
+/// Anthropic's limit on the name of an argument.
+const PROPERTY_NAME_BYTES_MAX: usize = 64;
 
 /// The format.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +29,7 @@ impl Format for Anthropic {
             key_variables: &["ANTHROPIC_API_KEY"],
             key_header: "x-api-key",
             key_prefix: "",
+            // The next version refuses `temperature`, which agents have stamped. Compatible servers know this one.
             headers: &[("anthropic-version", "2023-06-01")],
             reply_path: "v1/messages",
             abilities_path: None,
@@ -37,6 +40,15 @@ impl Format for Anthropic {
 
     fn has_strict_servers(&self) -> bool {
         true
+    }
+
+    fn loss_in_schema(&self, schema: Raw<'_>) -> Option<&'static str> {
+        let is_allowed = |character: char| character.is_ascii_alphanumeric() || "_.-".contains(character);
+        let is_taken = |name: &str| (1..=PROPERTY_NAME_BYTES_MAX).contains(&name.len()) && name.chars().all(is_allowed);
+        schema.get("properties").members().any(|(name, _)| !is_taken(&name)).then_some(
+            "has an argument whose name is not 1 to 64 letters, digits and `_.-`, \
+             so Anthropic's own server will refuse every request; rename it, or leave the tool out",
+        )
     }
 
     fn encode_tool(&self, tool: String) -> String {

@@ -94,7 +94,7 @@ impl<'a> ContentDecoder<'a> {
         match reason.as_str() {
             "" => Err(Failure::ended_early()),
             "STOP" => Ok(Finish::Stop),
-            "MAX_TOKENS" => Ok(Finish::Length),
+            "MAX_TOKENS" | "CONTINUATION" => Ok(Finish::Length),
             "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" => Ok(Finish::Malformed),
             "MALFORMED_RESPONSE" => Err(Failure::transient(format!("the reply ended with the reason {reason:?}"))),
             _ => {

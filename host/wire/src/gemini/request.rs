@@ -208,7 +208,9 @@ fn add_parameters(body: &mut Object, prompt: &Prompt<'_>) {
         match camel_case(&key).as_str() {
             "tools" => {}
             "generationConfig" => generation.extend(value),
-            "maxTokens" => generation.set("maxOutputTokens", value),
+            "maxTokens" | "maxCompletionTokens" => generation.set("maxOutputTokens", value),
+            "stop" if value.is_list() => generation.set("stopSequences", value),
+            "stop" => generation.set("stopSequences", json::list([value])),
             key if TOP_LEVEL_PARAMETERS.contains(&key) => body.set(key, value),
             key => generation.set(key, value),
         }

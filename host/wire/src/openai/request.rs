@@ -82,6 +82,8 @@ fn encode_message(recorded: &RecordedMessage<'_>, dialect: Dialect) -> Object {
         return sent;
     }
 
+    // Only a response may have these.
+    sent.remove("annotations");
     let calls = encode_calls(recorded, drops_extras, dialect);
     if calls.is_empty() {
         // Servers refuse an empty list of calls, and a reply with neither calls nor content.

@@ -26,8 +26,14 @@ pub(crate) fn portable(written: Raw<'_>) -> Object {
     let mut root = Object::from(document);
     if let Some(referred) = target(document, document) {
         let own = root.without(&["$ref"]);
+        // Both the reference and the keywords beside it apply, so neither's properties may replace the other's.
+        let has_own_outline = own.get("properties").or(own.get("required")).exists();
+        let both = Object::new().with("allOf", json::list([referred.to_string(), own.to_string()])).to_string();
         root = referred.into();
         root.merge(own);
+        if has_own_outline {
+            root = Outline::of(Raw::parse(&both), document, 1).apply_to(root);
+        }
     }
 
     let mut removed = root.clone();
@@ -151,6 +157,12 @@ mod tests {
         }
         let referring = r##"{"$ref":"#/$defs/A","$defs":{"A":{"type":"object","properties":{"a":{}}}}}"##;
         assert!(adapted(referring).starts_with(r#"{"type":"object","properties":{"a":{}},"$defs""#));
+    }
+
+    #[test]
+    fn a_reference_at_the_root_keeps_its_properties_beside_the_roots_own() {
+        let schema = r##"{"$ref":"#/$defs/A","properties":{"b":{}},"required":["b"],"$defs":{"A":{"properties":{"a":{}},"required":["a"]}}}"##;
+        assert!(adapted(schema).starts_with(r#"{"properties":{"a":{},"b":{}},"required":["a","b"]"#));
     }
 
     #[test]
