@@ -55,6 +55,7 @@ mod cancellation;
 mod atomic_file;
 mod net;
 mod observer;
+mod real_path;
 mod secret;
 mod variables;
 
@@ -67,7 +68,10 @@ mod toml_file;
 mod store;
 
 mod engine;
+mod file_tree;
 mod model;
+mod sandbox;
+
 mod tools;
 
 mod driver;
@@ -103,14 +107,15 @@ pub use driver::{Action, Driver, Step, Stop};
 pub use engine::{Engine, Instance, Peak};
 pub use error::{Error, Result};
 pub use error_kind::ErrorKind;
+pub use file_tree::{CheckedOut, FileChange, FileChangeKind};
 pub use fuzz::{FuzzReport, Fuzzer, Violation};
 pub use model::{Context, Endpoint, Message, Model, Provider, Reply, Request, Script, Wire};
 pub use observer::{Decision, Observer, Progress};
 #[cfg(feature = "proxy")]
 pub use proxy::{Proxy, ProxySettings};
 pub use record::{
-    Bundle, Change, Conversation, Diff, Export, LogAttachment, LogCall, LogEntry, LogMessages, LogNote, LogRequest,
-    Replay, Signature, Signers, Snapshot, Trust, Verdict,
+    Bundle, Change, ChangedBy, Conversation, Diff, Export, LogAttachment, LogCall, LogEntry, LogFiles, LogMessages,
+    LogNote, LogRequest, Replay, Signature, Signers, Snapshot, Trust, Verdict,
 };
 pub use reseal_guest_abi as abi;
 pub use reseal_kernel as kernel;
@@ -123,7 +128,10 @@ pub use service::{
 };
 #[cfg(feature = "postgres")]
 pub use store::PostgresStore;
-pub use store::{Erasure, Extras, Freed, Head, HeadsPage, Location, Lock, RunNotes, Source, SqliteStore, Store};
+pub use store::{
+    Erasure, Extras, Freed, Head, HeadsPage, Location, Lock, RunNotes, SnapshotLimits, Source, SqliteStore, Store,
+    WorkingFolder,
+};
 #[doc(hidden)]
 pub use tools::Site;
 pub use tools::{Builtin, Launcher, McpAddress, McpServer, Outcome, Program, Runner, WasmTool, Workspace};

@@ -48,6 +48,10 @@ impl ModelKey {
         Self::new(values.iter().map(|value| value.trim()).filter(|secret| secret.len() >= SECRET_BYTES_MIN))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether blanking would change `content`.
     pub(crate) fn is_in(&self, content: &[u8], author: Author) -> bool {
         matches!(self.blanked_from(content, author), Cow::Owned(_))

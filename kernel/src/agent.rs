@@ -84,6 +84,7 @@ impl Agent {
             tasks: None,
             children: Vec::new(),
             origin: None,
+            workspace: None,
             program_calls: Vec::new(),
             emitted: Vec::new(),
         };

@@ -14,7 +14,7 @@ use crate::{Block, Blocks, Cid, Error, Part, Payload, codec::is_default, limits:
 pub const ATTACHMENTS_MAX: usize = 100;
 
 /// Providers scale an image down until it costs about this much, so its size in bytes says little.
-const IMAGE_TOKENS: u64 = 1600;
+pub(crate) const IMAGE_TOKENS: u64 = 1600;
 /// A page of a PDF costs about as much as an image, and a typical page has 200 kB.
 const PDF_BYTES_PER_TOKEN: u64 = 128;
 

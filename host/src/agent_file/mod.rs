@@ -8,25 +8,32 @@
 mod mcp;
 mod personas;
 mod prepared;
+mod sandbox;
 mod spec;
 mod tools;
+mod workspace;
 mod written;
 
 use std::{
+    borrow::Cow,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 pub use prepared::Prepared;
 use reseal_kernel::{Mode, Spec};
+pub(crate) use sandbox::confinement_in_words;
 use spec::endpoint;
 pub(crate) use spec::parse_amount;
+pub(crate) use tools::Access;
 use written::{ProviderName, Written, WrittenModel};
 #[cfg(feature = "cli")]
 pub(crate) use {spec::price, written::WrittenPrice};
 
 use crate::{
-    Bindings, Engine, Error, ErrorKind, Host, Launcher, Model, Provider, Result, Stamp, secret::ModelKey, toml_file,
+    Bindings, Engine, Error, ErrorKind, Host, Launcher, Location, Model, Provider, Result, RunNotes, Stamp,
+    secret::ModelKey, toml_file,
 };
 
 /// The largest agent file, persona or list of MCP servers. Each is read whole, so a wrong path could fill memory.
@@ -35,11 +42,15 @@ const FILE_BYTES_MAX: u64 = 16 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// An agent file that has been read. Nothing has been started.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct AgentFile {
     path: PathBuf,
-    text: String,
-    written: Written,
+    text: Arc<str>,
+    written: Arc<Written>,
+    /// The store that a sandbox must keep out of reach.
+    store_folder: PathBuf,
+    /// The working folder of a fork, which takes the place of the one in `[workspace]`.
+    forks_folder: Option<PathBuf>,
 }
 
 /// Settings that override the file's when a run starts.
@@ -78,7 +89,17 @@ impl AgentFile {
                 .with_hint("`reseal init` writes an agent file to start from"));
         }
         let path = std::path::absolute(path).map_err(|cause| Error::io("find", path, cause))?;
-        Ok(Self { path, text, written })
+        let store_folder = Location::or_default(None).local_folder().into();
+        Ok(Self { path, text: text.into(), written: Arc::new(written), store_folder, forks_folder: None })
+    }
+
+    /// The same agent, for a run with these notes in the store at `location`. By default that is the usual store.
+    ///
+    /// A sandbox then hides that store, and the tools of a fork work in its own folder.
+    #[must_use]
+    pub fn for_run(&self, location: &Location, notes: &RunNotes) -> Self {
+        let forks_folder = notes.folder.as_ref().filter(|folder| folder.is_own).map(|folder| folder.path.clone());
+        Self { store_folder: location.local_folder().into(), forks_folder, ..self.clone() }
     }
 
     /// The file's absolute path.
@@ -123,11 +144,9 @@ impl AgentFile {
         self.secret_variables().into_iter().next()
     }
 
-    /// Starts programs in the file's folder, and hides the model's secrets from them.
-    fn launcher(&self) -> Launcher {
-        self.secret_variables()
-            .iter()
-            .fold(Launcher::new(self.folder()), |launcher, variable| launcher.hiding(variable))
+    /// Starts programs in `folder`, and hides the model's secrets from them.
+    fn launcher_in(&self, folder: &Path) -> Launcher {
+        self.secret_variables().iter().fold(Launcher::new(folder), |launcher, variable| launcher.hiding(variable))
     }
 
     /// The timeout of a tool or a server: its own, or else the file's, or else the default.
@@ -153,15 +172,17 @@ impl AgentFile {
         stamp.spec.tools = descriptors;
 
         self.check_tool_names(&stamp.spec)?;
-        Ok(Prepared { stamp, file: self, tools, warnings })
+        let check = self.bind_check(&mut warnings)?;
+        Ok(Prepared { stamp, file: Cow::Borrowed(self), tools, check, warnings })
     }
 
     /// The bindings for a run that stamped `spec`. No persona file is read.
     pub fn bindings_for(&self, spec: &Spec) -> Result<Bindings> {
-        let tools = self
-            .tools(personas::needs_mcp(spec), &mut Vec::new(), &mut Vec::new())
-            .map_err(|error| error.within(self.path.display()))?;
-        Prepared { stamp: Stamp::default(), file: self, tools, warnings: Vec::new() }.bindings()
+        let in_file = |error: Error| error.within(self.path.display());
+        let mut warnings = Vec::new();
+        let tools = self.tools(personas::needs_mcp(spec), &mut Vec::new(), &mut warnings).map_err(in_file)?;
+        let check = self.bind_check(&mut warnings).map_err(in_file)?;
+        Prepared { stamp: Stamp::default(), file: Cow::Borrowed(self), tools, check, warnings }.bindings()
     }
 
     /// Whether the file's prompt or model is not what `spec` stamped.

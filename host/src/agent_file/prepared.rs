@@ -1,17 +1,24 @@
 //! Binds a prepared agent to its model, its tools and its check.
 
+use std::borrow::Cow;
+
 use reseal_kernel::Visibility;
 use reseal_wire::json::Object;
 
-use super::{AgentFile, spec::endpoint, tools::BoundTool};
-use crate::{Bindings, Error, ErrorKind, Provider, Result, Script, Stamp, net};
+use super::{
+    AgentFile,
+    spec::endpoint,
+    tools::{Access, BoundTool},
+};
+use crate::{Bindings, Error, ErrorKind, Program, Provider, Result, Script, Stamp, WorkingFolder, net};
 
 /// An agent file whose tools are all known, because its MCP servers have been asked for theirs.
 pub struct Prepared<'a> {
     /// What a run stamps.
     pub stamp: Stamp,
-    pub(super) file: &'a AgentFile,
+    pub(super) file: Cow<'a, AgentFile>,
     pub(super) tools: Vec<BoundTool>,
+    pub(super) check: Option<(Program, Access)>,
     /// What was found in the list of MCP servers, and in their answers.
     pub(super) warnings: Vec<String>,
 }
@@ -31,6 +38,21 @@ impl Prepared<'_> {
         Ok(bindings)
     }
 
+    /// The workspace, if the agent has one. Put it in a new run's notes, so that its first input has a snapshot.
+    pub fn working_folder(&self) -> Result<Option<WorkingFolder>> {
+        self.file.working_folder()
+    }
+
+    pub(crate) fn into_owned(self) -> Prepared<'static> {
+        Prepared {
+            file: Cow::Owned(self.file.into_owned()),
+            stamp: self.stamp,
+            tools: self.tools,
+            check: self.check,
+            warnings: self.warnings,
+        }
+    }
+
     fn bind(&self) -> Result<Bindings> {
         let mut bindings = self.bind_model()?;
         for BoundTool { tool, runner, .. } in &self.tools {
@@ -40,10 +62,13 @@ impl Prepared<'_> {
             };
             bindings = bindings.runner(tool.clone(), runner.clone());
         }
-        if let Some(check) = &self.file.written.check {
-            let program = self.file.launcher().program(check.0.clone(), self.file.timeout(None));
+        if let Some((program, _)) = self.check.clone() {
             bindings = bindings.check(move |answer| program.judge(answer));
         }
+        if let Some(folder) = self.working_folder()? {
+            bindings = bindings.working_folder(folder);
+        }
+        bindings.confined_to = self.file.writable_under_sandbox();
         Ok(bindings)
     }
 
@@ -92,6 +117,16 @@ impl Prepared<'_> {
     /// Describes, for a person, what a tool can access.
     pub(crate) fn reach(&self, tool: &str) -> &str {
         self.tools.iter().find(|bound| bound.tool.name == tool).map_or("only the run itself", |bound| &bound.reach)
+    }
+
+    /// How the programs of a tool are held in.
+    pub(crate) fn access(&self, tool: &str) -> &Access {
+        self.tools.iter().find(|bound| bound.tool.name == tool).map_or(&Access::NoProgram, |bound| &bound.access)
+    }
+
+    /// The same for the check.
+    pub(crate) fn check_access(&self) -> &Access {
+        self.check.as_ref().map_or(&Access::NoProgram, |(_, access)| access)
     }
 
     /// Describes where the conversation is sent, without any secret.

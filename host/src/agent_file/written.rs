@@ -39,6 +39,30 @@ pub(super) struct Written {
     pub(super) tools: Vec<Spanned<WrittenTool>>,
     pub(super) mcp_servers: Option<PathBuf>,
     pub(super) mcp: IndexMap<String, WrittenServer>,
+    pub(super) workspace: Option<WrittenWorkspace>,
+    pub(super) sandbox: Option<WrittenSandbox>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenWorkspace {
+    pub(super) folder: PathBuf,
+    pub(super) snapshots: bool,
+    pub(super) file_bytes: Option<u64>,
+    pub(super) files: Option<u64>,
+    pub(super) total_bytes: Option<u64>,
+}
+
+/// In a tool's own table, a key that is left out has its value from `[sandbox]`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenSandbox {
+    pub(super) enabled: Option<bool>,
+    pub(super) read: Option<Vec<PathBuf>>,
+    pub(super) write: Option<Vec<PathBuf>>,
+    pub(super) protect: Option<Vec<PathBuf>>,
+    pub(super) network: Option<bool>,
+    pub(super) env: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -98,6 +122,7 @@ pub(super) struct WrittenTool {
     #[serde(default)]
     pub(super) ask: bool,
     pub(super) deduplicate: Option<bool>,
+    pub(super) sandbox: Option<WrittenSandbox>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -116,6 +141,7 @@ pub(super) struct WrittenServer {
     pub(super) effects: BTreeMap<String, Effect>,
     pub(super) ask: Vec<String>,
     pub(super) tools: Option<Vec<String>>,
+    pub(super) sandbox: Option<WrittenSandbox>,
 }
 
 /// How an MCP server at a URL is spoken to.

@@ -3,6 +3,7 @@
 mod app;
 mod commands;
 mod driving;
+mod files_text;
 mod history;
 mod message;
 mod signals;

@@ -4,7 +4,7 @@ use reseal_kernel::{CallState, State};
 
 use crate::{
     FamilyCall, FamilyStatus, Result, Run,
-    cli::app::App,
+    cli::{app::App, files_text},
     console::output::{self, printable_line},
     service::json_name,
 };
@@ -33,6 +33,17 @@ pub(crate) fn in_words(app: &App, family: &FamilyStatus) -> String {
         lines.extend(
             report.iter().flat_map(|report| report.lines()).map(|line| format!("    | {}", printable_line(line))),
         );
+    }
+    if let Some(folder) = family.notes.folder.as_ref().filter(|folder| folder.is_own) {
+        lines.push(format!("Its files are in {}.", printable_line(&folder.path.to_string_lossy())));
+    }
+    match family.unrecorded_changes.as_deref() {
+        Some([]) => lines.push("No recorded file has changed on disk since the last snapshot.".into()),
+        Some(changes) => {
+            lines.push("Since the last snapshot, these have changed on disk:".into());
+            lines.extend(files_text::change_lines(changes, false));
+        }
+        None => {}
     }
     lines.extend(next_step(app, family));
     lines.join("\n")

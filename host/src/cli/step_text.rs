@@ -2,6 +2,7 @@
 
 use reseal_kernel::{CallId, Cid, Role};
 
+use super::files_text;
 use crate::{
     LogAttachment, LogEntry, LogMessages, LogRequest,
     console::output::{printable_line, shortened},
@@ -21,9 +22,13 @@ fn spaced(call: Option<CallId>) -> String {
     call.map_or(String::new(), |call| format!(" {call}"))
 }
 
+pub(super) fn bounded(text: &str, is_full: bool) -> String {
+    shortened(text.trim_end(), if is_full { usize::MAX } else { SHOWN_BYTES_MAX })
+}
+
 /// Lines after the first are indented, so that none can pose as a step. Without `is_full`, long texts are shortened.
 pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
-    let bounded = |text: &str| shortened(text.trim_end(), if is_full { usize::MAX } else { SHOWN_BYTES_MAX });
+    let bounded = |text: &str| bounded(text, is_full);
     let speaker = match (entry.kind, entry.role) {
         ("input", _) => "user".into(),
         ("reply", _) => "assistant".into(),
@@ -59,6 +64,7 @@ pub(crate) fn in_words(entry: &LogEntry, is_full: bool) -> String {
     for note in &entry.notes {
         lines.push(format!("{arrow}{} {}", spaced(note.call), bounded(&note.text)));
     }
+    lines.extend(entry.files.iter().flat_map(|files| files_text::step_lines(files, is_full)));
     lines.extend(entry.halt.iter().map(|halt| format!("halted: {halt}")));
     lines.join("\n").replace('\n', "\n       ")
 }

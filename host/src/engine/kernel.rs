@@ -111,8 +111,8 @@ impl Kernel {
         expect!(self.call_without_blocks(Op::Hello)?, Answer::Hello { tools, .. } => tools.0)
     }
 
-    /// Whether the guest knows attachments. The guest of the first release, which has only rules 1, does not.
-    pub(crate) fn takes_attachments(&mut self) -> Result<bool> {
+    /// Whether the guest knows attachments and snapshots. The guest of the first release, which has only rules 1, does not.
+    pub(crate) fn has_later_events(&mut self) -> Result<bool> {
         expect!(self.call_without_blocks(Op::Hello)?, Answer::Hello { rules, .. } => rules > 1)
     }
 

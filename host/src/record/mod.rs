@@ -15,7 +15,7 @@ mod view;
 pub use bundle::{Bundle, Export};
 pub use conversation::Conversation;
 pub use diff::{Change, Diff};
-pub use log::{LogAttachment, LogCall, LogEntry, LogMessages, LogNote, LogRequest};
+pub use log::{ChangedBy, LogAttachment, LogCall, LogEntry, LogFiles, LogMessages, LogNote, LogRequest};
 pub use replay::Replay;
 pub use sign::Signature;
 pub use signers::Signers;

@@ -1,12 +1,13 @@
 //! How this host reaches a run's model and tools.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use reseal_kernel::{Call, CallId, Place, Tool};
 
 use crate::{
-    Error, ErrorKind, Model, Result, Run, Runner, WasmTool,
+    Error, ErrorKind, Model, Result, Run, Runner, WasmTool, WorkingFolder,
     runs::recall::Recall,
+    sandbox::expect_store_out_of_reach,
     secret::{Author, ModelKey},
 };
 
@@ -17,12 +18,15 @@ pub struct Bindings {
     pub(super) model: Box<dyn Model>,
     tools: Vec<(Tool, Arc<dyn Runner>)>,
     pub(super) check: Option<Box<Check>>,
+    folder: Option<WorkingFolder>,
+    /// Under a sandbox, the real paths of all that the tools can write.
+    pub(crate) confined_to: Vec<PathBuf>,
 }
 
 impl Bindings {
     /// A model with no tools.
     pub fn new(model: impl Model + 'static) -> Self {
-        Self { model: Box::new(model), tools: Vec::new(), check: None }
+        Self { model: Box::new(model), tools: Vec::new(), check: None, folder: None, confined_to: Vec::new() }
     }
 
     /// Registers a closure as an external tool. Its error is a result that the model is shown.
@@ -43,6 +47,12 @@ impl Bindings {
     pub fn check(mut self, check: impl Fn(&str) -> Result<(bool, Vec<u8>)> + Send + Sync + 'static) -> Self {
         self.check = Some(Box::new(check));
         self
+    }
+
+    /// Says where the tools work. If the folder has `snapshots`, its files are recorded once a run is bound.
+    #[must_use]
+    pub fn working_folder(self, folder: WorkingFolder) -> Self {
+        Self { folder: Some(folder), ..self }
     }
 
     /// The registered tools, for a [`Spec`](reseal_kernel::Spec).
@@ -79,6 +89,10 @@ impl Run {
             return Err(Error::new(ErrorKind::Binding, "the run stamped a check, and none is given")
                 .with_hint("put it back, or fork the run with --agent"));
         }
+        if let Some(store) = self.host.store.folder() {
+            expect_store_out_of_reach(store, &bindings.confined_to)?;
+        }
+        self.set_working_folder(bindings.folder.clone())?;
         let mut tools = bindings.tools();
         tools.extend(self.kernel.local_tools()?);
         self.kernel.bind(self.status.definition, tools, &self.staged).map_err(|error| match error.typed_kind() {

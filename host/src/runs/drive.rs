@@ -92,6 +92,9 @@ impl Driving<'_> {
         thread::scope(|scope| {
             loop {
                 self.pass_on_cancellation();
+                for warning in self.run.warnings.drain(..) {
+                    self.observer.progress(Progress::Notice(&format!("warning: {warning}")));
+                }
                 if let Some(action) = self.driver.poll(&self.run.status) {
                     match self.perform(action)? {
                         Some(stop) => return Ok(stop),

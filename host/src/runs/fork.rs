@@ -1,10 +1,17 @@
 //! Makes a run from any step of another, or of a bundle.
 
-use std::sync::Arc;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use reseal_kernel::{CallId, Event, Resolution, State};
 
-use crate::{Bundle, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, Stamp, Trust};
+use super::erase::listed;
+use crate::{
+    Bundle, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, SnapshotLimits, Stamp, Trust, WorkingFolder,
+    file_tree::check_out,
+};
 
 /// How a fork differs from its source.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +23,8 @@ pub struct Fork {
     pub results: Vec<(CallId, String)>,
     /// The new run's notes.
     pub notes: RunNotes,
+    /// Where to write the files of the fork's step, if they were recorded. That becomes the run's own working folder.
+    pub folder: Option<PathBuf>,
 }
 
 impl Host {
@@ -35,6 +44,7 @@ impl Host {
             run.stage_amendment(agent)?;
         }
         run.expect_no_need_of_erased()?;
+        run.stage_own_folder(changes.folder.as_deref())?;
         match from.bundle {
             Some(_) => _ = run.commit_copy(from, &from.contents(0)?, None)?,
             None => run.commit()?,
@@ -51,6 +61,25 @@ impl Host {
 }
 
 impl Run {
+    /// Writes the files of the staged step into `folder`. That comes before the commit, so no run ever lacks its files.
+    fn stage_own_folder(&mut self, folder: Option<&Path>) -> Result<()> {
+        // The notes may be the original's, whose folder is no concern of this run until it is bound to it.
+        let snapshots = self.head.notes.folder.take().and_then(|original| original.snapshots);
+        let Some((tree, folder)) = self.checkpoint()?.workspace.zip(folder) else { return Ok(()) };
+        if self.host.store.head(self.name())?.is_some() {
+            return Err(self.head.not_moved());
+        }
+        let written = check_out(&self.staged, tree, folder)?;
+        if !written.left_out.is_empty() {
+            let paths: Vec<String> = written.left_out.into_iter().map(|file| file.path).collect();
+            self.warnings.push(format!("its folder lacks what was left out or erased: {}", listed(&paths, ", ")));
+        }
+        let path = folder.canonicalize().map_err(|cause| Error::io("find", folder, cause))?;
+        self.head.notes.folder =
+            Some(WorkingFolder { path, is_own: true, snapshots: snapshots.or(Some(SnapshotLimits::default())) });
+        Ok(())
+    }
+
     /// Stages `events` again, with each of `results` in place of its call's own. The other results follow in call order.
     fn stage_with_results(&mut self, events: Vec<Event>, mut results: Vec<(CallId, String)>) -> Result<()> {
         for event in events {

@@ -107,7 +107,7 @@ impl Host {
         if let Some(Input { text, attachments }) = input {
             let (event, blocks) =
                 run.event_with_files((text.as_bytes(), Author::Speaker), attachments, Event::input)?;
-            run.stage(event, blocks)?;
+            run.stage_with_files(event, blocks)?;
         }
         run.commit()?;
         Ok(run)

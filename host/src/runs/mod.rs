@@ -6,6 +6,7 @@ mod children;
 mod drive;
 mod erase;
 mod events;
+mod files;
 mod fork;
 mod host;
 pub(crate) mod import;

@@ -48,6 +48,8 @@ pub struct Run {
     pub(super) inherited_write: Option<CallId>,
     /// Whether a write that an event releases is left unclaimed, for whoever drives the run next.
     pub(super) leaves_writes_unclaimed: bool,
+    /// What a person should know of its latest snapshots. The next observer is told.
+    pub(crate) warnings: Vec<String>,
 }
 
 fn new_head(host: &Host, name: &str, root: Cid, notes: RunNotes) -> Result<Head> {
@@ -78,6 +80,7 @@ impl Run {
             context: None,
             inherited_write: None,
             leaves_writes_unclaimed: false,
+            warnings: Vec::new(),
         })
     }
 

@@ -28,7 +28,7 @@ impl Run {
         files: &[Attachment],
         event: impl FnOnce(Payload) -> Event,
     ) -> Result<(Event, Vec<Block>)> {
-        if !files.is_empty() && !self.kernel.takes_attachments()? {
+        if !files.is_empty() && !self.kernel.has_later_events()? {
             return Err(Error::new(ErrorKind::Event, "this run's guest is too old to take attachments")
                 .with_hint("build the guest again, or send text alone"));
         }
@@ -167,7 +167,7 @@ impl Run {
 
     /// The same, for the holder of the lock that runs the calls itself. It need not wait for its own attempt to end.
     pub(crate) fn feed_from_executor(&mut self, event: Event, payloads: Vec<Block>) -> Result<()> {
-        self.stage_and_commit(|run| run.stage(event, payloads))
+        self.stage_and_commit(|run| run.stage_with_files(event, payloads))
     }
 
     /// Continues the run, which must be locked, under another definition.

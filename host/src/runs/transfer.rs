@@ -78,6 +78,8 @@ impl Host {
         let notes = old.as_ref().map(|old| old.notes.clone()).unwrap_or_default();
         let mut run = Run::stage_copy(self, name, &from, notes)?;
         run.lock = Some(lock);
+        // The destination's folder has the files of the run that is being replaced.
+        run.head.notes.folder = None;
         run.stage_adoption()?;
         let transferred = run.commit_copy(&from, &contents, old)?;
         Ok((run, transferred))

@@ -18,6 +18,7 @@ impl Service {
         let stamp = self.stamp_unbound(&file, choices, run.host.engine())?;
         let earlier_mode = run.spec().mode;
         run.lock()?;
+        run.set_working_folder(file.for_run(&self.location, run.notes()).working_folder()?)?;
         let notes = run.notes_mut();
         notes.agent = Some(file.path().into());
         notes.driven |= !file.has_model();

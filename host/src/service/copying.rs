@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use reseal_kernel::CallId;
+use reseal_kernel::{CallId, Effect, Place, Tool};
 
 use super::Service;
 use crate::{
     AgentFile, Bundle, Choices, Conversation, Error, ErrorKind, Fork, Host, Location, Result, Run, Snapshot, Transfer,
-    Transferred, Trust,
+    Transferred, Trust, store::FORKS_FOLDER,
 };
 
 /// If more lines than this are all bad, the file is of some other kind, and one error says that best.
@@ -23,6 +23,8 @@ pub struct ForkRequest {
     pub agent: Option<(PathBuf, Choices)>,
     /// Results to give calls of one reply, in place of any that they had.
     pub results: Vec<(CallId, String)>,
+    /// Where its files go, if they were recorded. By default that is a new folder in the store.
+    pub folder: Option<PathBuf>,
 }
 
 /// What an import reports as it goes.
@@ -55,11 +57,37 @@ impl Service {
             agent = Some(self.stamp_unbound(&file, choices, &self.engine_for(&notes)?)?);
             notes.agent = Some(file.path().into());
             notes.driven = !file.has_model();
+            notes.folder = file.working_folder()?.or(notes.folder);
         }
         if source.bundle().is_some() {
             source.verify(&Trust::for_copying(), progress)?.into_result()?;
         }
-        self.host_hiding_key(&notes)?.fork(source, name, Fork { agent, results: request.results, notes })
+        let folder = Some(request.folder.unwrap_or_else(|| self.new_folder_for_fork(name)));
+        let host = self.host_hiding_key(&notes)?;
+        let mut run = host.fork(source, name, Fork { agent, results: request.results, notes, folder })?;
+        let may_write = |tool: &Tool| tool.place == Place::External && tool.effect != Effect::Read;
+        if run.notes().folder.is_some() {
+            self.notify("note: the fork has the recorded files, and so neither .git nor what .gitignore lists");
+        } else if source.spec().is_ok_and(|spec| spec.tools.iter().any(may_write)) {
+            self.notify("warning: files were not rewound, since this step has no snapshot; see [workspace]");
+        }
+        for warning in run.warnings.drain(..) {
+            self.notify(format_args!("warning: {warning}"));
+        }
+        Ok(run)
+    }
+
+    /// The folder of a fork outlives its run, so that of an earlier run with this name may be there.
+    fn new_folder_for_fork(&self, name: &str) -> PathBuf {
+        let forks = self.location.local_folder().join(FORKS_FOLDER);
+        let mut folder = forks.join(name);
+        for suffix in 2.. {
+            if folder.symlink_metadata().is_err() {
+                break;
+            }
+            folder = forks.join(format!("{name}-{suffix}"));
+        }
+        folder
     }
 
     /// Makes runs from a bundle, from OpenAI conversations, or from an ATIF trajectory.

@@ -3,7 +3,7 @@
 use reseal_kernel::{Call, CallId, CallState, Checkpoint, Cid, Halt, Phase, ReplyCall, State, Status};
 use serde_json::{Value, json};
 
-use crate::{Descendant, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, Source};
+use crate::{Descendant, Error, ErrorKind, FileChange, Host, Result, Run, RunNotes, Snapshot, Source};
 
 /// The status of a run and of its live children.
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub struct FamilyStatus {
     pub is_busy: bool,
     /// Whether it is an outside loop that is under way, which only its program can continue.
     pub awaits_program: bool,
+    /// If a call is unknown and the working folder is recorded, what has changed there since the latest snapshot.
+    pub unrecorded_changes: Option<Vec<FileChange>>,
 }
 
 /// An open call of a run, or of one of its descendants.
@@ -92,9 +94,11 @@ impl FamilyStatus {
             descendants: run.descendants()?,
             is_busy: run.lock.is_none() && is_driven(&run.host, run.name(), status.root)?,
             awaits_program: checkpoint.phase == Phase::Program,
+            unrecorded_changes: None,
             status,
         };
         family.add_from_store(&run.host)?;
+        family.add_unrecorded_changes(&run.host)?;
         Ok(family)
     }
 
@@ -112,6 +116,7 @@ impl FamilyStatus {
             descendants: Vec::new(),
             is_busy: false,
             awaits_program: checkpoint.phase == Phase::Program,
+            unrecorded_changes: None,
             status,
         };
         let Some(host) = host else { return Ok(family) };
@@ -120,6 +125,9 @@ impl FamilyStatus {
             family.is_busy = is_driven(host, &head.name, head.root)?;
         }
         family.add_from_store(host)?;
+        if current_head.is_some() {
+            family.add_unrecorded_changes(host)?;
+        }
         Ok(family)
     }
 
@@ -141,6 +149,17 @@ impl FamilyStatus {
                 open.still_running = markers.running(&open.call.key).map(|attempt| attempt.next_step());
                 open.report = markers.report(&open.call.key);
             }
+        }
+        Ok(())
+    }
+
+    /// Shows the person who must resolve a write what it has done to the working folder.
+    fn add_unrecorded_changes(&mut self, host: &Host) -> Result<()> {
+        let in_doubt = self.calls.iter().find(|open| open.call.state == CallState::Unknown && !open.is_unclaimed);
+        let Some(run) = in_doubt.and_then(|open| open.child.as_ref().or(self.run.as_ref())) else { return Ok(()) };
+        // The folder may be on another machine.
+        if !self.is_busy && self.notes.folder.as_ref().is_some_and(|folder| folder.path.is_dir()) {
+            self.unrecorded_changes = host.unrecorded_changes(&host.head(run)?)?;
         }
         Ok(())
     }
@@ -204,6 +223,12 @@ impl FamilyStatus {
         });
         if self.is_busy || self.calls.iter().any(|open| open.still_running.is_some()) {
             shown["busy"] = true.into();
+        }
+        if let Some(folder) = &self.notes.folder {
+            shown["folder"] = folder.path.to_string_lossy().into();
+        }
+        if let Some(changes) = &self.unrecorded_changes {
+            shown["unrecorded_changes"] = json!(changes);
         }
         if self.status.wants_summary {
             shown["wants_summary"] = true.into();

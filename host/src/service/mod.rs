@@ -99,6 +99,11 @@ impl Service {
         &self.invocation
     }
 
+    /// Where its store is.
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
     /// The choice of guest.
     pub fn guest(&self) -> &GuestChoice {
         &self.guest

@@ -28,7 +28,7 @@ impl Service {
     /// Prepares an agent file for stamping, and gives a notice of each thing in it that will not work as written.
     pub fn prepare<'a>(&self, file: &'a AgentFile, choices: &Choices, engine: &Engine) -> Result<Prepared<'a>> {
         let choices = Choices { mode: self.mode_override(choices.mode), ..choices.clone() };
-        let prepared = file.prepare(&choices, engine)?;
+        let prepared = file.for_run(&self.location, &RunNotes::default()).prepare(&choices, engine)?.into_owned();
         self.warn_of_unchecked(&prepared.stamp, engine).map_err(|error| error.within(file.path().display()))?;
         for warning in prepared.warnings()? {
             self.notify(format_args!("warning: {warning}"));
@@ -78,7 +78,7 @@ impl Service {
                 "note: Ollama did not say how large the context is, so compaction is off; context_tokens turns it on",
             );
         }
-        let notes = RunNotes { agent: Some(file.path().into()), ..RunNotes::default() };
+        let notes = RunNotes { agent: Some(file.path().into()), folder: file.working_folder()?, ..RunNotes::default() };
         let run = self.start(self.host()?.hiding_key_of(&bindings), name, &prepared.stamp, notes, input)?;
         Ok((run, bindings))
     }
@@ -86,7 +86,12 @@ impl Service {
     /// Starts a run whose caller supplies the replies and runs the tools.
     pub fn start_for_caller(&self, file: &AgentFile, choices: &Choices, name: Option<&str>) -> Result<Run> {
         let stamp = self.prepare(file, choices, &self.engine()?)?.stamp;
-        let notes = RunNotes { agent: Some(file.path().into()), driven: true, ..RunNotes::default() };
+        let notes = RunNotes {
+            agent: Some(file.path().into()),
+            driven: true,
+            folder: file.working_folder()?,
+            ..RunNotes::default()
+        };
         self.start(self.host()?.hiding_key_named_in(file), name, &stamp, notes, None)
     }
 
@@ -165,8 +170,15 @@ impl Service {
                 .map_err(|error| error.with_note("If the agent file has moved, pass --agent FILE."))?,
             (None, _) => return Err(no_bindings(run)),
         };
-        let bindings = file.bindings_for(run.spec())?;
+        let bindings = file.for_run(&self.location, run.notes()).bindings_for(run.spec())?;
+        let is_recorded_elsewhere = run.notes().folder.is_none() && run.checkpoint()?.workspace.is_some();
         run.bind(&bindings)?;
+        if is_recorded_elsewhere && let Some(folder) = &run.notes().folder {
+            self.notify(format_args!(
+                "note: the run goes on with the files that are in {} now; `reseal fork` goes on with the recorded ones",
+                folder.path.display()
+            ));
+        }
         if file.differs_from(run.spec()) {
             self.notify(
                 "note: the run keeps the prompt and model that it stamped; `reseal amend` or `reseal fork --agent` takes up the file's changes",

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use reseal_kernel::{CallId, Cid};
 use serde::{Deserialize, Serialize};
 
+use super::WorkingFolder;
 use crate::{Error, ErrorKind, Result};
 
 /// A run's place in its chain.
@@ -36,7 +37,7 @@ impl Head {
     }
 
     /// Why a commit of this head changed no row.
-    pub(super) fn not_moved(&self) -> Error {
+    pub(crate) fn not_moved(&self) -> Error {
         let name = &self.name;
         match self.generation {
             0 => Error::new(ErrorKind::NameTaken, format!("there is a run named {name} already"))
@@ -76,6 +77,9 @@ pub struct RunNotes {
     /// The environment variable that holds the model's key, for blanking it where no agent file is noted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_variable: Option<String>,
+    /// The folder in which its tools work, if its agent has a workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<WorkingFolder>,
 }
 
 impl RunNotes {

@@ -12,6 +12,8 @@ use crate::{Error, ErrorKind, Result, secret::without_passwords};
 
 /// The store's folder, where none is named.
 pub(crate) const DEFAULT_FOLDER: &str = ".reseal";
+/// Inside a store's folder, this holds the working folders of forks.
+pub(crate) const FORKS_FOLDER: &str = "forks";
 
 /// A folder, or a `postgres://` URL. It prints without its password.
 #[derive(Clone, PartialEq, Eq)]
@@ -45,6 +47,11 @@ impl Location {
     /// The folder, unless this is a URL.
     pub fn folder(&self) -> Option<&Path> {
         self.url().is_none().then_some(&self.0)
+    }
+
+    /// The folder for what is kept on this machine: the store's own, or for a URL the default one.
+    pub(crate) fn local_folder(&self) -> &Path {
+        self.folder().unwrap_or(Path::new(DEFAULT_FOLDER))
     }
 
     /// Whether there is a store to open. A URL is taken to have one.

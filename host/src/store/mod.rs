@@ -17,16 +17,18 @@ pub(crate) mod overlay;
 mod postgres;
 pub(crate) mod source;
 mod sqlite;
+mod working_folder;
 
 use std::{num::NonZeroUsize, path::Path, time::Duration};
 
 pub use head::{Head, HeadsPage, RunNotes};
-pub(crate) use location::DEFAULT_FOLDER;
 pub use location::Location;
+pub(crate) use location::{DEFAULT_FOLDER, FORKS_FOLDER};
 use reseal_kernel::{Block, Cid};
 use serde::Serialize;
 pub use source::{Erasure, Source};
 pub use sqlite::SqliteStore;
+pub use working_folder::{SnapshotLimits, WorkingFolder};
 
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresStore;

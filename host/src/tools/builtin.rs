@@ -26,7 +26,7 @@ pub enum Builtin {
     WriteFile,
     /// Replaces one passage of a file.
     EditFile,
-    /// Runs a command line. It is not sandboxed.
+    /// Runs a command line. It is sandboxed only if an agent file has `[sandbox]`.
     Shell,
 }
 
@@ -107,7 +107,7 @@ impl Workspace {
         programs: Option<Vec<String>>,
         timeout: Duration,
     ) -> Result<Arc<Self>> {
-        let folders = Folders::open(launcher.folder(), folders)?;
+        let folders = Folders::open(launcher.folder(), folders, launcher.read_only())?;
         Ok(Arc::new(Self { folders, launcher, programs, timeout }))
     }
 
@@ -128,8 +128,8 @@ impl Workspace {
             marker,
             &site.cancellation_of(call),
         ) {
-            Ok(exit) if exit.code == 0 => Outcome::Done(shell_report(&exit)),
-            Ok(exit) => Outcome::Failed(shell_report(&exit)),
+            Ok(exit) if exit.code == 0 => Outcome::Done(self.launcher.explained(shell_report(&exit))),
+            Ok(exit) => Outcome::Failed(self.launcher.explained(shell_report(&exit))),
             Err(outcome) => outcome,
         }
     }

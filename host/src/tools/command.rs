@@ -16,7 +16,7 @@ use super::{
     attempt::{CALL_KEY_VARIABLE, Marker},
     groups::Group,
     launcher::Launcher,
-    output::Output,
+    output::{Output, add_on_new_line},
     watchdog::Watchdog,
 };
 use crate::{Cancellation, Error, ErrorKind, Result};
@@ -128,8 +128,11 @@ impl Program {
     ) -> Result<Exit, Outcome> {
         let mut command = self.launcher.command(&self.words);
         let mut watchdog = Watchdog::start(key, self.timeout, marker);
-        let mut group = Group::spawn(command.env(CALL_KEY_VARIABLE, key), marker.and_then(Marker::file))
-            .map_err(|cause| Outcome::failed(format!("cannot start {}: {cause}", self.name())))?;
+        // The marker is a file in the store, so a confined program does not get it. The watchdog holds it instead.
+        let shared = marker.and_then(Marker::file).filter(|_| !self.launcher.is_confined());
+        let mut group = Group::spawn(command.env(CALL_KEY_VARIABLE, key), shared).map_err(|cause| {
+            Outcome::Failed(self.launcher.explained(format!("cannot start {}: {cause}", self.name()).into()))
+        })?;
         if let Some(watchdog) = &mut watchdog {
             watchdog.watch(group.leader(), marker);
         }
@@ -195,10 +198,19 @@ impl Program {
         Ok(Exit { code, output, left_processes })
     }
 
+    /// The result is stdout alone. A script may pass over a denial, though, which then shows only on stderr.
+    fn result_of_success(&self, mut exit: Exit) -> Vec<u8> {
+        let mut result = std::mem::take(&mut exit.output.stdout);
+        if let Some(note) = self.launcher.note_on_denial(&exit.report()) {
+            add_on_new_line(&mut result, note.as_bytes());
+        }
+        result
+    }
+
     /// Runs the program as a check, with the answer on stdin. It passes on exit status 0.
     pub fn judge(&self, answer: &str) -> Result<(bool, Vec<u8>)> {
         match self.execute(answer, "", CHECK_BYTES_MAX, None, &Cancellation::new()) {
-            Ok(exit) => Ok((exit.code == 0, exit.report())),
+            Ok(exit) => Ok((exit.code == 0, self.launcher.explained(exit.report()))),
             Err(Outcome::Lost(why)) => Ok((false, why.into())),
             Err(Outcome::Failed(why)) => Err(Error::new(
                 ErrorKind::Binding,
@@ -225,8 +237,8 @@ impl Runner for Program {
     fn run_at(&self, call: &Call, bytes_max: u64, site: &Site) -> Outcome {
         let cancellation = site.cancellation_of(call);
         site.marking(call, |marker| match self.execute(&call.arguments, &call.key, bytes_max, marker, &cancellation) {
-            Ok(exit) if exit.code == 0 => Outcome::Done(exit.output.stdout),
-            Ok(exit) => Outcome::Failed(exit.report()),
+            Ok(exit) if exit.code == 0 => Outcome::Done(self.result_of_success(exit)),
+            Ok(exit) => Outcome::Failed(self.launcher.explained(exit.report())),
             Err(outcome) => outcome,
         })
     }

@@ -3,9 +3,11 @@
 use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
 };
 
-use crate::secret::without_passwords;
+use super::output::add_on_new_line;
+use crate::{sandbox::Sandbox, secret::without_passwords};
 
 /// A tool that prints its environment would otherwise put one of these in the chain.
 const KEY_VARIABLES: &[&str] = &[
@@ -28,12 +30,16 @@ const KEY_VARIABLES: &[&str] = &[
 pub struct Launcher {
     folder: PathBuf,
     hidden: Vec<String>,
+    /// Whether git must not look above the folder for a repository.
+    is_apart_from_git: bool,
+    sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Launcher {
     /// Starts programs in `folder`, without the well-known providers' keys.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), hidden: KEY_VARIABLES.iter().map(|name| name.to_string()).collect() }
+        let hidden = KEY_VARIABLES.iter().map(|name| name.to_string()).collect();
+        Self { folder: folder.into(), hidden, is_apart_from_git: false, sandbox: None }
     }
 
     /// Hides one more environment variable.
@@ -43,12 +49,38 @@ impl Launcher {
         self
     }
 
-    pub(crate) fn within(mut self, folder: &str) -> Self {
-        self.folder.push(folder);
-        self
+    /// A fork's folder has no `.git`, and may lie inside a person's repository, which its commands must leave alone.
+    pub(crate) fn apart_from_git(self) -> Self {
+        Self { is_apart_from_git: true, ..self }
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub(crate) fn confined_by(self, sandbox: Sandbox) -> Self {
+        Self { sandbox: Some(Arc::new(sandbox)), ..self }
+    }
+
+    /// If programs are confined, what they may not write inside a writable folder, apart from git's hooks.
+    pub(super) fn read_only(&self) -> Option<Vec<PathBuf>> {
+        self.sandbox.as_ref().map(|sandbox| sandbox.read_only().to_vec())
+    }
+
+    pub(super) fn is_confined(&self) -> bool {
+        self.sandbox.is_some()
+    }
+
+    /// A note for the model, if a program's output suggests that the sandbox denied it something.
+    pub(super) fn note_on_denial(&self, output: &[u8]) -> Option<String> {
+        self.sandbox.as_ref()?.note_on(output)
+    }
+
+    /// A program's output, followed by that note if there is one.
+    pub(super) fn explained(&self, mut output: Vec<u8>) -> Vec<u8> {
+        if let Some(note) = self.note_on_denial(&output) {
+            add_on_new_line(&mut output, note.as_bytes());
+        }
+        output
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
@@ -64,6 +96,12 @@ impl Launcher {
         let store_has_password = std::env::var("RESEAL_STORE").is_ok_and(|store| without_passwords(&store) != store);
         if store_has_password {
             command.env_remove("RESEAL_STORE");
+        }
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.confine(&mut command, &self.folder);
+        }
+        if let Some(above) = self.folder.parent().filter(|_| self.is_apart_from_git) {
+            command.env("GIT_CEILING_DIRECTORIES", above);
         }
         command
     }

@@ -5,10 +5,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Site;
-use crate::{SqliteStore, engine, store::DEFAULT_FOLDER};
+use crate::{SqliteStore, engine, file_tree::INDEX_FOLDER, real_path::real_path, store::DEFAULT_FOLDER};
 
 /// What a store keeps in its folder beside its database.
-const STORE_ENTRIES: [&str; 4] = ["attempts", "locks", "reserve", "scenarios"];
+const STORE_ENTRIES: [&str; 5] = ["attempts", INDEX_FOLDER, "locks", "reserve", "scenarios"];
 
 /// The real paths of a host's own folders.
 pub(super) struct OffLimits(Vec<PathBuf>);
@@ -46,18 +46,4 @@ fn is_in_store_entry(path: &Path, store: &Path) -> bool {
 /// later, and because a store at a URL keeps its scenarios there.
 fn is_store(folder: &Path) -> bool {
     SqliteStore::exists(folder) || folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case(DEFAULT_FOLDER))
-}
-
-/// The path with its links and `..` resolved, as it will be once its missing folders have been made.
-fn real_path(path: &Path) -> Option<PathBuf> {
-    let mut real = PathBuf::new();
-    for part in std::path::absolute(path).ok()?.components() {
-        if part == std::path::Component::ParentDir {
-            real.pop();
-        } else {
-            real.push(part);
-            real = real.canonicalize().unwrap_or(real);
-        }
-    }
-    Some(real)
 }

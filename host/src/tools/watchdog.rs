@@ -54,9 +54,10 @@ impl Watchdog {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", SCRIPT, "reseal-watchdog", &deadline.to_string()]);
         command.env_clear().current_dir("/");
-        if let Some(path) = std::env::var_os("PATH") {
-            command.env("PATH", path);
-        }
+        // The system's folders come first, since a sandboxed program may be able to write to another on the list.
+        let mut path = std::ffi::OsString::from("/usr/bin:/bin:");
+        path.extend(std::env::var_os("PATH"));
+        command.env("PATH", path);
         // In a group of its own, it survives a signal to the host's whole group.
         command.process_group(0).stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::null());
         let mut watchdog = Self(super::groups::spawn_helper(&mut command).ok()?);

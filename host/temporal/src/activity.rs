@@ -13,7 +13,7 @@ use std::{
 };
 
 use reseal::{
-    AgentFile, Bindings, Cancellation, Error, ErrorKind, Executor, Host, Observer, Progress, Result, Run, Service,
+    AgentFile, Bindings, Cancellation, Error, ErrorKind, Executor, Host, Observer, Progress, Result, Run, RunNotes, Service,
     Stop,
     console::{complain, print_error},
     kernel::Cid,
@@ -83,7 +83,7 @@ impl Steps {
             return Err(Error::new(ErrorKind::Binding, format!("this worker has no agent named {name:?}"))
                 .with_hint("start it with that --agent"));
         };
-        let bindings = Arc::new(file.bindings_for(run.spec())?);
+        let bindings = Arc::new(file.for_run(self.service.location(), &RunNotes::default()).bindings_for(run.spec())?);
         known.insert(run.status().definition, bindings.clone());
         Ok(bindings)
     }

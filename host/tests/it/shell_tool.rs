@@ -47,8 +47,9 @@ fn the_output_before_a_timeout_is_shown_until_the_call_is_resolved() {
 fn that_output_goes_when_its_run_is_removed() {
     let shop = shop("echo $((40 + 1)) passed; sleep 60", "timeout_seconds = 0.3");
     shop.run("run agent.toml Go --name r").exits(3);
+    shop.shell("grep -r '41 passed' .reseal/attempts").exits(0);
     shop.ok("rm r");
-    assert_eq!(shop.path(".reseal/attempts").read_dir().unwrap().count(), 0);
+    shop.shell("grep -r '41 passed' .reseal/attempts").exits(1);
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl Activation<'_> {
         self.expect_call(id, |call, _| call.is_out())?;
         self.expect_oversize(Limit::ResultBytes, size)?;
         // The event may have been the result itself. Only its size is sealed, so that its content need not be stored.
-        self.next.event = Event::OversizeResult { call: id, size };
+        self.next.event = Event::oversize_result(id, size).with_workspace(self.next.event.workspace());
         self.note_oversize(id.index, size);
         self.close_call(id.index, true)
     }

@@ -9,7 +9,8 @@ use alloc::format;
 
 use super::Activation;
 use crate::{
-    Block, Code, Error, Event, Fill, Finish, Part, Payload, Phase, Resolution, attachment,
+    Block, Code, Error, Event, Fill, Finish, Part, Payload, Phase, Resolution,
+    attachment::{self, IMAGE_TOKENS},
     cache::ReadReply,
     limits::add,
     offer::Offer,
@@ -25,7 +26,7 @@ const HEADROOM_DIVISOR: u64 = 4;
 /// A summary must free more than one part in this many of the context. Otherwise an agent whose prompt and tools fill
 /// the context by themselves would summarise at every step.
 const WORTHWHILE_DIVISOR: u64 = 10;
-/// A new file counts as at most one part in this many of the context.
+/// A new PDF counts as at most one part in this many of the context, unless an image counts as more.
 const FILE_DIVISOR: u64 = 4;
 
 // These estimate text that the kernel writes itself, which saves building it at every step.
@@ -41,7 +42,7 @@ impl Activation<'_> {
     pub(super) fn measure_window(&mut self) -> Result<(), Error> {
         let Some(context_tokens) = self.definition.context_tokens else { return Ok(()) };
         let Some(mut fill) = self.next.fill else { return Ok(()) };
-        if let Event::Input { text, attachments } = &self.next.event {
+        if let Event::Input { text, attachments, .. } = &self.next.event {
             let list = attachment::list_block(attachments)?;
             fill.input = Some(*text);
             fill.attachments = list.as_ref().map(Block::cid);
@@ -100,7 +101,7 @@ impl Activation<'_> {
         let mut bytes = add(event_bytes, FRAME_BYTES);
         // A PDF's size says little about its tokens. An estimate alone must not have it summarised away unseen, so it
         // is capped, and the provider's count or refusal corrects it.
-        let file_max = Room::of(&self.definition).context / FILE_DIVISOR;
+        let file_max = (Room::of(&self.definition).context / FILE_DIVISOR).max(IMAGE_TOKENS * BYTES_PER_TOKEN);
         for file in self.next.event.attachments() {
             bytes = add(bytes, Part::from(file).size().min(file_max));
         }

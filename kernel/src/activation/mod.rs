@@ -99,7 +99,10 @@ impl<'a> Activation<'a> {
 
     /// Applies the event, and everything that follows from it.
     pub(crate) fn run(&mut self) -> Result<(), Error> {
+        self.next.workspace = self.next.event.workspace().or(self.previous.workspace);
         self.handle_event()?;
+        // An oversize reply has been replaced by an event with no link, and a replay will see only that one.
+        self.next.workspace = self.next.event.workspace().or(self.previous.workspace);
         self.advance()?;
         self.seal_tasks()
     }
@@ -116,30 +119,30 @@ impl<'a> Activation<'a> {
         }
         match self.next.event.clone() {
             Event::Start => Err(self.out_of_turn()),
-            Event::Input { text, attachments } => self.handle_input(text, &attachments),
+            Event::Input { text, attachments, .. } => self.handle_input(text, &attachments),
             Event::Reply { message, finish, usage, original, .. } => {
                 self.handle_reply(message, finish, usage, original)
             }
             Event::OversizeReply { size, usage } => self.handle_oversize_reply(size, usage),
-            Event::Result { call, content, error, attachments } => {
+            Event::Result { call, content, error, attachments, .. } => {
                 self.handle_result(call, content, error, &attachments)
             }
-            Event::OversizeResult { call, size } => self.handle_oversize_result(call, size),
+            Event::OversizeResult { call, size, .. } => self.handle_oversize_result(call, size),
             Event::Exhausted { call } => self.handle_exhausted(call),
             Event::Approve { call, arguments, .. } => self.handle_approve(call, arguments),
-            Event::Deny { call, reason } => self.handle_deny(call, reason),
-            Event::Resolve { call, outcome } if self.next.children.iter().any(|child| child.id == call) => {
+            Event::Deny { call, reason, .. } => self.handle_deny(call, reason),
+            Event::Resolve { call, outcome, .. } if self.next.children.iter().any(|child| child.id == call) => {
                 self.handle_resolve_child(call, outcome)
             }
-            Event::Resolve { call, outcome } => self.handle_resolve(call, outcome),
-            Event::Child { child, root } => self.handle_child_end(child, root),
+            Event::Resolve { call, outcome, .. } => self.handle_resolve(call, outcome),
+            Event::Child { child, root, .. } => self.handle_child_end(child, root),
             Event::Overflow => self.handle_overflow(),
             Event::Adopt => self.handle_adopt(),
             Event::Grant { limit, amount } => self.handle_grant(limit, amount),
             Event::Resume => self.handle_resume(),
             Event::Cancel => self.handle_cancel(),
             Event::Amend { definition } => self.handle_amend(definition),
-            Event::Check { passed, output } => self.handle_check(passed, output),
+            Event::Check { passed, output, .. } => self.handle_check(passed, output),
             Event::Observed { role, message, exchange } => self.handle_observed(role, message, exchange),
             Event::ProgramRequest
             | Event::ProgramReply(_)

@@ -36,7 +36,7 @@ impl Activation<'_> {
             Event::Launch { call } => self.handle_launch(call),
             Event::ProgramEnd { answer } => self.handle_end(answer),
             Event::Approve { call, arguments, .. } => self.approve_program_call(call, arguments),
-            Event::Deny { call, reason } => {
+            Event::Deny { call, reason, .. } => {
                 let position = self.find_program_call(call, |call| call.stage == Stage::Approval)?;
                 self.close_program_call(position, Limit::InputBytes, reason)
             }
@@ -47,7 +47,7 @@ impl Activation<'_> {
                 let position = self.find_program_call(call, OpenProgramCall::is_out)?;
                 self.close_program_call(position, Limit::ResultBytes, Some(content))
             }
-            Event::Resolve { call, outcome } => self.resolve_program_call(call, outcome),
+            Event::Resolve { call, outcome, .. } => self.resolve_program_call(call, outcome),
             Event::Adopt => self.adopt_program_calls(),
             Event::Cancel => self.cancel_program(),
             Event::Grant { limit, amount } => self.handle_grant(limit, amount),

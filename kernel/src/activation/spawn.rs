@@ -132,7 +132,7 @@ impl Activation<'_> {
         let definition_block = Block::encode(&definition)?;
         let (text, task_block) = salt.derive(task);
         let (mut child, step_0) = Agent::begin(definition_block.cid(), definition, self.local_tools.clone())?;
-        let step_1 = child.feed(Event::input(text), self.blocks)?;
+        let step_1 = child.feed(Event::input(text).with_workspace(self.next.workspace), self.blocks)?;
 
         self.new_blocks.push(definition_block);
         self.new_blocks.push(task_block);

@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
     fn add_event(&mut self, checkpoint: &Checkpoint) {
         let step = checkpoint.step;
         match checkpoint.event {
-            Event::Input { text, ref attachments } => {
+            Event::Input { text, ref attachments, .. } => {
                 self.plan.entries.push(Entry::User(with_files(vec![Part::whole(text)], attachments)));
             }
             // A dropped reply is never shown again, and a summary is shown through its note.
@@ -155,13 +155,13 @@ impl<'a> Planner<'a> {
                 let reply = Entry::Assistant { step, message, original, stale };
                 self.turn = Some(OpenTurn { step, reply, edits: BTreeMap::new(), results: BTreeMap::new() });
             }
-            Event::Result { call, content, error, ref attachments } => {
+            Event::Result { call, content, error, ref attachments, .. } => {
                 self.add_result(call.index, with_files(self.clip_result(content), attachments), error);
             }
-            Event::Resolve { call, outcome: Resolution::Done(content) } => {
+            Event::Resolve { call, outcome: Resolution::Done(content), .. } => {
                 self.add_result(call.index, self.clip_result(content), false);
             }
-            Event::Resolve { call, outcome: Resolution::Failed(content) } => {
+            Event::Resolve { call, outcome: Resolution::Failed(content), .. } => {
                 self.add_result(call.index, self.clip_result(content), true);
             }
             Event::Approve { call, arguments: Some(edited), .. } => {
@@ -169,7 +169,7 @@ impl<'a> Planner<'a> {
                     turn.edits.insert(call.index, edited);
                 }
             }
-            Event::Deny { call, reason } => {
+            Event::Deny { call, reason, .. } => {
                 let mut content = vec![Part::from(wording::DENIED)];
                 if let Some(reason) = reason {
                     content.push(Part::from(wording::DENIED_BECAUSE));
@@ -177,7 +177,7 @@ impl<'a> Planner<'a> {
                 }
                 self.add_result(call.index, content, true);
             }
-            Event::Check { passed: false, output } => {
+            Event::Check { passed: false, output, .. } => {
                 let content = with_heading(wording::CHECK_FAILED, self.clip_result(output));
                 self.plan.entries.push(Entry::User(content));
             }

@@ -8,12 +8,12 @@ use crate::{Attached, CallId, Cid, Limit, Payload};
 impl Event {
     /// Makes an [`Event::Input`].
     pub fn input(text: Payload) -> Self {
-        Self::Input { text, attachments: Vec::new() }
+        Self::Input { text, attachments: Vec::new(), workspace: None }
     }
 
     /// Makes an [`Event::Reply`].
     pub fn reply(message: Payload, finish: Finish, usage: Option<Usage>) -> Self {
-        Self::Reply { message, finish, usage, original: None, source: None }
+        Self::Reply { message, finish, usage, original: None, source: None, workspace: None }
     }
 
     /// Makes an [`Event::OversizeReply`].
@@ -23,12 +23,12 @@ impl Event {
 
     /// Makes an [`Event::Result`].
     pub fn result(call: CallId, content: Payload, error: bool) -> Self {
-        Self::Result { call, content, error, attachments: Vec::new() }
+        Self::Result { call, content, error, attachments: Vec::new(), workspace: None }
     }
 
     /// Makes an [`Event::OversizeResult`].
     pub fn oversize_result(call: CallId, size: u64) -> Self {
-        Self::OversizeResult { call, size }
+        Self::OversizeResult { call, size, workspace: None }
     }
 
     /// Makes an [`Event::Exhausted`].
@@ -38,17 +38,17 @@ impl Event {
 
     /// Makes an [`Event::Approve`].
     pub fn approve(call: CallId, arguments: Option<Payload>) -> Self {
-        Self::Approve { call, arguments, source: None }
+        Self::Approve { call, arguments, source: None, workspace: None }
     }
 
     /// Makes an [`Event::Deny`].
     pub fn deny(call: CallId, reason: Option<Payload>) -> Self {
-        Self::Deny { call, reason }
+        Self::Deny { call, reason, workspace: None }
     }
 
     /// Makes an [`Event::Resolve`].
     pub fn resolve(call: CallId, outcome: Resolution) -> Self {
-        Self::Resolve { call, outcome }
+        Self::Resolve { call, outcome, workspace: None }
     }
 
     /// Makes an [`Event::Grant`].
@@ -63,7 +63,7 @@ impl Event {
 
     /// Makes an [`Event::Check`].
     pub fn check(passed: bool, output: Payload) -> Self {
-        Self::Check { passed, output }
+        Self::Check { passed, output, workspace: None }
     }
 
     /// Makes an [`Event::Observed`].
@@ -73,7 +73,7 @@ impl Event {
 
     /// Makes an [`Event::Child`].
     pub fn child(child: CallId, root: Cid) -> Self {
-        Self::Child { child, root }
+        Self::Child { child, root, workspace: None }
     }
 
     /// Makes an [`Event::Launch`].
@@ -91,6 +91,24 @@ impl Event {
     pub fn with_attachments(mut self, files: Vec<Attached>) -> Self {
         if let Self::Input { attachments, .. } | Self::Result { attachments, .. } = &mut self {
             *attachments = files;
+        }
+        self
+    }
+
+    /// Links the tree of the working folder's files. An event that has no place for the link is left as it is.
+    #[must_use]
+    pub fn with_workspace(mut self, tree: Option<Cid>) -> Self {
+        if let Self::Input { workspace, .. }
+        | Self::Reply { workspace, .. }
+        | Self::Result { workspace, .. }
+        | Self::OversizeResult { workspace, .. }
+        | Self::Approve { workspace, .. }
+        | Self::Deny { workspace, .. }
+        | Self::Resolve { workspace, .. }
+        | Self::Check { workspace, .. }
+        | Self::Child { workspace, .. } = &mut self
+        {
+            *workspace = tree;
         }
         self
     }

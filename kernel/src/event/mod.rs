@@ -138,6 +138,9 @@ pub enum Event {
         /// The files that come with it.
         #[serde(default, skip_serializing_if = "is_default")]
         attachments: Vec<Attached>,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A model's reply.
     #[non_exhaustive]
@@ -156,6 +159,9 @@ pub enum Event {
         /// What wrote it, if the model did not. No rule reads this.
         #[serde(default, skip_serializing_if = "is_default")]
         source: Option<Payload>,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A reply exceeded `reply_bytes`. The kernel seals this event in place of that reply.
     #[non_exhaustive]
@@ -179,6 +185,9 @@ pub enum Event {
         /// The files that come with it.
         #[serde(default, skip_serializing_if = "is_default")]
         attachments: Vec<Attached>,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A result exceeded `result_bytes`. The kernel seals this event in place of that result.
     #[non_exhaustive]
@@ -187,6 +196,9 @@ pub enum Event {
         call: CallId,
         /// Its size, or as much as was read.
         size: u64,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A wasm tool ran out of fuel, memory or stack. A replay cannot confirm this.
     #[non_exhaustive]
@@ -205,6 +217,9 @@ pub enum Event {
         /// The earlier permission that applied, if the host approved on the person's behalf. No rule reads this.
         #[serde(default, skip_serializing_if = "is_default")]
         source: Option<Payload>,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A person refuses one call.
     #[non_exhaustive]
@@ -214,6 +229,9 @@ pub enum Event {
         /// What the model is told.
         #[serde(default, skip_serializing_if = "is_default")]
         reason: Option<Payload>,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A person settles an unknown call.
     #[non_exhaustive]
@@ -222,6 +240,9 @@ pub enum Event {
         call: CallId,
         /// What became of it.
         outcome: Resolution,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A copy of a run gives up its claim to calls that the original may run.
     Adopt,
@@ -250,6 +271,9 @@ pub enum Event {
         passed: bool,
         /// What the check said.
         output: Payload,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// A message of a conversation that the run only observes.
     #[non_exhaustive]
@@ -271,6 +295,9 @@ pub enum Event {
         child: CallId,
         /// The last checkpoint of its chain.
         root: Cid,
+        /// See [`Event::workspace`].
+        #[serde(default, skip_serializing_if = "is_default")]
+        workspace: Option<Cid>,
     },
     /// The program of an outside loop wants a reply. This is accepted only if it halts the run, for lack of budget.
     ProgramRequest,
@@ -340,6 +367,24 @@ impl Event {
         match self {
             Self::Input { attachments, .. } | Self::Result { attachments, .. } => attachments,
             _ => &[],
+        }
+    }
+
+    /// The tree of the working folder's files as the host found it at this event, if it has changed.
+    ///
+    /// No rule reads the tree. The checkpoint carries the latest link, so that every step has its files.
+    pub fn workspace(&self) -> Option<Cid> {
+        match *self {
+            Self::Input { workspace, .. }
+            | Self::Reply { workspace, .. }
+            | Self::Result { workspace, .. }
+            | Self::OversizeResult { workspace, .. }
+            | Self::Approve { workspace, .. }
+            | Self::Deny { workspace, .. }
+            | Self::Resolve { workspace, .. }
+            | Self::Check { workspace, .. }
+            | Self::Child { workspace, .. } => workspace,
+            _ => None,
         }
     }
 

@@ -20,7 +20,8 @@ use toml::Value;
 
 use super::{
     AgentFile, invalid,
-    tools::{BoundTool, command_line},
+    sandbox::confinement_in_words,
+    tools::{Access, BoundTool, command_line},
     written::{Transport, Words, WrittenServer},
 };
 use crate::{McpAddress, McpServer, Result, net, variables};
@@ -93,9 +94,19 @@ impl AgentFile {
         servers
     }
 
-    /// The server's address, and a description of it that holds no secret.
-    fn address(&self, name: &str, server: &WrittenServer, file: &ServersFile) -> Result<(McpAddress, String)> {
-        let expand = |text: &str| variables::expand_with(text, &|variable| file.look_up(variable));
+    /// The server's address, a description of it that holds no secret, and how it is held in.
+    fn address(
+        &self,
+        name: &str,
+        server: &WrittenServer,
+        file: &ServersFile,
+        warnings: &mut Vec<String>,
+    ) -> Result<(McpAddress, String, Access)> {
+        let look_up = |variable: &str| match self.workspace() {
+            Some(workspace) if variable == "workspaceFolder" => Some(workspace.to_string_lossy().into()),
+            _ => file.look_up(variable),
+        };
+        let expand = |text: &str| variables::expand_with(text, &look_up);
         let expand_values = |values: &BTreeMap<String, String>| -> Result<BTreeMap<String, String>> {
             values.iter().map(|(key, value)| Ok((key.clone(), expand(value)?))).collect()
         };
@@ -104,21 +115,29 @@ impl AgentFile {
                 let command = if command.is_str() { Value::Array(vec![command]) } else { command };
                 let mut unexpanded = Words::try_from(command).map_err(invalid)?.0;
                 unexpanded.extend_from_slice(&server.args);
-                let words = unexpanded.iter().map(|word| expand(word)).collect::<Result<_>>()?;
-                let launcher = self.launcher().within(&expand(server.cwd.as_deref().unwrap_or_default())?);
+                let words: Vec<String> = unexpanded.iter().map(|word| expand(word)).collect::<Result<_>>()?;
+                let folder = match &server.cwd {
+                    Some(cwd) => self.locate(expand(cwd)?.as_ref()),
+                    None => self.folder().into(),
+                };
+                let (launcher, allowance) =
+                    self.confine(self.launcher_in(&folder), &words, server.sandbox.as_ref(), warnings)?;
                 let mut environment = match file.server(name).and_then(|listed| listed.env_file.as_deref()) {
                     Some(path) => env_file::read(&file.workspace.join(expand(path)?))?,
                     None => BTreeMap::new(),
                 };
                 environment.extend(expand_values(&server.env)?);
-                Ok((McpAddress::Command(launcher, words, environment), command_line(&unexpanded)))
+                Ok((McpAddress::Command(launcher, words, environment), command_line(&unexpanded), allowance.into()))
+            }
+            (None, Some(_)) if server.sandbox.is_some() => {
+                Err(invalid("a server at a URL cannot be sandboxed").with_hint("remove its sandbox table"))
             }
             (None, Some(url)) => {
                 let url = expand(url)?;
                 let origin = net::parse_url(&url)?.origin().ascii_serialization();
                 let address =
                     if server.transport == Some(Transport::Sse) { McpAddress::SseUrl } else { McpAddress::Url };
-                Ok((address(url, expand_values(&server.headers)?), origin))
+                Ok((address(url, expand_values(&server.headers)?), origin, Access::NoProgram))
             }
             _ => Err(invalid("give it either a command or a url")),
         }
@@ -132,13 +151,16 @@ impl AgentFile {
         file: &ServersFile,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<BoundTool>> {
-        let (address, shown) =
-            self.address(name, written, file).map_err(|error| error.within(format!("MCP server {name:?}")))?;
+        let (address, shown, access) = self
+            .address(name, written, file, warnings)
+            .map_err(|error| error.within(format!("MCP server {name:?}")))?;
         let server = McpServer::new(name, address, self.timeout(written.timeout_seconds));
         let listing = server.listing()?;
         warnings.extend(listing.warnings.iter().map(|warning| format!("MCP server {name:?} {warning}")));
         check_named_tools(name, written, &listing.tools)?;
 
+        let mut reach = format!("the MCP server {name} ({shown})");
+        reach.extend(access.allowance().map(|allowance| format!(", {}", confinement_in_words(Some(allowance)))));
         let mut tools = Vec::new();
         for mut tool in listing.tools {
             let is_wanted = written.tools.as_ref().is_none_or(|wanted| wanted.contains(&tool.name));
@@ -149,7 +171,7 @@ impl AgentFile {
             tool.ask = written.ask.contains(&tool.name);
             tool.mcp = true;
             let runner = Some(server.runner(&tool.name));
-            tools.push(BoundTool { tool, runner, reach: format!("the MCP server {name} ({shown})") });
+            tools.push(BoundTool { tool, runner, reach: reach.clone(), access: access.clone() });
         }
         Ok(tools)
     }

@@ -1,6 +1,6 @@
 use crate::{
     Result,
-    cli::{app::App, step_text},
+    cli::{app::App, files_text, step_text},
     console::{Exit, output},
 };
 
@@ -32,6 +32,10 @@ impl Arguments {
                 lines.push(format!("\n{title}:"));
             }
             lines.extend(changes.iter().map(|change| format!("  {change}")));
+        }
+        if !diff.files.is_empty() {
+            lines.push("\nfiles:".into());
+            lines.extend(files_text::change_lines(&diff.files, true));
         }
         for (name, entries) in [(&self.left, &diff.left), (&self.right, &diff.right)] {
             if !entries.is_empty() {

@@ -24,6 +24,9 @@ pub(crate) struct Arguments {
     /// Give a call this result, in place of any that it had
     #[arg(long, value_name = "CALL=TEXT")]
     result: Vec<String>,
+    /// Where its files go, if they were recorded: a new or empty folder [default: forks/NAME in the store]
+    #[arg(long, value_name = "FOLDER")]
+    folder: Option<PathBuf>,
     #[command(flatten)]
     overrides: Overrides,
 }
@@ -31,7 +34,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let source = app.service.find(&self.reference)?;
-        let mut request = ForkRequest::default();
+        let mut request = ForkRequest { folder: self.folder, ..ForkRequest::default() };
         for result in &self.result {
             let (call, text) = result
                 .split_once('=')

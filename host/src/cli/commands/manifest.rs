@@ -1,15 +1,17 @@
 use std::path::PathBuf;
 
 use reseal_kernel::{Limit, Permission, Place, Plane, Spec, Tool, Visibility};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     AgentFile, Prepared, Result,
+    agent_file::{Access, confinement_in_words},
     cli::app::{App, Overrides},
     console::{
         Exit,
         output::{self, printable_line},
     },
+    runs::listed,
 };
 
 /// Print all that an agent may do
@@ -31,8 +33,34 @@ impl Arguments {
         } else {
             output::line(in_words(&prepared)?)?;
         }
+        warn_of_reach(&prepared)?;
         Ok(Exit::Done)
     }
+}
+
+fn warn_of_reach(prepared: &Prepared<'_>) -> Result<()> {
+    let tools = prepared.stamp.spec.tools.iter().map(|tool| (tool.name.as_str(), prepared.access(&tool.name)));
+    let all: Vec<(&str, &Access)> = tools.chain([("the check", prepared.check_access())]).collect();
+    let unconfined: Vec<String> = all
+        .iter()
+        .filter(|(_, access)| matches!(access, Access::Everything))
+        .map(|(name, _)| printable_line(name))
+        .collect();
+    if !unconfined.is_empty() {
+        let names = listed(&unconfined, ", ");
+        output::hint(format!(
+            "warning: not sandboxed, and so able to reach everything that you can: {names}; see [sandbox]"
+        ));
+    }
+    if all.iter().any(|(_, access)| access.allowance().is_some())
+        && prepared.working_folder()?.is_some_and(|folder| folder.path.join(".git").exists())
+    {
+        output::hint(
+            "note: like .git/hooks, .git/config can name programs that git runs later, outside the sandbox; \
+             protect in [sandbox] can make it read-only too",
+        );
+    }
+    Ok(())
 }
 
 fn as_json(prepared: &Prepared<'_>) -> Result<Value> {
@@ -42,11 +70,16 @@ fn as_json(prepared: &Prepared<'_>) -> Result<Value> {
         if let Some(described) = manifest["tools"].get_mut(index) {
             described["permission"] = permission.into();
             described["reaches"] = prepared.reach(&tool.name).into();
+            described["sandbox"] = json!(prepared.access(&tool.name).allowance());
         }
     }
     manifest["model_reaches"] = prepared.model_reach()?.into();
     manifest["compaction"] = (spec.context_tokens.is_some() || prepared.asks_for_context()).into();
     manifest["check"] = prepared.check().into();
+    manifest["check_sandbox"] = json!(prepared.check_access().allowance());
+    let workspace = prepared.working_folder()?;
+    manifest["workspace"] =
+        json!(workspace.map(|it| json!({"folder": it.path.to_string_lossy(), "snapshots": it.snapshots})));
     Ok(manifest)
 }
 
@@ -68,7 +101,12 @@ fn in_words(prepared: &Prepared<'_>) -> Result<String> {
         lines.push(format!("output schema: {}", printable_line(schema)));
     }
     if let Some(words) = prepared.check() {
-        lines.push(format!("check: {}, not sandboxed", printable_line(&words.join(" "))));
+        let confinement = confinement_in_words(prepared.check_access().allowance());
+        lines.push(printable_line(&format!("check: {}, {confinement}", words.join(" "))));
+    }
+    if let Some(folder) = prepared.working_folder()? {
+        let snapshots = if folder.snapshots.is_some() { "with" } else { "without" };
+        lines.push(printable_line(&format!("workspace: {}, {snapshots} snapshots", folder.path.display())));
     }
     if let Some(persona) = &spec.persona {
         lines.push(format!("persona: {}", printable_line(persona)));

@@ -4,6 +4,7 @@ mod amend;
 mod approve;
 mod cancel;
 mod chat;
+mod checkout;
 mod completions;
 mod deny;
 mod diff;
@@ -71,6 +72,7 @@ commands! {
     Log => log,
     Show => show,
     Diff => diff,
+    Checkout => checkout,
     Fork => fork,
     Import => import,
     Export => export,

@@ -16,7 +16,12 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         if let Some(first) = self.runs.first() {
-            app.service.host_of(first)?.remove_all(&self.runs)?;
+            let host = app.service.host_of(first)?;
+            let heads = self.runs.iter().map(|run| host.head(run)).collect::<Result<Vec<_>>>()?;
+            host.remove_all(&self.runs)?;
+            for folder in heads.into_iter().filter_map(|head| head.notes.folder).filter(|folder| folder.is_own) {
+                output::hint(format!("note: {} is kept, since it may hold your work", folder.path.display()));
+            }
         }
         match app.json {
             true => output::json(&serde_json::json!({"removed": self.runs}))?,

@@ -10,7 +10,7 @@ pub(crate) use describe::describe;
 use reseal_kernel::Cid;
 use serde::Serialize;
 
-use crate::{LogEntry, Result, Snapshot};
+use crate::{FileChange, LogEntry, Result, Snapshot, file_tree::changes_between};
 
 /// How two checkpoints differ.
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +30,9 @@ pub struct Diff {
     pub memory: Vec<Change>,
     /// How their definitions differ.
     pub definition: Vec<Change>,
+    /// How their working folders differ, if both are recorded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileChange>,
 }
 
 impl Snapshot {
@@ -50,7 +53,11 @@ impl Snapshot {
         }
         let memory = Change::between(&self.memory()?, &other.memory()?);
         let definition = Change::between_agents(&self.spec()?, &other.spec()?);
-        Ok(Diff { equal: self.root == other.root, common_step, common_root, left, right, memory, definition })
+        let files = match self.checkpoint()?.workspace.zip(other.checkpoint()?.workspace) {
+            Some((own, others)) => changes_between((self.source(), Some(own)), (other.source(), others))?,
+            None => Vec::new(),
+        };
+        Ok(Diff { equal: self.root == other.root, common_step, common_root, left, right, memory, definition, files })
     }
 
     fn latest_common_root(&self, other: &Self) -> Result<Option<Cid>> {

@@ -4,7 +4,7 @@ use reseal_kernel::{CallId, Checkpoint, Cid, Code, Event, Note, Payload, Resolut
 use reseal_wire::{content, json::Raw, message::MessageView, openai};
 use serde::Serialize;
 
-use super::{LogAttachment, LogRequest};
+use super::{LogAttachment, LogFiles, LogRequest};
 use crate::{ErrorKind, Result, Snapshot, store::source::ERASED};
 
 /// One step, with its payloads read.
@@ -32,6 +32,9 @@ pub struct LogEntry {
     /// The files that came with it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<LogAttachment>,
+    /// What changed in the working folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<LogFiles>,
     /// A reply's thinking.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<String>,
@@ -117,6 +120,7 @@ impl LogEntry {
             source: None,
             text: None,
             attachments: Vec::new(),
+            files: None,
             thinking: None,
             calls: Vec::new(),
             error: false,
@@ -160,6 +164,7 @@ impl Snapshot {
         let checkpoint = self.checkpoint()?;
         let mut entry = LogEntry::without_payloads(self.root, &checkpoint);
         self.read_event(&checkpoint.event, &mut entry)?;
+        entry.files = self.files_of_step(&checkpoint)?;
         if checkpoint.emitted.iter().any(|note| note.code == Code::Summary) {
             // No call in a summary is run.
             return Ok(LogEntry { kind: "summary", calls: Vec::new(), ..entry });

@@ -2,12 +2,14 @@
 
 mod attachment;
 mod entry;
+mod files;
 mod memory;
 mod program;
 mod review;
 
 pub use attachment::LogAttachment;
 pub use entry::{LogCall, LogEntry, LogNote};
+pub use files::{ChangedBy, LogFiles};
 pub use program::{LogMessages, LogRequest};
 use reseal_kernel::Role;
 use review::Reviewer;

@@ -19,7 +19,7 @@ pub(crate) use search::Search;
 use serde::Serialize;
 use survey::{Finding, Survey};
 
-use crate::{Erasure, Error, ErrorKind, Head, Host, Result, Source};
+use crate::{Erasure, Error, ErrorKind, Head, Host, Result, Source, file_tree::paths_holding};
 
 /// A message lists this many runs or obstacles, and counts the rest.
 const LISTED_MAX: usize = 10;
@@ -142,8 +142,23 @@ impl Host {
         if let Some(search) = &search {
             plan.out_of_reach.extend(self.other_places(&heads, search));
         }
+        for head in &touched {
+            plan.out_of_reach.extend(self.note_on_working_folder(head, &matches)?);
+        }
         plan.matches = matches.into_values().collect();
         Ok((plan, touched))
+    }
+
+    /// A note for a person, if one of the payloads is a file, or the name of one, in a run's latest snapshot.
+    fn note_on_working_folder(&self, head: &Head, matches: &Matches) -> Result<Option<String>> {
+        let source: &dyn Source = &*self.store;
+        let Some(folder) = &head.notes.folder else { return Ok(None) };
+        let Some(tree) = source.checkpoint(head.root)?.workspace else { return Ok(None) };
+        let mut paths = paths_holding(source, tree, |cid| matches.contains_key(&cid))?;
+        paths.retain(|path| folder.path.join(path).symlink_metadata().is_ok());
+        let remedy = "edit or delete those, or a later snapshot may record it again";
+        let (folder, listed_paths) = (folder.path.display(), listed(&paths, ", "));
+        Ok((!paths.is_empty()).then(|| format!("the text may still be in {folder}, in {listed_paths}; {remedy}")))
     }
 
     /// Notes on the places outside the chains that hold the text: names of runs, scenarios, and kept output.

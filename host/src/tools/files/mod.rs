@@ -22,13 +22,15 @@ use cap_std::{
 };
 
 use super::{Site, off_limits::OffLimits};
-use crate::{Error, Result};
+use crate::{Error, Result, real_path::real_path};
 
 /// The folders that the file tools may use.
 pub(super) struct Folders {
     /// Where relative paths start.
     base: PathBuf,
     allowed: Vec<AllowedFolder>,
+    /// Under a sandbox, the real paths that no tool may write. Git's hooks are then protected too.
+    read_only: Option<Vec<PathBuf>>,
 }
 
 /// A model may refer to a folder by either of its two paths.
@@ -47,7 +49,7 @@ pub(super) struct Files<'a> {
 }
 
 impl Folders {
-    pub(super) fn open(base: &Path, folders: &[PathBuf]) -> Result<Self> {
+    pub(super) fn open(base: &Path, folders: &[PathBuf], read_only: Option<Vec<PathBuf>>) -> Result<Self> {
         let mut allowed = Vec::new();
         for folder in folders {
             let failed = |cause: io::Error| Error::io("open the folder", folder, cause);
@@ -56,7 +58,7 @@ impl Folders {
             let handle = Dir::open_ambient_dir(&real, ambient_authority()).map_err(failed)?;
             allowed.push(AllowedFolder { named, real, handle });
         }
-        Ok(Self { base: base.into(), allowed })
+        Ok(Self { base: base.into(), allowed, read_only })
     }
 
     pub(super) fn avoiding(&self, site: &Site) -> Files<'_> {
@@ -93,6 +95,20 @@ impl Files<'_> {
     /// The handle of the allowed folder that holds `path`, and the path relative to it.
     fn resolve(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
         let (folder, relative) = self.resolve_with_folder(path)?;
+        Ok((&folder.handle, relative))
+    }
+
+    /// The same, for a path that is to be written.
+    fn resolve_for_writing(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
+        let (folder, relative) = self.resolve_with_folder(path)?;
+        if let Some(read_only) = &self.folders.read_only
+            && let Some(real) = real_path(&folder.real.join(&relative))
+        {
+            let is_hook = real.ends_with(".git") || real.ancestors().any(|above| above.ends_with(".git/hooks"));
+            if is_hook || read_only.iter().any(|protected| real.starts_with(protected)) {
+                return refusal("the sandbox keeps it read-only");
+            }
+        }
         Ok((&folder.handle, relative))
     }
 

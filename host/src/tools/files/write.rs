@@ -38,7 +38,7 @@ impl Files<'_> {
         if path.ends_with('/') {
             return refusal("it names a folder; write a file in it, and the folder is made");
         }
-        let (dir, relative) = self.resolve(path)?;
+        let (dir, relative) = self.resolve_for_writing(path)?;
         let mut permissions = None;
         if let Ok(existing) = dir.symlink_metadata(&relative) {
             if !existing.is_file() {

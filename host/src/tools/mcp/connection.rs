@@ -92,6 +92,7 @@ impl Connection {
         match address {
             McpAddress::Command(launcher, words, variables) => {
                 in_any_revision(|lifecycle| Self::spawn(launcher.command(words).envs(variables), lifecycle))
+                    .map_err(|why| String::from_utf8_lossy(&launcher.explained(why.into())).into())
             }
             McpAddress::Url(url, headers) => {
                 in_any_revision(|lifecycle| Self::dial(url, headers, lifecycle)).or_else(|why| {

@@ -151,7 +151,7 @@ impl McpServer {
             return Outcome::Lost("the call was cancelled".into());
         };
         match response {
-            Ok(Ok(CallToolResponse::Complete(result))) => outcome_of(result),
+            Ok(Ok(CallToolResponse::Complete(result))) => self.explained(outcome_of(result)),
             // A tool may do part of its work before it asks.
             Ok(Ok(CallToolResponse::InputRequired(_))) if call.effect == Effect::Write => {
                 Outcome::Lost("the server asked for input, which Reseal does not give, and may have begun".into())
@@ -160,8 +160,19 @@ impl McpServer {
                 Outcome::failed("the server asked for input, which Reseal does not give")
             }
             Ok(Ok(_)) => self.broken(&connection, "it gave no result"),
-            Ok(Err(error)) => self.outcome_of_error(&connection, &error, call.effect),
+            Ok(Err(error)) => self.explained(self.outcome_of_error(&connection, &error, call.effect)),
             Err(why) => self.broken(&connection, &why),
+        }
+    }
+
+    /// Adds a note to a failure that the sandbox may have caused.
+    fn explained(&self, outcome: Outcome) -> Outcome {
+        match (&self.address, outcome) {
+            (McpAddress::Command(launcher, ..), Outcome::Failed(why)) => Outcome::Failed(launcher.explained(why)),
+            (McpAddress::Command(launcher, ..), Outcome::Lost(why)) => {
+                Outcome::Lost(String::from_utf8_lossy(&launcher.explained(why.into())).into())
+            }
+            (_, outcome) => outcome,
         }
     }
 

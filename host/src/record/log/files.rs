@@ -1,0 +1,74 @@
+//! The files of the working folder at a step: what the step changed, and how to get them back.
+
+use std::path::Path;
+
+use reseal_kernel::{Checkpoint, Event};
+use serde::Serialize;
+
+use crate::{
+    CheckedOut, Error, ErrorKind, FileChange, Result, Snapshot,
+    file_tree::{changes_between, check_out, summary_of},
+};
+
+/// Who changed the files that a step records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChangedBy {
+    /// They changed while no call of this run was under way. So a person did it, or another program.
+    Person,
+    /// The call that the step answers.
+    Call,
+    /// The check.
+    Check,
+    /// The run's children.
+    Children,
+    /// They changed while the outcome of a call was unknown, so that call or a person did it.
+    CallOrPerson,
+}
+
+/// What a step records of the working folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LogFiles {
+    /// Who made the changes. The first snapshot has nothing to be compared with, and so nobody.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<ChangedBy>,
+    /// In the first snapshot, the number of files and links.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    /// The changes since the step before. In the first snapshot, only what it leaves out.
+    pub changes: Vec<FileChange>,
+}
+
+impl Snapshot {
+    pub(super) fn files_of_step(&self, checkpoint: &Checkpoint) -> Result<Option<LogFiles>> {
+        let source = self.source();
+        let Some(tree) = checkpoint.event.workspace() else { return Ok(None) };
+        let parent = source.held_parent(self.root, &source.position(self.root)?)?;
+        let parent = parent.map(|parent| source.checkpoint(parent)).transpose()?;
+        let Some(parent) = parent.filter(|parent| parent.workspace.is_some()) else {
+            let (count, changes) = summary_of(source, tree)?;
+            return Ok(Some(LogFiles { by: None, count: Some(count), changes }));
+        };
+        let by = match checkpoint.event {
+            Event::Result { .. } | Event::OversizeResult { .. } => ChangedBy::Call,
+            Event::Check { .. } => ChangedBy::Check,
+            Event::Child { .. } => ChangedBy::Children,
+            Event::Resolve { .. } => ChangedBy::CallOrPerson,
+            _ => ChangedBy::Person,
+        };
+        let changes = changes_between((source, parent.workspace), (source, tree))?;
+        Ok((!changes.is_empty()).then_some(LogFiles { by: Some(by), count: None, changes }))
+    }
+
+    /// Writes the working folder as it was at this step into `folder`, which must be new or empty.
+    pub fn check_out(&self, folder: &Path) -> Result<CheckedOut> {
+        let Checkpoint { step, workspace, .. } = self.checkpoint()?;
+        let Some(tree) = workspace else {
+            return Err(Error::new(ErrorKind::NotFound, format!("no files were recorded up to step {step}"))
+                .with_hint("with snapshots = true in [workspace], a run has them from its first input on"));
+        };
+        check_out(self.source(), tree, folder)
+    }
+}

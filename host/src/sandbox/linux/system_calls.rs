@@ -1,0 +1,89 @@
+//! The seccomp filter: the system calls that would lead past Landlock fail with "Permission denied".
+
+use std::collections::BTreeMap;
+
+use libc::c_long;
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, TargetArch,
+};
+
+/// The `libc` crate does not name this one yet.
+const SYS_OPEN_TREE_ATTR: c_long = 467;
+/// A kernel may take each call under a second number with this bit, for programs with 32-bit pointers.
+const X32_BIT: c_long = 0x4000_0000;
+/// The bits of a socket's type that are not flags.
+const SOCKET_TYPE_MASK: u64 = 0xf;
+
+const DENIED: [c_long; 30] = [
+    // Other processes.
+    libc::SYS_ptrace,
+    libc::SYS_process_vm_readv,
+    libc::SYS_process_vm_writev,
+    libc::SYS_pidfd_getfd,
+    // A ring opens sockets without a system call that this filter would see.
+    libc::SYS_io_uring_setup,
+    // The mounts that keep files read-only.
+    libc::SYS_setns,
+    libc::SYS_mount_setattr,
+    libc::SYS_open_tree,
+    SYS_OPEN_TREE_ATTR,
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    libc::SYS_open_by_handle_at,
+    // The user's key ring.
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+    libc::SYS_keyctl,
+    // Memory, queues and semaphores that are shared with programs outside, and have no path.
+    libc::SYS_shmget,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_msgget,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+    libc::SYS_msgctl,
+    libc::SYS_semget,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_semctl,
+    libc::SYS_mq_unlink,
+    // Views into the kernel.
+    libc::SYS_bpf,
+    libc::SYS_perf_event_open,
+    libc::SYS_syslog,
+];
+
+fn argument(index: u8, comparison: SeccompCmpOp, value: i32) -> Result<SeccompCondition, BackendError> {
+    SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value.cast_unsigned().into())
+}
+
+/// `allows_unix_sockets` may be true only where Landlock decides which of them a program can reach.
+pub(super) fn filter(has_network: bool, allows_unix_sockets: bool) -> Result<BpfProgram, BackendError> {
+    // A call is denied if it has no rules, or if all the conditions of any one rule hold.
+    let mut rules: BTreeMap<c_long, Vec<SeccompRule>> = DENIED.iter().map(|call| (*call, Vec::new())).collect();
+
+    let mut families = Vec::new();
+    if has_network {
+        // The resolver asks Netlink for this machine's addresses.
+        families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
+    }
+    if allows_unix_sockets {
+        families.push(libc::AF_UNIX);
+    } else {
+        // Either end of a pair of datagram sockets can send to any path.
+        let is_type = |kind| SeccompRule::new(vec![argument(1, SeccompCmpOp::MaskedEq(SOCKET_TYPE_MASK), kind)?]);
+        rules.insert(libc::SYS_socketpair, vec![is_type(libc::SOCK_DGRAM)?, is_type(libc::SOCK_RAW)?]);
+    }
+    let is_other_family = families.iter().map(|family| argument(0, SeccompCmpOp::Ne, *family));
+    let conditions = is_other_family.collect::<Result<Vec<_>, _>>()?;
+    rules
+        .insert(libc::SYS_socket, if conditions.is_empty() { Vec::new() } else { vec![SeccompRule::new(conditions)?] });
+
+    // A low limit on the host's time or memory would end it.
+    rules.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![argument(0, SeccompCmpOp::Ne, 0)?])?]);
+
+    rules.extend(rules.keys().map(|call| (call | X32_BIT, Vec::new())).collect::<Vec<_>>());
+    let denial = SeccompAction::Errno(libc::EACCES.cast_unsigned());
+    SeccompFilter::new(rules, SeccompAction::Allow, denial, TargetArch::x86_64)?.try_into()
+}
