@@ -122,24 +122,24 @@
  */
 
 /**
- * The events that have fields.
+ * The events that have fields. `workspace` links a snapshot of the working folder, if that has changed.
  * @typedef {object} EventFields
- * @property {{text: Payload, attachments?: Attached[]}} input
+ * @property {{text: Payload, attachments?: Attached[], workspace?: Cid}} input
  * @property {{message: Payload, finish?: "stop" | "length" | "pause" | "malformed", usage?: Usage,
- *   original?: Payload, source?: Payload}} reply
+ *   original?: Payload, source?: Payload, workspace?: Cid}} reply
  * @property {{size: number, usage?: Usage}} oversize_reply
- * @property {{call: CallId, content: Payload, error?: boolean, attachments?: Attached[]}} result
- * @property {{call: CallId, size: number}} oversize_result
+ * @property {{call: CallId, content: Payload, error?: boolean, attachments?: Attached[], workspace?: Cid}} result
+ * @property {{call: CallId, size: number, workspace?: Cid}} oversize_result
  * @property {{call: CallId}} exhausted
- * @property {{call: CallId, arguments?: Payload, source?: Payload}} approve
- * @property {{call: CallId, reason?: Payload}} deny
- * @property {{call: CallId, outcome: "retry" | {done: Payload} | {failed: Payload}}} resolve
+ * @property {{call: CallId, arguments?: Payload, source?: Payload, workspace?: Cid}} approve
+ * @property {{call: CallId, reason?: Payload, workspace?: Cid}} deny
+ * @property {{call: CallId, outcome: "retry" | {done: Payload} | {failed: Payload}, workspace?: Cid}} resolve
  * @property {{limit: Budget, amount: number}} grant
  * @property {{definition: Cid}} amend
- * @property {{passed: boolean, output: Payload}} check
+ * @property {{passed: boolean, output: Payload, workspace?: Cid}} check
  * @property {{role: "system" | "user" | "assistant" | "tool" | "other", message: Payload,
  *   exchange?: {request: Payload, response: Payload, repeat?: number}}} observed
- * @property {{child: CallId, root: Cid}} child
+ * @property {{child: CallId, root: Cid, workspace?: Cid}} child
  * @property {{inside?: CallId, base?: number, messages?: Messages[], fields?: Payload[], input?: Payload,
  *   message: Payload, original: Payload, usage?: Usage}} program_reply
  * @property {{name: Payload, arguments: Payload, effect?: Effect, inside?: CallId, asked_by?: CallId,
@@ -208,6 +208,7 @@
  * @property {Cid} [tasks]
  * @property {{id: CallId, start: Cid, share: Partial<Record<Budget, number>>, unknown?: boolean}[]} [children]
  * @property {Cid} [origin]
+ * @property {Cid} [workspace] The latest snapshot of the working folder, if the run records it.
  * @property {{step: number, name: Payload, arguments: Payload, effect?: Effect, stage: string,
  *   approved?: boolean}[]} [program_calls] In an outside loop, the calls that have no result yet.
  */

@@ -28,6 +28,11 @@ export const receipt: string = await durable("order-17", { ask: ["pay"] }, () =>
 export const replayed: string = await replaying("order-17.car", () => pay(500));
 export const stateOf = (error: unknown) => error instanceof Waiting && error.status.calls[0].state;
 export const names: string[] = (await new Client().runs()).map(({ run }) => run);
+const stored = await new Client().status("order-17");
+export const folder: string | undefined = stored.folder;
+export const diffs: (string | undefined)[] | undefined = stored.unrecorded_changes?.map(({ diff }) => diff);
+const { event, workspace } = reseal.read(run.export()).steps[1].checkpoint;
+export const trees = [workspace, typeof event === "object" && "input" in event && event.input.workspace];
 // @ts-expect-error: a step keeps the types of its parameters.
 pay("500");
 // @ts-expect-error: there is no such effect.

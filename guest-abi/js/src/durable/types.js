@@ -36,6 +36,15 @@
  */
 
 /**
+ * How one path of the working folder differs from a snapshot.
+ * @typedef {object} FileChange
+ * @property {string} path From the working folder. That of a folder ends in a slash.
+ * @property {"added" | "changed" | "removed" | "left_out"} change
+ * @property {string} [diff] The hunks of a unified diff, for a text that has changed.
+ * @property {string} [note] What a diff does not show, or why there is none.
+ */
+
+/**
  * The status of a run in a store, as the `reseal` command prints it with `--json`.
  * @typedef {object} RunStatus
  * @property {string} run
@@ -45,6 +54,9 @@
  * @property {string | null} text The final answer.
  * @property {string | null} reason Why the run halted.
  * @property {OpenCall[]} calls
+ * @property {string} [folder] The run's working folder, if it has one.
+ * @property {FileChange[]} [unrecorded_changes] While a call is unknown, what has changed in the working folder since
+ *   its latest snapshot.
  */
 
 /**

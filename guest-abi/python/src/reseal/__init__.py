@@ -10,7 +10,7 @@ from ._definition import Definition, define
 from ._durable.blocks import durable, replaying
 from ._durable.client import AsyncClient, Client
 from ._durable.errors import CallFailed, Denied, Diverged, DriveError, ScopeError, Stopped, Unstorable, Waiting
-from ._durable.status import OpenCall, RunStatus
+from ._durable.status import FileChange, OpenCall, RunStatus
 from ._durable.steps import idempotency_key, now, now_async, step
 from ._durable.threads import bind
 from ._errors import BundleError, GuestError, MissingBlocks, ResealError
@@ -37,6 +37,7 @@ __all__ = [
     "Diverged",
     "Divergence",
     "DriveError",
+    "FileChange",
     "Guest",
     "GuestError",
     "MissingBlocks",

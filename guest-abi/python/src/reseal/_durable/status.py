@@ -25,8 +25,24 @@ class UnreadableRun(TypedDict):
     message: str
 
 
+class FileChange(TypedDict):
+    """How one path of the working folder differs from a snapshot.
+
+    `diff` is the hunks of a unified diff. `note` says what a diff does not show, or why there is none.
+    """
+
+    path: str
+    change: Literal["added", "changed", "removed", "left_out"]
+    diff: NotRequired[str]
+    note: NotRequired[str]
+
+
 class RunStatus(TypedDict):
-    """What a stored run waits for, as `reseal status --json` prints it. `reason` is the limit that halted it."""
+    """What a stored run waits for, as `reseal status --json` prints it. `reason` is the limit that halted it.
+
+    `folder` is the run's working folder, if it has one. While a call is unknown, `unrecorded_changes` is what has
+    changed there since the latest snapshot.
+    """
 
     run: str
     step: int
@@ -35,6 +51,8 @@ class RunStatus(TypedDict):
     text: str | None
     reason: str | None
     calls: list[OpenCall]
+    folder: NotRequired[str]
+    unrecorded_changes: NotRequired[list[FileChange]]
 
 
 class RunList(list[RunStatus]):
