@@ -1,4 +1,4 @@
-// Joins src/ and the JavaScript package into built/page.html. With --check, fails if that file is stale.
+// Joins src/, the JavaScript package and jsdiff into built/page.html. With --check, fails if that file is stale.
 
 import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -28,7 +28,10 @@ const policy = [
   "require-trusted-types-for 'script'",
   "trusted-types 'none'",
 ].join("; ");
+const diffLicence = readFileSync(here("node_modules/diff/LICENSE"), "utf8");
 const parts = {
+  // The licence must go with every copy of the library, and so with every page.
+  notice: `<!--\nThis page includes jsdiff, under the following licence.\n\n${diffLicence}-->`,
   policy: `<meta http-equiv="Content-Security-Policy" content="${policy}" />`,
   style: `<style>${style}</style>`,
   script: `<script type="module">${script}</script>`,

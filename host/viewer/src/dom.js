@@ -23,12 +23,20 @@ export function speltOut(text) {
 }
 
 /**
+ * Shows a character as its code point.
+ * @param {string} character
+ */
+export function unseen(character) {
+  return element("span.unseen", codePoint(character));
+}
+
+/**
  * @param {Child} child
  * @returns {(Node | string)[]}
  */
 function revealed(child) {
   if (typeof child !== "string") return child ? [child] : [];
-  return child.split(UNSEEN).map((piece, at) => (at % 2 ? element("span.unseen", codePoint(piece)) : piece));
+  return child.split(UNSEEN).map((piece, at) => (at % 2 ? unseen(piece) : piece));
 }
 
 /**

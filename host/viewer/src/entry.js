@@ -6,30 +6,15 @@ import { agentView } from "./agent.js";
 import { fileView } from "./attachment.js";
 import { append, element, folded, stepLink } from "./dom.js";
 import { splitEvent } from "./events.js";
-import { counted } from "./format.js";
+import { filesView } from "./files.js";
+import { someRows } from "./rows.js";
 import { hasMatch } from "./search.js";
 import { longText, marked } from "./text.js";
 import { budgetsView } from "./usage.js";
 
-const ROWS_AT_ONCE = 50;
 const LABEL_CHARACTERS = 300;
 // Deeper steps are indented no further, so that their text keeps its room.
 const INDENTS_MAX = 4;
-
-/**
- * Draws the first of many rows, and the rest on request.
- * @template Row
- * @param {Row[]} rows
- * @param {(row: Row) => Element} draw
- * @returns {Element[]}
- */
-function someRows(rows, draw) {
-  const drawn = rows.slice(0, ROWS_AT_ONCE).map(draw);
-  if (rows.length <= ROWS_AT_ONCE) return drawn;
-  const more = element("button.more", `Show more (${counted(rows.length - ROWS_AT_ONCE, "row")} left)`);
-  more.onclick = () => more.replaceWith(...someRows(rows.slice(ROWS_AT_ONCE), draw));
-  return [...drawn, more];
-}
 
 /**
  * @param {string} text
@@ -139,7 +124,8 @@ export function entryView(story, at, { pattern, doubt }) {
     const rows = someRows(changes, (change) => changeView(change, pattern));
     append(body, element("div.changes", element("p.label", "Memory"), rows));
   }
-  const [kind] = splitEvent(event);
+  const [kind, { workspace }] = splitEvent(event);
+  append(body, workspace && filesView(story, at, pattern));
   append(body, kind === "child" && element("p.quiet", stepLink(`${place}/0`, "Show the child's steps")));
   append(
     body,

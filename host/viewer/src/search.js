@@ -1,5 +1,6 @@
 // Finds the steps that hold a text, or belong to a topic.
 
+/** @import { StepFiles } from "./step-files.js" */
 /** @import { Entry, Passage, Story, Topic } from "./story.js" */
 import { inSlices } from "reseal/slices.js";
 
@@ -38,18 +39,47 @@ function textsOf({ heading, remark, passages, calls, notes, changes, input, requ
 }
 
 /**
+ * The changed files whose path, note or diff has a match.
+ * @param {StepFiles | undefined} files
+ * @param {RegExp} [pattern]
+ */
+export function* matchingFiles(files, pattern) {
+  if (!files || !pattern) return [];
+  const matches = [];
+  for (const change of files.changes) {
+    const { path, note = "", diff } = change;
+    if (pattern.test(path) || pattern.test(note) || (diff && pattern.test(diff.hunks()))) matches.push(change);
+    yield;
+  }
+  return matches;
+}
+
+/**
+ * Whether a step passes the search. Its files are read only if the answer depends on them.
+ * @param {Story} story
+ * @param {number} at
+ * @param {{pattern?: RegExp, topic: Topic | ""}} query
+ */
+function* passes(story, at, { pattern, topic }) {
+  const entry = story.entry(at);
+  const onTopic = topic === "files" ? yield* story.files(at) : !topic || entry.topics.includes(topic);
+  if (!onTopic) return false;
+  if (!pattern || textsOf(entry).some((text) => text && pattern.test(text))) return true;
+  const files = yield* story.files(at);
+  return (yield* matchingFiles(files, pattern)).length > 0;
+}
+
+/**
  * The places in the chain that match.
  * @param {Story} story
  * @param {{pattern?: RegExp, topic: Topic | ""}} query
  * @param {AbortSignal} signal Ends the search early, with what it has found.
  */
-export function search(story, { pattern, topic }, signal) {
+export function search(story, query, signal) {
   function* scan() {
     const found = [];
     for (let at = 0; at < story.steps.length && !signal.aborted; at++) {
-      const entry = story.entry(at);
-      const onTopic = !topic || entry.topics.includes(topic);
-      if (onTopic && (!pattern || textsOf(entry).some((text) => text && pattern.test(text)))) found.push(at);
+      if (yield* passes(story, at, query)) found.push(at);
       yield;
     }
     return found;

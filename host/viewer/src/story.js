@@ -4,6 +4,7 @@
 /** @import { ShownFile } from "./attachment.js" */
 /** @import { Change } from "./json.js" */
 /** @import { Message, WrittenCall } from "./message.js" */
+/** @import { StepFiles } from "./step-files.js" */
 /** @import { Step } from "reseal/reader.js" */
 import { toText } from "reseal/bytes.js";
 import { attachmentPassage } from "./attachment.js";
@@ -12,9 +13,10 @@ import { causeOf, haltReason } from "./format.js";
 import { changes, parse } from "./json.js";
 import { readMessage } from "./message.js";
 import { Program, callIdAt, waitOf } from "./program.js";
+import { filesOfStep } from "./step-files.js";
 
 /** @typedef {"person" | "model" | "tool" | "good" | "warn" | "bad" | "plain"} Tone */
-/** @typedef {"messages" | "calls" | "decisions" | "memory" | "trouble"} Topic */
+/** @typedef {"messages" | "calls" | "decisions" | "files" | "memory" | "trouble"} Topic */
 /** @typedef {{text: string, absent?: boolean}} Content Where `absent`, the text is ours and says why. */
 /** @typedef {Content & {label?: string, tone?: Tone, code?: boolean, link?: Link, file?: ShownFile}} Passage */
 /** @typedef {{step: number, label: string}} Link */
@@ -35,6 +37,11 @@ import { Program, callIdAt, waitOf } from "./program.js";
  * @property {Passage} [input] The user's text in a program's request.
  * @property {Fold} [request] What a program asked its model.
  * @property {Fold} [original] The reply in the program's own form.
+ */
+/**
+ * @typedef {object} FileReading The reading of one step's files, which may be under way.
+ * @property {Generator<void, StepFiles | undefined>} work
+ * @property {IteratorResult<void, StepFiles | undefined>} [last]
  */
 
 const STAGES = new Map([
@@ -71,6 +78,8 @@ export class Story {
   /** @type {number[]} At each place in the chain, the step of the reply whose calls its notes answer. */
   #turns = [];
   #program;
+  /** @type {Map<number, FileReading>} By place in the chain. */
+  #fileReadings = new Map();
 
   /** @type {Map<number, Story>} */
   #children = new Map();
@@ -195,6 +204,24 @@ export class Story {
     const entry = this.#entries.get(at) ?? this.#read(at);
     this.#entries.set(at, entry);
     return entry;
+  }
+
+  /**
+   * What a step records of the working folder. That can take long to read, so it is not a part of the step's entry.
+   * The timeline and the search may both ask at once, and they then share the work.
+   * @param {number} at
+   * @returns {Generator<void, StepFiles | undefined>}
+   */
+  *files(at) {
+    const reading = this.#fileReadings.get(at) ?? {
+      work: filesOfStep(this.bundle, this.steps[at].checkpoint, this.steps[at - 1]?.checkpoint),
+    };
+    this.#fileReadings.set(at, reading);
+    while (!reading.last?.done) {
+      reading.last = reading.work.next();
+      yield;
+    }
+    return reading.last.value;
   }
 
   /** @param {number} at */

@@ -9,6 +9,7 @@ import { chromium } from "playwright-core";
 import { NO_CLI, cliIn } from "../../../guest-abi/js/test/cli.js";
 import { tempFolder } from "../../../guest-abi/js/test/shop.js";
 
+const BUILT_PAGE = readFileSync(new URL("../built/page.html", import.meta.url), "utf8");
 const { CHROMIUM, PATH, SCREENSHOTS } = process.env;
 const onPath = PATH.split(delimiter).map((folder) => join(folder, "chromium"));
 const executablePath = CHROMIUM || onPath.find(existsSync);
@@ -30,6 +31,9 @@ export async function open(t, bundle, { name = "run.car", swap, prepare, hash = 
   const file = join(folder, "run.html");
   writeFileSync(join(folder, name), bundle);
   cliIn(folder)("view", name, "-o", file);
+  // The command embeds the page that it was built with, which may be older than the one under test.
+  const written = readFileSync(file, "utf8");
+  writeFileSync(file, BUILT_PAGE + written.slice(written.indexOf('<script type="application/octet-stream"')));
   if (swap) {
     const data = Buffer.from(swap).toString("base64");
     writeFileSync(file, readFileSync(file, "utf8").replace(/(?<=id="data-bundle">)[^<]*/, data));
