@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the benchmarks behind the tables in docs/performance.md, and draws its plot. It needs Linux, two cores, GNU time
+# Runs the benchmarks behind the tables in docs/performance.md, and draws its plot. It needs Linux 6.12, two cores, git, GNU time
 # and Python 3.11. It skips the conversations without ../shared/data, and the instruction counts without valgrind.
 # Scratch files go under the cache folder, so that is the disk that is measured.
 set -euo pipefail
@@ -23,6 +23,7 @@ for steps in 100 1000 100000; do bench steps $steps; done
 bench growth 100000 "$project/docs/growth.svg"
 bench scaling
 bench engines
+bench workspace
 echo
 CARGO_TARGET_DIR=$built/../kernels cargo run -q --release --locked --manifest-path "$project/benches/kernels/Cargo.toml"
 bench replay 20000

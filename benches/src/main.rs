@@ -10,6 +10,7 @@ mod scaling;
 mod steps;
 mod timing;
 mod workload;
+mod workspace;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -20,6 +21,7 @@ fn main() -> Result<()> {
         ["growth", count, plot] => growth::measure(count.parse()?, plot.as_ref()),
         ["scaling"] => scaling::compare(),
         ["engines"] => engines::compare(),
+        ["workspace"] => workspace::compare(),
         ["replay", count] => records::replay(count.parse()?),
         ["conversations", folder] => records::conversations(folder.as_ref()),
         ["instructions"] => instructions::count(),

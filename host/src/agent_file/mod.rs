@@ -8,6 +8,7 @@
 mod mcp;
 mod personas;
 mod prepared;
+mod programs;
 mod sandbox;
 mod spec;
 mod tools;

@@ -9,15 +9,13 @@ use serde::Serialize;
 
 use super::{
     AgentFile, invalid,
-    workspace::script_index,
+    programs::{Programs, programs_of},
     written::{BuiltinName, WrittenSandbox},
 };
 use crate::{
     Builtin, Error, Launcher, Result, engine,
     real_path::{folder_controlling, real_path},
-    sandbox::{
-        Policy, Sandbox, expect_out_of_reach, expect_store_out_of_reach, has_mount_namespaces, programs_on_path,
-    },
+    sandbox::{Policy, Sandbox, expect_out_of_reach, expect_store_out_of_reach, has_mount_namespaces},
 };
 
 /// What a program can reach, as a manifest shows it.
@@ -49,7 +47,10 @@ fn describe(table: &WrittenSandbox, has_workspace: bool) -> String {
     let protected = names(&table.protect);
     let exception = if protected.is_empty() { String::new() } else { format!(" (but not {})", protected.join(", ")) };
     let network = if table.network == Some(true) { "use the network" } else { "reach no network" };
-    format!("read {}; write {}{exception}; and {network}", readable.join(", "), writable.join(", "))
+    let variables =
+        table.env.iter().filter(|names| !names.is_empty()).map(|names| format!(" see {};", names.join(", ")));
+    let variables: String = variables.collect();
+    format!("read {}; write {}{exception};{variables} and {network}", readable.join(", "), writable.join(", "))
 }
 
 impl AgentFile {
@@ -113,10 +114,15 @@ impl AgentFile {
         for (what, path) in own_files.into_iter().filter_map(|(what, path)| Some((what, path?))) {
             expect_out_of_reach(what, &path, &writable, "let the tools write a smaller folder")?;
         }
+        if self.written.folders.is_some() && self.workspace().is_none() {
+            warnings.push(
+                "folders applies only to the file tools; folder in [workspace] opens one to the sandbox too".into(),
+            );
+        }
         if !has_mount_namespaces() {
             warnings.push(
                 "this system gives no mount namespace, so the sandbox cannot protect .git/hooks in a writable folder, \
-                 nor the permissions and times of files outside"
+                 nor the permissions and times of the store and other files outside"
                     .into(),
             );
         }
@@ -132,8 +138,22 @@ impl AgentFile {
         warnings: &mut Vec<String>,
     ) -> Result<(Launcher, Option<Allowance>)> {
         let untrusted = self.writable_under_sandbox();
-        let programs = self.checked_programs(words, launcher.folder(), &untrusted, warnings)?;
-        let Some(table) = self.sandbox_table(own) else { return Ok((launcher, None)) };
+        let Programs { fixed, changeable } = programs_of(words, launcher.folder(), &untrusted, self.workspace())?;
+        let Some(table) = self.sandbox_table(own) else {
+            if let Some(file) = changeable.first() {
+                let remedy = "move it out of that folder, or let this command run in the sandbox";
+                expect_out_of_reach("what an unsandboxed command runs", file, &untrusted, remedy)?;
+            }
+            if !words.is_empty() && folder_controlling(launcher.folder(), &untrusted).is_some() {
+                warnings
+                    .push(format!("{} is not sandboxed, and may run code that the tools put in its folder", words[0]));
+            }
+            return Ok((launcher, None));
+        };
+        warnings.extend(
+            changeable.iter().map(|file| format!("a command runs {}, which the tools can change", file.display())),
+        );
+        check_names(&table)?;
 
         for path in table.write.iter().flatten().map(|path| self.locate(path)) {
             if !path.exists() && folder_controlling(&path, &Vec::from_iter(self.workspace())).is_none() {
@@ -156,7 +176,7 @@ impl AgentFile {
             writable: allowance.write.clone(),
             read_only: allowance.protect.clone(),
             hidden: [&self.store_folder, &self.path].into_iter().filter_map(|path| real_path(path)).collect(),
-            programs,
+            programs: fixed,
             untrusted,
             has_network: allowance.network,
             variables: allowance.env.clone(),
@@ -182,47 +202,28 @@ impl AgentFile {
                 return Err(invalid(format!("[sandbox] names {}, a link that the tools can change", link.display()))
                     .with_hint("name the place that it should lead to"));
             }
-            if folder_controlling(&path, granted).is_none() {
+            // A fork has only the recorded files, and so may lack one that the original has.
+            let is_absent_from_fork =
+                !path.exists() && self.forks_folder.as_ref().is_some_and(|it| path.starts_with(it));
+            if folder_controlling(&path, granted).is_none() && !is_absent_from_fork {
                 real_paths
                     .push(path.canonicalize().map_err(|cause| Error::io("find", &path, cause).within("[sandbox]"))?);
             }
         }
         Ok(real_paths)
     }
+}
 
-    /// The files that a command runs, when it starts in `folder`. It is an error if a tool could replace one of them.
-    fn checked_programs(
-        &self,
-        words: &[String],
-        folder: &Path,
-        writable: &[PathBuf],
-        warnings: &mut Vec<String>,
-    ) -> Result<Vec<PathBuf>> {
-        let Some(program) = words.first() else { return Ok(Vec::new()) };
-        let remedy = "move it out of that folder, such as beside the agent file";
-        let mut warn =
-            |path: &Path| warnings.push(format!("a command runs {}, which the tools can change", path.display()));
-        let mut files = Vec::new();
-        if program.contains('/') {
-            files.push(folder.join(program));
-            expect_out_of_reach("a command", &files[0], writable, remedy)?;
-        } else {
-            // A project's own virtual environment is often on the path, and is meant to be used.
-            files.extend(
-                programs_on_path(program).find(|file| file.is_file() || folder_controlling(file, writable).is_some()),
-            );
-            files.iter().filter(|file| folder_controlling(file, writable).is_some()).for_each(|file| warn(file));
+/// A pattern would silently match nothing, or be made as a folder.
+fn check_names(table: &WrittenSandbox) -> Result<()> {
+    if let Some(name) = table.env.iter().flatten().find(|name| name.is_empty() || name.contains(['=', '*'])) {
+        return Err(invalid(format!("env in [sandbox] has {name:?}")).with_hint("list the whole name of each variable"));
+    }
+    let mut paths = [&table.read, &table.write, &table.protect].into_iter().flatten().flatten();
+    match paths.find(|path| path.to_string_lossy().contains('*')) {
+        Some(path) => {
+            Err(invalid(format!("[sandbox] has the pattern {path:?}")).with_hint("list files and folders by name"))
         }
-        if let Some(word) = script_index(words).map(|index| Path::new(&words[index])) {
-            let script = folder.join(word);
-            // A script that is named from the workspace is a part of the project, such as its tests.
-            if word.is_relative() && Some(folder) == self.workspace().as_deref() && !writable.is_empty() {
-                warn(&script);
-            } else if script.is_file() {
-                expect_out_of_reach("a command's script", &script, writable, remedy)?;
-                files.push(script);
-            }
-        }
-        Ok(files)
+        None => Ok(()),
     }
 }

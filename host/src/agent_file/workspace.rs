@@ -2,22 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{AgentFile, invalid};
+use super::{AgentFile, invalid, programs::script_index};
 use crate::{Launcher, Result, SnapshotLimits, WorkingFolder, real_path::real_path};
-
-/// Programs whose first argument, after any plain flags, is a script. A version may follow the name.
-const INTERPRETERS: [&str; 11] = ["sh", "bash", "dash", "zsh", "python", "node", "deno", "bun", "ruby", "perl", "php"];
-/// After one of these flags comes code or the name of a module, and no script.
-const INLINE_CODE_FLAGS: [&str; 4] = ["-c", "-e", "-m", "-p"];
-
-/// The index of the word that names a command's script, if it has one.
-pub(super) fn script_index(words: &[String]) -> Option<usize> {
-    let program = Path::new(words.first()?).file_name()?.to_str()?;
-    let name = program.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.');
-    let index = (1..words.len()).find(|index| !words[*index].starts_with('-'))?;
-    let has_inline_code = words[1..index].iter().any(|flag| INLINE_CODE_FLAGS.contains(&flag.as_str()));
-    (INTERPRETERS.contains(&name) && !has_inline_code).then_some(index)
-}
 
 impl AgentFile {
     /// The real path of the folder that `[workspace]` names.
@@ -94,19 +80,5 @@ impl AgentFile {
             }
         }
         words
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_an_interpreter_has_a_script() {
-        for (line, expected) in
-            [("/v/bin/python3.12 -u a.py b", Some(2)), ("sh -c a", None), ("python3 -m a", None), ("cat a", None)]
-        {
-            assert_eq!(script_index(&shlex::split(line).unwrap()), expected, "{line}");
-        }
     }
 }

@@ -13,9 +13,11 @@ const SHOWN_FILES_MAX: usize = 20;
 /// What a step records.
 pub(super) fn step_lines(files: &LogFiles, is_full: bool) -> Vec<String> {
     let heading = match files.by {
+        None if files.unrecorded => "not recorded from this step on".into(),
         None => format!("{} recorded", counted(files.count.unwrap_or(0), "file")),
         Some(ChangedBy::Person) => "changed before this step by a person, or another program".into(),
         Some(ChangedBy::Call) => "changed by this call".into(),
+        Some(ChangedBy::CallOrSibling) => "changed by this call, or by another child".into(),
         Some(ChangedBy::Check) => "changed by the check".into(),
         Some(ChangedBy::Children) => "changed by the children".into(),
         Some(ChangedBy::CallOrPerson) => "changed by this call, or by a person while it was unknown".into(),

@@ -128,6 +128,9 @@ impl Comparison<'_> {
             path.push('/');
         }
         let mut notes = Vec::new();
+        if matches!(before, Some(Item::LeftOut(_))) {
+            notes.push("it was left out before".into());
+        }
         if let Some(item) = after.filter(|after| kind_of(*after) != before.map_or("a file", kind_of)) {
             let is_plain_folder = item == Item::Folder && before.is_none();
             notes.extend((!is_plain_folder).then(|| format!("it is {}", kind_of(item))));

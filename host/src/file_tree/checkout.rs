@@ -9,7 +9,7 @@ use std::{
     fs,
     io::{self, Write},
     os::unix::ffi::OsStrExt,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use cap_std::{
@@ -24,7 +24,7 @@ use super::{
     node::{Item, damaged, entries_under},
     scan::is_git_or_store,
 };
-use crate::{Error, ErrorKind, Result, SnapshotLimits, Source};
+use crate::{Error, ErrorKind, Result, SnapshotLimits, Source, real_path::real_path};
 
 // The user's umask takes away from these.
 const FILE_MODE: u32 = 0o666;
@@ -55,7 +55,13 @@ pub(crate) fn check_out(source: &dyn Source, tree: Cid, folder: &Path) -> Result
         write_item(&root, path, *item, &content).map_err(|cause| {
             Error::io("write", &folder.join(path), cause).with_note(format!("{} is incomplete.", folder.display()))
         })?;
-        if matches!(item, Item::Link(_)) && leads_out(path, OsStr::from_bytes(&content).as_ref()) {
+    }
+    // One link may lead through another, so this waits until all are there.
+    let real_folder = real_path(folder).unwrap_or_default();
+    for (path, _) in items.iter().filter(|(_, item)| matches!(item, Item::Link(_))) {
+        let link = real_folder.join(path);
+        let end = fs::read_link(&link).ok().and_then(|target| real_path(&link.parent()?.join(target)));
+        if !end.is_some_and(|end| end.starts_with(&real_folder)) {
             report.outward_links.push(path.display().to_string());
         }
     }
@@ -153,10 +159,4 @@ fn write_item(root: &Dir, path: &Path, item: Item, content: &[u8]) -> io::Result
         Item::Folder | Item::LeftOut(_) => return root.create_dir(path),
     };
     root.open_with(path, OpenOptions::new().write(true).create_new(true).mode(mode))?.write_all(content)
-}
-
-/// Whether a link's target is absolute, or could climb above the folder.
-fn leads_out(link: &Path, target: &Path) -> bool {
-    let climbs = target.components().filter(|part| *part == Component::ParentDir).count();
-    target.is_absolute() || climbs >= link.components().count()
 }

@@ -6,7 +6,7 @@
 //! | module | job |
 //! |---|---|
 //! | `node` | the blocks |
-//! | `scan` | lists what is on disk, and applies `.gitignore` and the limits |
+//! | `scan`, `ignore_rules` | list what is on disk, and apply the limits and `.gitignore` |
 //! | `record` | turns that list into blocks, and reuses what has not changed |
 //! | `index` | remembers between snapshots which files have not changed |
 //! | `changes` | compares two trees |
@@ -14,6 +14,7 @@
 
 mod changes;
 mod checkout;
+mod ignore_rules;
 mod index;
 mod node;
 mod record;
@@ -24,4 +25,5 @@ pub(crate) use changes::{changes_between, paths_holding, summary_of};
 pub use checkout::CheckedOut;
 pub(crate) use checkout::check_out;
 pub(crate) use index::{INDEX_FOLDER, Index};
+pub(crate) use node::{tree_of, unrecorded_block};
 pub(crate) use record::{Recorded, Recorder};

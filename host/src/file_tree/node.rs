@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use reseal_kernel::{Cid, Payload};
+use reseal_kernel::{Block, Checkpoint, Cid, Payload};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Result, SnapshotLimits, Source, store::source::CidSet};
@@ -14,6 +14,8 @@ pub(super) enum Node {
     Entries(Vec<Entry>),
     /// Each key is the next hex digit of the hashes of the paths below it.
     Branches(BTreeMap<String, Cid>),
+    /// This takes the place of a whole tree, where no snapshot was taken. The one before must not pass for current.
+    Unrecorded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +81,16 @@ impl Node {
     }
 }
 
+/// The block that says that the files are not recorded from here on.
+pub(crate) fn unrecorded_block() -> Result<Block> {
+    Ok(Block::encode(&Node::Unrecorded)?)
+}
+
+/// The tree of a step's files, if they are recorded.
+pub(crate) fn tree_of(checkpoint: &Checkpoint) -> Option<Cid> {
+    checkpoint.workspace.filter(|tree| unrecorded_block().is_ok_and(|unrecorded| unrecorded.cid() != *tree))
+}
+
 /// Every entry under these nodes.
 ///
 /// A few blocks that each link the next many times would stand for any number of entries. No path occurs twice in a
@@ -96,6 +108,7 @@ pub(super) fn entries_under(source: &dyn Source, nodes: impl IntoIterator<Item =
         match Node::read(source, cid)? {
             Node::Entries(listed) => entries.extend(listed),
             Node::Branches(branches) => pending.extend(branches.into_values()),
+            Node::Unrecorded => return Err(damaged("a part of the tree is unrecorded")),
         }
         if entries.len() > entries_max {
             return Err(damaged(format!("there are more than {entries_max} entries")));

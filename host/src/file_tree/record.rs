@@ -11,6 +11,7 @@ use cap_std::{ambient_authority, fs::Dir};
 use reseal_kernel::{Block, Cid, Payload};
 
 use super::{
+    ignore_rules::IgnoreRules,
     index::{Fingerprint, Index},
     node::{Entry, Item, Node, Omission, entries_under},
     scan::{Found, Kind, Stat, read_file, scan},
@@ -31,6 +32,8 @@ const COARSE_CLOCK_TICK: Duration = Duration::from_secs(2);
 pub(crate) struct Recorder<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) limits: SnapshotLimits,
+    /// Whether a repository around the folder has no say in what is ignored.
+    pub(crate) is_apart_from_git: bool,
     /// The host's own folders, which are skipped if they are inside.
     pub(crate) host_folders: Vec<PathBuf>,
     /// The run's latest snapshot, whose blocks are in `source`.
@@ -124,9 +127,10 @@ impl Recorder<'_> {
         let relative = |folder: &PathBuf| Some(folder.canonicalize().ok()?.strip_prefix(&real_folder).ok()?.to_owned());
         let skipped: Vec<PathBuf> = self.host_folders.iter().filter_map(relative).collect();
 
+        let outer_rules = if self.is_apart_from_git { None } else { IgnoreRules::around(&real_folder) };
         let place = |found: Found| Placed { path_hash: blake3::hash(found.path.as_os_str().as_bytes()).into(), found };
         let mut files: Vec<Placed> =
-            scan(&root, self.limits, &skipped).map_err(unreadable)?.into_iter().map(place).collect();
+            scan(&root, self.limits, &skipped, outer_rules).map_err(unreadable)?.into_iter().map(place).collect();
         files.sort_unstable_by_key(|file| file.path_hash);
 
         let known =
@@ -196,9 +200,14 @@ impl Builder<'_> {
         let path = self.recorder.model_key.blanked_from(found.path.as_os_str().as_bytes(), Author::Speaker);
         let mut earlier = None;
         for entry in earlier_entries {
-            if self.holds(entry.path, &path)? {
+            if self.holds(entry.path, &path)? == Some(true) {
                 earlier = Some(*entry);
             }
+        }
+        if earlier.is_none()
+            && let Some(entry) = self.with_erased_name(found, &path, earlier_entries)?
+        {
+            return Ok(entry);
         }
         let earlier_item = earlier.map(|entry| entry.item);
         let item = self.item(found, earlier_item)?;
@@ -208,6 +217,18 @@ impl Builder<'_> {
             self.newly_left_out.push(format!("{} ({why})", String::from_utf8_lossy(&path)));
         }
         Ok(Entry { path: earlier.map_or_else(|| self.new_payload(&path), |entry| Ok(entry.path))?, item })
+    }
+
+    /// The earlier entry that fits a path in all but its name, which was erased and must not come back.
+    fn with_erased_name(&mut self, found: &Found, path: &[u8], earlier_entries: &[Entry]) -> Result<Option<Entry>> {
+        for entry in earlier_entries {
+            let block_count = self.blocks.len();
+            if self.holds(entry.path, path)?.is_none() && self.item(found, Some(entry.item))? == entry.item {
+                return Ok(Some(*entry));
+            }
+            self.blocks.truncate(block_count);
+        }
+        Ok(None)
     }
 
     fn item(&mut self, found: &Found, earlier: Option<Item>) -> Result<Item> {
@@ -232,26 +253,30 @@ impl Builder<'_> {
             return Ok(Item::LeftOut(Omission::Secret));
         }
         match earlier.and_then(Item::content) {
-            Some(payload) if self.holds(payload, &content)? => Ok(item(payload)),
+            // An erased file counts as unchanged for as long as its size is, so that it does not come back.
+            Some(payload) if self.holds(payload, &content)? != Some(false) => Ok(item(payload)),
             _ => Ok(item(self.new_payload(&content)?)),
         }
     }
 
-    /// Whether a payload has exactly this content. Only its block has the salt of a salted one.
-    fn holds(&self, payload: Payload, content: &[u8]) -> Result<bool> {
+    /// Whether a payload has exactly this content. That is unknown if its salt has been erased with it.
+    fn holds(&self, payload: Payload, content: &[u8]) -> Result<Option<bool>> {
         if payload.content_bytes() != content.len() as u64 {
-            return Ok(false);
+            return Ok(Some(false));
         }
         let (cid, _, salt_bytes) = payload.into();
         if salt_bytes == 0 {
-            return Ok(cid == Cid::of(cid.codec(), content));
+            return Ok(Some(cid == Cid::of(cid.codec(), content)));
         }
-        Ok(self.recorder.source.read_content(payload, |stored| stored == content)? == Some(true))
+        self.recorder.source.read_content(payload, |stored| stored == content)
     }
 
     fn new_payload(&mut self, content: &[u8]) -> Result<Payload> {
         let (payload, block) = Payload::new(content, self.recorder.is_salted.then(crate::random).transpose()?);
-        self.blocks.push(block);
+        // Storing an erased payload again would bring it back in every step that links it.
+        if self.recorder.is_salted || self.recorder.source.erasure(payload.cid())?.is_none() {
+            self.blocks.push(block);
+        }
         Ok(payload)
     }
 }

@@ -13,16 +13,13 @@ use std::{
 };
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::OFlags;
 
-use super::node::Omission;
-use crate::{SnapshotLimits, store::DEFAULT_FOLDER};
+use super::{ignore_rules::IgnoreRules, node::Omission};
+use crate::{SnapshotLimits, SqliteStore, store::DEFAULT_FOLDER};
 
 /// Past the limit on files, this many more are named one by one. After that only their folders are.
 const NAMED_EXCESS_MAX: u64 = 100;
-/// Git reads no larger list of patterns either.
-const IGNORE_FILE_BYTES_MAX: u64 = 100 << 20;
 const OWNER_EXECUTES: u32 = 0o100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,29 +48,10 @@ pub(super) struct Found {
     pub(super) stat: Stat,
 }
 
-/// The patterns of one folder, and those of the folders above it.
-struct IgnoreRules {
-    patterns: Gitignore,
-    /// The folder from which the patterns start.
-    folder: PathBuf,
-    outer: Option<Rc<Self>>,
-}
-
-impl IgnoreRules {
-    /// The nearest pattern that matches decides.
-    fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        let matched = self.patterns.matched(path.strip_prefix(&self.folder).unwrap_or(path), is_folder);
-        if matched.is_none() {
-            return self.outer.as_ref().is_some_and(|outer| outer.ignores(path, is_folder));
-        }
-        matched.is_ignore()
-    }
-}
-
 /// Reads at most `bytes_max` bytes of a file. Opening does not block, even if a pipe has taken the file's place.
 pub(super) fn read_file(root: &Dir, path: &Path, bytes_max: u64) -> io::Result<Vec<u8>> {
     let mut options = OpenOptions::new();
-    options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
+    options.read(true).custom_flags((OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed());
     let mut bytes = Vec::new();
     io::Read::read_to_end(&mut io::Read::take(root.open_with(path, &options)?, bytes_max), &mut bytes)?;
     Ok(bytes)
@@ -90,11 +68,14 @@ struct Scan<'a> {
 }
 
 /// Lists a folder level by level, and each level by name. So what a limit leaves out is deep, and always the same.
-pub(super) fn scan(root: &Dir, limits: SnapshotLimits, skipped: &[PathBuf]) -> io::Result<Vec<Found>> {
+pub(super) fn scan(
+    root: &Dir,
+    limits: SnapshotLimits,
+    skipped: &[PathBuf],
+    outer_rules: Option<Rc<IgnoreRules>>,
+) -> io::Result<Vec<Found>> {
     let mut scan = Scan { root, limits, skipped, found: Vec::new(), total_bytes: 0, unvisited: VecDeque::new() };
-    let top = Path::new("");
-    let local_rules = scan.with_rules_from(Path::new(".git/info/exclude"), top, None);
-    scan.visit(top, local_rules)?;
+    scan.visit(Path::new(""), outer_rules)?;
     while let Some((index, rules)) = scan.unvisited.pop_front() {
         if scan.visit(&scan.found[index].path.clone(), rules).is_err() {
             scan.found[index].kind = Kind::LeftOut(Omission::Unreadable);
@@ -104,29 +85,16 @@ pub(super) fn scan(root: &Dir, limits: SnapshotLimits, skipped: &[PathBuf]) -> i
 }
 
 impl Scan<'_> {
-    /// Adds the patterns in `file`, which start from `folder`. Like git, this passes over what it cannot read.
-    fn with_rules_from(&self, file: &Path, folder: &Path, outer: Option<Rc<IgnoreRules>>) -> Option<Rc<IgnoreRules>> {
-        let Ok(bytes) = read_file(self.root, file, IGNORE_FILE_BYTES_MAX) else { return outer };
-        let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-            _ = builder.add_line(None, line);
-        }
-        match builder.build() {
-            Ok(patterns) => Some(Rc::new(IgnoreRules { patterns, folder: folder.into(), outer })),
-            Err(_) => outer,
-        }
-    }
-
     fn visit(&mut self, folder: &Path, mut rules: Option<Rc<IgnoreRules>>) -> io::Result<()> {
         let listing = self.root.read_dir(Path::new(".").join(folder))?;
         let mut entries = listing.map(|entry| entry.map(|it| (it.file_name(), it))).collect::<io::Result<Vec<_>>>()?;
         entries.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
         if entries.iter().any(|(name, _)| name == ".gitignore") {
-            rules = self.with_rules_from(&folder.join(".gitignore"), folder, rules);
+            rules = IgnoreRules::inside(self.root, folder, rules);
         }
         for (name, entry) in entries {
             let path = folder.join(&name);
-            if is_git_or_store(&name) || self.skipped.contains(&path) {
+            if is_git_or_store(&name) || SqliteStore::is_own_file(name.as_ref()) || self.skipped.contains(&path) {
                 continue;
             }
             let metadata = match entry.metadata() {

@@ -9,8 +9,8 @@ use reseal_wire::message::MessageView;
 use super::erase::listed;
 use crate::{
     Error, ErrorKind, FileChange, Head, Host, Result, Run, Source, WorkingFolder, engine,
-    file_tree::{Index, Recorded, Recorder, changes_between},
-    store::overlay::Overlay,
+    file_tree::{Index, Recorded, Recorder, changes_between, tree_of, unrecorded_block},
+    store::{FORKS_FOLDER, overlay::Overlay},
 };
 
 impl Host {
@@ -20,15 +20,28 @@ impl Host {
         Some(Index::of_run(&folder, &head.id))
     }
 
+    /// Makes a fork's folder that of this store, which may have been moved or copied with the folder in it.
+    pub(super) fn with_own_fork_folder(&self, mut head: Head) -> Head {
+        if let Some(WorkingFolder { path, is_own: true, .. }) = &mut head.notes.folder
+            && path.parent().is_some_and(|parent| parent.ends_with(FORKS_FOLDER))
+            && let Some((store, name)) = self.store.folder().zip(path.file_name())
+            && let Ok(here) = store.join(FORKS_FOLDER).join(name).canonicalize()
+        {
+            *path = here;
+        }
+        head
+    }
+
     /// Takes a snapshot of the folder of the run at `head`, if that is recorded. `source` has the run's blocks.
     fn record_files(&self, head: &Head, source: &dyn Source, is_salted: bool) -> Result<Option<Recorded>> {
-        let Some(WorkingFolder { path, snapshots: Some(limits), .. }) = &head.notes.folder else { return Ok(None) };
+        let Some(WorkingFolder { path, snapshots: Some(limits), is_own }) = &head.notes.folder else { return Ok(None) };
         let site = self.site();
         let recorder = Recorder {
             folder: path,
             limits: *limits,
+            is_apart_from_git: *is_own,
             host_folders: [site.store, site.scenarios, engine::cache_folder()].into_iter().flatten().collect(),
-            previous: source.checkpoint(head.root)?.workspace,
+            previous: tree_of(&source.checkpoint(head.root)?),
             source,
             index: self.index_of(head),
             is_salted,
@@ -42,7 +55,7 @@ impl Host {
     /// It is `None` if the run has no snapshots.
     pub fn unrecorded_changes(&self, head: &Head) -> Result<Option<Vec<FileChange>>> {
         let stored: &dyn Source = &*self.store;
-        let Some(latest) = stored.checkpoint(head.root)?.workspace else { return Ok(None) };
+        let Some(latest) = tree_of(&stored.checkpoint(head.root)?) else { return Ok(None) };
         let Some(Recorded { tree, blocks, .. }) = self.record_files(head, stored, false)? else { return Ok(None) };
         changes_between((stored, Some(latest)), (&Overlay::holding(blocks, stored), tree)).map(Some)
     }
@@ -52,7 +65,7 @@ impl Run {
     /// Stages an event, with a link to the working folder's files if they are recorded and have changed.
     pub(super) fn stage_with_files(&mut self, event: Event, payloads: Vec<Block>) -> Result<()> {
         let Some(Recorded { tree, blocks, nodes, newly_left_out }) = self.snapshot_for(&event, &payloads)? else {
-            return self.stage(event, payloads);
+            return self.stage_without_snapshot(event, payloads);
         };
         let changed_tree = Some(tree).filter(|tree| self.checkpoint().is_ok_and(|head| head.workspace != Some(*tree)));
         let staged_before = self.staged.blocks.len();
@@ -71,6 +84,19 @@ impl Run {
             self.warnings.push(format!("the snapshot leaves out {}", listed(&newly_left_out, ", ")));
         }
         Ok(())
+    }
+
+    /// If the files may have changed since an earlier snapshot, the event says that they are no longer recorded.
+    fn stage_without_snapshot(&mut self, event: Event, mut payloads: Vec<Block>) -> Result<()> {
+        // A decision may come from a machine that lacks the folder, and changes no file itself.
+        let only_releases = matches!(event, Event::Reply { .. } | Event::Approve { .. } | Event::Deny { .. });
+        if only_releases || !self.wants_snapshot(&event, &payloads) || tree_of(&self.checkpoint()?).is_none() {
+            return self.stage(event, payloads);
+        }
+        let unrecorded = unrecorded_block()?;
+        let event = event.with_workspace(Some(unrecorded.cid()));
+        payloads.push(unrecorded);
+        self.stage(event, payloads)
     }
 
     fn snapshot_for(&mut self, event: &Event, payloads: &[Block]) -> Result<Option<Recorded>> {
@@ -98,7 +124,10 @@ impl Run {
         match *event {
             Event::Reply { message, .. } => {
                 let content = payloads.iter().find_map(|block| message.content(block).ok()).unwrap_or_default();
-                MessageView::parse(&String::from_utf8_lossy(content)).calls().any(|call| may_write(&call.name()))
+                let content = String::from_utf8_lossy(content);
+                let mut calls = MessageView::parse(&content).calls().peekable();
+                let releases_check = self.spec.check && calls.peek().is_none();
+                releases_check || calls.any(|call| may_write(&call.name()))
             }
             Event::Result { call, .. } | Event::OversizeResult { call, .. } => {
                 self.status.calls.iter().any(|open| open.id == call && open.effect != Effect::Read)
@@ -117,7 +146,15 @@ impl Run {
     pub(crate) fn set_working_folder(&mut self, folder: Option<WorkingFolder>) -> Result<()> {
         let own = self.head.notes.folder.as_ref().filter(|noted| noted.is_own);
         match (own, folder) {
-            (None, folder) => self.head.notes.folder = folder,
+            (None, folder) => {
+                if let Some((earlier, now)) = self.head.notes.folder.as_ref().zip(folder.as_ref())
+                    && earlier.path != now.path
+                {
+                    let (earlier, now) = (earlier.path.display(), now.path.display());
+                    self.warnings.push(format!("the workspace was {earlier}, and is now {now}"));
+                }
+                self.head.notes.folder = folder;
+            }
             (Some(own), None) => self.head.notes.folder = Some(WorkingFolder { snapshots: None, ..own.clone() }),
             (Some(own), Some(folder)) if folder.path == own.path => {
                 self.head.notes.folder = Some(WorkingFolder { is_own: true, ..folder });

@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use reseal_kernel::{CallId, Event, Resolution, State};
+use reseal_kernel::{CallId, Cid, Event, Resolution, State};
 
 use super::erase::listed;
 use crate::{
     Bundle, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, SnapshotLimits, Stamp, Trust, WorkingFolder,
-    file_tree::check_out,
+    file_tree::{check_out, tree_of},
 };
 
 /// How a fork differs from its source.
@@ -65,7 +65,7 @@ impl Run {
     fn stage_own_folder(&mut self, folder: Option<&Path>) -> Result<()> {
         // The notes may be the original's, whose folder is no concern of this run until it is bound to it.
         let snapshots = self.head.notes.folder.take().and_then(|original| original.snapshots);
-        let Some((tree, folder)) = self.checkpoint()?.workspace.zip(folder) else { return Ok(()) };
+        let Some((tree, folder)) = tree_of(&self.checkpoint()?).zip(folder) else { return Ok(()) };
         if self.host.store.head(self.name())?.is_some() {
             return Err(self.head.not_moved());
         }
@@ -87,20 +87,24 @@ impl Run {
             match results.iter().position(|(call, _)| Some(*call) == settled) {
                 Some(index) => {
                     let (call, text) = results.remove(index);
-                    self.stage_result(call, &text)?;
+                    if event.workspace().is_some() {
+                        self.warnings
+                            .push(format!("call {call} has another result, but its changes to the files stay"));
+                    }
+                    self.stage_result(call, &text, event.workspace())?;
                 }
                 None => self.stage(event, Vec::new())?,
             }
         }
         results.sort();
         for (call, text) in results {
-            self.stage_result(call, &text)?;
+            self.stage_result(call, &text, None)?;
         }
         Ok(())
     }
 
-    fn stage_result(&mut self, call: CallId, text: &str) -> Result<()> {
-        self.stage_with(text.as_bytes(), |content| Event::result(call, content, false))
+    fn stage_result(&mut self, call: CallId, text: &str, files: Option<Cid>) -> Result<()> {
+        self.stage_with(text.as_bytes(), |content| Event::result(call, content, false).with_workspace(files))
     }
 }
 

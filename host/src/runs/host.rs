@@ -115,7 +115,7 @@ impl Host {
 
     /// The head of a run.
     pub fn head(&self, name: &str) -> Result<Head> {
-        self.store.head(name)?.ok_or_else(|| {
+        self.store.head(name)?.map(|head| self.with_own_fork_folder(head)).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("there is no run named {name:?}"))
                 .with_hint("`reseal runs` lists them")
         })

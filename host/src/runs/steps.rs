@@ -3,8 +3,7 @@
 use reseal_kernel::{Call, CallId, Checkpoint, Effect, Event, Status};
 
 use crate::{
-    Attachment, Decision, ErrorKind, LogEntry, Observer, Outcome, Progress, Result, Run, Step,
-    sandbox::DENIAL_NOTE_START, secret::Author,
+    Attachment, Decision, ErrorKind, LogEntry, Observer, Outcome, Progress, Result, Run, Step, sandbox, secret::Author,
 };
 
 /// Enough for a receipt, and little enough to read in a terminal.
@@ -59,15 +58,10 @@ impl Run {
     }
 
     fn seal_outcome(&mut self, call: &Call, outcome: Outcome, observer: &mut dyn Observer) -> Result<()> {
-        // A person is shown little of a result, so the note at its end would be missed.
-        if let Outcome::Done(content) | Outcome::Failed(content) = &outcome
-            && content
-                .rsplit(|byte| *byte == b'\n')
-                .next()
-                .is_some_and(|last| last.starts_with(DENIAL_NOTE_START.as_bytes()))
-        {
-            let notice = format!("the sandbox may have denied call {} something; [sandbox] can allow more", call.id);
-            observer.progress(Progress::Notice(&notice));
+        if let Outcome::Done(content) | Outcome::Failed(content) = &outcome {
+            for notice in sandbox::notices_for(call.id, content) {
+                observer.progress(Progress::Notice(&notice));
+            }
         }
         match outcome {
             Outcome::Done(content) => self.store_result(call, &content, false, &[])?,

@@ -9,6 +9,7 @@
 //! The first two are required. Where they cannot be had, nothing runs.
 
 mod environment;
+mod git;
 mod grants;
 mod reach;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -19,9 +20,10 @@ mod system;
 mod system;
 
 use std::{
-    fs, io,
+    collections::BTreeSet,
     path::{Path, PathBuf},
     process::Command,
+    sync::{Mutex, PoisonError},
 };
 
 pub(crate) use grants::programs_on_path;
@@ -32,9 +34,11 @@ use tempfile::TempDir;
 use crate::{Error, ErrorKind, Result};
 
 /// How the note on a denial starts.
-pub(crate) const DENIAL_NOTE_START: &str = "[This ran in a sandbox";
+const DENIAL_NOTE_START: &str = "[This ran in a sandbox, which may be what denied it something.";
+/// How the note on a change to git's settings starts.
+const GIT_NOTE_START: &str = "[Git may now run a program outside the sandbox. Check this before you run git there:";
 /// How programs report the errors that the sandbox gives, in lower case.
-const DENIAL_MARKS: [&str; 11] = [
+const DENIAL_MARKS: [&str; 14] = [
     "permission denied",
     "operation not permitted",
     "read-only file system",
@@ -46,6 +50,10 @@ const DENIAL_MARKS: [&str; 11] = [
     "eai_again",
     "failed to connect",
     "couldn't connect",
+    // These programs take what they may not read to be absent.
+    "no module named",
+    "cannot find module",
+    "not a git repository",
 ];
 
 /// What a sandbox allows. Every path is a real one.
@@ -70,6 +78,12 @@ pub(crate) struct Policy {
     pub(crate) description: String,
 }
 
+impl Policy {
+    fn git_programs(&self) -> BTreeSet<String> {
+        self.writable.iter().flat_map(|folder| git::ways_to_run_programs(folder)).collect()
+    }
+}
+
 /// A policy that is ready to be applied to commands.
 #[derive(Debug)]
 pub(crate) struct Sandbox {
@@ -77,6 +91,8 @@ pub(crate) struct Sandbox {
     /// Holds the home folder and the temporary folder of its programs, and is deleted with the sandbox.
     private_folder: TempDir,
     confinement: system::Confinement,
+    /// The ways in which git could run a program, as they were when that was last looked at.
+    known_git_programs: Mutex<BTreeSet<String>>,
 }
 
 fn unavailable(why: impl std::fmt::Display) -> Error {
@@ -89,14 +105,15 @@ impl Sandbox {
         let private_folder = environment::make_private_folder().map_err(failed)?;
         let private_path = private_folder.path().canonicalize().map_err(failed)?;
         let confinement = system::Confinement::new(&policy, &grants::readable(&policy), &private_path)?;
-        Ok(Self { policy, private_folder, confinement })
+        let known_git_programs = Mutex::new(policy.git_programs());
+        Ok(Self { policy, private_folder, confinement, known_git_programs })
     }
 
     /// Confines a command that starts in `folder`. Variables that are set on it later are passed on too.
     pub(crate) fn confine(&self, command: &mut Command, folder: &Path) {
         command.env_clear().envs(environment::variables(&self.policy, self.private_folder.path()));
         let mut read_only = self.policy.read_only.clone();
-        read_only.extend(self.policy.writable.iter().filter_map(|folder| hooks_of(folder).ok().flatten()));
+        read_only.extend(self.policy.writable.iter().flat_map(|folder| git::hooks_of(folder)));
         self.confinement.apply_to(command, folder, &read_only);
     }
 
@@ -104,26 +121,34 @@ impl Sandbox {
         &self.policy.read_only
     }
 
-    /// A note for the model, if a program's output suggests that it was denied something.
-    pub(crate) fn note_on(&self, output: &[u8]) -> Option<String> {
+    /// The lines to add to a result: if `output` suggests a denial, and if git has been told to run a program.
+    pub(crate) fn notes_on(&self, output: &[u8]) -> Vec<String> {
+        let mut notes = Vec::new();
         let output = String::from_utf8_lossy(output).to_lowercase();
-        let is_denial = DENIAL_MARKS.iter().any(|mark| output.contains(mark));
-        let description = &self.policy.description;
-        is_denial.then(|| format!("{DENIAL_NOTE_START}, which may be what denied it something. It can {description}.]"))
+        if DENIAL_MARKS.iter().any(|mark| output.contains(mark)) {
+            notes.push(format!("{DENIAL_NOTE_START} It can {}.]", self.policy.description));
+        }
+        let current = self.policy.git_programs();
+        let mut known = self.known_git_programs.lock().unwrap_or_else(PoisonError::into_inner);
+        let added: Vec<&str> = current.difference(&known).map(String::as_str).collect();
+        if !added.is_empty() {
+            notes.push(format!("{GIT_NOTE_START} {}.]", added.join(", ")));
+        }
+        *known = current;
+        notes
     }
 }
 
-/// What must be read-only to protect the hooks of a repository in `folder`. Git runs those later, outside any sandbox.
-fn hooks_of(folder: &Path) -> io::Result<Option<PathBuf>> {
-    let git = folder.join(".git");
-    let kind = git.symlink_metadata()?.file_type();
-    // In a linked working tree, this file says where the hooks are.
-    if !kind.is_dir() {
-        return Ok(kind.is_file().then_some(git));
-    }
-    let hooks = git.join("hooks");
-    if !hooks.is_symlink() {
-        fs::create_dir_all(&hooks)?;
-    }
-    Ok(Some(hooks))
+/// What a person should be told of the notes at the end of a result, of which they are shown only the start.
+pub(crate) fn notices_for(call: impl std::fmt::Display, result: &[u8]) -> Vec<String> {
+    let notice_for = |line: &[u8]| match line {
+        _ if line.starts_with(DENIAL_NOTE_START.as_bytes()) => {
+            Some(format!("the sandbox may have denied call {call} something; [sandbox] can allow more"))
+        }
+        _ if line.starts_with(GIT_NOTE_START.as_bytes()) => {
+            Some(format!("warning: after call {call}: {}", String::from_utf8_lossy(line)))
+        }
+        _ => None,
+    };
+    result.rsplit(|byte| *byte == b'\n').map_while(notice_for).collect()
 }

@@ -19,6 +19,7 @@ impl Service {
         let earlier_mode = run.spec().mode;
         run.lock()?;
         run.set_working_folder(file.for_run(&self.location, run.notes()).working_folder()?)?;
+        self.pass_on_warnings(run);
         let notes = run.notes_mut();
         notes.agent = Some(file.path().into());
         notes.driven |= !file.has_model();

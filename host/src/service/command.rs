@@ -113,14 +113,15 @@ impl Service {
     pub fn apply(&self, run: &mut Run, command: Command, executor: Executor) -> Result<()> {
         run.lock()?;
         match executor {
-            Executor::Here => dispatch(run, command, executor),
-            Executor::Elsewhere => run.leaving_writes_unclaimed(|run| dispatch(run, command, executor)),
+            Executor::Here => dispatch(run, command, executor)?,
+            Executor::Elsewhere => run.leaving_writes_unclaimed(|run| dispatch(run, command, executor))?,
             Executor::Caller => {
                 dispatch(run, command, executor)?;
                 run.run_unbound_tools()?;
-                Ok(())
             }
         }
+        self.pass_on_warnings(run);
+        Ok(())
     }
 }
 

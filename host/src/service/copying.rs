@@ -7,7 +7,7 @@ use reseal_kernel::{CallId, Effect, Place, Tool};
 use super::Service;
 use crate::{
     AgentFile, Bundle, Choices, Conversation, Error, ErrorKind, Fork, Host, Location, Result, Run, Snapshot, Transfer,
-    Transferred, Trust, store::FORKS_FOLDER,
+    Transferred, Trust, real_path::real_path, store::FORKS_FOLDER,
 };
 
 /// If more lines than this are all bad, the file is of some other kind, and one error says that best.
@@ -62,6 +62,12 @@ impl Service {
         if source.bundle().is_some() {
             source.verify(&Trust::for_copying(), progress)?.into_result()?;
         }
+        if let Some((chosen, original)) = request.folder.as_deref().and_then(real_path).zip(notes.folder.as_ref())
+            && chosen.starts_with(&original.path)
+        {
+            let reason = format!("{} is inside the workspace of the original run", chosen.display());
+            return Err(Error::new(ErrorKind::Usage, reason).with_hint("choose a folder outside it"));
+        }
         let folder = Some(request.folder.unwrap_or_else(|| self.new_folder_for_fork(name)));
         let host = self.host_hiding_key(&notes)?;
         let mut run = host.fork(source, name, Fork { agent, results: request.results, notes, folder })?;
@@ -71,9 +77,7 @@ impl Service {
         } else if source.spec().is_ok_and(|spec| spec.tools.iter().any(may_write)) {
             self.notify("warning: files were not rewound, since this step has no snapshot; see [workspace]");
         }
-        for warning in run.warnings.drain(..) {
-            self.notify(format_args!("warning: {warning}"));
-        }
+        self.pass_on_warnings(&mut run);
         Ok(run)
     }
 

@@ -21,7 +21,7 @@ pub(crate) use family::json_name;
 pub use family::{FamilyCall, FamilyStatus};
 pub use listing::RunsPage;
 
-use crate::{Engine, Error, ErrorKind, Host, Location, Result, RunNotes, Scenarios, Store};
+use crate::{Engine, Error, ErrorKind, Host, Location, Result, Run, RunNotes, Scenarios, Store};
 
 /// Which guest a [`Service`] runs the kernel in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -111,6 +111,13 @@ impl Service {
 
     fn notify(&self, notice: impl Display) {
         (self.notices)(&notice.to_string());
+    }
+
+    /// Gives notice of a run's warnings, where no driver will.
+    fn pass_on_warnings(&self, run: &mut Run) {
+        for warning in run.warnings.drain(..) {
+            self.notify(format_args!("warning: {warning}"));
+        }
     }
 
     /// The scenarios that belong to the store.

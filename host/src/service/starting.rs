@@ -7,7 +7,7 @@ use reseal_kernel::{Mode, Place, Spec, State};
 use super::Service;
 use crate::{
     AgentFile, Bindings, Choices, Engine, Error, ErrorKind, Host, Input, Prepared, Result, Run, RunNotes, Stamp,
-    secret::ModelKey,
+    file_tree::tree_of, secret::ModelKey,
 };
 
 impl Service {
@@ -171,7 +171,7 @@ impl Service {
             (None, _) => return Err(no_bindings(run)),
         };
         let bindings = file.for_run(&self.location, run.notes()).bindings_for(run.spec())?;
-        let is_recorded_elsewhere = run.notes().folder.is_none() && run.checkpoint()?.workspace.is_some();
+        let is_recorded_elsewhere = run.notes().folder.is_none() && tree_of(&run.checkpoint()?).is_some();
         run.bind(&bindings)?;
         if is_recorded_elsewhere && let Some(folder) = &run.notes().folder {
             self.notify(format_args!(

@@ -16,7 +16,7 @@ use super::{
     attempt::{CALL_KEY_VARIABLE, Marker},
     groups::Group,
     launcher::Launcher,
-    output::{Output, add_on_new_line},
+    output::Output,
     watchdog::Watchdog,
 };
 use crate::{Cancellation, Error, ErrorKind, Result};
@@ -200,11 +200,8 @@ impl Program {
 
     /// The result is stdout alone. A script may pass over a denial, though, which then shows only on stderr.
     fn result_of_success(&self, mut exit: Exit) -> Vec<u8> {
-        let mut result = std::mem::take(&mut exit.output.stdout);
-        if let Some(note) = self.launcher.note_on_denial(&exit.report()) {
-            add_on_new_line(&mut result, note.as_bytes());
-        }
-        result
+        let result = std::mem::take(&mut exit.output.stdout);
+        self.launcher.with_notes_on(&exit.report(), result)
     }
 
     /// Runs the program as a check, with the answer on stdin. It passes on exit status 0.

@@ -67,17 +67,17 @@ impl Launcher {
         self.sandbox.is_some()
     }
 
-    /// A note for the model, if a program's output suggests that the sandbox denied it something.
-    pub(super) fn note_on_denial(&self, output: &[u8]) -> Option<String> {
-        self.sandbox.as_ref()?.note_on(output)
+    /// A result, followed by the sandbox's notes on what its program did. `output` is where a denial would show.
+    pub(super) fn with_notes_on(&self, output: &[u8], mut result: Vec<u8>) -> Vec<u8> {
+        for note in self.sandbox.iter().flat_map(|sandbox| sandbox.notes_on(output)) {
+            add_on_new_line(&mut result, note.as_bytes());
+        }
+        result
     }
 
-    /// A program's output, followed by that note if there is one.
-    pub(super) fn explained(&self, mut output: Vec<u8>) -> Vec<u8> {
-        if let Some(note) = self.note_on_denial(&output) {
-            add_on_new_line(&mut output, note.as_bytes());
-        }
-        output
+    /// The same, for a result that holds all of its program's output.
+    pub(super) fn explained(&self, result: Vec<u8>) -> Vec<u8> {
+        if self.is_confined() { self.with_notes_on(&result, result.clone()) } else { result }
     }
 
     pub(crate) fn folder(&self) -> &Path {

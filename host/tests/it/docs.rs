@@ -12,8 +12,8 @@ use crate::{
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let readmes =
-        ["", "vectors", "examples/proxy", "guest-abi/js", "guest-abi/python"].map(|it| project(it).join("README.md"));
+    let readmes = ["", "vectors", "examples/coder", "examples/proxy", "guest-abi/js", "guest-abi/python"]
+        .map(|it| project(it).join("README.md"));
     docs.filter(|path| path.extension().is_some_and(|it| it == "md")).chain(readmes).collect()
 }
 
@@ -82,12 +82,15 @@ fn the_proxy_page_records_and_replays() {
 fn the_agent_files_on_the_pages_are_read() {
     let (shop, text) = (
         Shop::empty(),
-        ["agent-file", "long-lived", "models", "tools"].map(|name| page(&format!("docs/{name}.md"))).concat(),
+        ["agent-file", "long-lived", "models", "tools", "workspace"]
+            .map(|name| page(&format!("docs/{name}.md")))
+            .concat(),
     );
     shop.write("personas/clerk.toml", "prompt = 'You are the clerk.'");
+    shop.write("repo/README", "");
     shop.write("mcp.json", r#"{"mcpServers": {}}"#);
     let files: Vec<&str> = transcript::blocks(&text).filter(|(fence, _)| *fence == "toml").map(|(_, it)| it).collect();
-    assert_eq!(files.len(), 11);
+    assert_eq!(files.len(), 12);
     for file in files {
         shop.write(
             "agent.toml",

@@ -56,8 +56,8 @@ fn warn_of_reach(prepared: &Prepared<'_>) -> Result<()> {
         && prepared.working_folder()?.is_some_and(|folder| folder.path.join(".git").exists())
     {
         output::hint(
-            "note: like .git/hooks, .git/config can name programs that git runs later, outside the sandbox; \
-             protect in [sandbox] can make it read-only too",
+            "note: .git/config, and any repository further inside, can name programs that git runs later, outside \
+             the sandbox; they are not protected, and only a change to the first is reported",
         );
     }
     Ok(())

@@ -10,7 +10,10 @@ pub(crate) use describe::describe;
 use reseal_kernel::Cid;
 use serde::Serialize;
 
-use crate::{FileChange, LogEntry, Result, Snapshot, file_tree::changes_between};
+use crate::{
+    FileChange, LogEntry, Result, Snapshot,
+    file_tree::{changes_between, tree_of},
+};
 
 /// How two checkpoints differ.
 #[derive(Clone, Debug, Serialize)]
@@ -53,7 +56,7 @@ impl Snapshot {
         }
         let memory = Change::between(&self.memory()?, &other.memory()?);
         let definition = Change::between_agents(&self.spec()?, &other.spec()?);
-        let files = match self.checkpoint()?.workspace.zip(other.checkpoint()?.workspace) {
+        let files = match tree_of(&self.checkpoint()?).zip(tree_of(&other.checkpoint()?)) {
             Some((own, others)) => changes_between((self.source(), Some(own)), (other.source(), others))?,
             None => Vec::new(),
         };

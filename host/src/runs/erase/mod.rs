@@ -19,7 +19,10 @@ pub(crate) use search::Search;
 use serde::Serialize;
 use survey::{Finding, Survey};
 
-use crate::{Erasure, Error, ErrorKind, Head, Host, Result, Source, file_tree::paths_holding};
+use crate::{
+    Erasure, Error, ErrorKind, Head, Host, Result, Source,
+    file_tree::{paths_holding, tree_of},
+};
 
 /// A message lists this many runs or obstacles, and counts the rest.
 const LISTED_MAX: usize = 10;
@@ -153,7 +156,7 @@ impl Host {
     fn note_on_working_folder(&self, head: &Head, matches: &Matches) -> Result<Option<String>> {
         let source: &dyn Source = &*self.store;
         let Some(folder) = &head.notes.folder else { return Ok(None) };
-        let Some(tree) = source.checkpoint(head.root)?.workspace else { return Ok(None) };
+        let Some(tree) = tree_of(&source.checkpoint(head.root)?) else { return Ok(None) };
         let mut paths = paths_holding(source, tree, |cid| matches.contains_key(&cid))?;
         paths.retain(|path| folder.path.join(path).symlink_metadata().is_ok());
         let remedy = "edit or delete those, or a later snapshot may record it again";

@@ -33,6 +33,8 @@ use crate::Result;
 const CAPABILITY_VERSION: u32 = 0x2008_0522;
 /// `CAP_CHOWN`, `CAP_DAC_OVERRIDE` and `CAP_FOWNER`. With these, root can work in a folder that another user owns.
 const KEPT_CAPABILITIES: u32 = 0b1011;
+/// `CAP_DAC_OVERRIDE` alone. Where no mount keeps the files outside read-only, the other two would apply to those.
+const KEPT_WITHOUT_MOUNTS: u32 = 0b0010;
 const FIRST_EXTRA_FILE: u32 = 3;
 
 #[derive(Debug)]
@@ -77,6 +79,7 @@ impl Confinement {
             if let Some(mounts) = &mut mounts {
                 mounts.enter()?;
             }
+            drop_capabilities_but(if mounts.is_some() { KEPT_CAPABILITIES } else { KEPT_WITHOUT_MOUNTS })?;
             restrictions.apply()
         };
         // SAFETY: the closure only makes system calls, and allocates nothing.
@@ -86,7 +89,6 @@ impl Confinement {
 
 impl Restrictions {
     fn apply(&self) -> io::Result<()> {
-        drop_capabilities()?;
         // SAFETY: these calls take only numbers.
         unsafe {
             // The host may have inherited open files from its shell, and Landlock checks a file only as it is opened.
@@ -99,7 +101,7 @@ impl Restrictions {
     }
 }
 
-fn drop_capabilities() -> io::Result<()> {
+fn drop_capabilities_but(wanted: u32) -> io::Result<()> {
     // The version and a process id, where 0 is this process.
     let mut header = [CAPABILITY_VERSION, 0];
     // The effective, permitted and inheritable sets, for the low 32 capabilities and then for the high.
@@ -107,7 +109,7 @@ fn drop_capabilities() -> io::Result<()> {
     // SAFETY: both arrays have the layout that this version of the calls expects, and outlive them.
     unsafe {
         checked(libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()))?;
-        let kept = sets[0][1] & KEPT_CAPABILITIES;
+        let kept = sets[0][1] & wanted;
         sets = [[kept, kept, 0], [0; 3]];
         checked(libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()))?;
     }

@@ -83,6 +83,11 @@ pub(super) fn filter(has_network: bool, allows_unix_sockets: bool) -> Result<Bpf
     // A low limit on the host's time or memory would end it.
     rules.insert(libc::SYS_prlimit64, vec![SeccompRule::new(vec![argument(0, SeccompCmpOp::Ne, 0)?])?]);
 
+    // Nor may a program slow down any process but itself.
+    let names_another = [argument(0, SeccompCmpOp::Ne, 0)?, argument(1, SeccompCmpOp::Ne, 0)?];
+    let each_alone = names_another.into_iter().map(|condition| SeccompRule::new(vec![condition]));
+    rules.insert(libc::SYS_setpriority, each_alone.collect::<Result<_, _>>()?);
+
     rules.extend(rules.keys().map(|call| (call | X32_BIT, Vec::new())).collect::<Vec<_>>());
     let denial = SeccompAction::Errno(libc::EACCES.cast_unsigned());
     SeccompFilter::new(rules, SeccompAction::Allow, denial, TargetArch::x86_64)?.try_into()

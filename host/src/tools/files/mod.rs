@@ -29,7 +29,7 @@ pub(super) struct Folders {
     /// Where relative paths start.
     base: PathBuf,
     allowed: Vec<AllowedFolder>,
-    /// Under a sandbox, the real paths that no tool may write. Git's hooks are then protected too.
+    /// Under a sandbox, the real paths that no tool may write. Nor may they then write in `.git`.
     read_only: Option<Vec<PathBuf>>,
 }
 
@@ -104,8 +104,9 @@ impl Files<'_> {
         if let Some(read_only) = &self.folders.read_only
             && let Some(real) = real_path(&folder.real.join(&relative))
         {
-            let is_hook = real.ends_with(".git") || real.ancestors().any(|above| above.ends_with(".git/hooks"));
-            if is_hook || read_only.iter().any(|protected| real.starts_with(protected)) {
+            // Git has no need of these tools, and much in its folder can have it run a program.
+            let is_gits = real.iter().any(|name| name == ".git");
+            if is_gits || read_only.iter().any(|protected| real.starts_with(protected)) {
                 return refusal("the sandbox keeps it read-only");
             }
         }

@@ -95,10 +95,12 @@ impl McpServer {
     pub(crate) fn listing(&self) -> Result<Listing> {
         self.connection().and_then(|connection| connection.list()).map_err(|why| {
             let needs_login = ["Auth required", "HTTP 401"].iter().any(|mark| why.contains(mark));
-            let hint = if needs_login {
-                "OAuth is not supported, so put a token in its headers"
-            } else {
-                "check its command or url"
+            let hint = match &self.address {
+                _ if needs_login => "OAuth is not supported, so put a token in its headers",
+                McpAddress::Command(launcher, ..) if launcher.is_confined() => {
+                    "check its command, and that read in its sandbox table lists the folder of its code"
+                }
+                _ => "check its command or url",
             };
             let reason = format!("MCP server {:?} did not list its tools: {}", self.name, self.redacted(why.trim()));
             Error::new(ErrorKind::Binding, reason).with_hint(hint)
@@ -165,12 +167,15 @@ impl McpServer {
         }
     }
 
-    /// Adds a note to a failure that the sandbox may have caused.
+    /// Adds the sandbox's notes, if the server runs in one.
     fn explained(&self, outcome: Outcome) -> Outcome {
         match (&self.address, outcome) {
             (McpAddress::Command(launcher, ..), Outcome::Failed(why)) => Outcome::Failed(launcher.explained(why)),
             (McpAddress::Command(launcher, ..), Outcome::Lost(why)) => {
                 Outcome::Lost(String::from_utf8_lossy(&launcher.explained(why.into())).into())
+            }
+            (McpAddress::Command(launcher, ..), Outcome::Done(result)) => {
+                Outcome::Done(launcher.with_notes_on(&[], result))
             }
             (_, outcome) => outcome,
         }
