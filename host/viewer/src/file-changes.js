@@ -105,7 +105,8 @@ class Comparison {
     const isNew = !before || before.kind === "left_out";
     const change = !after ? "removed" : isNew ? "added" : "changed";
     const { diff, whyNoDiff } = this.#compareContents(before?.content, after?.content);
-    const note = [noteOnKind(before, after), whyNoDiff].filter(Boolean).join(", and ") || undefined;
+    const notes = [before?.kind === "left_out" && "it was left out before", noteOnKind(before, after), whyNoDiff];
+    const note = notes.filter(Boolean).join(", and ") || undefined;
     if (change === "changed" && !diff && !note) return undefined;
     return { path: (after ?? before)?.kind === "folder" ? `${path}/` : path, change, diff, note };
   }

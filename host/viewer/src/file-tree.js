@@ -1,7 +1,7 @@
 // Reads the trie in which a run records its working folder. This follows host/src/file_tree/.
 // A tree may be large, so the functions that walk one are generators, which pause after each block.
 
-/** @import { Bundle, Cid, Payload } from "reseal" */
+/** @import { Bundle, Checkpoint, Cid, Payload } from "reseal" */
 import { isPayload } from "reseal/bytes.js";
 import { CborLink } from "reseal/cbor.js";
 
@@ -18,6 +18,8 @@ import { CborLink } from "reseal/cbor.js";
 const ENTRIES_MAX = 2_000_000;
 // No system takes a longer path.
 const PATH_BYTES_MAX = 4096;
+// The block that holds only the string "unrecorded". It takes the place of a tree where no snapshot was taken.
+const UNRECORDED = "bafyr4igw4ce4z7nvukkeuifrqdhx5jvfp3gxx2vd7lrmub5peg2h3xhepq";
 
 const OMISSIONS = new Map([
   ["file_bytes", "it is larger than file_bytes in [workspace]"],
@@ -82,6 +84,7 @@ function asEntry(value) {
  * @returns {TreeNode}
  */
 function readNode(bundle, cid) {
+  if (cid === UNRECORDED) throw damaged("a part of the tree is unrecorded");
   const [kind, inner] = variantOf(bundle.fields(cid));
   if (kind === "entries" && Array.isArray(inner)) {
     const entries = inner.map(asEntry);
@@ -91,6 +94,14 @@ function readNode(bundle, cid) {
     return { branches: new Map([...inner].map(([digit, link]) => [digit, link.cid])) };
   }
   throw new Error(`block ${cid} is not a part of a tree of files. It is damaged, or a later release wrote it`);
+}
+
+/**
+ * The tree of a step's files, if they are recorded.
+ * @param {Checkpoint} checkpoint
+ */
+export function treeOf({ workspace }) {
+  return workspace === UNRECORDED ? undefined : workspace;
 }
 
 /**

@@ -19,6 +19,7 @@ const DIFF_ROWS = { atOnce: 100, noun: "line" };
 const HEADINGS = {
   person: "Files changed before this step by a person, or another program",
   call: "Files changed by this call",
+  call_or_sibling: "Files changed by this call, or by another child",
   check: "Files changed by the check",
   children: "Files changed by the children",
   call_or_person: "Files changed by this call, or by a person while it was unknown",
@@ -98,8 +99,9 @@ function isSmall(changes) {
  * @param {Set<FileChange>} matches These come first, so that none is hidden far down a long list.
  * @param {RegExp} [pattern]
  */
-function showFiles(view, { by, count = 0, changes, problem }, matches, pattern) {
+function showFiles(view, { by, count = 0, changes, problem, unrecorded }, matches, pattern) {
   if (problem) return fill(view, element("p.label", "Files"), longText("absent", `Not shown: ${problem}`));
+  if (unrecorded) return fill(view, element("p.label.warn", "Files are not recorded from this step on"));
   view.classList.add(by === "person" ? "person" : by === "call_or_person" ? "warn" : "plain");
   fill(view, element("p.label", by ? HEADINGS[by] : `${counted(count, "file")} recorded`));
   const open = new Set(isSmall(changes) ? changes : [...matches].slice(0, OPEN_FILES_MAX));

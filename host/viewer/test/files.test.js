@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { applyPatch } from "diff";
-import { calling, cidOf, edited, structured } from "../../../guest-abi/js/test/shop.js";
+import { calling, cidOf, edited, reseal, structured } from "../../../guest-abi/js/test/shop.js";
 import { unifiedDiff } from "../src/unified-diff.js";
 import { open, overflowsSideways, pageTest, screenshot, steps, verdicts } from "./browser.js";
 import { DONE, agentIn, shell, shownFiles } from "./workspace.js";
@@ -127,6 +127,38 @@ pageTest("a check and an unknown call are credited as in the log", async (t) => 
   );
 });
 
+pageTest("a child's changes show at its end, and at its own step", async (t) => {
+  const agent = agentIn(t, {
+    files: { "a.txt": "a\n" },
+    replies: [calling(["spawn", { task: "Edit it." }], ["wait"]), DONE],
+    childReplies: [shell("echo b > a.txt"), DONE],
+  });
+  agent.start();
+  const { page, logged } = await openAndCompare(t, agent);
+  assert.equal(logged[3].by, "children");
+  await page.getByText("Show the child's steps").click();
+  await page.getByText("back to its parent").waitFor();
+  const childRoot = reseal.read(agent.exported()).steps[3].checkpoint.event.child.root;
+  const loggedInChild = agent.logged(childRoot);
+  assert.deepEqual(await shownFiles(page), loggedInChild);
+  assert.equal(Object.values(loggedInChild).at(-1).by, "call_or_sibling");
+});
+
+pageTest("a run says where its snapshots stop, and counts its files where they start again", async (t) => {
+  const agent = agentIn(t, { files: { "a.txt": "a\n" }, replies: [DONE, DONE, DONE] });
+  agent.start();
+  for (const file of ["no-snapshots.toml", "agent.toml"]) {
+    agent.cli("amend", "work", "--agent", file);
+    agent.cli("send", "work", "Again.");
+  }
+  const { page, logged } = await openAndCompare(t, agent);
+  assert.equal((await verdicts(page))[0], "Verified in this browser");
+  assert.deepEqual(
+    Object.values(logged).map(({ count, unrecorded }) => count ?? unrecorded),
+    [1, true, 1],
+  );
+});
+
 pageTest("a step compares 32 MiB, and no more", async (t) => {
   const command = "head -c 32M /dev/zero > a.bin; echo > b.txt";
   const agent = agentIn(t, { files: {}, workspace: "file_bytes = 40_000_000", replies: [shell(command), DONE] });
@@ -172,6 +204,7 @@ const UNSOUND_TREES = {
   },
   "a path has more than 4096 bytes": ({ add, payload }) =>
     add({ entries: [{ path: payload("p".repeat(4097)), item: "folder" }] }),
+  "a part of the tree is unrecorded": ({ add }) => add({ branches: { 0: add("unrecorded") } }),
   "is not a part of a tree of files": ({ add, payload }) => add({ entries: [{ path: payload("p"), item: "device" }] }),
 };
 

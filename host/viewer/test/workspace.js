@@ -12,7 +12,7 @@ export function shell(command) {
 }
 
 /** An agent that works in a folder with these `files`. `settings` and `workspace` are lines of its agent file. */
-export function agentIn(t, { files, replies, settings = "", workspace = "" }) {
+export function agentIn(t, { files, replies, childReplies = [], settings = "", workspace = "" }) {
   const folder = tempFolder(t);
   const cli = cliIn(folder);
   const write = (name, content) => writeFileSync(join(folder, "repo", name), content);
@@ -20,7 +20,7 @@ export function agentIn(t, { files, replies, settings = "", workspace = "" }) {
   for (const [name, content] of Object.entries(files)) write(name, content);
   const agent = `
 mode = "auto"
-builtins = ["shell"]
+builtins = ["shell", "spawn", "wait"]
 model = { provider = "script", script = "replies.jsonl" }
 ${settings}
 
@@ -30,7 +30,10 @@ snapshots = true
 ${workspace}
 `;
   writeFileSync(join(folder, "agent.toml"), agent);
-  writeFileSync(join(folder, "replies.jsonl"), replies.map((reply) => `${JSON.stringify(reply)}\n`).join(""));
+  writeFileSync(join(folder, "no-snapshots.toml"), agent.replace("snapshots = true", "snapshots = false"));
+  const script = (lines) => lines.map((reply) => `${JSON.stringify(reply)}\n`).join("");
+  writeFileSync(join(folder, "replies.jsonl"), script(replies));
+  writeFileSync(join(folder, "replies.child.jsonl"), script(childReplies));
   return {
     cli,
     write,
@@ -40,13 +43,15 @@ ${workspace}
       return readFileSync(join(folder, "work.car"));
     },
     /** The `files` of each step that has them in `reseal log --json`. */
-    logged: () => Object.fromEntries(cli("log", "work").flatMap(({ step, files }) => (files ? [[step, files]] : []))),
+    logged: (ref = "work") =>
+      Object.fromEntries(cli("log", ref).flatMap(({ step, files }) => (files ? [[step, files]] : []))),
   };
 }
 
 const CHANGED_BY = {
   "Files changed before this step by a person, or another program": "person",
   "Files changed by this call": "call",
+  "Files changed by this call, or by another child": "call_or_sibling",
   "Files changed by the check": "check",
   "Files changed by the children": "children",
   "Files changed by this call, or by a person while it was unknown": "call_or_person",
@@ -77,7 +82,12 @@ export function shownFiles(page) {
     const filesOf = (view) => {
       const heading = view.firstChild.textContent;
       const count = Number(heading.match(/^([\d,]+) files? recorded$/)?.[1].replaceAll(",", ""));
-      const origin = heading in changedBy ? { by: changedBy[heading] } : { count };
+      const isUnrecorded = heading === "Files are not recorded from this step on";
+      const origin = isUnrecorded
+        ? { unrecorded: true }
+        : heading in changedBy
+          ? { by: changedBy[heading] }
+          : { count };
       return [view.closest(".entry").firstChild.textContent, { ...origin, changes: all(".file", view).map(changeOf) }];
     };
     return Object.fromEntries(all(".files:not([hidden])").map(filesOf));
