@@ -30,13 +30,15 @@ const LAYOUTS: [(&str, Layout); 3] = [
 ];
 
 pub(crate) fn compare() -> Result<()> {
+    // Starting a confined command takes a `fork`, which costs more once this process has held large trees.
+    sandbox_row()?;
+    println!();
     println!("| 10,000 files in | a snapshot after one edit, ms | `git status`, ms | ratio | bytes beyond the file |");
     println!("|---|---|---|---|---|");
     for (name, layout) in LAYOUTS {
         snapshot_row(name, layout)?;
     }
-    println!();
-    sandbox_row()
+    Ok(())
 }
 
 fn git(repository: &Path, arguments: &[&str]) -> Result<f64> {

@@ -4,7 +4,10 @@
 use reseal::{Wire, kernel::Reply};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    for reply in [Wire::OpenAi, Wire::Anthropic, Wire::Ollama, Wire::Responses, Wire::Gemini].iter().filter_map(|wire| wire.read_reply(bytes).ok()) {
+    for reply in [Wire::OpenAi, Wire::Anthropic, Wire::Ollama, Wire::Responses, Wire::Gemini]
+        .iter()
+        .filter_map(|wire| wire.read_reply(bytes).ok())
+    {
         assert!(Reply::parse(&reply.message).is_ok(), "{reply:?}");
     }
 });

@@ -5,7 +5,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
 use cap_std::{ambient_authority, fs::Dir};
@@ -30,12 +30,12 @@ enum Start {
 pub(super) struct IgnoreRules {
     patterns: Gitignore,
     start: Start,
-    outer: Option<Rc<Self>>,
+    outer: Option<Arc<Self>>,
 }
 
 impl IgnoreRules {
     /// The rules that the repository has for a working folder, apart from those of the `.gitignore` files inside that.
-    pub(super) fn around(folder: &Path) -> Option<Rc<Self>> {
+    pub(super) fn around(folder: &Path) -> Option<Arc<Self>> {
         let top = folder.ancestors().find(|above| above.join(".git").exists())?;
         let path_from = |above: &Path| folder.strip_prefix(above).unwrap_or(folder).to_owned();
         let open = |above: &Path| Dir::open_ambient_dir(above, ambient_authority()).ok();
@@ -53,13 +53,13 @@ impl IgnoreRules {
     }
 
     /// Adds the `.gitignore` of a folder inside the working folder.
-    pub(super) fn inside(root: &Dir, folder: &Path, outer: Option<Rc<Self>>) -> Option<Rc<Self>> {
+    pub(super) fn inside(root: &Dir, folder: &Path, outer: Option<Arc<Self>>) -> Option<Arc<Self>> {
         let text = read_file(root, &folder.join(".gitignore"), FILE_BYTES_MAX).ok();
         Self::add(text, Start::Inside(folder.into()), outer)
     }
 
     /// Like git, this passes over a file or a pattern that it cannot read.
-    fn add(text: Option<Vec<u8>>, start: Start, outer: Option<Rc<Self>>) -> Option<Rc<Self>> {
+    fn add(text: Option<Vec<u8>>, start: Start, outer: Option<Arc<Self>>) -> Option<Arc<Self>> {
         let Some(text) = text else { return outer };
         let mut builder = GitignoreBuilder::new(".");
         builder.allow_unclosed_class(false);
@@ -67,7 +67,7 @@ impl IgnoreRules {
             _ = builder.add_line(None, &with_literal_braces(line));
         }
         match builder.build() {
-            Ok(patterns) => Some(Rc::new(Self { patterns, start, outer })),
+            Ok(patterns) => Some(Arc::new(Self { patterns, start, outer })),
             Err(_) => outer,
         }
     }

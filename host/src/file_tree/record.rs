@@ -8,6 +8,7 @@ use std::{
 };
 
 use cap_std::{ambient_authority, fs::Dir};
+use rayon::prelude::*;
 use reseal_kernel::{Block, Cid, Payload};
 
 use super::{
@@ -55,13 +56,8 @@ pub(crate) struct Recorded {
     pub(crate) newly_left_out: Vec<String>,
 }
 
-/// A path on disk, with its place in the trie.
-struct Placed {
-    path_hash: [u8; blake3::OUT_LEN],
-    found: Found,
-}
-
-impl Placed {
+impl Found {
+    /// One hex digit of the hash of its path.
     fn digit(&self, depth: usize) -> u8 {
         let byte = self.path_hash[depth / 2];
         if depth.is_multiple_of(2) { byte >> 4 } else { byte & 0xf }
@@ -70,7 +66,7 @@ impl Placed {
 
 /// The shape of a node, before any file has been read.
 struct Outline<'a> {
-    files: &'a [Placed],
+    files: &'a [&'a Found],
     /// Each with its hex digit. A leaf has none.
     branches: Vec<(u8, Outline<'a>)>,
     /// `None` if a file was written so recently that another write could leave its times as they are.
@@ -79,21 +75,25 @@ struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     /// `files` are sorted by their hashes, which have their first `depth` digits in common.
-    fn of(files: &'a [Placed], depth: usize, now: Duration) -> Self {
+    fn of(files: &'a [&'a Found], depth: usize, now: Duration) -> Self {
         if files.len() <= LEAF_ENTRIES_MAX {
             return Self { files, branches: Vec::new(), fingerprint: fingerprint_of_leaf(files, now) };
         }
-        let groups = files.chunk_by(|left, right| left.digit(depth) == right.digit(depth));
-        let branches: Vec<_> = groups.map(|group| (group[0].digit(depth), Self::of(group, depth + 1, now))).collect();
+        let have_same_digit = |left: &&Found, right: &&Found| left.digit(depth) == right.digit(depth);
+        let branch = |group: &'a [&'a Found]| (group[0].digit(depth), Self::of(group, depth + 1, now));
+        let branches: Vec<_> = match depth {
+            0 => files.par_chunk_by(have_same_digit).map(branch).collect(),
+            _ => files.chunk_by(have_same_digit).map(branch).collect(),
+        };
         let below: Option<Vec<Fingerprint>> = branches.iter().map(|(_, branch)| branch.fingerprint).collect();
         let fingerprint = below.map(|below| blake3::hash(below.as_flattened()).into());
         Self { files, branches, fingerprint }
     }
 }
 
-fn fingerprint_of_leaf(files: &[Placed], now: Duration) -> Option<Fingerprint> {
-    let mut described = Vec::new();
-    for Placed { path_hash, found } in files {
+fn fingerprint_of_leaf(files: &[&Found], now: Duration) -> Option<Fingerprint> {
+    let mut described = Vec::with_capacity(files.len() * size_of::<Found>());
+    for found in files {
         let Stat { size, inode, modified, changed } = found.stat;
         if is_too_recent(changed, now) {
             return None;
@@ -105,7 +105,7 @@ fn fingerprint_of_leaf(files: &[Placed], now: Duration) -> Option<Fingerprint> {
             Kind::Folder => [3, 0],
             Kind::LeftOut(why) => [4, why as u8],
         };
-        described.extend(path_hash);
+        described.extend(found.path_hash);
         described.extend(kind);
         described.extend([size, inode].map(u64::to_le_bytes).as_flattened());
         described.extend([modified.0, modified.1, changed.0, changed.1].map(i64::to_le_bytes).as_flattened());
@@ -128,10 +128,9 @@ impl Recorder<'_> {
         let skipped: Vec<PathBuf> = self.host_folders.iter().filter_map(relative).collect();
 
         let outer_rules = if self.is_apart_from_git { None } else { IgnoreRules::around(&real_folder) };
-        let place = |found: Found| Placed { path_hash: blake3::hash(found.path.as_os_str().as_bytes()).into(), found };
-        let mut files: Vec<Placed> =
-            scan(&root, self.limits, &skipped, outer_rules).map_err(unreadable)?.into_iter().map(place).collect();
-        files.sort_unstable_by_key(|file| file.path_hash);
+        let found = scan(&root, self.limits, &skipped, outer_rules).map_err(unreadable)?;
+        let mut files: Vec<&Found> = found.iter().collect();
+        files.par_sort_unstable_by(|left, right| left.path_hash.cmp(&right.path_hash));
 
         let known =
             self.index.as_ref().zip(self.previous).map(|(index, previous)| index.load(previous)).unwrap_or_default();
@@ -162,7 +161,7 @@ impl Builder<'_> {
         let source = self.recorder.source;
         let node = if outline.branches.is_empty() {
             let earlier = entries_under(source, previous)?;
-            Node::Entries(outline.files.iter().map(|file| self.entry(&file.found, &earlier)).collect::<Result<_>>()?)
+            Node::Entries(outline.files.iter().map(|file| self.entry(file, &earlier)).collect::<Result<_>>()?)
         } else {
             let previous_node = previous.map(|previous| Node::read(source, previous)).transpose()?;
             let mut branches = BTreeMap::new();

@@ -5,14 +5,15 @@
 
 use std::{
     collections::VecDeque,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
-use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, DirEntry, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use rayon::prelude::*;
 use rustix::fs::OFlags;
 
 use super::{ignore_rules::IgnoreRules, node::Omission};
@@ -20,6 +21,10 @@ use crate::{SnapshotLimits, SqliteStore, store::DEFAULT_FOLDER};
 
 /// Past the limit on files, this many more are named one by one. After that only their folders are.
 const NAMED_EXCESS_MAX: u64 = 100;
+/// Enough to keep the cores busy, and few enough that little is listed in vain past a limit.
+const FOLDERS_AT_ONCE: usize = 64;
+/// Fewer entries than this are not worth handing to another core.
+const ENTRIES_PER_TASK_MIN: usize = 256;
 const OWNER_EXECUTES: u32 = 0o100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +49,8 @@ pub(super) struct Stat {
 
 pub(super) struct Found {
     pub(super) path: PathBuf,
+    /// This decides its place in the trie.
+    pub(super) path_hash: [u8; blake3::OUT_LEN],
     pub(super) kind: Kind,
     pub(super) stat: Stat,
 }
@@ -57,92 +64,116 @@ pub(super) fn read_file(root: &Dir, path: &Path, bytes_max: u64) -> io::Result<V
     Ok(bytes)
 }
 
-struct Scan<'a> {
-    root: &'a Dir,
+/// What one folder holds, by name and without what is ignored.
+struct Listing {
+    found: Vec<Found>,
+    /// The rules for the folders in it.
+    rules: Option<Arc<IgnoreRules>>,
+}
+
+struct Scan {
     limits: SnapshotLimits,
-    /// Paths inside the folder that belong to Reseal.
-    skipped: &'a [PathBuf],
     found: Vec<Found>,
     total_bytes: u64,
-    unvisited: VecDeque<(usize, Option<Rc<IgnoreRules>>)>,
+    /// The index in `found` of each folder that is yet to be listed, with its rules.
+    unvisited: VecDeque<(usize, Option<Arc<IgnoreRules>>)>,
 }
 
 /// Lists a folder level by level, and each level by name. So what a limit leaves out is deep, and always the same.
+///
+/// `skipped` are the paths inside it that belong to Reseal.
 pub(super) fn scan(
     root: &Dir,
     limits: SnapshotLimits,
     skipped: &[PathBuf],
-    outer_rules: Option<Rc<IgnoreRules>>,
+    outer_rules: Option<Arc<IgnoreRules>>,
 ) -> io::Result<Vec<Found>> {
-    let mut scan = Scan { root, limits, skipped, found: Vec::new(), total_bytes: 0, unvisited: VecDeque::new() };
-    scan.visit(Path::new(""), outer_rules)?;
-    while let Some((index, rules)) = scan.unvisited.pop_front() {
-        if scan.visit(&scan.found[index].path.clone(), rules).is_err() {
-            scan.found[index].kind = Kind::LeftOut(Omission::Unreadable);
+    let mut scan = Scan { limits, found: Vec::new(), total_bytes: 0, unvisited: VecDeque::new() };
+    scan.admit(Path::new(""), list(root, Path::new(""), skipped, outer_rules)?);
+    while !scan.unvisited.is_empty() {
+        // Most of the time goes in asking the system about each file, so that is done on every core.
+        let batch: Vec<_> = scan.unvisited.drain(..scan.unvisited.len().min(FOLDERS_AT_ONCE)).collect();
+        let list_one = |(index, rules): (usize, _)| (index, list(root, &scan.found[index].path, skipped, rules));
+        let listings: Vec<_> = batch.into_par_iter().map(list_one).collect();
+        for (index, listing) in listings {
+            match listing {
+                Ok(listing) => scan.admit(&scan.found[index].path.clone(), listing),
+                Err(_) => scan.found[index].kind = Kind::LeftOut(Omission::Unreadable),
+            }
         }
     }
     Ok(scan.found)
 }
 
-impl Scan<'_> {
-    fn visit(&mut self, folder: &Path, mut rules: Option<Rc<IgnoreRules>>) -> io::Result<()> {
-        let listing = self.root.read_dir(Path::new(".").join(folder))?;
-        let mut entries = listing.map(|entry| entry.map(|it| (it.file_name(), it))).collect::<io::Result<Vec<_>>>()?;
-        entries.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
-        if entries.iter().any(|(name, _)| name == ".gitignore") {
-            rules = IgnoreRules::inside(self.root, folder, rules);
+fn list(root: &Dir, folder: &Path, skipped: &[PathBuf], mut rules: Option<Arc<IgnoreRules>>) -> io::Result<Listing> {
+    let listing = root.read_dir(Path::new(".").join(folder))?;
+    let mut entries = listing.map(|entry| entry.map(|it| (it.file_name(), it))).collect::<io::Result<Vec<_>>>()?;
+    entries.par_sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
+    if entries.iter().any(|(name, _)| name == ".gitignore") {
+        rules = IgnoreRules::inside(root, folder, rules);
+    }
+    let examine = |(name, entry): (OsString, DirEntry)| {
+        let path = folder.join(&name);
+        if is_git_or_store(&name) || SqliteStore::is_own_file(name.as_ref()) || skipped.contains(&path) {
+            return None;
         }
-        for (name, entry) in entries {
-            let path = folder.join(&name);
-            if is_git_or_store(&name) || SqliteStore::is_own_file(name.as_ref()) || self.skipped.contains(&path) {
-                continue;
-            }
-            let metadata = match entry.metadata() {
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-                metadata => metadata.ok(),
-            };
-            let is_folder = metadata.as_ref().is_some_and(Metadata::is_dir);
-            if rules.as_ref().is_some_and(|rules| rules.ignores(&path, is_folder)) {
-                continue;
-            }
+        let (kind, stat) = match entry.metadata() {
+            Ok(metadata) => describe(&metadata),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return None,
+            Err(_) => (Kind::LeftOut(Omission::Unreadable), Stat::default()),
+        };
+        let is_ignored = rules.as_ref().is_some_and(|rules| rules.ignores(&path, kind == Kind::Folder));
+        (!is_ignored).then(|| Found::new(path, kind, stat))
+    };
+    let found = entries.into_par_iter().with_min_len(ENTRIES_PER_TASK_MIN).filter_map(examine).collect();
+    Ok(Listing { found, rules })
+}
+
+fn describe(metadata: &Metadata) -> (Kind, Stat) {
+    let kind = match metadata {
+        _ if metadata.is_dir() => return (Kind::Folder, Stat::default()),
+        _ if metadata.is_symlink() => Kind::Link,
+        _ if !metadata.is_file() => return (Kind::LeftOut(Omission::Special), Stat::default()),
+        _ if metadata.mode() & OWNER_EXECUTES != 0 => Kind::Executable,
+        _ => Kind::File,
+    };
+    let modified = (metadata.mtime(), metadata.mtime_nsec());
+    let changed = (metadata.ctime(), metadata.ctime_nsec());
+    (kind, Stat { size: metadata.len(), inode: metadata.ino(), modified, changed })
+}
+
+impl Found {
+    fn new(path: PathBuf, kind: Kind, stat: Stat) -> Self {
+        Self { path_hash: blake3::hash(path.as_os_str().as_bytes()).into(), path, kind, stat }
+    }
+}
+
+impl Scan {
+    /// Takes as much of a folder as the limits allow, and names the rest.
+    fn admit(&mut self, folder: &Path, Listing { found, rules }: Listing) {
+        for mut file in found {
             if self.found.len() as u64 >= self.limits.files + NAMED_EXCESS_MAX {
                 // A real name cannot end in a slash, so this one stands for the rest of the folder.
-                self.leave_out(folder.join("…/"), Omission::Files);
-                break;
+                return self.found.push(Found::new(folder.join("…/"), Kind::LeftOut(Omission::Files), Stat::default()));
             }
-            match metadata {
-                _ if self.found.len() as u64 >= self.limits.files => self.leave_out(path, Omission::Files),
-                Some(metadata) => self.add(path, &metadata, &rules),
-                None => self.leave_out(path, Omission::Unreadable),
+            if let Some(limit) = self.limit_passed_by(&file) {
+                file = Found { kind: Kind::LeftOut(limit), stat: Stat::default(), ..file };
             }
+            if file.kind == Kind::Folder {
+                self.unvisited.push_back((self.found.len(), rules.clone()));
+            }
+            self.total_bytes += file.stat.size;
+            self.found.push(file);
         }
-        Ok(())
     }
 
-    fn leave_out(&mut self, path: PathBuf, why: Omission) {
-        self.found.push(Found { path, kind: Kind::LeftOut(why), stat: Stat::default() });
-    }
-
-    fn add(&mut self, path: PathBuf, metadata: &Metadata, rules: &Option<Rc<IgnoreRules>>) {
-        if metadata.is_dir() {
-            self.unvisited.push_back((self.found.len(), rules.clone()));
-            return self.found.push(Found { path, kind: Kind::Folder, stat: Stat::default() });
+    fn limit_passed_by(&self, file: &Found) -> Option<Omission> {
+        match file.stat.size {
+            _ if self.found.len() as u64 >= self.limits.files => Some(Omission::Files),
+            size if size > self.limits.file_bytes && file.kind != Kind::Link => Some(Omission::FileBytes),
+            size if self.total_bytes.saturating_add(size) > self.limits.total_bytes => Some(Omission::TotalBytes),
+            _ => None,
         }
-        let size = metadata.len();
-        let kind = match metadata {
-            _ if metadata.is_symlink() => Kind::Link,
-            _ if !metadata.is_file() => return self.leave_out(path, Omission::Special),
-            _ if size > self.limits.file_bytes => return self.leave_out(path, Omission::FileBytes),
-            _ if metadata.mode() & OWNER_EXECUTES != 0 => Kind::Executable,
-            _ => Kind::File,
-        };
-        if self.total_bytes + size > self.limits.total_bytes {
-            return self.leave_out(path, Omission::TotalBytes);
-        }
-        self.total_bytes += size;
-        let modified = (metadata.mtime(), metadata.mtime_nsec());
-        let changed = (metadata.ctime(), metadata.ctime_nsec());
-        self.found.push(Found { path, kind, stat: Stat { size, inode: metadata.ino(), modified, changed } });
     }
 }
 

@@ -13,8 +13,8 @@ use std::{
 };
 
 use reseal::{
-    AgentFile, Bindings, Cancellation, Error, ErrorKind, Executor, Host, Observer, Progress, Result, Run, RunNotes, Service,
-    Stop,
+    AgentFile, Bindings, Cancellation, Error, ErrorKind, Executor, Host, Observer, Progress, Result, Run, RunNotes,
+    Service, Stop,
     console::{complain, print_error},
     kernel::Cid,
 };

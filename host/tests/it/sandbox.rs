@@ -237,7 +237,7 @@ fn a_change_that_would_have_git_run_a_program_is_reported_and_linked_hooks_are_p
     let shop = shop("", "[sandbox]");
     shop.shell("cd repo && git init -q && mv .git/hooks hooks && ln -s ../hooks .git/hooks").exits(0);
     expect_denied(&shop, "echo x > hooks/pre-commit");
-    assert_eq!(shell(&shop, "git config user.name Ann; git remote add origin ../other"), "exit status 0\n");
+    assert_eq!(shell(&shop, "git config user.name Ann; git remote add origin ../other"), "exit status 0");
     for (command, expected) in [
         ("git config core.pager ./mine", "`pager = ./mine` in .git/config"),
         ("echo . > .git/commondir", ".git/commondir"),

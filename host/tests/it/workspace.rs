@@ -140,7 +140,7 @@ fn a_fork_works_on_the_files_of_its_step_in_a_folder_of_its_own() {
     }
     shop.run("fork r h --folder repo/inner").exits(2).says("inside the workspace");
     shop.run("fork r@3 h --result 2.0=Skipped").exits(0).says("its changes to the files stay");
-    assert_eq!(changes(&shop, "h"), ["3 call: changed a.txt"]);
+    assert_eq!(changes(&shop, "h"), ["4 call: changed a.txt"]);
     shop.shell("cp -r .reseal copy").exits(0);
     assert!(shop.ok("status f --store copy")["folder"].as_str().unwrap().ends_with("copy/forks/f"));
     assert_eq!(shop.read("repo/a.txt"), "two\n");

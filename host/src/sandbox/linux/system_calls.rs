@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use libc::c_long;
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule, TargetArch,
+    SeccompRule, TargetArch, sock_filter,
 };
 
 /// The `libc` crate does not name this one yet.
 const SYS_OPEN_TREE_ATTR: c_long = 467;
 /// A kernel may take each call under a second number with this bit, for programs with 32-bit pointers.
-const X32_BIT: c_long = 0x4000_0000;
+const X32_BIT: u32 = 0x4000_0000;
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE_MASK: u64 = 0xf;
 
@@ -88,7 +88,19 @@ pub(super) fn filter(has_network: bool, allows_unix_sockets: bool) -> Result<Bpf
     let each_alone = names_another.into_iter().map(|condition| SeccompRule::new(vec![condition]));
     rules.insert(libc::SYS_setpriority, each_alone.collect::<Result<_, _>>()?);
 
-    rules.extend(rules.keys().map(|call| (call | X32_BIT, Vec::new())).collect::<Vec<_>>());
     let denial = SeccompAction::Errno(libc::EACCES.cast_unsigned());
-    SeccompFilter::new(rules, SeccompAction::Allow, denial, TargetArch::x86_64)?.try_into()
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, denial.clone(), TargetArch::x86_64)?;
+    Ok([&x32_check(denial)[..], &BpfProgram::try_from(filter)?].concat())
+}
+
+/// Denies every call that has the x32 bit. `seccompiler` has no rule for a range of numbers, so this is BPF.
+fn x32_check(denial: SeccompAction) -> [sock_filter; 3] {
+    let instruction = |code: u32, k: u32, jf: u8| sock_filter { code: code as u16, jt: 0, jf, k };
+    [
+        // Load the call's number, which is at offset 0.
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        // Without the bit, jump over the next instruction.
+        instruction(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, X32_BIT, 1),
+        instruction(libc::BPF_RET | libc::BPF_K, denial.into(), 0),
+    ]
 }
