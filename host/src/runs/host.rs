@@ -140,7 +140,7 @@ impl Host {
     }
 
     pub(crate) fn snapshot_of(&self, head: Head) -> Snapshot {
-        Snapshot::new(self.store.clone(), self.engine.clone(), head.root).of_run(head)
+        Snapshot::new(self.store.clone(), self.engine.clone(), head.root).of_run(self.with_own_fork_folder(head))
     }
 
     /// Finds a checkpoint by its root, or by a unique prefix of that.

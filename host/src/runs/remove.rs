@@ -30,6 +30,11 @@ impl Host {
             removed.insert(head.name.as_str());
             removed.extend(descendants);
         }
+        for head in heads.iter().filter(|head| head.notes.folder.is_some() && removed.contains(head.name.as_str())) {
+            if let Some(index) = self.index_of(head) {
+                index.remove();
+            }
+        }
         Ok(())
     }
 
@@ -48,7 +53,7 @@ impl Host {
         Ok(())
     }
 
-    /// Removes a head, its index of files, and the output that was kept of its unknown calls.
+    /// Removes a head, and the output that was kept of its unknown calls.
     fn remove_one(&self, name: &str) -> Result<()> {
         let markers = self.site().markers();
         // Opening a run is slow, and a damaged one must still be removed.
@@ -56,9 +61,6 @@ impl Host {
             && let Ok(run) = self.watch(name)
         {
             run.status().calls.iter().for_each(|call| markers.forget_report(&call.key));
-        }
-        if let Some(index) = self.store.head(name)?.and_then(|head| self.index_of(&head)) {
-            index.remove();
         }
         self.store.remove(name)
     }

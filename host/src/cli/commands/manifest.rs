@@ -33,12 +33,13 @@ impl Arguments {
         } else {
             output::line(in_words(&prepared)?)?;
         }
-        warn_of_reach(&prepared)?;
         Ok(Exit::Done)
     }
 }
 
-fn warn_of_reach(prepared: &Prepared<'_>) -> Result<()> {
+/// What the tools can reach that a person may not expect.
+fn warnings_on_reach(prepared: &Prepared<'_>) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
     let tools = prepared.stamp.spec.tools.iter().map(|tool| (tool.name.as_str(), prepared.access(&tool.name)));
     let all: Vec<(&str, &Access)> = tools.chain([("the check", prepared.check_access())]).collect();
     let unconfined: Vec<String> = all
@@ -48,19 +49,16 @@ fn warn_of_reach(prepared: &Prepared<'_>) -> Result<()> {
         .collect();
     if !unconfined.is_empty() {
         let names = listed(&unconfined, ", ");
-        output::hint(format!(
-            "warning: not sandboxed, and so able to reach everything that you can: {names}; see [sandbox]"
-        ));
+        warnings.push(format!("not sandboxed, and so able to reach everything that you can: {names}; see [sandbox]"));
     }
     if all.iter().any(|(_, access)| access.allowance().is_some())
         && prepared.working_folder()?.is_some_and(|folder| folder.path.join(".git").exists())
     {
-        output::hint(
-            "note: .git/config, and any repository further inside, can name programs that git runs later, outside \
-             the sandbox; they are not protected, and only a change to the first is reported",
-        );
+        let warning = ".git/config, and any repository further inside, can name programs that git runs later, outside \
+                       the sandbox; they are not protected, and only a change to the first is reported";
+        warnings.push(warning.into());
     }
-    Ok(())
+    Ok(warnings)
 }
 
 fn as_json(prepared: &Prepared<'_>) -> Result<Value> {
@@ -80,6 +78,7 @@ fn as_json(prepared: &Prepared<'_>) -> Result<Value> {
     let workspace = prepared.working_folder()?;
     manifest["workspace"] =
         json!(workspace.map(|it| json!({"folder": it.path.to_string_lossy(), "snapshots": it.snapshots})));
+    manifest["warnings"] = warnings_on_reach(prepared)?.into();
     Ok(manifest)
 }
 
@@ -122,6 +121,8 @@ fn in_words(prepared: &Prepared<'_>) -> Result<String> {
         let planes: Vec<String> = spec.planes.iter().map(label).collect();
         lines.push(format!("  memory_patch (local, runs): the planes {}", planes.join(", ")));
     }
+
+    lines.extend(warnings_on_reach(prepared)?.iter().map(|warning| format!("warning: {warning}")));
 
     lines.push("limits:".into());
     for &limit in Limit::ALL {
