@@ -112,9 +112,12 @@ fn list(root: &Dir, folder: &Path, skipped: &[PathBuf], mut rules: Option<Arc<Ig
     if entries.iter().any(|(name, _)| name == ".gitignore") {
         rules = IgnoreRules::inside(root, folder, rules);
     }
+    // A project may have a database of its own under the same name, but only a store has a folder of locks beside it.
+    let may_be_store = entries.iter().any(|(name, _)| name == "locks");
     let examine = |(name, entry): (OsString, DirEntry)| {
         let path = folder.join(&name);
-        if is_git_or_store(&name) || SqliteStore::is_own_file(name.as_ref()) || skipped.contains(&path) {
+        let is_stores_database = may_be_store && SqliteStore::is_own_file(name.as_ref());
+        if is_git_or_store(&name) || is_stores_database || skipped.contains(&path) {
             return None;
         }
         let (kind, stat) = match entry.metadata() {

@@ -240,3 +240,14 @@ fn what_was_erased_does_not_come_back_with_a_later_snapshot() {
         assert!(!shop.stores("Quince") && !shop.stores("Damson"), "{settings}");
     }
 }
+
+#[test]
+fn the_database_of_another_store_is_skipped_and_a_projects_own_is_not() {
+    let shop = shop("", "", &[answer("Done.")]);
+    shop.ok("run agent.toml Go --store repo/other");
+    shop.write("repo/store.sqlite", "mine");
+    shop.ok("run agent.toml Go --name r");
+    shop.ok("checkout r out");
+    assert_eq!(shop.read("out/store.sqlite"), "mine");
+    assert!(!shop.path("out/other/store.sqlite").exists());
+}
