@@ -27,7 +27,7 @@ pub use divergence::Divergence;
 #[doc(hidden)]
 pub use export::Buffer;
 pub use manifest::Manifest;
-pub use message::{Answer, Op, Request, Response};
+pub use message::{Answer, Inspection, Op, Request, Response};
 pub use reseal_kernel as kernel;
 pub use session::Session;
 pub use wire::{Bytes, Format, JsonText, Structured, WireBlock};

@@ -98,6 +98,10 @@ pub enum Op {
         /// The JSON text of the provider's `usage`.
         usage: Option<String>,
     },
+    /// Does [`Op::Replay`] for each root in turn, and stops at the first that does not give its recorded root.
+    ReplayAll(Vec<Cid>),
+    /// Does [`Op::Links`] and [`Op::Checkpoint`] for each block, for a host whose calls into a guest are slow.
+    Inspect(Vec<Cid>),
 }
 
 /// The guest's response to a [`Request`].
@@ -174,4 +178,18 @@ pub enum Answer {
         /// What it used, if that is known.
         usage: Option<Structured<Usage>>,
     },
+    /// For `replay_all`: how many of the roots were produced again. `replay` says what is wrong with the next.
+    Followed(u64),
+    /// For `inspect`, in the order of its blocks.
+    Inspected(Vec<Inspection>),
+}
+
+/// What one block holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// Its links.
+    pub links: Vec<Link>,
+    /// Its fields, if it can be read as a checkpoint. If not, `checkpoint` says why.
+    pub checkpoint: Option<Structured<Checkpoint>>,
 }

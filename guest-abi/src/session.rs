@@ -10,7 +10,8 @@ use reseal_kernel::{
 };
 
 use crate::{
-    Answer, Bytes, Divergence, Format, JsonText, Manifest, Op, Request, Response, Structured, WireBlock, openai,
+    Answer, Bytes, Divergence, Format, Inspection, JsonText, Manifest, Op, Request, Response, Structured, WireBlock,
+    openai,
 };
 
 /// The state of one guest instance: at most one agent, and the blocks of the op under way.
@@ -19,6 +20,8 @@ pub struct Session {
     local_tools: LocalTools,
     agent: Option<Agent>,
     blocks: Blocks,
+    /// The roots that the `replay_all` under way has produced again. It need not start over after a `need`.
+    followed: Vec<Cid>,
 }
 
 impl Session {
@@ -54,6 +57,7 @@ impl Session {
             Err(error) => Response::Error { kind: error.kind().into(), message: error.to_string() },
         };
         self.blocks = Blocks::new();
+        self.followed.clear();
         response
     }
 
@@ -115,6 +119,8 @@ impl Session {
             Op::Memory(root) => Answer::Memory(memory_text(root, blocks)?),
             Op::Checkpoint(root) => Answer::Checkpoint(Box::new(Structured(blocks.get(root)?.checkpoint()?))),
             Op::Replay(root) => Answer::Replayed(self.replay(root)?),
+            Op::ReplayAll(roots) => Answer::Followed(self.replay_all(&roots)?),
+            Op::Inspect(cids) => Answer::Inspected(inspect(&cids, blocks)?),
             Op::Manifest(cid) => Answer::Manifest(Structured(Manifest::read(blocks.get(cid)?)?)),
             Op::PutManifest(manifest) => Answer::Block(Block::encode(&manifest.0)?.into()),
             Op::ReadReply { message, finish_reason, usage } => {
@@ -132,6 +138,21 @@ impl Session {
         let (agent, sealed) = Agent::start(definition, &self.blocks, self.local_tools.clone())?;
         self.agent = Some(agent);
         Ok(sealed)
+    }
+
+    /// Returns how many of `roots` are produced again. Only a lack of blocks is an error.
+    fn replay_all(&mut self, roots: &[Cid]) -> Result<u64, Error> {
+        if !roots.starts_with(&self.followed) {
+            self.followed.clear();
+        }
+        for &root in &roots[self.followed.len()..] {
+            match self.replay(root) {
+                Ok(None) => self.followed.push(root),
+                Err(missing @ Error::Missing(_)) => return Err(missing),
+                Ok(Some(_)) | Err(_) => break,
+            }
+        }
+        Ok(self.followed.len() as u64)
     }
 
     /// Feeds the event of the checkpoint at `root` to its parent, and returns `None` if that produces `root` again.
@@ -164,6 +185,19 @@ impl Session {
             Err(refusal) => Ok(Some(Divergence::refused(step, &recorded, refusal))),
         }
     }
+}
+
+fn inspect(cids: &[Cid], blocks: &Blocks) -> Result<Vec<Inspection>, Error> {
+    let missing: Vec<Cid> = cids.iter().copied().filter(|cid| blocks.get(*cid).is_err()).collect();
+    if !missing.is_empty() {
+        return Err(Error::Missing(missing));
+    }
+    let mut inspections = Vec::new();
+    for cid in cids {
+        let block = blocks.get(*cid)?;
+        inspections.push(Inspection { links: block.links()?, checkpoint: block.checkpoint().ok().map(Structured) });
+    }
+    Ok(inspections)
 }
 
 fn read_reply(message: &str, finish_reason: &str, usage: &str) -> Result<Answer, openai::Refusal> {
