@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+import wasmtime
 
 import reseal
 
@@ -126,3 +127,21 @@ def refused(kind: str, match: str | None = None) -> Iterator[None]:
 def guest_of_release_1() -> reseal.Guest:
     bundle = reseal.Bundle.read((RELEASED_BUNDLES / "paid.car.zst").read_bytes())
     return reseal.Guest(bundle.blocks[bundle.guest.cid])
+
+
+def module(
+    body: str, *, start: str = "", abi: int = 1, buffer: int = 4096, entry: str = "reseal_call", pages: int = 1
+) -> bytes:
+    """A wasm module with the exports of the ABI, whose entry runs `body`."""
+    parameter = "(param i32)" if entry == "reseal_call" else ""
+    text = f"""(module {start} (memory (export "memory") {pages}) (func $dive (call $dive))
+        (func (export "reseal_abi") (result i32) (i32.const {abi}))
+        (func (export "reseal_buffer") (param i32) (result i32) (i32.const {buffer}))
+        (func (export "{entry}") {parameter} (result i64) {body}))"""
+    return bytes(wasmtime.wat2wasm(text))
+
+
+def answering(response: object) -> bytes:
+    """A guest that gives this response to every request."""
+    text = json.dumps(response)
+    return module(f"(i64.const {len(text)})", start=f"(data (i32.const 0) {json.dumps(text)})")

@@ -9,28 +9,24 @@ import pytest
 import wasmtime
 
 import reseal
-from support import RELEASED_BUNDLES, REPOSITORY, answer, call, calling, finished, needs_cli, refused, run_cli
+from support import (
+    RELEASED_BUNDLES,
+    REPOSITORY,
+    answer,
+    answering,
+    call,
+    calling,
+    finished,
+    module,
+    needs_cli,
+    refused,
+    run_cli,
+)
 
 STOCK = (REPOSITORY / "host/guest/guest.wasm").read_bytes()
 CALCULATOR = (REPOSITORY / "examples/wasm-tool/calculator.wasm").read_bytes()
 SUM = '{"expression": "1 + 2"}'
 CAPS = {"fuel": 10_000_000, "memory_bytes": 1 << 24}
-
-
-def module(
-    body: str, *, start: str = "", abi: int = 1, buffer: int = 4096, entry: str = "reseal_call", pages: int = 1
-) -> bytes:
-    parameter = "(param i32)" if entry == "reseal_call" else ""
-    text = f"""(module {start} (memory (export "memory") {pages}) (func $dive (call $dive))
-        (func (export "reseal_abi") (result i32) (i32.const {abi}))
-        (func (export "reseal_buffer") (param i32) (result i32) (i32.const {buffer}))
-        (func (export "{entry}") {parameter} (result i64) {body}))"""
-    return bytes(wasmtime.wat2wasm(text))
-
-
-def answering(response: object) -> bytes:
-    text = json.dumps(response)
-    return module(f"(i64.const {len(text)})", start=f"(data (i32.const 0) {json.dumps(text)})")
 
 
 def sealing_a_wrong_block() -> bytes:

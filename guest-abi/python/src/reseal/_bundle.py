@@ -9,6 +9,7 @@ from ._chain import Chain, read_chain, read_checkpoint_or_stub, refuse_stub
 from ._context import Splicer
 from ._errors import BundleError, MissingBlocks
 from ._guest import Session, from_wire
+from ._inspection import InspectedSession
 from ._journal import check_journal, read_entries
 from ._timeline import TimedStep, TimelineReader
 from ._types import Blocks, Cid, Payload, is_raw
@@ -83,7 +84,7 @@ class Bundle:
         timestamps: Collection[str] = (),
     ) -> "Bundle":
         """Takes from `blocks` what `root` and `journal` link. The payloads in `erased` may be absent."""
-        return _without_stubs(_gather(root, blocks, erased, signatures, guest, journal, timestamps))
+        return _without_stubs(_gather(root, Session(blocks), erased, signatures, guest, journal, timestamps))
 
     @classmethod
     def read(cls, data: bytes) -> "Bundle":
@@ -118,19 +119,18 @@ def _without_stubs(bundle: Bundle) -> Bundle:
 
 def _gather(
     root: Cid,
-    blocks: Blocks,
+    session: Session,
     erased: Collection[Cid],
     signatures: Collection[str],
     guest: Payload | None,
     journal: Cid | None,
     timestamps: Collection[str],
 ) -> Bundle:
-    session = Session(blocks)
     chain = read_chain(session, root, read=read_checkpoint_or_stub)
     walk = _Walk(session, erased)
     if guest is not None:
         # A claim of erasure does not excuse the guest.
-        if guest.cid not in blocks:
+        if guest.cid not in session.blocks:
             raise MissingBlocks([guest.cid])
         if walk.is_new(guest.cid, guest.size):
             walk.visit(guest.cid)
@@ -160,7 +160,9 @@ def read_intact(data: bytes) -> Bundle:
     manifest = Session(blocks).call("manifest", manifest_cid)
     guest = Payload(*manifest["guest"]) if "guest" in manifest else None
     erased, signatures, timestamps = (manifest.get(name, []) for name in ("erased", "signatures", "timestamps"))
-    bundle = _gather(root, blocks, erased, signatures, guest, manifest.get("journal"), timestamps)
+    # Every block of a bundle must be checked, so none is inspected in vain.
+    session = InspectedSession(blocks)
+    bundle = _gather(root, session, erased, signatures, guest, manifest.get("journal"), timestamps)
     oldest, head = next(iter(bundle.chain.values())), bundle.chain[root]
     if bundle.first > manifest["first"] and "parent" in oldest:
         raise MissingBlocks([oldest["parent"]])

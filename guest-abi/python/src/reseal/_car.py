@@ -13,6 +13,13 @@ _VARINT_BYTES_MAX = 9
 # DAG-CBOR has one encoding, so {roots: [a, b], version: 1} is these bytes around two CIDs.
 _HEADER_START, _LINK_START, _HEADER_END = b"\xa2\x65roots\x82", b"\xd8\x2a\x58\x25\x00", b"\x67version\x01"
 _CARV2_HEADER = b"\xa1\x67version\x02"
+_BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
+# A CID's 288 bits and two of padding are 29 pairs of digits. Looking those up is faster than `base64.b32encode`.
+_PADDING_BITS = 2
+_PAIR_BITS = 10
+_PAIR_MASK = (1 << _PAIR_BITS) - 1
+_PAIRS = [first + second for first in _BASE32 for second in _BASE32]
+_PAIR_SHIFTS = range(0, 8 * _CID_BYTES + _PADDING_BITS, _PAIR_BITS)[::-1]
 
 
 def cid_bytes(cid: Cid) -> bytes:
@@ -22,7 +29,8 @@ def cid_bytes(cid: Cid) -> bytes:
 def cid_text(raw: bytes) -> Cid:
     if len(raw) != _CID_BYTES or not raw.startswith(_CID_PREFIXES):
         raise BundleError("it holds a CID that is not a BLAKE3 CIDv1 of a raw or DAG-CBOR block")
-    return "b" + base64.b32encode(raw).decode().rstrip("=").lower()
+    bits = int.from_bytes(raw) << _PADDING_BITS
+    return "b" + "".join([_PAIRS[bits >> shift & _PAIR_MASK] for shift in _PAIR_SHIFTS])
 
 
 def _header(roots: Iterable[bytes]) -> bytes:

@@ -1,5 +1,6 @@
 """Runs a chain's events again, and compares each root."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from ._chain import Chain, Checkpoint, event_fields, events_of, read_chain, read
 from ._context import Splicer
 from ._errors import CapReached, EngineError, GuestError, MissingBlocks
 from ._guest import Guest, Session, reading_answer
+from ._lookahead import BatchFailed, Lookahead
 from ._sandbox import system_may_refuse
 from ._types import Cid, Payload
 from ._wasm_tool import Outcome, WasmTool, outcome_of
@@ -59,9 +61,10 @@ class _Unchecked(Exception):
 
 
 class _Replayer:
-    """Runs the chains of a bundle again."""
+    """Runs the chains of a bundle again. If it is `batched`, `chain` may raise `BatchFailed`."""
 
-    def __init__(self, bundle: Bundle, guest: Guest | None) -> None:
+    def __init__(self, bundle: Bundle, guest: Guest | None, *, batched: bool) -> None:
+        self._batched = batched
         self._bundle, self._guest, self.stock = bundle, guest, Session(bundle.blocks)
         self._session, self._splicer = Session(bundle.blocks, guest), Splicer(bundle.blocks)
         # For each definition that has been checked, the modules of its wasm tools by their place in `tools`.
@@ -71,6 +74,7 @@ class _Replayer:
     def chain(self, chain: Chain) -> tuple[list[int], Divergence | None]:
         """The steps that could not be checked, up to the first that diverges."""
         unchecked: list[int] = []
+        lookahead = Lookahead(self._session, chain) if self._batched else None
         for root, checkpoint in chain.items():
             if "parent" in checkpoint and checkpoint["parent"] not in chain:
                 # Its state is taken as given, but only under rules that are known.
@@ -78,7 +82,9 @@ class _Replayer:
                 self._check_definition(checkpoint)
                 continue
             try:
-                if divergence := self._step(root, chain):
+                is_confirmed = lookahead is not None and lookahead.confirms(root)
+                divergence = None if is_confirmed else self._replay_alone(root)
+                if divergence := divergence or self._check_beyond_kernel(root, chain):
                     return unchecked, divergence
             except _Unchecked:
                 unchecked.append(checkpoint["step"])
@@ -88,11 +94,15 @@ class _Replayer:
                 unchecked.append(checkpoint["step"])
         return unchecked, None
 
-    def _step(self, root: Cid, chain: Chain) -> Divergence | None:
+    def _replay_alone(self, root: Cid) -> Divergence | None:
         answer = self._session.call("replay", root, supply=[root])
-        if answer is not None:
-            with reading_answer():
-                return Divergence(answer["step"], answer["field"], answer["recorded"], answer["replayed"])
+        if answer is None:
+            return None
+        with reading_answer():
+            return Divergence(answer["step"], answer["field"], answer["recorded"], answer["replayed"])
+
+    def _check_beyond_kernel(self, root: Cid, chain: Chain) -> Divergence | None:
+        """Checks what the guest's replay of a step does not: its definition's texts, and a wasm tool's result."""
         checkpoint = chain[root]
         self._check_definition(checkpoint)
         if event_fields(checkpoint, "exhausted"):
@@ -172,7 +182,15 @@ def _quote(content: bytes, error: bool) -> str:
 
 def replay(bundle: Bundle, *, guest: Guest | None = None) -> Replay:
     """Runs every event and wasm tool again, and compares. It calls no model and no external tool."""
-    replayer, children = _Replayer(bundle, guest), set()
+    with suppress(BatchFailed):
+        return _replay_with_children(bundle, _Replayer(bundle, guest, batched=True))
+    # This starts over, and not at the failed batch. An agent that is restored there may need an erased payload which
+    # one that ran from the start has made for itself, and a step that diverges would then pass as unchecked.
+    return _replay_with_children(bundle, _Replayer(bundle, guest, batched=False))
+
+
+def _replay_with_children(bundle: Bundle, replayer: _Replayer) -> Replay:
+    children: set[Cid] = set()
     unchecked, divergence = replayer.chain(bundle.chain)
     # Each child is kept with the step of the main chain that it descends from.
     pending = [(step, event["root"]) for step, event in events_of(bundle.chain, "child").items()]
