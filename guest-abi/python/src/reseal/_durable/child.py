@@ -12,7 +12,8 @@ from typing import Self
 
 from .binary import find_binary
 from .errors import DriveError, Unstorable
-from .status import Json, Line
+from .lines import encode_line
+from .status import Line
 
 # Long enough to serve a series of blocks, and short enough that a program with many stores has few processes.
 _IDLE_SECONDS = 10
@@ -120,7 +121,7 @@ class Child:
             raise self._loss()
         line_id = next(self._ids)
         try:
-            data = to_json({**line, "id": line_id}).encode()
+            data = encode_line({**line, "id": line_id})
         except (TypeError, ValueError, RecursionError) as error:
             raise Unstorable(f"the {line['op']!r} for `reseal drive` is not JSON: {error}") from error
         if len(data) > _LINE_BYTES_MAX:
@@ -211,12 +212,6 @@ class Child:
             advice = "install the one that comes with this package, or set RESEAL_BIN to a newer one"
             return DriveError("drive", f"the binary {self.target.binary} is too old for durable runs; {advice}")
         return DriveError(error["kind"], error["message"])
-
-
-def to_json(value: Json) -> str:
-    """Values are sealed as they are written, so text is left readable. Only lone surrogates are escaped."""
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace").decode()
 
 
 async def acquire_and_ask(target: Target, line: Line) -> tuple[Child, Line]:

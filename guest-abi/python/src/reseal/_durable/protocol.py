@@ -16,8 +16,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .child import Child, Target, acquire_and_ask, ask_once, to_json
+from .child import Child, Target, acquire_and_ask, ask_once
 from .errors import Diverged, DriveError, ScopeError, Stopped, Unstorable, Waiting
+from .lines import encode_json
 from .status import Json, Line
 
 # How long a stop waits for parallel calls to arrive: when none is known to be coming, and when a reply asked for more.
@@ -178,7 +179,7 @@ class Protocol:
         """Saves a call's result after its session has gone, so that nobody has to find out what the call did."""
         if attempt.kind == "request":
             return False
-        result = {"content": to_json(line["value"]), "error": line["failed"]}
+        result = {"content": encode_json(line["value"]).decode(), "error": line["failed"]}
         for _ in range(_LOCK_ATTEMPTS):
             try:
                 await ask_once(self._target, {"op": "result", "run": self._opening["run"], **attempt.handle, **result})

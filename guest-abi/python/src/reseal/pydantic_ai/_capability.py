@@ -26,6 +26,7 @@ from pydantic_ai.output import OutputContext
 
 from .. import Diverged, Waiting
 from ..adapter import Stopped, current
+from ._history import HistoryCache
 from ._keyless import infer_model_for_replay
 from ._model import FailedAttempt, RecordedModel, find_recorded_model
 from ._operations import OperationBackend
@@ -35,6 +36,8 @@ from ._toolsets import InnerRecorder, OuterRecorder
 
 # The attempts that have failed at the current model request. Each attempt may be on another model.
 _failed_attempts: ContextVar[list[FailedAttempt]] = ContextVar("reseal_failed_attempts")
+# Each agent run has its own, so that runs that take turns do not evict each other's messages.
+_history: ContextVar[HistoryCache] = ContextVar("reseal_history")
 
 
 class Durability(BaseDurabilityCapability[Any]):
@@ -72,8 +75,12 @@ class Durability(BaseDurabilityCapability[Any]):
         # The agent skips these two steps in a durable run, as it expects requests to leave from another process.
         # Without them, a second `asyncio.run` would reuse connections that belong to a closed event loop.
         ctx.model._refresh_http_client()
-        async with ctx.model._run_scope():
-            return await super().wrap_run(ctx, handler=handler)
+        token = _history.set(HistoryCache())
+        try:
+            async with ctx.model._run_scope():
+                return await super().wrap_run(ctx, handler=handler)
+        finally:
+            _history.reset(token)
 
     # Models
 
@@ -168,7 +175,9 @@ def _record_model(ctx: RunContext[Any], request_context: ModelRequestContext) ->
         return request_context
     model = find_recorded_model(request_context.model)
     if model is None:
-        model = RecordedModel(request_context.model, session, _failed_attempts.get([]), is_resumed=is_resumed(ctx))
+        failed_attempts = _failed_attempts.get([])
+        history = _history.get(HistoryCache())
+        model = RecordedModel(request_context.model, session, failed_attempts, history, is_resumed=is_resumed(ctx))
         request_context.model = model
     model.settings_to_record = request_context.model_settings
     return request_context

@@ -17,6 +17,7 @@ from pydantic_ai.models import (
 from pydantic_ai.models.wrapper import WrapperModel, serving_wrapper_scope
 
 from ..adapter import Exchange, Request, Session
+from ._history import HistoryCache
 from ._replies import RecordedResponse, read_reply, reply_for_failure, reply_for_response
 from ._requests import describe_request
 
@@ -33,13 +34,20 @@ class RecordedModel(WrapperModel):
     """Answers a sealed request from the record, and passes any other to the real model."""
 
     def __init__(
-        self, wrapped: Model, session: Session, failed_attempts: list[FailedAttempt], *, is_resumed: bool
+        self,
+        wrapped: Model,
+        session: Session,
+        failed_attempts: list[FailedAttempt],
+        history: HistoryCache,
+        *,
+        is_resumed: bool,
     ) -> None:
         super().__init__(wrapped)
         # The settings that arrive with a request also hold what `resolve_model_settings` added, which is secret.
         self.settings_to_record: ModelSettings | None = None
         self._session = session
         self._failed_attempts = failed_attempts
+        self._history = history
         self._agent_model = wrapped
         self._is_resumed = is_resumed
 
@@ -112,7 +120,8 @@ class RecordedModel(WrapperModel):
     def _describe(
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> Request:
-        return replace(describe_request(self, messages, settings, parameters), resumed=self._is_resumed)
+        request = describe_request(self, messages, settings, parameters, self._history)
+        return replace(request, resumed=self._is_resumed)
 
     async def _ask(self, request: Request, send: Callable[[Model], Awaitable[ModelResponse]]) -> ModelResponse:
         async with self._session.request(request) as exchange:

@@ -14,7 +14,8 @@ from pydantic_ai.durable_exec import (
 )
 
 from ..adapter import Effect, Json, current
-from ._requests import describe_messages, describe_settings, to_json
+from ._history import describe_messages
+from ._requests import describe_settings, to_json
 
 # `ensure` finds or creates the workspace, and doing so twice is harmless.
 _WORKSPACE_READS = frozenset({"ensure", "exists", "list_dir", "read_bytes", "realpath", "stat"})

@@ -5,22 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields as dataclass_fields
 from typing import Any
 
-from pydantic_ai import (
-    ModelMessage,
-    ModelMessagesTypeAdapter,
-    ModelRequest,
-    ModelSettings,
-    TextContent,
-    ToolDefinition,
-    UserPromptPart,
-)
+from pydantic_ai import ModelMessage, ModelRequest, ModelSettings, TextContent, ToolDefinition, UserPromptPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_core import to_jsonable_python
 
 from ..adapter import Json, Request
+from ._history import HistoryCache, type_name
 
-# The keys of a message's part that are new in every execution, or that only the application reads.
-_UNSENT_PART_KEYS = frozenset({"timestamp", "metadata", "record_id", "origin_run_id", "content_file_digests"})
 # Settings that hold credentials, or that only concern the connection.
 _UNRECORDED_SETTING = re.compile(
     r"(^|[_-])(headers|timeout|api[_-]?key|authorization|secret|password|credentials?|token)$", re.IGNORECASE
@@ -28,7 +19,11 @@ _UNRECORDED_SETTING = re.compile(
 
 
 def describe_request(
-    model: Model, messages: Sequence[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    model: Model,
+    messages: Sequence[ModelMessage],
+    settings: ModelSettings | None,
+    parameters: ModelRequestParameters,
+    history: HistoryCache,
 ) -> Request:
     """Instructions go in the fields, so that the messages of one turn are a prefix of those of the next."""
     described = {
@@ -44,13 +39,7 @@ def describe_request(
         "thinking": parameters.thinking,
     }
     fields = {key: value for key, value in described.items() if value not in (None, {}, [])}
-    return Request(describe_messages(messages), fields, _user_text(messages))
-
-
-def describe_messages(messages: Sequence[ModelMessage]) -> list[Json]:
-    """Keeps only the parts of each message. The rest is bookkeeping, such as run ids, times and usage."""
-    dumped = ModelMessagesTypeAdapter.dump_python(list(messages), mode="json", by_alias=True, fallback=_type_name)
-    return [{"kind": message["kind"], "parts": list(map(_describe_part, message["parts"]))} for message in dumped]
+    return Request(history.describe(messages), fields, _user_text(messages))
 
 
 def describe_settings(settings: Mapping[str, Any]) -> Json:
@@ -60,11 +49,7 @@ def describe_settings(settings: Mapping[str, Any]) -> Json:
 
 def to_json(value: object) -> Json:
     """A value that is not data, such as a callback or a client, is described by its type alone."""
-    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=_type_name)
-
-
-def _type_name(value: object) -> str:
-    return f"<{type(value).__qualname__}>"
+    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=type_name)
 
 
 def _fields_of(record: Any) -> dict[str, Any]:
@@ -78,11 +63,6 @@ def _without_credentials(data: Json) -> Json:
     if isinstance(data, dict):
         return {key: _without_credentials(item) for key, item in data.items() if not _UNRECORDED_SETTING.search(key)}
     return data
-
-
-def _describe_part(part: dict[str, Json]) -> Json:
-    """Leaves out nulls too, so that an optional field in a later release of Pydantic AI does not strand a run."""
-    return {key: value for key, value in part.items() if key not in _UNSENT_PART_KEYS and value is not None}
 
 
 def _describe_tool(tool: ToolDefinition) -> Json:
