@@ -11,4 +11,6 @@ export PYTHONDONTWRITEBYTECODE=1
 linted=(--no-cache --config guest-abi/python/pyproject.toml benches/peers)
 "$checker" -m ruff check "${linted[@]}"
 "$checker" -m ruff format --check "${linted[@]}"
-"$checker" -m mypy --strict --cache-dir "$scratch/mypy" --python-executable "$python" benches/peers
+# The Python package has checks of its own, so only its types are read here.
+MYPYPATH=guest-abi/python/src "$checker" -m mypy --strict --follow-imports silent --cache-dir "$scratch/mypy" \
+    --python-executable "$python" benches/peers

@@ -15,10 +15,13 @@ SYNCHRONOUS_FULL = 2
 
 @dataclass(frozen=True)
 class Measurement:
+    """`baseline_ms` has the time without durability for each of `step_ms`, if the contender measures that."""
+
     version: str
     step_ms: list[float]
     disk_bytes: int
     one_more_ms: list[float] = field(default_factory=list)
+    baseline_ms: list[float] = field(default_factory=list)
 
 
 def expect(what: str, found: object, wanted: object) -> None:

@@ -17,9 +17,9 @@ class Drive:
         assert process.stdin and process.stdout
         self.requests, self.answers = process.stdin, process.stdout
 
-    def ask(self, op: str, **fields: object) -> Json:
+    def ask(self, op: str, run: str = "bench", **fields: object) -> Json:
         """Returns the run's status, which is printed only once the event is durable."""
-        self.requests.write(f"{compact({'op': op, 'run': 'bench', **fields})}\n".encode())
+        self.requests.write(f"{compact({'op': op, 'run': run, **fields})}\n".encode())
         self.requests.flush()
         status: Json = json.loads(self.answers.readline() or '{"error": "the process ended"}')
         if "error" in status:
@@ -55,6 +55,22 @@ def expect_steps(status: Json, steps: int) -> None:
     expect("the run's head", (status["step"], status["state"]), (1 + 2 * steps, "model"))
 
 
+def expect_wal(database: Path) -> None:
+    # Only the journal mode shows from outside. The store sets synchronous = FULL on every connection.
+    with closing(sqlite3.connect(database)) as connection:
+        expect("journal_mode", connection.execute("PRAGMA journal_mode").fetchone(), ("wal",))
+
+
+def version_of(binary: str) -> str:
+    return subprocess.check_output([binary, "--version"], text=True).split()[1]
+
+
+def expect_results(binary: str, store: Path, run: str, results: list[str]) -> None:
+    """Has a new process read the run from the store, and checks that it holds these results."""
+    log = subprocess.check_output([binary, "--store", store, "log", run, "--json"], text=True)
+    expect(f"the results of {run}", [event["text"] for event in json.loads(log) if event["kind"] == "result"], results)
+
+
 def measure(workload: Workload, folder: Path, binary: str) -> Measurement:
     agent, store = folder / "agent.toml", folder / "store"
     agent.write_text(agent_file(workload), encoding="utf-8")
@@ -76,11 +92,8 @@ def measure(workload: Workload, folder: Path, binary: str) -> Measurement:
     one_more_ms = (perf_counter() - start) * 1e3
     expect_steps(status, len(workload.steps) + 1)
 
-    # Only the journal mode shows from outside. The store sets synchronous = FULL on every connection.
-    with closing(sqlite3.connect(database)) as connection:
-        expect("journal_mode", connection.execute("PRAGMA journal_mode").fetchone(), ("wal",))
-    version = subprocess.check_output([binary, "--version"], text=True).split()[1]
-    return Measurement(version, intervals_ms(marks), disk_bytes, [one_more_ms])
+    expect_wal(database)
+    return Measurement(version_of(binary), intervals_ms(marks), disk_bytes, [one_more_ms])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The scripted conversation that every contender records."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,6 +26,11 @@ class Step:
         call = {"id": self.call_id, "type": "function", "function": function}
         return {"role": "assistant", "content": None, "tool_calls": [call]}
 
+    def for_run(self, run: str) -> Self:
+        """This step with the run's name in both payloads, so that no two runs can share their storage."""
+        arguments = compact({**json.loads(self.arguments), "run": run})
+        return replace(self, arguments=arguments, result=f"{run} {self.result}")
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -41,6 +46,12 @@ class Workload:
         if len(steps) < 2:
             raise SystemExit(f"{path} needs at least two steps: one to time, and one for a new process")
         return cls(data["prompt"], data["tools"], steps[:-1], steps[-1])
+
+    def for_run(self, run: str, length: int) -> list[Step]:
+        """The first `length` steps, with payloads that no other run has."""
+        if length > len(self.steps):
+            raise SystemExit(f"the workload has {len(self.steps)} steps, and this benchmark needs {length}")
+        return [step.for_run(run) for step in self.steps[:length]]
 
     def payload_bytes(self) -> int:
         return sum(len(compact(step.reply()).encode()) + len(step.result.encode()) for step in self.steps)
