@@ -66,6 +66,8 @@ fi
 # Panic messages hold source paths, which would differ from one machine to the next.
 pinned_cargo fetch --locked --target $target
 flags=-Ctarget-feature=+simd128
+# By default the linker pads each address and each function's number to five bytes, which is 7% of the guest.
+flags+=$'\x1f'-Clink-arg=--compress-relocations
 for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
     flags+=$'\x1f'"--remap-path-prefix=$registry=/crates"
 done

@@ -6,9 +6,8 @@ use alloc::{
 };
 use core::fmt;
 
-use reseal_kernel::Checkpoint;
+use reseal_kernel::{Checkpoint, json::Json};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// How a recorded checkpoint differs from the result of replaying its event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,8 +25,8 @@ pub struct Divergence {
 impl Divergence {
     /// Compares two checkpoints as JSON, and descends to the innermost value that differs.
     pub(crate) fn between(recorded: &Checkpoint, replayed: &Checkpoint) -> Self {
-        let recorded_json = serde_json::to_value(recorded).unwrap_or_default();
-        let replayed_json = serde_json::to_value(replayed).unwrap_or_default();
+        let recorded_json = as_json(recorded);
+        let replayed_json = as_json(replayed);
         let mut field = String::new();
         let mut left = &recorded_json;
         let mut right = &replayed_json;
@@ -63,18 +62,29 @@ impl fmt::Display for Divergence {
     }
 }
 
+/// This goes through text, since a second serializer and its kind of value would add 70 KB to the guest.
+fn as_json(checkpoint: &Checkpoint) -> Json {
+    let text = serde_json::to_string(checkpoint).unwrap_or_default();
+    Json::parse(&text, u64::MAX).unwrap_or(Json::Null)
+}
+
 /// The first key or index at which two objects, or two arrays of one length, differ, and their values there.
-fn first_difference<'a>(left: &'a Value, right: &'a Value) -> Option<(String, &'a Value, &'a Value)> {
+fn first_difference<'a>(left: &'a Json, right: &'a Json) -> Option<(String, &'a Json, &'a Json)> {
     match (left, right) {
-        (Value::Object(ours), Value::Object(theirs)) => {
-            // Taking the least key keeps the answer independent of `serde_json`'s `preserve_order` feature.
-            let key = ours.keys().chain(theirs.keys()).filter(|key| left[*key] != right[*key]).min()?;
-            Some((key.clone(), &left[key], &right[key]))
+        (Json::Object(ours), Json::Object(theirs)) => {
+            let keys = ours.iter().chain(theirs).map(|(key, _)| key);
+            let key = keys.filter(|key| member(ours, key) != member(theirs, key)).min()?;
+            Some((key.clone(), member(ours, key), member(theirs, key)))
         }
-        (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
+        (Json::Array(ours), Json::Array(theirs)) if ours.len() == theirs.len() => {
             let index = (0..ours.len()).find(|index| ours[*index] != theirs[*index])?;
             Some((index.to_string(), &ours[index], &theirs[index]))
         }
         _ => None,
     }
+}
+
+/// The value under `key`, or null if there is none.
+fn member<'a>(members: &'a [(String, Json)], key: &str) -> &'a Json {
+    members.iter().find(|(name, _)| name == key).map_or(&Json::Null, |(_, value)| value)
 }

@@ -70,18 +70,19 @@ pub fn usage(json: &str) -> Result<Option<Usage>, Refusal> {
 /// Refuses a message that has calls outside `tool_calls`. The rules would take it for a final answer, and drop them.
 pub fn expect_calls_in_tool_calls(message: &str) -> Result<(), Refusal> {
     let Ok(message) = Span::whole(message) else { return Ok(()) };
-    let items = |key: &str| field(message, key).and_then(Span::items).into_iter().flatten();
+    let [content, parts, output, camel_case_calls, tool_calls] =
+        message.fields(["content", "parts", "output", "toolCalls", "tool_calls"]).unwrap_or_default();
     // A call may be a part of the message, or the message itself.
-    let candidates = items("content").chain(items("parts")).chain(items("output")).chain([message]);
+    let candidates = items(content).chain(items(parts)).chain(items(output)).chain([message]);
     // Mistral's SDK for JavaScript has `toolCalls`, whose items are all calls.
-    let foreign: Vec<_> = candidates.filter(|part| is_foreign_call(*part)).chain(items("toolCalls")).collect();
+    let foreign: Vec<_> = candidates.filter(|part| is_foreign_call(*part)).chain(items(camel_case_calls)).collect();
     if foreign.is_empty() {
         return Ok(());
     }
     // LangChain lists each call in both places, and then nothing is dropped.
-    let listed_ids: BTreeSet<_> = items("tool_calls").filter_map(id_of_call).collect();
+    let listed_ids: BTreeSet<_> = items(tool_calls).filter_map(id_of_call).collect();
     let has_each_id = foreign.iter().filter_map(|call| id_of_call(*call)).all(|id| listed_ids.contains(&id));
-    if has_each_id && foreign.len() <= items("tool_calls").count() {
+    if has_each_id && foreign.len() <= items(tool_calls).count() {
         return Ok(());
     }
     let form = r#"{"tool_calls": [{"id": …, "type": "function", "function": {"name": …, "arguments": …}}]}"#;
@@ -93,10 +94,15 @@ pub fn expect_calls_in_tool_calls(message: &str) -> Result<(), Refusal> {
 
 /// Whether a part of a message is a call in a form that the rules do not read.
 pub fn is_foreign_call(part: Span<'_>) -> bool {
-    let kind = field(part, "type").and_then(Span::string).unwrap_or_default();
-    // These keys are Gemini's, Bedrock's, and OpenAI's from before `tool_calls`.
-    let has_call_key = ["functionCall", "toolUse", "function_call"].iter().any(|key| field(part, key).is_some());
-    has_call_key || FOREIGN_CALL_TYPES.contains(&&*kind)
+    // The last keys are Gemini's, Bedrock's, and OpenAI's from before `tool_calls`.
+    let [kind, calls @ ..] = part.fields(["type", "functionCall", "toolUse", "function_call"]).unwrap_or_default();
+    let kind = kind.and_then(Span::string).unwrap_or_default();
+    calls.iter().any(Option::is_some) || FOREIGN_CALL_TYPES.contains(&&*kind)
+}
+
+/// The items of a value, if it is present and is a list.
+fn items(list: Option<Span<'_>>) -> impl Iterator<Item = Span<'_>> {
+    list.and_then(Span::items).into_iter().flatten()
 }
 
 /// The id of a call in any form. `id` is tried last, because in the Responses API it names the item and not the call.

@@ -88,7 +88,7 @@ impl Agent {
             program_calls: Vec::new(),
             emitted: Vec::new(),
         };
-        let block = Block::encode(&checkpoint)?;
+        let block = Block::encode_record(&checkpoint)?;
         let root = block.cid();
         let mut blocks = Vec::from_iter(memory_block);
         blocks.push(block);
@@ -156,7 +156,7 @@ impl Agent {
             new_blocks.extend(memory.written_since(&self.memory.sealed));
             new_blocks.extend(memory_block);
         }
-        let block = Block::encode(&next)?;
+        let block = Block::encode_record(&next)?;
         let root = block.cid();
         new_blocks.push(block);
 

@@ -42,7 +42,16 @@ impl Block {
 
     /// Encodes a structured block.
     pub fn encode<T: Serialize>(value: &T) -> Result<Self, Error> {
-        let bytes = codec::encode(value).map_err(|defect| Error::Event(defect.to_string()))?;
+        Self::structured(codec::encode(value))
+    }
+
+    /// Encodes one of the kernel's own records, as [`codec::encode_record`] does.
+    pub(crate) fn encode_record<T: Serialize>(record: &T) -> Result<Self, Error> {
+        Self::structured(codec::encode_record(record))
+    }
+
+    fn structured(encoded: Result<Vec<u8>, Defect>) -> Result<Self, Error> {
+        let bytes = encoded.map_err(|defect| Error::Event(defect.to_string()))?;
         Ok(Self::new(Codec::DagCbor, bytes))
     }
 

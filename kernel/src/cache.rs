@@ -1,9 +1,9 @@
-//! Parsed replies and compiled schemas that are kept between events. This saves time, and never changes an outcome.
+//! Parsed replies, compiled schemas and keys that are kept between events. This saves time, and never changes an outcome.
 
-use alloc::{collections::BTreeMap, format, sync::Arc};
+use alloc::{borrow::ToOwned, collections::BTreeMap, format, string::String, sync::Arc, vec::Vec};
 
 use crate::{
-    Blocks, Cid, Error, Failures, Payload, Reply, ReplyCall,
+    Blocks, CallId, Cid, Error, Failures, Payload, Reply, ReplyCall,
     block::Salt,
     definition::{StampedTool, compile_output_schema},
     json::{Json, Quoted},
@@ -51,6 +51,34 @@ impl ReadReply {
     }
 }
 
+/// The keys of one turn's calls. Each status lists every open call, so without these each result would hash them all.
+#[derive(Debug, Default)]
+pub(crate) struct CallKeys {
+    run_id: String,
+    step: u64,
+    /// By the call's index, and empty where it has not been asked for.
+    keys: Vec<String>,
+}
+
+impl CallKeys {
+    /// `id` must be that of a call in a reply, which bounds its index.
+    pub(crate) fn key(&mut self, id: CallId, run_id: &str) -> String {
+        if self.step != id.step || self.run_id != run_id {
+            run_id.clone_into(&mut self.run_id);
+            self.step = id.step;
+            self.keys.clear();
+        }
+        let index = id.index as usize;
+        if self.keys.len() <= index {
+            self.keys.resize(index + 1, String::new());
+        }
+        if self.keys[index].is_empty() {
+            self.keys[index] = id.key(run_id);
+        }
+        self.keys[index].clone()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
     /// The reply that was read last.
@@ -61,6 +89,7 @@ pub(crate) struct Cache {
     schemas: BTreeMap<Cid, Arc<Schema>>,
     /// The output schema that was compiled last.
     output_schema: Option<(Payload, Arc<Schema>)>,
+    pub(crate) call_keys: CallKeys,
     /// The definition whose local tools are known to be registered.
     pub(crate) bound: Option<Cid>,
     /// A definition, and the search index of its tools.

@@ -128,7 +128,9 @@ impl Agent {
             }
             for open in &turn.open {
                 let id = CallId { step: turn.step, index: open.index };
-                calls.push(self.describe_call(id, open, read.call(open.index)?, run_id, blocks)?);
+                let written = read.call(open.index)?;
+                let key = self.cache.call_keys.key(id, run_id);
+                calls.push(self.describe_call(id, open, written, key, blocks)?);
                 needs_adoption |= open.needs_adoption(&self.definition);
             }
         }
@@ -177,7 +179,7 @@ impl Agent {
         id: CallId,
         open: &OpenCall,
         written: &ReplyCall,
-        run_id: &str,
+        key: String,
         blocks: &Blocks,
     ) -> Result<Call, Error> {
         let effect = open.effect(&self.definition);
@@ -186,7 +188,7 @@ impl Agent {
             Some(edited) => blocks.text(edited)?,
             None => written.arguments.as_str(),
         };
-        Ok(Call { id, name: written.name.clone(), arguments: arguments.into(), key: id.key(run_id), state, effect })
+        Ok(Call { id, name: written.name.clone(), arguments: arguments.into(), key, state, effect })
     }
 
     fn call_state(&self, id: CallId, stage: Stage, effect: Effect) -> CallState {

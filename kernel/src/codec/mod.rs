@@ -1,21 +1,20 @@
 //! Strict DAG-CBOR without floats. Each value has exactly one encoding, and any other is refused, so equal values
 //! always have equal CIDs.
 //!
-//! Encoding has three passes: `ciborium` writes the value, `sort` puts its map keys in canonical order, and `reader`
-//! checks the result. Decoding checks the bytes, deserializes them with `typed`, and then encodes the value again to
+//! `writer` and `reader` deal in CBOR's items, and `serialize` and `deserialize` connect them to serde. Encoding writes
+//! the value, and checks the result. Decoding checks the bytes, deserializes them, and then encodes the value again to
 //! confirm that it gives the same bytes.
 
+mod deserialize;
 mod reader;
-mod sort;
-mod typed;
+mod serialize;
+mod writer;
 
-use alloc::{
-    string::{String, ToString},
-    vec::Vec,
-};
+use alloc::{string::String, vec::Vec};
 
 use reader::Reader;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use writer::Writer;
 
 use crate::cid::Cid;
 
@@ -24,8 +23,11 @@ pub const BLOCK_BYTES_MAX: usize = 4 << 20;
 /// The deepest nesting of lists and maps in a structured block. It bounds the recursion of whatever reads a checked
 /// block. The format fixes it, and an error in `reader` quotes it.
 pub const DEPTH_MAX: usize = 32;
-/// The starting capacity of a buffer that holds an encoded block. It only saves reallocations.
-const BUFFER_BYTES: usize = 512;
+
+/// `ciborium` presents a tagged item to serde as an enum variant of this name, whose fields are the tag and the item.
+const TAGGED: &str = "@@TAGGED@@";
+/// The variant for an item that could have had a tag, and has none.
+const UNTAGGED: &str = "@@UNTAGGED@@";
 
 /// Why bytes are not a structured block.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,6 +75,13 @@ pub fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Defect> {
     Ok(bytes)
 }
 
+/// The same for one of the kernel's own types, whose keys and depth are right by construction.
+pub(crate) fn encode_record<T: Serialize>(record: &T) -> Result<Vec<u8>, Defect> {
+    let bytes = encode_sorted(record)?;
+    Reader::new(&bytes).check_size()?;
+    Ok(bytes)
+}
+
 /// Decodes `bytes`, which must be the canonical encoding of their value.
 pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Defect> {
     Reader::new(bytes).check(&mut drop)?;
@@ -99,10 +108,9 @@ pub fn peek<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Defect> {
 }
 
 fn encode_sorted<T: Serialize>(value: &T) -> Result<Vec<u8>, Defect> {
-    let mut bytes = Vec::with_capacity(BUFFER_BYTES);
-    ciborium::into_writer(value, &mut bytes).map_err(|error| Defect::Shape(error.to_string()))?;
-    sort::sort_maps(&mut bytes)?;
-    Ok(bytes)
+    let mut writer = Writer::new();
+    value.serialize(&mut writer)?;
+    Ok(writer.bytes)
 }
 
 /// Whether a field holds its default, in which case it is left out of its block.

@@ -26,13 +26,13 @@ pub(super) const TRUE: u64 = 21;
 pub(super) const NULL: u64 = 22;
 
 /// How many low bits of a header's first byte are the additional information.
-const INFO_BITS: u32 = 5;
+pub(super) const INFO_BITS: u32 = 5;
 
 // The values of the additional information that say how long the argument is.
-const ONE_BYTE_FOLLOWS: u8 = 24;
-const TWO_BYTES_FOLLOW: u8 = 25;
-const FOUR_BYTES_FOLLOW: u8 = 26;
-const EIGHT_BYTES_FOLLOW: u8 = 27;
+pub(super) const ONE_BYTE_FOLLOWS: u8 = 24;
+pub(super) const TWO_BYTES_FOLLOW: u8 = 25;
+pub(super) const FOUR_BYTES_FOLLOW: u8 = 26;
+pub(super) const EIGHT_BYTES_FOLLOW: u8 = 27;
 
 /// A payload reference is the list `[link, size, salt length]`.
 const PAYLOAD_ITEMS: u64 = 3;
@@ -77,12 +77,17 @@ impl<'a> Reader<'a> {
 
     /// Checks that the bytes are exactly one item of strict DAG-CBOR, and calls `on_link` for each link in it.
     pub(super) fn check(mut self, on_link: &mut dyn FnMut(Link)) -> Result<(), Fault> {
-        if self.bytes.len() > BLOCK_BYTES_MAX {
-            return Err(self.defect("a structured block larger than 4 MiB"));
-        }
+        self.check_size()?;
         self.check_item(0, on_link)?;
         if self.offset < self.bytes.len() {
             return Err(self.defect("trailing bytes"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), Fault> {
+        if self.bytes.len() > BLOCK_BYTES_MAX {
+            return Err(self.defect("a structured block larger than 4 MiB"));
         }
         Ok(())
     }

@@ -166,6 +166,7 @@ impl<'a> Scanner<'a> {
         found
     }
 
+    #[inline(always)]
     fn expect(&mut self, token: u8) -> Result<(), Fault> {
         if self.eat(token) { Ok(()) } else { Err(self.fault()) }
     }

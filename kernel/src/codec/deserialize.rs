@@ -9,15 +9,13 @@ use core::fmt::Display;
 use serde::de::{self, DeserializeSeed, IntoDeserializer, Visitor, value::BorrowedStrDeserializer};
 
 use super::{
-    Defect,
+    Defect, TAGGED,
     reader::{ARRAY, BYTES, FALSE, Fault, MAP, NEGATIVE, NULL, Reader, SIMPLE, TAG, TEXT, TRUE, UNSIGNED},
 };
 
 /// What an error calls an item, indexed by its major type.
 const ITEM_NAMES: [&str; 8] =
     ["a count", "a negative number", "bytes", "text", "a list", "a map", "a link", "a switch"];
-/// `ciborium` presents a tagged item to serde as an enum variant of this name, whose fields are the tag and the item.
-const TAGGED: &str = "@@TAGGED@@";
 
 impl de::Error for Fault {
     #[cold]
