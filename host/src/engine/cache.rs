@@ -36,6 +36,11 @@ pub(super) fn load_or_compile(engine: &Engine, wasm: &[u8], cid: Cid) -> wasmtim
     Ok(module)
 }
 
+/// Whether there is an entry for a module. It may yet prove to be damaged.
+pub(super) fn has(engine: &Engine, cid: Cid) -> bool {
+    Entry::find(engine, cid).is_some_and(|entry| entry.path.exists())
+}
+
 /// The place of one module in the cache. The file need not exist.
 struct Entry {
     path: PathBuf,

@@ -7,6 +7,7 @@ mod backstops;
 mod cache;
 mod kernel;
 pub(crate) mod sandbox;
+mod stock;
 
 use std::{
     borrow::Cow,
@@ -23,7 +24,6 @@ use sandbox::{Module, Sandbox};
 
 use crate::{Error, ErrorKind, Result, text_file};
 
-const STOCK_GUEST: &[u8] = include_bytes!("../../guest/guest.wasm");
 /// The largest guest or wasm tool. A module may come from a stranger's bundle, and no fuel limits its compilation.
 pub(crate) const MODULE_BYTES_MAX: u64 = 32 << 20;
 
@@ -32,7 +32,8 @@ pub(crate) const MODULE_BYTES_MAX: u64 = 32 << 20;
 pub struct Engine(Arc<Kind>);
 
 enum Kind {
-    Wasm { guest: Cow<'static, [u8]>, cid: OnceLock<Cid>, compiled: OnceLock<Result<Module>> },
+    Stock,
+    Custom { guest: Cow<'static, [u8]>, cid: OnceLock<Cid>, compiled: OnceLock<Result<Module>> },
     Native(LocalTools),
 }
 
@@ -45,12 +46,12 @@ impl Default for Engine {
 impl Engine {
     /// The stock guest in wasmtime.
     pub fn wasm() -> Self {
-        Self::with_guest(STOCK_GUEST)
+        Self(Arc::new(Kind::Stock))
     }
 
     /// A custom guest in wasmtime. It is not trusted.
     pub fn with_guest(guest: impl Into<Cow<'static, [u8]>>) -> Self {
-        Self(Arc::new(Kind::Wasm { guest: guest.into(), cid: OnceLock::new(), compiled: OnceLock::new() }))
+        Self(Arc::new(Kind::Custom { guest: guest.into(), cid: OnceLock::new(), compiled: OnceLock::new() }))
     }
 
     /// The guest in a file.
@@ -65,13 +66,31 @@ impl Engine {
 
     /// The guest's bytes, unless the engine is native.
     pub fn guest(&self) -> Option<&[u8]> {
-        if let Kind::Wasm { guest, .. } = &*self.0 { Some(guest) } else { None }
+        match &*self.0 {
+            Kind::Stock => Some(stock::GUEST),
+            Kind::Custom { guest, .. } => Some(guest),
+            Kind::Native(_) => None,
+        }
     }
 
     /// The guest's hash.
     pub fn guest_cid(&self) -> Option<Cid> {
-        let Kind::Wasm { guest, cid, .. } = &*self.0 else { return None };
-        Some(*cid.get_or_init(|| Cid::of(Codec::Raw, guest)))
+        match &*self.0 {
+            Kind::Stock => Some(*stock::GUEST_CID),
+            Kind::Custom { guest, cid, .. } => Some(*cid.get_or_init(|| Cid::of(Codec::Raw, guest))),
+            Kind::Native(_) => None,
+        }
+    }
+
+    /// Waits until new instances run optimised code.
+    ///
+    /// Where the module cache is empty, the stock guest starts as code that is quick to compile and slower to run. It is
+    /// optimised in the background a few seconds later. Call this first if much work is about to start.
+    pub fn optimise(&self) -> Result<()> {
+        match &*self.0 {
+            Kind::Stock => stock::optimised().map(drop),
+            Kind::Custom { .. } | Kind::Native(_) => Ok(()),
+        }
     }
 
     /// The pure tools that are compiled into the guest.
@@ -81,18 +100,20 @@ impl Engine {
 
     /// Starts a fresh instance, for a caller that uses the ABI directly.
     pub fn instance(&self) -> Result<Instance> {
-        let running = match &*self.0 {
-            Kind::Native(local_tools) => Running::Native(Box::new(Session::new(local_tools.clone()))),
-            Kind::Wasm { guest, cid, compiled } => {
+        let module = match &*self.0 {
+            Kind::Native(local_tools) => {
+                return Ok(Instance(Running::Native(Box::new(Session::new(local_tools.clone())))));
+            }
+            Kind::Stock => stock::module()?,
+            Kind::Custom { guest, cid, compiled } => {
                 let cid = *cid.get_or_init(|| Cid::of(Codec::Raw, guest));
                 let compiled = compiled.get_or_init(|| Module::compile(guest, cid, "guest"));
-                let module = compiled.as_ref().map_err(Error::clone)?;
-                let load = Load::default();
-                let sandbox = Box::new(module.instantiate(load.caps())?);
-                Running::Wasm { sandbox, load }
+                compiled.as_ref().map_err(Error::clone)?
             }
         };
-        Ok(Instance(running))
+        let load = Load::default();
+        let sandbox = Box::new(module.instantiate(load.caps())?);
+        Ok(Instance(Running::Wasm { sandbox, load }))
     }
 }
 

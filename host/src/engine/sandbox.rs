@@ -10,7 +10,8 @@ use reseal_guest_abi::{ABI_VERSION, Format};
 use reseal_kernel::Cid;
 use rustix::process::{Resource, getrlimit};
 use wasmtime::{
-    Config, Instance, Memory, Store, StoreLimits, StoreLimitsBuilder, Trap, TypedFunc, WasmParams, WasmResults,
+    Config, Instance, Memory, Store, StoreLimits, StoreLimitsBuilder, Strategy, Trap, TypedFunc, WasmParams,
+    WasmResults,
 };
 
 use super::{Peak, cache};
@@ -35,18 +36,31 @@ pub(crate) struct Caps {
     pub(crate) memory_bytes: u64,
 }
 
-/// The one wasmtime engine of this process.
-fn engine() -> Result<&'static wasmtime::Engine> {
-    static ENGINE: OnceLock<Result<wasmtime::Engine>> = OnceLock::new();
-    let engine = ENGINE.get_or_init(|| {
-        wasmtime::Engine::new(&config())
+/// Wasmtime's two compilers.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Compiler {
+    /// Cranelift.
+    Optimising,
+    /// Winch.
+    Baseline,
+}
+
+/// This process's one wasmtime engine for a compiler.
+fn engine(compiler: Compiler) -> Result<&'static wasmtime::Engine> {
+    static ENGINES: [OnceLock<Result<wasmtime::Engine>>; 2] = [OnceLock::new(), OnceLock::new()];
+    let engine = ENGINES[compiler as usize].get_or_init(|| {
+        wasmtime::Engine::new(&config(compiler))
             .map_err(|cause| Error::new(ErrorKind::Engine, format!("wasmtime cannot start here: {cause:#}")))
     });
     engine.as_ref().map_err(Error::clone)
 }
 
-fn config() -> Config {
+fn config(compiler: Compiler) -> Config {
     let mut config = Config::new();
+    config.strategy(match compiler {
+        Compiler::Optimising => Strategy::Cranelift,
+        Compiler::Baseline => Strategy::Winch,
+    });
     config.consume_fuel(true).max_wasm_stack(STACK_BYTES).wasm_backtrace_max_frames(None);
     // Only backtraces need these, and they are a third of a compiled module.
     config.generate_address_map(false).native_unwind_info(false);
@@ -71,7 +85,16 @@ pub(crate) struct Module {
 
 impl Module {
     pub(crate) fn compile(wasm: &[u8], cid: Cid, role: &'static str) -> Result<Self> {
-        let compiled = cache::load_or_compile(engine()?, wasm, cid).map_err(|cause| {
+        Self::compile_with(Compiler::Optimising, wasm, cid, role)
+    }
+
+    /// Whether the cache seems to have optimised code for a module.
+    pub(super) fn is_cached(cid: Cid) -> bool {
+        engine(Compiler::Optimising).is_ok_and(|engine| cache::has(engine, cid))
+    }
+
+    pub(super) fn compile_with(compiler: Compiler, wasm: &[u8], cid: Cid, role: &'static str) -> Result<Self> {
+        let compiled = cache::load_or_compile(engine(compiler)?, wasm, cid).map_err(|cause| {
             system_error(&cause).unwrap_or_else(|| module_error(role, format!("is not valid WebAssembly ({cause:#})")))
         })?;
         if let Some(import) = compiled.imports().next() {
@@ -91,7 +114,7 @@ impl Module {
     /// Starts an instance, and checks that it uses this host's version of the ABI.
     pub(crate) fn instantiate(&self, caps: Caps) -> Result<Sandbox> {
         let role = self.role;
-        let mut store = Store::new(engine()?, StoreLimits::default());
+        let mut store = Store::new(self.compiled.engine(), StoreLimits::default());
         store.limiter(|limits| limits);
         // A module can run code while it starts, so the caps come first.
         apply_caps(&mut store, caps)?;

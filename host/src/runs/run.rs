@@ -36,6 +36,8 @@ pub struct Run {
     pub(super) is_stored: bool,
     pub(super) head_block: Block,
     pub(super) status: Status,
+    /// While steps are staged, the status from before them.
+    pub(super) committed_status: Option<Status>,
     pub(super) spec: Arc<Spec>,
     /// The blocks that have been sealed since the last commit.
     pub(crate) staged: Staged,
@@ -78,6 +80,7 @@ impl Run {
             is_stored: false,
             head_block,
             status,
+            committed_status: None,
             spec,
             staged,
             lock: None,

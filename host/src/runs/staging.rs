@@ -91,7 +91,8 @@ impl Run {
         show_as_ready(&mut status, self.inherited_write);
         self.head_block = <dyn Source>::require(&self.staged, step.root)?;
         self.head.root = step.root;
-        self.status = status;
+        let replaced = std::mem::replace(&mut self.status, status);
+        self.committed_status.get_or_insert(replaced);
         self.scribe.add(addition);
         if self.leaves_writes_unclaimed
             && let Some(write) = self.ready_write()
@@ -151,6 +152,7 @@ impl Run {
         self.host.store.commit(&self.head, &mut blocks, extras)?;
         tracing::debug!(run = self.head.name, step = self.status.step, root = %self.head.root, "committed");
         self.is_stored = true;
+        self.committed_status = None;
         self.in_doubt = false;
         Ok(())
     }
@@ -193,11 +195,13 @@ impl Run {
     }
 
     fn stage_and_commit(&mut self, stage: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let status_before = self.status.clone();
         if let Err(error) = stage(self).and_then(|()| self.commit()) {
             // If the store cannot be read either, the next call tries again.
-            if self.in_doubt && self.reload().is_err() {
-                self.status = status_before;
+            if self.in_doubt
+                && self.reload().is_err()
+                && let Some(status) = self.committed_status.take()
+            {
+                self.status = status;
             }
             return Err(error);
         }

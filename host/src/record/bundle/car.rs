@@ -3,7 +3,7 @@
 //! A CAR is a sequence of sections, each preceded by its length as an unsigned LEB128 number. The first section is
 //! the header, which names the head and the manifest. Every other section is a CID followed by its block.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use reseal_kernel::{Block, Cid, Codec, SALT_BYTES, codec};
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,7 @@ pub(super) struct Reader<R> {
     offset: u64,
 }
 
-impl<R: Read> Reader<R> {
+impl<R: BufRead> Reader<R> {
     pub(super) fn new(input: R) -> Self {
         Self { input, offset: 0 }
     }
@@ -115,7 +115,7 @@ impl<R: Read> Reader<R> {
 
         let offset = self.offset;
         let mut hasher = blake3::Hasher::new();
-        if self.copy(size, &mut hasher)? < size {
+        if self.copy(size, |piece| _ = hasher.update(piece))? < size {
             return Err(damaged(self.offset, format!("it is cut short inside block {cid}")));
         }
         if hasher.finalize() != *cid.digest() {
@@ -156,15 +156,27 @@ impl<R: Read> Reader<R> {
 
     fn bytes(&mut self, count: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        if self.copy(count, &mut bytes)? < count {
+        if self.copy(count, |piece| bytes.extend_from_slice(piece))? < count {
             return Err(damaged(self.offset, "it is cut short"));
         }
         Ok(bytes)
     }
 
     /// Copies up to `count` bytes, and returns how many there were.
-    fn copy(&mut self, count: u64, to: &mut impl Write) -> Result<u64> {
-        let copied = io::copy(&mut (&mut self.input).take(count), to).map_err(|cause| damaged(self.offset, cause))?;
+    fn copy(&mut self, count: u64, mut to: impl FnMut(&[u8])) -> Result<u64> {
+        let mut rest = (&mut self.input).take(count);
+        loop {
+            let piece = match rest.fill_buf() {
+                Ok([]) => break,
+                Ok(piece) => piece,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                Err(cause) => return Err(damaged(self.offset, cause)),
+            };
+            to(piece);
+            let length = piece.len();
+            rest.consume(length);
+        }
+        let copied = count - rest.limit();
         self.offset += copied;
         Ok(copied)
     }

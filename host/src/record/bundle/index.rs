@@ -1,6 +1,6 @@
 //! Scans a CAR once, and remembers where each of its blocks lies.
 
-use std::io::Read;
+use std::io::BufRead;
 
 use reseal_kernel::Cid;
 
@@ -23,11 +23,31 @@ pub(super) struct Index {
     pub(super) roots: Roots,
     /// Sorted by key.
     entries: Vec<IndexEntry>,
+    /// Where each bucket of keys starts in `entries`, and then where the last ends. Searching one bucket touches far less
+    /// memory than searching them all.
+    bucket_starts: Vec<usize>,
+}
+
+/// Keys are hashes, so buckets of equal width hold about this many each.
+const BUCKET_ENTRIES: usize = 8;
+
+fn bucket_of(key: &ShortKey, bucket_count: usize) -> usize {
+    ((u64::from(key[0]) * bucket_count as u64) >> u32::BITS) as usize
+}
+
+fn bucket_starts(entries: &[IndexEntry]) -> Vec<usize> {
+    let bucket_count = entries.len() / BUCKET_ENTRIES + 1;
+    let mut starts = Vec::with_capacity(bucket_count + 1);
+    for (position, entry) in entries.iter().enumerate() {
+        starts.resize(bucket_of(&entry.key, bucket_count) + 1, position);
+    }
+    starts.resize(bucket_count + 1, entries.len());
+    starts
 }
 
 impl Index {
     /// Reads a whole CAR. Every block must match its CID, and none may be there twice.
-    pub(super) fn scan(input: impl Read) -> Result<Self> {
+    pub(super) fn scan(input: impl BufRead) -> Result<Self> {
         let mut reader = car::Reader::new(input);
         let roots = reader.header()?;
         let mut entries = Vec::new();
@@ -40,12 +60,14 @@ impl Index {
         }
         sort_and_refuse_repeats(&mut entries)?;
         entries.shrink_to_fit();
-        Ok(Self { roots, entries })
+        Ok(Self { roots, bucket_starts: bucket_starts(&entries), entries })
     }
 
     pub(super) fn find(&self, cid: Cid) -> Option<&IndexEntry> {
-        let position = self.entries.binary_search_by_key(&short_key(cid), |entry| entry.key).ok()?;
-        Some(&self.entries[position])
+        let key = short_key(cid);
+        let bucket = bucket_of(&key, self.bucket_starts.len() - 1);
+        let entries = &self.entries[self.bucket_starts[bucket]..self.bucket_starts[bucket + 1]];
+        Some(&entries[entries.binary_search_by_key(&key, |entry| entry.key).ok()?])
     }
 
     pub(super) fn entries(&self) -> &[IndexEntry] {
@@ -54,7 +76,8 @@ impl Index {
 }
 
 fn sort_and_refuse_repeats(entries: &mut [IndexEntry]) -> Result<()> {
-    entries.sort_unstable_by_key(|entry| (entry.key, entry.offset));
+    // This sort keeps copies in the order of the file, and merges with the half that is sorted already.
+    entries.sort_by_key(|entry| entry.key);
     match entries.windows(2).find(|pair| pair[0].key == pair[1].key) {
         Some(pair) => Err(damaged(pair[1].offset, "a block is repeated")),
         None => Ok(()),

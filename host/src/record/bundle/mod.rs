@@ -5,19 +5,20 @@
 
 mod car;
 mod index;
+mod pages;
 mod write;
 
 use std::{
     collections::HashSet,
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use car::damaged;
 use index::{Index, IndexEntry};
+use pages::PagedFile;
 use reseal_guest_abi::Manifest;
 use reseal_kernel::{Block, Cid, Codec};
 pub use write::Export;
@@ -45,7 +46,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 pub struct Bundle {
     path: PathBuf,
     /// The uncompressed CAR: the file at `path`, or a temporary copy.
-    file: File,
+    file: PagedFile,
     index: Index,
     manifest: Manifest,
     /// The payloads that the manifest claims were erased.
@@ -102,6 +103,7 @@ impl Bundle {
     /// Reads the manifest, and checks that the head is a checkpoint.
     fn from_index(path: &Path, file: File, index: Index) -> Result<Arc<Self>> {
         let roots = index.roots;
+        let file = PagedFile::new(file).map_err(|cause| Error::io("read", path, cause))?;
         let mut bundle = Self { path: path.into(), file, index, manifest: Manifest::default(), erased: HashSet::new() };
         let source: &dyn Source = &bundle;
         let manifest = Manifest::read(&source.require(roots.manifest)?)?;
@@ -214,9 +216,7 @@ impl Bundle {
     }
 
     fn read_at(&self, offset: u64, size: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; size];
-        self.file.read_exact_at(&mut bytes, offset).map_err(|cause| Error::io("read", &self.path, cause))?;
-        Ok(bytes)
+        self.file.read_at(offset, size).map_err(|cause| Error::io("read", &self.path, cause))
     }
 
     /// Reads a block's whole CID from the file, since the index has only part of it.

@@ -11,10 +11,13 @@ mod wasm_tools;
 use std::collections::HashSet;
 
 use reseal_guest_abi::Divergence;
-use reseal_kernel::Cid;
+use reseal_kernel::{Cause, Cid, Event};
 use steps::Replayer;
 
 use crate::{Result, Snapshot, Trust};
+
+/// A chain of this many steps waits for optimised code, which the next process then finds in the cache.
+const LONG_CHAIN_STEPS: usize = 20_000;
 
 /// What a replay found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -60,6 +63,16 @@ struct EndedChild {
 }
 
 impl BatchReport {
+    /// Counts the kinds of step that a [`Replay`] reports.
+    fn note_event(&mut self, checkpoint: &Cause) {
+        match checkpoint.event {
+            Event::Child { root, .. } => self.children.push(EndedChild { root, step: checkpoint.step }),
+            Event::Observed { .. } => self.replay.observed += 1,
+            Event::Amend { .. } => self.replay.amendments.push(checkpoint.step),
+            _ => {}
+        }
+    }
+
     /// Adds up reports in order, as far as the first that fails or diverges.
     fn join(reports: Vec<Result<Self>>) -> Result<Self> {
         let mut total = Self::default();
@@ -99,6 +112,9 @@ impl Snapshot {
         check: impl FnOnce() -> Result<T>,
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<(T, Result<Replay>)> {
+        if chain.len() >= LONG_CHAIN_STEPS {
+            self.engine.optimise()?;
+        }
         let (checked, reports) = parallel::replay_batches(self, chain, check, progress)?;
         let replay = BatchReport::join(reports).and_then(|own| self.replay_children(own));
         Ok((checked, replay))
