@@ -11,7 +11,7 @@ use std::{
     collections::HashSet,
     num::NonZeroUsize,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     thread,
@@ -127,16 +127,21 @@ impl PostgresStore {
     /// Commits a step of a locked run, and waits out a broken connection: the step may hold the result of a write.
     ///
     /// If a commit went through and only its answer was lost, the next attempt fails its compare-and-swap.
-    fn commit_step(&self, holder: &mut Holder, head: &Head, blocks: &[Block], extras: &Extras) -> Result<()> {
+    fn commit_step(&self, holder: &Mutex<Holder>, head: &Head, blocks: &[Block], extras: &Extras) -> Result<()> {
+        let key = self.locks.key_of(&head.name);
         let mut first_failure = None;
         loop {
+            let mut holder = guard(holder);
             let attempt = holder
-                .connection(&self.pool)
+                .connection(&self.pool, &head.name, key)
                 .and_then(|connection| self.commit_on(connection, head, &mut blocks.iter().cloned().map(Ok), extras));
             let Err(error) = attempt else { return Ok(()) };
-            if !holder.check_is_lost() || first_failure.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE {
+            if !holder.check_is_lost(key) || first_failure.get_or_insert_with(Instant::now).elapsed() > OUTAGE_PATIENCE
+            {
                 return Err(error);
             }
+            // Its other runs need not wait for this one.
+            drop(holder);
             // Whoever has the lock now may keep it for long. Once they have sealed a step, waiting is of no use.
             let is_unmoved = |stored: Head| stored.id == head.id && stored.generation + 1 == head.generation;
             if error.has_kind(ErrorKind::Busy) && !self.head(&head.name)?.is_some_and(is_unmoved) {
@@ -230,11 +235,11 @@ impl Store for PostgresStore {
             self.pool.give_back(connection);
             return Ok(());
         };
-        let mut holder = guard(&holder);
+        let key = self.locks.key_of(&head.name);
         match head.generation {
             // A new run may be a copy of any size, so its blocks are not kept for a second attempt.
-            0 => self.commit_on(holder.connection(&self.pool)?, head, blocks, extras),
-            _ => self.commit_step(&mut holder, head, &blocks.collect::<Result<Vec<_>>>()?, extras),
+            0 => self.commit_on(guard(holder).connection(&self.pool, &head.name, key)?, head, blocks, extras),
+            _ => self.commit_step(holder, head, &blocks.collect::<Result<Vec<_>>>()?, extras),
         }
     }
 

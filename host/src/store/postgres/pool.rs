@@ -1,7 +1,7 @@
 //! Keeps idle connections, and repeats work on a new one when a connection dies.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Condvar, Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -12,8 +12,12 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::{connection::Connection, url};
 use crate::Result;
 
-/// A server allows 100 connections by default, and many processes share it.
-const IDLE_MAX: usize = 8;
+/// How many connections hold locks, and make the commits of their runs. A server allows 100 connections by default, and
+/// many processes share it.
+pub(super) const HOLDERS: usize = 8;
+/// How many are used at once for all other work. Further threads wait.
+const BORROWED_MAX: usize = 8;
+const IDLE_MAX: usize = HOLDERS + BORROWED_MAX;
 /// How long a server that was there may be away, as for a restart or a fail-over. Giving up can lose a tool's result.
 pub(super) const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 /// Short enough that a lost lock is taken back well within its recovery time.
@@ -36,6 +40,18 @@ pub(super) struct Pool {
     config: Config,
     tls: MakeRustlsConnect,
     idle: Mutex<Vec<Connection>>,
+    borrowed: Mutex<usize>,
+    has_returned: Condvar,
+}
+
+/// The right to use one connection, until it is dropped.
+struct Loan<'a>(&'a Pool);
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        *guard(&self.0.borrowed) -= 1;
+        self.0.has_returned.notify_one();
+    }
 }
 
 /// Whether a server may take a connection later that it did not take now. A refused password is final.
@@ -47,7 +63,7 @@ fn is_temporary(cause: &tokio_postgres::Error) -> bool {
 impl Pool {
     pub(super) fn new(url: &str) -> Result<Self> {
         let (config, tls) = url::parse(url)?;
-        Ok(Self { config, tls, idle: Mutex::default() })
+        Ok(Self { config, tls, idle: Mutex::default(), borrowed: Mutex::new(0), has_returned: Condvar::new() })
     }
 
     /// Makes a connection, in one attempt.
@@ -85,8 +101,15 @@ impl Pool {
         }
     }
 
-    /// For work that is safe to repeat.
+    fn wait_for_loan(&self) -> Loan<'_> {
+        let borrowed = self.has_returned.wait_while(guard(&self.borrowed), |borrowed| *borrowed >= BORROWED_MAX);
+        *borrowed.unwrap_or_else(PoisonError::into_inner) += 1;
+        Loan(self)
+    }
+
+    /// For work that is safe to repeat, and that does not use the pool itself.
     pub(super) fn with<T>(&self, work: impl FnMut(&Connection) -> Result<T>) -> Result<T> {
+        let _loan = self.wait_for_loan();
         let (connection, done) = self.take(work)?;
         self.give_back(connection);
         Ok(done)
