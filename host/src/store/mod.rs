@@ -8,6 +8,7 @@
 //!   running from one whose process has died.
 
 mod commit;
+mod group;
 mod head;
 mod location;
 mod maintenance;
@@ -37,8 +38,8 @@ pub use working_folder::{SnapshotLimits, WorkingFolder};
 pub use self::postgres::PostgresStore;
 use crate::{Error, ErrorKind, Result};
 
-/// Schema 2 has an index of runs by state, and journals, which release 1 would take for garbage. A store of schema 1 is
-/// read as it is, and is migrated just before its first journal is written.
+/// Schema 2 has an index of runs by state, and journals, which release 1 would take for garbage. On SQLite it also has
+/// the log and the packs. A store of schema 1 is read as it is, and is migrated just before its first journal is written.
 const SCHEMA_VERSION: i64 = 2;
 
 pub(crate) fn busy(name: &str) -> Error {
@@ -68,6 +69,13 @@ pub struct Extras {
     pub replaces: Option<Head>,
 }
 
+impl Extras {
+    fn is_empty(&self) -> bool {
+        let Self { erased, signatures, start, replaces } = self;
+        erased.is_empty() && signatures.is_empty() && start.is_none() && replaces.is_none()
+    }
+}
+
 /// The sole right to drive a run, until it is dropped or its process ends.
 pub type Lock = Box<dyn Send + Sync>;
 
@@ -79,6 +87,13 @@ pub struct Freed {
     pub blocks: u64,
     /// Their size.
     pub bytes: u64,
+}
+
+impl std::ops::AddAssign for Freed {
+    fn add_assign(&mut self, more: Self) {
+        self.blocks += more.blocks;
+        self.bytes += more.bytes;
+    }
 }
 
 /// A durable home for runs.
@@ -104,9 +119,7 @@ pub trait Store: Source {
         if query.newest_first {
             numbered_heads.reverse();
         }
-        let is_unseen =
-            |number: u64| after.is_none_or(|seen| if query.newest_first { number < seen } else { number > seen });
-        numbered_heads.retain(|(number, head)| is_unseen(*number) && query.admits(head));
+        numbered_heads.retain(|(number, head)| query.is_past(after, *number) && query.admits(head));
         Ok(HeadsPage::new(numbered_heads, count))
     }
 

@@ -39,6 +39,11 @@ impl HeadsQuery {
         has_state && self.updated.contains(&head.notes.updated)
     }
 
+    /// Whether the run at `place` comes after a page that ended at `cursor`.
+    pub(super) fn is_past(&self, cursor: Option<u64>, place: u64) -> bool {
+        cursor.is_none_or(|cursor| if self.newest_first { place < cursor } else { place > cursor })
+    }
+
     pub(super) fn has_condition(&self) -> bool {
         !self.states.is_empty() || self.updated != Self::default().updated
     }

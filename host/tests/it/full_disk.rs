@@ -4,13 +4,17 @@ use serde_json::json;
 
 use crate::support::{Output, Shop, answer, call, project};
 
-/// Runs `script` with a store on a new disk of 8 MB, which only it can see. `fill` takes all the room that is left.
 fn on_small_disk(script: &str) -> Output {
+    on_disk("8m", script)
+}
+
+/// Runs `script` with a store on a new disk of this size, which only it can see. `fill` takes all the room that is left.
+fn on_disk(size: &str, script: &str) -> Output {
     let tool = "[[tools]]\nname = 'big'\neffect = 'read'\ncommand = ['head', '-c', '1500000', '/dev/urandom']";
     let shop = Shop::new(tool, &[call("big", json!({})), answer("Big.")]);
-    let set_up = "set -eu; mkdir disk; mount -t tmpfs -o size=8m tmpfs disk; export RESEAL_STORE=disk/store
+    let set_up = "set -eu; mkdir disk; mount -t tmpfs -o size=$SIZE tmpfs disk; export RESEAL_STORE=disk/store
         fill() { cat /dev/zero >> disk/filler 2> /dev/null || true; }";
-    shop.write("script.sh", format!("{set_up}\n{script}"));
+    shop.write("script.sh", format!("SIZE={size}; {set_up}\n{script}"));
     shop.shell("unshare --map-root-user --mount sh -x script.sh")
 }
 
@@ -69,4 +73,26 @@ fn an_erasure_that_has_no_room_to_finish_stays_pending() {
         $RESEAL erase r --matching 'Mill Lane' --json | grep '\"pending\":false'
         if grep -r 'Mill Lane' disk; then exit 9; fi";
     on_small_disk(script).exits(0).says("the erasure is pending").says("is now finished");
+}
+
+#[test]
+#[ignore = "needs user namespaces, and unshare"]
+fn rm_and_gc_make_room_when_blocks_are_packed_and_a_killed_process_has_left_its_log() {
+    let script = r#"
+        for name in old kept; do $RESEAL run agent.toml Go --name $name; done
+        mkfifo lines
+        $RESEAL drive < lines > answers &
+        exec 3> lines
+        for turn in $(seq 110); do
+            echo "{\"op\": \"input\", \"run\": \"kept\", \"text\": \"$(head -c 700 /dev/urandom | base64 -w 0)\"}" >&3
+            echo '{"op": "reply", "run": "kept", "message": {"content": "Yes."}}' >&3
+        done
+        while [ $(wc -l < answers) -lt 220 ]; do sleep 0.1; done
+        kill -9 $!
+        fill
+        $RESEAL rm old
+        $RESEAL gc
+        test $(stat -c %s disk/store/store.sqlite) -lt 2500000
+        $RESEAL verify kept --json"#;
+    on_disk("80m", script).exits(0).says(r#""steps":224"#);
 }

@@ -9,7 +9,7 @@ use crate::{
     docs,
     postgres_server::{PASSWORD, Postgres},
     released,
-    support::Shop,
+    support::{Shop, wait_until},
     transcript,
 };
 
@@ -160,4 +160,25 @@ fn postgres_keeps_journals_and_filters_runs() {
     shop.ok(&format!("pull b {}", server.url()));
     assert_eq!(shop.ok("log b")[4], log[4]);
     assert_eq!(ok("search Ann")[0]["run"], "b");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn more_runs_than_the_server_has_connections_are_driven_at_once_and_keep_their_locks() {
+    let server = Postgres::start();
+    let (here, elsewhere) = (host(&server), host(&server));
+    let mut runs: Vec<_> = (0..150).map(|number| here.start(&format!("r{number}"), spec(0)).unwrap()).collect();
+    std::thread::scope(|scope| runs.iter_mut().for_each(|run| _ = scope.spawn(|| _ = run.input("Hello.").unwrap())));
+    let count =
+        |rows: &str| server.shell(&format!("psql -Atc \"SELECT count(*) FROM {rows}\"")).parse::<u32>().unwrap();
+    // This process's sixteen, one that `elsewhere` keeps, and that of psql.
+    assert!(count("pg_stat_activity WHERE backend_type = 'client backend'") <= 18);
+
+    server.shell("pg_ctl -D data -l log -m fast -w restart");
+    wait_until("every lock is taken back", || count("pg_locks WHERE locktype = 'advisory'") == 150);
+    let mut last = runs.pop().unwrap();
+    drop(runs);
+    assert_eq!(elsewhere.run("r0").unwrap().status().step, 1);
+    assert_eq!(elsewhere.run("r149").err().unwrap().kind(), "busy");
+    assert_eq!(last.reply(&Reply::text("Hi.")).unwrap().step, 2);
 }

@@ -174,7 +174,8 @@ fn a_reader_does_not_wait_for_a_commit_or_see_part_of_it(host: &Host) {
     let mut next = before.clone();
     next.generation += 1;
     let block = reseal::kernel::Payload::new(b"in the middle of a commit", None).1;
-    // The store takes its blocks inside the transaction, which cannot end before this read has.
+    // After a block this large, SQLite takes the rest inside the transaction, which cannot end before this read has.
+    let large = reseal::kernel::Payload::new(&[0; 1 << 20], None).1;
     let read_during_the_commit = || {
         let (sender, receiver) = std::sync::mpsc::channel();
         let store = store.clone();
@@ -182,7 +183,8 @@ fn a_reader_does_not_wait_for_a_commit_or_see_part_of_it(host: &Host) {
         assert_eq!(receiver.recv_timeout(Duration::from_secs(120)).unwrap().unwrap().as_ref(), Some(&before));
         Ok(block.clone())
     };
-    store.commit(&next, &mut std::iter::once_with(read_during_the_commit), &Extras::default()).unwrap();
+    let mut blocks = [Ok(large)].into_iter().chain(std::iter::once_with(read_during_the_commit));
+    store.commit(&next, &mut blocks, &Extras::default()).unwrap();
     assert_eq!(host.head("read").unwrap(), next);
 }
 
@@ -212,8 +214,7 @@ pub(crate) fn conforms(location: &std::ffi::OsStr, holds: &dyn Fn(&str) -> bool)
 #[test]
 fn sqlite_conforms() {
     let shop = Shop::empty();
-    // Another process reads the files, since closing one here would drop SQLite's locks.
-    conforms(shop.path(".reseal").as_os_str(), &|text| shop.shell(&format!("grep -rq '{text}' .reseal")).code == 0);
+    conforms(shop.path(".reseal").as_os_str(), &|text| shop.stores(text));
 }
 
 #[test]

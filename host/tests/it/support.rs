@@ -176,13 +176,6 @@ impl Shop {
         self.read("ledger").lines().count()
     }
 
-    /// Whether any file of the store holds `text`.
-    pub(crate) fn stores(&self, text: &str) -> bool {
-        let files =
-            fs::read_dir(self.path(".reseal")).unwrap().filter_map(|entry| fs::read(entry.unwrap().path()).ok());
-        files.into_iter().any(|bytes| bytes.windows(text.len()).any(|window| window == text.as_bytes()))
-    }
-
     pub(crate) fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.0).env_remove("RESEAL_STORE").env_remove("RESEAL_MODE");

@@ -13,6 +13,7 @@ use crate::support::{data, read_json};
 #[test]
 fn in_wasmtime() {
     let engine = Engine::wasm();
+    engine.optimise().unwrap();
     runner::check_all(&|| {
         let mut instance = engine.instance().unwrap();
         Box::new(move |request| instance.call(request).unwrap())

@@ -1,37 +1,43 @@
-//! The connections to a SQLite store: one that writes, and as many as are needed to read beside it.
+//! The connections to a SQLite store: one that writes, and a few that read beside it.
 //!
-//! In WAL mode a reader never waits for a writer. A read uses the writing connection when that is free, because its
+//! With SQLite's write-ahead log (WAL), a reader never waits for a writer. A read uses the writing connection when that is free, because its
 //! cache holds the newest pages. Otherwise it takes a read-only connection, so it does not wait for a sync or a `gc`.
 
 use std::{
     path::{Path, PathBuf},
     sync::{
-        Mutex, MutexGuard, PoisonError, TryLockError,
-        atomic::{AtomicBool, Ordering},
+        Mutex, MutexGuard, OnceLock, PoisonError, TryLockError,
+        atomic::{AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
 };
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
 
-use super::tables::{SCHEMA, Tables, schema_2};
+use super::{
+    schema::{SCHEMA_1, schema_2},
+    session::{Session, schema_version},
+    tables::Tables,
+};
 use crate::{
     Error, ErrorKind, Result,
     store::{SCHEMA_VERSION, newer_schema},
 };
 
 pub(super) const DATABASE_FILE: &str = "store.sqlite";
-const LOG_FILE: &str = "store.sqlite-wal";
+const WAL_FILE: &str = "store.sqlite-wal";
 /// Half the usual size makes a small store smaller, and a step no slower. Release 1's stores keep their 4 KiB.
 const PAGE_BYTES: i64 = 2048;
-/// The log is moved into the database when it has this size.
-const LOG_BYTES: i64 = 800 << 10;
+/// The WAL is moved into the database when it has this size.
+const WAL_BYTES: i64 = 800 << 10;
 /// Long enough to wait out a `gc`: a writer that gave up could lose a tool's result.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(600);
 /// Lets `gc` shorten the file without a second copy of it. It takes effect when the file is made or rewritten.
 pub(super) const SHRINKS_IN_PLACE: &str = "PRAGMA auto_vacuum = INCREMENTAL";
-/// Each connection keeps two files open and up to 2 MB of cache, so a burst of reads must not leave many behind.
-const IDLE_READERS_MAX: usize = 8;
+/// There is a reader for each core, up to this many. Each keeps a few megabytes of cache, and must follow the whole log.
+const READERS_MAX: usize = 8;
+const READ_ONLY: OpenFlags =
+    OpenFlags::SQLITE_OPEN_READ_ONLY.union(OpenFlags::SQLITE_OPEN_URI).union(OpenFlags::SQLITE_OPEN_NO_MUTEX);
 
 // Hidden, or that crate's version would be part of the API.
 #[doc(hidden)]
@@ -50,20 +56,20 @@ impl From<rusqlite::Error> for Error {
 
 #[derive(Debug)]
 pub(super) struct Connections {
-    /// These are dropped first. The last connection to close removes the log, and a read-only one cannot.
-    idle_readers: Mutex<Vec<Connection>>,
-    writer: Mutex<Connection>,
+    /// These are dropped first. The last connection to close removes the WAL, and a read-only one cannot.
+    readers: OnceLock<Vec<Mutex<Option<Session>>>>,
+    writer: Mutex<Session>,
     /// The database's path, or its URI.
     address: PathBuf,
-    /// Whether the database is known to have the current schema.
-    is_migrated: AtomicBool,
+    /// Counts the reads that found every connection in use, to share them out.
+    waits: AtomicUsize,
 }
 
 impl Connections {
     /// Opens the database in `folder`, and makes its tables if it has none.
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        let had_log = folder.join(LOG_FILE).exists();
-        let address = address_of(folder, had_log);
+        let had_wal = folder.join(WAL_FILE).exists();
+        let address = address_of(folder, had_wal);
         let mut writer = connect(&address, OpenFlags::default())?;
         writer.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
         if schema_version(&writer)? == 0 {
@@ -71,70 +77,65 @@ impl Connections {
         }
         let version = schema_version(&writer)?;
         if !(1..=SCHEMA_VERSION).contains(&version) {
-            // Closing would otherwise move the log of that release into its database.
-            writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log)?;
+            // Closing would otherwise move the WAL of that release into its database.
+            writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_wal)?;
             return Err(newer_schema(&format!("in {}", folder.display()), version));
         }
-        // By default the log alone would grow to 4 MB, and never shrink.
+        // By default the WAL alone would grow to 4 MB, and never shrink.
         let page_bytes: i64 = writer.pragma_query_value(None, "page_size", |row| row.get(0))?;
-        writer.pragma_update(None, "wal_autocheckpoint", LOG_BYTES / page_bytes)?;
+        writer.pragma_update(None, "wal_autocheckpoint", WAL_BYTES / page_bytes)?;
         writer.execute_batch("PRAGMA journal_size_limit = 1000000")?;
-        let is_migrated = AtomicBool::new(version == SCHEMA_VERSION);
-        Ok(Self { idle_readers: Mutex::default(), writer: Mutex::new(writer), address, is_migrated })
-    }
-
-    pub(super) fn is_migrated(&self) -> bool {
-        self.is_migrated.load(Ordering::Relaxed)
+        Ok(Self { readers: Default::default(), writer: Mutex::new(Session::new(writer)?), address, waits: 0.into() })
     }
 
     /// Waits for the connection that writes, and brings the database to the current schema in one transaction.
-    pub(super) fn migrated_writer(&self) -> Result<MutexGuard<'_, Connection>> {
+    pub(super) fn migrated_writer(&self) -> Result<MutexGuard<'_, Session>> {
         let mut writer = self.writer();
-        if !self.is_migrated() {
-            let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if schema_version(&transaction)? == 1 {
-                migrate(&transaction)?;
-            }
-            transaction.commit()?;
-            self.is_migrated.store(true, Ordering::Relaxed);
+        if !writer.is_migrated {
+            writer.write(|tables| if tables.is_migrated { Ok(()) } else { migrate(tables.connection) })?;
         }
         Ok(writer)
     }
 
     /// Waits for the connection that writes.
-    pub(super) fn writer(&self) -> MutexGuard<'_, Connection> {
+    pub(super) fn writer(&self) -> MutexGuard<'_, Session> {
         self.writer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Reads what has been committed, without waiting for a writer.
-    pub(super) fn read<T>(&self, read: impl FnOnce(Tables<'_>) -> Result<T>) -> Result<T> {
-        match self.writer.try_lock() {
-            Ok(writer) => return read(Tables::new(&writer)),
-            Err(TryLockError::Poisoned(writer)) => return read(Tables::new(writer.get_ref())),
-            Err(TryLockError::WouldBlock) => {}
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Tables<'_>) -> Result<T>) -> Result<T> {
+        if let Some(mut writer) = lock_if_free(&self.writer) {
+            return writer.read(read);
         }
-        let idle_reader = self.idle_readers().pop();
-        let read_only = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let reader = idle_reader.map_or_else(|| connect(&self.address, read_only), Ok)?;
-        let outcome = read(Tables::new(&reader));
-        let mut idle_readers = self.idle_readers();
-        if idle_readers.len() < IDLE_READERS_MAX {
-            idle_readers.push(reader);
+        let readers = self.readers.get_or_init(|| {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            (0..cores.min(READERS_MAX)).map(|_| Mutex::default()).collect()
+        });
+        let mut reader = readers.iter().find_map(lock_if_free).unwrap_or_else(|| {
+            let turn = self.waits.fetch_add(1, Ordering::Relaxed) % readers.len();
+            readers[turn].lock().unwrap_or_else(PoisonError::into_inner)
+        });
+        match &mut *reader {
+            Some(session) => session.read(read),
+            unopened => unopened.insert(Session::new(connect(&self.address, READ_ONLY)?)?).read(read),
         }
-        outcome
     }
+}
 
-    fn idle_readers(&self) -> MutexGuard<'_, Vec<Connection>> {
-        self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock_if_free<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    match mutex.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
     }
 }
 
 /// WAL mode needs to write even to read, unless SQLite is told that the file cannot change.
-fn address_of(folder: &Path, has_log: bool) -> PathBuf {
+fn address_of(folder: &Path, has_wal: bool) -> PathBuf {
     let file = folder.join(DATABASE_FILE);
     let is_read_only = rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_err();
     match reqwest::Url::from_file_path(&file) {
-        Ok(url) if is_read_only && !has_log => format!("{url}?immutable=1&mode=ro").into(),
+        Ok(url) if is_read_only && !has_wal => format!("{url}?immutable=1&mode=ro").into(),
         _ => file,
     }
 }
@@ -147,10 +148,6 @@ fn connect(address: &Path, flags: OpenFlags) -> Result<Connection> {
     Ok(connection)
 }
 
-fn schema_version(connection: &Connection) -> Result<i64> {
-    Ok(connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
-}
-
 fn create_tables(connection: &mut Connection) -> Result<()> {
     connection.pragma_update(None, "page_size", PAGE_BYTES)?;
     connection.execute_batch(SHRINKS_IN_PLACE)?;
@@ -158,13 +155,17 @@ fn create_tables(connection: &mut Connection) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have made them while this one waited for the lock.
     if schema_version(&transaction)? == 0 {
-        transaction.execute_batch(SCHEMA)?;
+        transaction.execute_batch(SCHEMA_1)?;
         migrate(&transaction)?;
     }
     Ok(transaction.commit()?)
 }
 
 fn migrate(transaction: &Connection) -> Result<()> {
+    let version = schema_version(transaction)?;
+    if version > SCHEMA_VERSION {
+        return Err(newer_schema("that is open", version));
+    }
     transaction.execute_batch(&schema_2())?;
     Ok(transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?)
 }

@@ -1,35 +1,58 @@
 //! The default store: one SQLite file, in WAL mode with every commit synced.
+//!
+//! Start reading at `schema`, which says where a block can be, and then `writing`.
 
 mod connections;
+mod garbage;
+mod heads;
 mod locks;
+mod log;
+mod pack_index;
+mod packing;
+mod packs;
 mod reclaim;
+mod schema;
+mod session;
 mod space;
+mod stored_block;
 mod tables;
+mod writing;
 
 use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    time::Duration,
 };
 
 use connections::{Connections, DATABASE_FILE};
 use reseal_kernel::{Block, Cid};
-use rusqlite::TransactionBehavior;
+use session::Session;
 use space::Space;
-use tables::Tables;
+use writing::{Gathered, SmallCommit};
 
 use super::{
     Extras, Freed, Head, HeadsPage, HeadsQuery, Lock, Store,
-    commit::{self, Transaction},
+    commit::Transaction,
+    group::Groups,
     maintenance::{self, BlockReader},
 };
 use crate::{Erasure, Error, Result, Source, atomic_file};
+
+/// When a store is closed, it waits this long for other writers. After that, it leaves the tidying to them.
+const TIDYING_PATIENCE: Duration = Duration::from_millis(100);
 
 /// A store in a folder.
 #[derive(Debug)]
 pub struct SqliteStore {
     connections: Connections,
+    groups: Groups<SmallCommit>,
     folder: PathBuf,
-    /// This comes after the connections, so that it is dropped after they have closed the log.
+    /// Whether this process has committed. A reader leaves the store as it is.
+    has_committed: AtomicBool,
+    /// The size of the blocks that it has made loose since it last packed.
+    loose_bytes: AtomicU64,
+    /// This comes after the connections, so that it is dropped after they have closed the WAL.
     space: Space,
 }
 
@@ -41,9 +64,17 @@ impl SqliteStore {
         atomic_file::make_private_folder(folder).map_err(cannot_make)?;
         let folder = folder.canonicalize().map_err(cannot_make)?;
         let space = Space::new(&folder);
-        // Even a reader needs room, for the log's index.
+        // Even a reader needs room, for the WAL's index.
         space.make_room();
-        Ok(Self { connections: Connections::open(&folder)?, folder, space })
+        let connections = Connections::open(&folder)?;
+        Ok(Self {
+            connections,
+            groups: Groups::new(),
+            folder,
+            has_committed: false.into(),
+            loose_bytes: 0.into(),
+            space,
+        })
     }
 
     /// Whether `folder` holds a store.
@@ -54,6 +85,44 @@ impl SqliteStore {
     /// Whether `path` names a store's database. Closing any handle to one would drop its locks.
     pub(crate) fn is_own_file(path: &Path) -> bool {
         path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(DATABASE_FILE))
+    }
+
+    fn store_group(&self, commits: &[SmallCommit]) -> Vec<Result<()>> {
+        let mut writer = match self.connections.migrated_writer() {
+            Ok(writer) => writer,
+            Err(error) => return vec![Err(error); commits.len()],
+        };
+        let (outcomes, loose_bytes) = writing::store_together(&mut writer, &self.space, commits);
+        if outcomes.iter().any(Result::is_ok) {
+            self.after_commit(&mut writer, loose_bytes);
+        }
+        outcomes
+    }
+
+    /// Packs, if enough has gathered. The commit is durable, so nothing here may fail it.
+    fn after_commit(&self, writer: &mut Session, added_loose_bytes: u64) {
+        self.has_committed.store(true, Relaxed);
+        let loose_bytes = self.loose_bytes.fetch_add(added_loose_bytes, Relaxed) + added_loose_bytes;
+        if loose_bytes + writer.log_bytes() as u64 >= packing::DUE_BYTES && self.space.room().is_ample() {
+            self.loose_bytes.store(0, Relaxed);
+            if let Err(error) = packing::pack(writer, loose_bytes) {
+                tracing::warn!("the store could not pack its blocks, and keeps them as they are: {error}");
+                // Or every later commit would find the log full, and try again.
+                _ = writer.write(|tables| tables.unload_log());
+            }
+        }
+    }
+}
+
+impl Drop for SqliteStore {
+    /// If tidying fails, the store is as sound as after a crash.
+    fn drop(&mut self) {
+        if *self.has_committed.get_mut() && self.space.room().is_ample() {
+            let mut writer = self.connections.writer();
+            if writer.connection.busy_timeout(TIDYING_PATIENCE).is_ok() && packing::tidy(&mut writer).is_ok() {
+                self.space.release_log_reserve();
+            }
+        }
     }
 }
 
@@ -93,9 +162,8 @@ impl Store for SqliteStore {
     }
 
     fn heads_matching(&self, query: &HeadsQuery, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
-        let page = (after, count.get().saturating_add(1));
         let rows =
-            self.connections.read(|tables| tables.heads_matching(query, page, self.connections.is_migrated()))?;
+            self.connections.read(|tables| tables.heads_matching(query, after, count.get().saturating_add(1)))?;
         Ok(HeadsPage::new(rows, count))
     }
 
@@ -104,12 +172,15 @@ impl Store for SqliteStore {
     }
 
     fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, extras: &Extras) -> Result<()> {
+        let first_blocks = match SmallCommit::gather(head, blocks, extras)? {
+            Gathered::Small(commit) => return self.groups.commit(*commit, |commits| self.store_group(commits)),
+            Gathered::FirstBlocks(first_blocks) => first_blocks,
+        };
         let mut writer = self.connections.migrated_writer()?;
-        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let added_bytes = commit::write(&mut Tables::new(&transaction), head, blocks, extras)?;
-        self.space.admit(&transaction, added_bytes)?;
-        self.space.keep_reserve(head.notes.conversation.is_some());
-        Ok(transaction.commit()?)
+        let mut blocks = first_blocks.into_iter().map(Ok).chain(blocks);
+        let loose_bytes = writing::store_alone(&mut writer, &self.space, (head, extras), &mut blocks)?;
+        self.after_commit(&mut writer, loose_bytes);
+        Ok(())
     }
 
     fn lock(&self, name: &str) -> Result<Lock> {
@@ -130,11 +201,11 @@ impl Store for SqliteStore {
     }
 
     fn add_signature(&self, root: Cid, signature: &str) -> Result<()> {
-        Tables::new(&self.connections.writer()).add_signature(root, signature)
+        self.connections.writer().write(|tables| tables.add_signature(root, signature))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        reclaim::remove(&self.connections.writer(), &self.space, name)
+        reclaim::remove(&self.connections.writer().connection, &self.space, name)
     }
 
     fn collect(&self, keep: Option<u64>) -> Result<Freed> {

@@ -1,85 +1,62 @@
-//! The tables of a SQLite store.
-//!
-//! A block's CID is not kept, since its bytes give it. Rows are found by a short key, which two blocks may share.
+//! What one transaction can read and write: blocks wherever they are, and the notes on them.
 
-use std::ops::RangeInclusive;
+use std::{
+    cell::RefCell,
+    ops::{ControlFlow, RangeInclusive},
+};
 
+use reseal_guest_abi::Bytes;
 use reseal_kernel::{Block, Cid, Codec};
 use rusqlite::{
     Connection, OptionalExtension, Params, Row, params,
     types::{FromSql, FromSqlError},
 };
 
+use super::{
+    heads::HeadRow,
+    log::Log,
+    pack_index::{PackIndex, Place},
+    packs::PackCache,
+    stored_block::{Key, StoredBlock, codec_of, key_of},
+};
 use crate::{
-    Erasure, Head, HeadsQuery, Result,
+    Erasure, Head, Result,
     store::{
         commit::Transaction,
         maintenance::{self, BlockReader},
-        query::Columns,
     },
 };
-
-pub(super) const SCHEMA: &str = "
-    CREATE TABLE blocks (key INTEGER NOT NULL, skip BLOB, bytes BLOB NOT NULL) STRICT;
-    CREATE INDEX blocks_by_key ON blocks (key);
-    CREATE TABLE runs (
-        name TEXT NOT NULL UNIQUE, id TEXT NOT NULL, root BLOB NOT NULL, generation INTEGER NOT NULL, notes TEXT NOT NULL
-    ) STRICT;
-    CREATE TABLE erased (cid BLOB PRIMARY KEY, claimed INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-    CREATE TABLE starts (root BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
-    CREATE TABLE signatures (root BLOB NOT NULL, signature TEXT NOT NULL, UNIQUE (root, signature)) STRICT;
-";
-
-const COLUMNS: Columns = Columns {
-    state: "ifnull(json_extract(notes, '$.state'), '')",
-    updated: "ifnull(json_extract(notes, '$.updated'), 0)",
-    place: "rowid",
-};
-
-/// What schema 2 adds. One index serves both conditions, since each index costs every commit a page.
-pub(super) fn schema_2() -> String {
-    format!("CREATE INDEX runs_by_state ON runs ({}, {})", COLUMNS.state, COLUMNS.updated)
-}
-
-/// SQLite keeps a signed integer of 48 bits in six bytes. One of those bits is the sign, and one is the codec.
-const KEY_DIGEST_BITS: u32 = 46;
-
-/// The first bits of the digest, followed by a bit that is set for a DAG-CBOR block.
-pub(super) fn key_of(cid: Cid) -> i64 {
-    let (digest_words, _) = cid.digest().as_chunks();
-    let digest_bits = u64::from_be_bytes(digest_words[0]) >> (u64::BITS - KEY_DIGEST_BITS);
-    let codec_bit = u64::from(cid.codec() == Codec::DagCbor);
-    ((digest_bits << 1) | codec_bit) as i64
-}
-
-/// Whether `block`, which was read from under the key of `cid`, no longer has the bytes that gave it that key.
-pub(super) fn is_damaged(block: &Block, cid: Cid) -> bool {
-    key_of(block.cid()) != key_of(cid)
-}
 
 pub(super) fn cid_at(row: &Row<'_>, column: usize) -> rusqlite::Result<Cid> {
     let bytes: Vec<u8> = row.get(column)?;
     Ok(Cid::from_bytes(&bytes).map_err(FromSqlError::other)?)
 }
 
-/// Reads a row that starts with the columns of `runs`.
-fn head_in(row: &Row<'_>) -> rusqlite::Result<Head> {
-    let generation: i64 = row.get(3)?;
-    let notes_json: String = row.get(4)?;
-    let notes = serde_json::from_str(&notes_json).map_err(FromSqlError::other)?;
-    Ok(Head { name: row.get(0)?, id: row.get(1)?, root: cid_at(row, 2)?, generation: generation as u64, notes })
+/// Reads a row that starts with the columns of `blocks`.
+pub(super) fn loose_block_in(row: &Row<'_>) -> rusqlite::Result<(Key, StoredBlock)> {
+    let skip = row.get(1).ok().map(Bytes);
+    Ok((row.get(0)?, StoredBlock { skip, bytes: Bytes(row.get(2)?) }))
 }
 
-/// The tables, as a connection or an open transaction sees them.
+/// How far a search for blocks goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    /// The log, and the loose blocks.
+    Unpacked,
+    Everywhere,
+}
+
+/// The tables, as an open transaction sees them.
 pub(super) struct Tables<'a> {
-    connection: &'a Connection,
+    pub(super) connection: &'a Connection,
+    pub(super) log: &'a mut Log,
+    pub(super) packs: &'a RefCell<PackCache>,
+    /// If not, the store has release 1's tables alone.
+    pub(super) is_migrated: bool,
+    pub(super) page_bytes: usize,
 }
 
-impl<'a> Tables<'a> {
-    pub(super) fn new(connection: &'a Connection) -> Self {
-        Self { connection }
-    }
-
+impl Tables<'_> {
     /// The first column of the first row, for a query whose only parameter is a CID.
     fn value_for<T: FromSql>(&self, query: &str, cid: Cid) -> Result<Option<T>> {
         let mut query = self.connection.prepare_cached(query)?;
@@ -101,50 +78,71 @@ impl<'a> Tables<'a> {
         Ok(self.connection.prepare_cached(statement)?.execute(parameters)?)
     }
 
-    pub(super) fn head(&self, name: &str) -> Result<Option<Head>> {
-        Ok(self.rows("SELECT name, id, root, generation, notes FROM runs WHERE name = ?", [name], head_in)?.pop())
+    /// Release 1's stores have none.
+    pub(super) fn pack_index(&self) -> Option<PackIndex<'_>> {
+        self.is_migrated.then_some(PackIndex(self.connection))
     }
 
-    pub(super) fn heads(&self) -> Result<Vec<Head>> {
-        self.rows("SELECT name, id, root, generation, notes FROM runs ORDER BY rowid", [], head_in)
+    /// A block in a damaged pack reads as empty. Like any damaged block, it then does not match its key.
+    pub(super) fn packed_block(&self, place: Place) -> Result<StoredBlock> {
+        Ok(self.packs.borrow_mut().block(self.connection, place)?.unwrap_or_default())
     }
 
-    /// At most `count` heads, each with its row id as a cursor. `VACUUM` keeps the row ids of a table with an index.
-    pub(super) fn heads_matching(
+    /// Gives `pick` each copy of a block under these keys and of this codec, until it picks something.
+    fn find<T>(
         &self,
-        query: &HeadsQuery,
-        (cursor, count): (Option<u64>, usize),
-        has_index: bool,
-    ) -> Result<Vec<(u64, Head)>> {
-        // Left to itself, SQLite reads the notes of every run in order, to save a sort.
-        let index = if has_index && query.has_condition() { "INDEXED BY runs_by_state" } else { "" };
-        let page = format!("SELECT rowid FROM runs {index} {}", query.to_sql(&COLUMNS, cursor, count));
-        let direction = if query.newest_first { "DESC" } else { "ASC" };
-        let statement = format!(
-            "SELECT name, id, root, generation, notes, rowid FROM runs WHERE rowid IN ({page}) ORDER BY rowid {direction}"
-        );
-        self.rows(&statement, [], |row| Ok((row.get::<_, i64>(5)? as u64, head_in(row)?)))
+        (keys, codec): (RangeInclusive<Key>, Codec),
+        reach: Reach,
+        mut pick: impl FnMut(Key, StoredBlock) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let mut logged = self.log.blocks_in(&keys).filter(|(key, _)| codec_of(*key) == codec);
+        if let Some(found) = logged.find_map(|(key, block)| pick(*key, block.clone())) {
+            return Ok(Some(found));
+        }
+
+        let query = "SELECT key, skip, bytes FROM blocks WHERE key BETWEEN ?1 AND ?2 AND key & 1 = ?3";
+        let mut query = self.connection.prepare_cached(query)?;
+        for row in query.query_map(params![keys.start(), keys.end(), codec == Codec::DagCbor], loose_block_in)? {
+            let (key, block) = row?;
+            if let Some(found) = pick(key, block) {
+                return Ok(Some(found));
+            }
+        }
+
+        let Some(index) = self.pack_index().filter(|_| reach == Reach::Everywhere) else { return Ok(None) };
+        index.visit(&keys, |(key, place)| {
+            let found = if codec_of(key) == codec { pick(key, self.packed_block(place)?) } else { None };
+            Ok(found.map_or(ControlFlow::Continue(()), ControlFlow::Break))
+        })
     }
 
-    /// The blocks under the key of `cid`, each with its row id.
-    pub(super) fn blocks_under_key(&self, cid: Cid) -> Result<Vec<(i64, Block)>> {
-        let read_row = |row: &Row<'_>| Ok((row.get(0)?, Block::new(cid.codec(), row.get(1)?)));
-        self.rows("SELECT rowid, bytes FROM blocks WHERE key = ?", [key_of(cid)], read_row)
+    /// The same, for the copies under the key of `cid`.
+    fn find_copy<T>(
+        &self,
+        cid: Cid,
+        reach: Reach,
+        pick: impl FnMut(Key, StoredBlock) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.find((key_of(cid)..=key_of(cid), cid.codec()), reach, pick)
+    }
+
+    /// Whether there is an intact copy of `block`.
+    pub(super) fn holds(&self, block: &Block, reach: Reach) -> Result<bool> {
+        let copy = self.find_copy(block.cid(), reach, |_, copy| (copy.bytes.0 == block.bytes()).then_some(()))?;
+        Ok(copy.is_some())
     }
 
     /// Two are enough to tell that a prefix is ambiguous.
     pub(super) fn first_two_roots_in(&self, range: &RangeInclusive<Cid>) -> Result<Vec<Cid>> {
-        let mut query = self.connection.prepare("SELECT bytes FROM blocks WHERE key BETWEEN ? AND ? AND key & 1")?;
-        let mut rows = query.query([key_of(*range.start()), key_of(*range.end())])?;
+        let keys = key_of(*range.start())..=key_of(*range.end());
         let mut roots = Vec::new();
-        while roots.len() < 2
-            && let Some(row) = rows.next()?
-        {
-            let block = Block::new(Codec::DagCbor, row.get(0)?);
-            if range.contains(&block.cid()) && maintenance::is_checkpoint(&block) {
+        self.find((keys, Codec::DagCbor), Reach::Everywhere, |key, copy| {
+            let block = copy.into_block(key)?;
+            if range.contains(&block.cid()) && !roots.contains(&block.cid()) && maintenance::is_checkpoint(&block) {
                 roots.push(block.cid());
             }
-        }
+            (roots.len() == 2).then_some(())
+        })?;
         Ok(roots)
     }
 
@@ -163,38 +161,50 @@ impl<'a> Tables<'a> {
         self.rows("SELECT cid FROM erased WHERE cid > ?", [maintenance::PENDING_PREFIX], |row| row.get(0))
     }
 
-    /// Runs a statement over the five columns of a head, and says whether it changed a row.
-    fn write_head(&self, statement: &str, head: &Head) -> Result<bool> {
-        let columns = params![head.name, head.id, head.root.to_bytes(), head.generation as i64, head.notes.to_json()?];
-        Ok(self.execute(statement, columns)? > 0)
+    fn insert_loose(&self, key: Key, skip: Option<&[u8]>, bytes: &[u8]) -> Result<()> {
+        self.execute("INSERT INTO blocks VALUES (?, ?, ?)", params![key, skip, bytes]).map(drop)
+    }
+
+    /// Moves the log's blocks and heads into `blocks` and `runs`. This must come before any other write to those
+    /// tables that depends on their being complete, or on their order.
+    pub(super) fn unload_log(&mut self) -> Result<()> {
+        for (key, block) in self.log.blocks() {
+            self.insert_loose(*key, block.skip.as_ref().map(|skip| &skip.0[..]), &block.bytes.0)?;
+        }
+        self.store_logged_heads()?;
+        self.log.end_lap(self.connection)
+    }
+
+    /// The same, and it deletes the log's slots, which still hold the bytes of earlier laps.
+    pub(super) fn remove_log(&mut self) -> Result<()> {
+        // The slots go first, so that the blocks can have their pages.
+        if self.is_migrated {
+            self.execute("DELETE FROM log WHERE slot >= 0", [])?;
+        }
+        self.unload_log()
     }
 }
 
 impl BlockReader for Tables<'_> {
     fn block(&self, cid: Cid) -> Result<Option<Block>> {
-        let mut damaged_copy = None;
-        for (_, block) in self.blocks_under_key(cid)? {
-            if block.cid() == cid {
-                return Ok(Some(block));
-            }
-            if is_damaged(&block, cid) {
-                damaged_copy.get_or_insert(block);
-            }
-        }
-        match damaged_copy {
+        let mut is_damaged = false;
+        let intact = self.find_copy(cid, Reach::Everywhere, |key, copy| {
+            let block = copy.into_block(key);
+            is_damaged |= block.is_none();
+            block.filter(|block| block.cid() == cid)
+        })?;
+        if intact.is_none() && is_damaged {
             // This check fails, with the error that names the damage.
-            Some(block) => Ok(Some(Block::checked(cid, block.into_bytes())?)),
-            None => Ok(None),
+            Block::checked(cid, Vec::new())?;
         }
+        Ok(intact)
     }
 
     fn skip(&self, root: Cid) -> Result<Option<Cid>> {
-        let query = "SELECT skip, bytes FROM blocks WHERE key = ? AND skip IS NOT NULL";
-        // A skip only makes seeking faster, so a row that cannot be read counts as having none.
-        let read_row = |row: &Row<'_>| Ok(cid_at(row, 0).ok().zip(row.get::<_, Vec<u8>>(1).ok()));
-        let mut rows = self.rows(query, [key_of(root)], read_row)?.into_iter().flatten();
-        let own_row = rows.find(|(_, bytes)| Cid::of(Codec::DagCbor, bytes) == root);
-        Ok(own_row.map(|(skip, _)| skip))
+        self.find_copy(root, Reach::Everywhere, |key, copy| {
+            let skip = copy.skip()?;
+            (copy.into_block(key)?.cid() == root).then_some(skip)
+        })
     }
 
     fn starts_at(&self, root: Cid) -> Result<bool> {
@@ -202,15 +212,16 @@ impl BlockReader for Tables<'_> {
     }
 }
 
+/// These write to `runs` and `blocks`, so [`Tables::unload_log`] must come first.
 impl Transaction for Tables<'_> {
     fn insert_head(&self, head: &Head) -> Result<bool> {
-        self.write_head("INSERT OR IGNORE INTO runs VALUES (?1, ?2, ?3, ?4, ?5)", head)
+        self.write_head("INSERT OR IGNORE INTO runs VALUES (?1, ?2, ?3, ?4, ?5)", &HeadRow::of(head)?)
     }
 
     fn update_head(&self, head: &Head) -> Result<bool> {
         let statement = "UPDATE runs SET root = ?3, generation = ?4, notes = ?5
             WHERE name = ?1 AND id = ?2 AND generation = ?4 - 1";
-        self.write_head(statement, head)
+        self.write_head(statement, &HeadRow::of(head)?)
     }
 
     fn delete_head(&self, head: &Head) -> Result<()> {
@@ -220,12 +231,9 @@ impl Transaction for Tables<'_> {
     }
 
     fn insert_block(&mut self, block: Block) -> Result<()> {
-        let key = key_of(block.cid());
-        let find_copy = "SELECT 1 FROM blocks WHERE key = ? AND bytes = ?";
-        let is_held = self.connection.prepare_cached(find_copy)?.exists(params![key, block.bytes()])?;
-        if !is_held {
+        if !self.holds(&block, Reach::Everywhere)? {
             let skip = maintenance::skip_for(self, &block).map(|root| root.to_bytes());
-            self.execute("INSERT INTO blocks VALUES (?, ?, ?)", params![key, skip, block.bytes()])?;
+            self.insert_loose(key_of(block.cid()), skip.as_ref().map(|skip| &skip[..]), block.bytes())?;
         }
         Ok(())
     }

@@ -1,0 +1,81 @@
+//! One connection with what it keeps in memory, and its transactions.
+
+use std::cell::RefCell;
+
+use rusqlite::Connection;
+
+use super::{log::Log, packs::PackCache, tables::Tables};
+use crate::{Result, store::SCHEMA_VERSION};
+
+/// More than the store has statements that it repeats.
+const CACHED_STATEMENTS: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Session {
+    pub(super) connection: Connection,
+    log: Log,
+    packs: RefCell<PackCache>,
+    /// Whether the database is known to have the current schema. Another process may migrate it at any time.
+    pub(super) is_migrated: bool,
+    page_bytes: usize,
+}
+
+pub(super) fn schema_version(connection: &Connection) -> Result<i64> {
+    Ok(connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?)
+}
+
+impl Session {
+    pub(super) fn new(connection: Connection) -> Result<Self> {
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        let page_bytes: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+        let page_bytes = page_bytes as usize;
+        Ok(Self { connection, log: Log::default(), packs: RefCell::default(), is_migrated: false, page_bytes })
+    }
+
+    /// The size of the log at the end of the latest transaction.
+    pub(super) fn log_bytes(&self) -> usize {
+        self.log.bytes()
+    }
+
+    /// Runs `read` on one state of the store.
+    pub(super) fn read<T>(&mut self, read: impl FnOnce(&Tables<'_>) -> Result<T>) -> Result<T> {
+        self.in_transaction("BEGIN", |tables| read(tables))
+    }
+
+    /// Runs `write` in a transaction, which is durable if this succeeds.
+    pub(super) fn write<T>(&mut self, write: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
+        self.in_transaction("BEGIN IMMEDIATE", write)
+    }
+
+    fn in_transaction<T>(&mut self, begin: &str, work: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
+        self.connection.prepare_cached(begin)?.execute([])?;
+        let mut open = OpenTransaction { session: self, is_committed: false };
+        let Self { connection, log, packs, is_migrated, page_bytes } = &mut *open.session;
+        *is_migrated = *is_migrated || schema_version(connection)? == SCHEMA_VERSION;
+        if *is_migrated {
+            log.catch_up(connection)?;
+        }
+        let outcome = work(&mut Tables { connection, log, packs, is_migrated: *is_migrated, page_bytes: *page_bytes })?;
+        connection.prepare_cached("COMMIT")?.execute([])?;
+        open.is_committed = true;
+        Ok(outcome)
+    }
+}
+
+/// Rolls back if it is dropped before the commit, even by a panic.
+struct OpenTransaction<'a> {
+    session: &'a mut Session,
+    is_committed: bool,
+}
+
+impl Drop for OpenTransaction<'_> {
+    fn drop(&mut self) {
+        if !self.is_committed {
+            // This fails if SQLite has rolled back by itself.
+            _ = self.session.connection.execute_batch("ROLLBACK");
+            // These may hold what was never committed.
+            self.session.log = Log::default();
+            self.session.packs = RefCell::default();
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Stores commits. A small one that continues a run is appended to the log. Any other goes into `blocks` and `runs`.
+
+use reseal_kernel::Block;
+
+use super::{
+    heads::HeadRow,
+    session::Session,
+    space::{Room, Space},
+    stored_block::{StoredBlock, key_of},
+    tables::{Reach, Tables},
+};
+use crate::{
+    Extras, Head, Result,
+    store::{commit, maintenance},
+};
+
+/// A commit with more bytes than this is read as it is written, and has a transaction to itself.
+const SMALL_COMMIT_BYTES: usize = 256 << 10;
+/// Searching the packs costs more than a second copy of a smaller block does. `gc` removes such copies.
+const SEARCHED_BLOCK_BYTES_MIN: usize = 2 << 10;
+
+/// A commit whose blocks are in memory, so that another thread can store it.
+#[derive(Debug)]
+pub(super) struct SmallCommit {
+    head: Head,
+    blocks: Vec<Block>,
+    extras: Extras,
+}
+
+/// What came of reading a commit's blocks into memory.
+pub(super) enum Gathered {
+    Small(Box<SmallCommit>),
+    /// They are too large, and only these were read.
+    FirstBlocks(Vec<Block>),
+}
+
+impl SmallCommit {
+    pub(super) fn gather(
+        head: &Head,
+        blocks: &mut dyn Iterator<Item = Result<Block>>,
+        extras: &Extras,
+    ) -> Result<Gathered> {
+        let mut gathered = Vec::new();
+        let mut bytes = 0;
+        for block in blocks {
+            let block = block?;
+            bytes += block.bytes().len();
+            gathered.push(block);
+            if bytes > SMALL_COMMIT_BYTES {
+                return Ok(Gathered::FirstBlocks(gathered));
+            }
+        }
+        Ok(Gathered::Small(Box::new(Self { head: head.clone(), blocks: gathered, extras: extras.clone() })))
+    }
+
+    /// Gives the size of the blocks that have become loose.
+    fn write(&self, tables: &mut Tables<'_>, room: Room) -> Result<u64> {
+        // On a disk that is nearly full the log is kept empty, since `gc` would need room to unload it.
+        if self.head.generation > 0 && self.extras.is_empty() && room.is_ample() {
+            self.append(tables)?;
+            return Ok(0);
+        }
+        write_loose(tables, &self.head, &mut self.blocks.iter().cloned().map(Ok), &self.extras)
+    }
+
+    fn append(&self, tables: &mut Tables<'_>) -> Result<()> {
+        let head = HeadRow::of(&self.head)?;
+        if !tables.is_next_head(&head)? {
+            return Err(self.head.not_moved());
+        }
+        let first_block = tables.log.blocks().len();
+        for block in &self.blocks {
+            let is_small = block.bytes().len() < SEARCHED_BLOCK_BYTES_MIN;
+            if !tables.holds(block, if is_small { Reach::Unpacked } else { Reach::Everywhere })? {
+                let stored = StoredBlock::new(block, maintenance::skip_for(tables, block));
+                tables.log.add_block(key_of(block.cid()), stored);
+            }
+        }
+        tables.log.append(tables.connection, tables.page_bytes, head, first_block)
+    }
+}
+
+/// Gives the size of the blocks that have become loose.
+fn write_loose(
+    tables: &mut Tables<'_>,
+    head: &Head,
+    blocks: &mut dyn Iterator<Item = Result<Block>>,
+    extras: &Extras,
+) -> Result<u64> {
+    let unloaded_bytes: usize = tables.log.blocks().iter().map(|(_, block)| block.size()).sum();
+    tables.unload_log()?;
+    Ok(unloaded_bytes as u64 + commit::write(tables, head, blocks, extras)?)
+}
+
+/// Stores one commit of any size. Gives the size of the blocks that have become loose.
+pub(super) fn store_alone(
+    session: &mut Session,
+    space: &Space,
+    (head, extras): (&Head, &Extras),
+    blocks: &mut dyn Iterator<Item = Result<Block>>,
+) -> Result<u64> {
+    session.write(|tables| {
+        let loose_bytes = write_loose(tables, head, blocks, extras)?;
+        space.admit(tables.connection, space.room(), loose_bytes)?;
+        space.keep_reserve(head.notes.conversation.is_some());
+        Ok(loose_bytes)
+    })
+}
+
+/// Stores `commits` in one transaction. Gives each one's outcome, and the size of the blocks that have become loose.
+///
+/// If one of them fails, the transaction is rolled back, and is tried again without that one.
+pub(super) fn store_together(session: &mut Session, space: &Space, commits: &[SmallCommit]) -> (Vec<Result<()>>, u64) {
+    let mut outcomes = vec![Ok(()); commits.len()];
+    while outcomes.iter().any(Result::is_ok) {
+        let mut has_culprit = false;
+        let stored = session.write(|tables| {
+            let room = space.room();
+            let mut loose_bytes = 0;
+            for (commit, outcome) in commits.iter().zip(&mut outcomes).filter(|(_, outcome)| outcome.is_ok()) {
+                loose_bytes += commit.write(tables, room).inspect_err(|error| {
+                    *outcome = Err(error.clone());
+                    has_culprit = true;
+                })?;
+            }
+            space.admit(tables.connection, room, loose_bytes)?;
+            space.keep_reserve(commits.iter().all(|commit| commit.head.notes.conversation.is_some()));
+            space.reserve_for_log(room, tables.log.bytes());
+            Ok(loose_bytes)
+        });
+        match stored {
+            Ok(loose_bytes) => return (outcomes, loose_bytes),
+            Err(_) if has_culprit => {}
+            Err(error) => {
+                outcomes.iter_mut().filter(|outcome| outcome.is_ok()).for_each(|outcome| *outcome = Err(error.clone()));
+            }
+        }
+    }
+    (outcomes, 0)
+}
