@@ -18,7 +18,7 @@ use crate::{
     workload,
 };
 
-/// Each point is the mean of this many steps, which holds several summaries.
+/// Each point is the mean of this many steps, which holds several summaries, and a round of packing.
 const SAMPLE: u64 = 200;
 
 /// An agent file for the workload, whose model is a script that can only answer.

@@ -1,9 +1,9 @@
-//! Bundles: how fast one is replayed and verified, and how small real conversations pack.
+//! How fast a bundle is replayed and verified, and how soon a process starts, beside release 1.
 
 use std::{path::Path, process::Command};
 
 use reseal::{
-    Conversation, Engine, Export, Host, Source,
+    Engine, Export, Host, Source,
     abi::{Op, Request},
     kernel::Block,
 };
@@ -35,52 +35,64 @@ fn floor(store: &dyn Source, head: reseal::kernel::Cid) -> Result<f64> {
     Ok(total)
 }
 
-pub(crate) fn replay(steps: u64) -> Result<()> {
+/// Leaves the bundle of a run at `bundle`.
+pub(crate) fn export(steps: u64, bundle: &Path) -> Result<()> {
+    let folder = scratch()?;
+    Ok(workload::run(&Host::open(&folder)?, steps)?.snapshot().export_to(bundle, &Export::default())?)
+}
+
+/// `release_1` is that release's binary.
+pub(crate) fn replay(steps: u64, release_1: &Path) -> Result<()> {
     let folder = scratch()?;
     let (host, bundle) = (Host::open(&folder)?, folder.path().join("run.car"));
     let snapshot = workload::run(&host, steps)?.snapshot();
     snapshot.export_to(&bundle, &Export::default())?;
-    let on = |cores: &str, command: &str| {
-        timed_process(Command::new("taskset").args(["-c", cores]).arg(binary()?).arg(command).arg(&bundle), 0)
+    let current = binary()?;
+    let on = |cores: &str, binary: &Path, command: &str| {
+        timed_process(Command::new("taskset").args(["-c", cores]).arg(binary).arg(command).arg(&bundle), 0)
     };
     let round = |_| {
-        Ok([floor(&**host.store(), snapshot.root())?, on("0", "replay")?, on("0", "verify")?, on("0,1", "verify")?])
+        Ok([
+            floor(&**host.store(), snapshot.root())?,
+            on("0", &current, "replay")?,
+            on("0", &current, "verify")?,
+            on("0,1", &current, "verify")?,
+            on("0,1", release_1, "verify")?,
+        ])
     };
-    let rounds = (0..7).map(round).collect::<Result<Vec<_>>>()?;
-    let [least, replay, one, two] =
-        [0, 1, 2, 3].map(|at| median(rounds.iter().map(|it| it[at]).collect()) / (2 * steps) as f64);
+    let rounds = (0..9).map(round).collect::<Result<Vec<_>>>()?;
+    let [least, replay, one, two, released] =
+        [0, 1, 2, 3, 4].map(|at| median(rounds.iter().map(|it| it[at]).collect()) / (2 * steps) as f64);
     println!(
         "replay on one core: {replay:.1} µs an event ({:.0} a second), floor {least:.1} µs, ratio {:.1}",
         1e6 / replay,
         replay / least
     );
     println!("verify: {one:.1} µs an event on one core, {two:.1} µs on two, ratio {:.2}", one / two);
+    println!(
+        "verify on two cores: {:.0} events a second, release 1 {:.0}, ratio {:.2}",
+        1e6 / two,
+        1e6 / released,
+        released / two
+    );
     Ok(())
 }
 
-/// Imports every `.jsonl` file in `data`. The payload is each conversation as OpenAI's JSON, minified.
-pub(crate) fn conversations(data: &Path) -> Result<()> {
+/// A process that verifies a run of one step, with an empty module cache and then again with the cache that it left.
+pub(crate) fn first_start(release_1: &Path) -> Result<()> {
     let folder = scratch()?;
-    let (host, mut packed) = (Host::open(&folder)?, Export::default());
-    packed.compressed = true;
-    let (mut count, mut payload_bytes, mut packed_bytes) = (0, 0, 0);
-    for file in data.read_dir()? {
-        let Some(path) = Some(file?.path()).filter(|path| path.extension().is_some_and(|it| it == "jsonl")) else {
-            continue;
-        };
-        for (_, conversation) in Conversation::read_all(&path)? {
-            let (snapshot, mut bundle) =
-                (host.import_conversation(&conversation?, &format!("c{count}"))?.snapshot(), Vec::new());
-            snapshot.export(&mut bundle, &packed)?;
-            (count, payload_bytes, packed_bytes) =
-                (count + 1, payload_bytes + snapshot.to_openai()?.len(), packed_bytes + bundle.len());
-        }
+    let bundle = folder.path().join("run.car");
+    export(1, &bundle)?;
+    let twice = |binary: &Path| -> Result<[f64; 2]> {
+        let cache = scratch()?;
+        let mut verify = Command::new(binary);
+        verify.arg("verify").arg(&bundle).env("XDG_CACHE_HOME", cache.path().canonicalize()?);
+        Ok([timed_process(&mut verify, 0)?, timed_process(&mut verify, 0)?])
+    };
+    let rounds = (0..7).map(|_| Ok([twice(&binary()?)?, twice(release_1)?])).collect::<Result<Vec<_>>>()?;
+    for (start, name) in ["first", "second"].into_iter().enumerate() {
+        let [ours, released] = [0, 1].map(|at| median(rounds.iter().map(|round| round[at][start]).collect()) / 1000.0);
+        println!("{name} start: {ours:.0} ms, release 1 {released:.0} ms, ratio {:.2}", ours / released);
     }
-    drop(host);
-    let [packed, stored] = [packed_bytes as u64, folder.path().join("store.sqlite").metadata()?.len()]
-        .map(|bytes| bytes as f64 / payload_bytes as f64);
-    println!(
-        "{count} conversations, {payload_bytes} bytes: .car.zst ÷ payload {packed:.2}, store ÷ payload {stored:.2}"
-    );
     Ok(())
 }

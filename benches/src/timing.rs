@@ -1,6 +1,9 @@
-//! Timed processes, scratch folders, and the floor of a durable step.
+//! Timed processes, scratch folders, and the floors of a durable step.
 
 use std::{
+    fs::File,
+    io::Write,
+    os::unix::fs::FileExt,
     path::Path,
     process::{Command, Stdio},
 };
@@ -51,4 +54,36 @@ impl Floor {
             Ok(bodies.iter().try_for_each(|body| insert.execute([body]).map(drop))?)
         })
     }
+}
+
+/// A file whose blocks exist already, so that a write and its sync change nothing else. No durable commit is quicker.
+pub(crate) struct PlainFile(File);
+
+impl PlainFile {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        let mut file = File::create(folder.join("plain"))?;
+        file.write_all(&[0; 4096])?;
+        file.sync_all()?;
+        Ok(Self(file))
+    }
+
+    pub(crate) fn step(&self, bodies: [&str; 2]) -> Result<f64> {
+        timed(|| {
+            for body in bodies {
+                self.0.write_all_at(body.as_bytes(), 0)?;
+                self.0.sync_data()?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The size of a store that has been closed: its database, and the reserve beside it.
+pub(crate) fn store_bytes(folder: &Path) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in folder.read_dir()? {
+        let metadata = entry?.metadata()?;
+        bytes += if metadata.is_file() { metadata.len() } else { 0 };
+    }
+    Ok(bytes)
 }
