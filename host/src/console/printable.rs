@@ -35,6 +35,9 @@ pub(crate) fn printable_line(text: &str) -> String {
 
 /// JSON text that means the same, and is safe to print.
 pub(crate) fn printable_json(text: &str) -> String {
+    if text.is_ascii() && !text.contains('\x7f') {
+        return text.into();
+    }
     let is_direction_mark = |character| matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}');
     escaped(text, |character| character > '~' && (is_unsafe(character) || is_direction_mark(character)))
 }

@@ -67,12 +67,12 @@ impl Run {
         let Some(Recorded { tree, blocks, nodes, newly_left_out }) = self.snapshot_for(&event, &payloads)? else {
             return self.stage_without_snapshot(event, payloads);
         };
-        let changed_tree = Some(tree).filter(|tree| self.checkpoint().is_ok_and(|head| head.workspace != Some(*tree)));
+        let changed_tree = Some(tree).filter(|tree| self.checkpoint().workspace != Some(*tree));
         let staged_before = self.staged.blocks.len();
         self.staged.add(blocks);
         let staged_with_files = self.staged.blocks.len();
         let outcome = self.stage(event.with_workspace(changed_tree), payloads);
-        if outcome.is_err() || self.checkpoint()?.workspace != Some(tree) {
+        if outcome.is_err() || self.checkpoint().workspace != Some(tree) {
             // The event was refused, or was replaced by one with no link.
             self.staged.blocks.drain(staged_before..staged_with_files);
             return outcome;
@@ -85,7 +85,7 @@ impl Run {
     pub(crate) fn commit_snapshot(&mut self) -> Result<()> {
         let recorded = self.host.record_files(&self.head, &self.staged, self.spec.erasable)?;
         let Some(Recorded { tree, blocks, nodes, newly_left_out }) = recorded else { return Ok(()) };
-        if self.checkpoint()?.workspace != Some(tree) {
+        if self.checkpoint().workspace != Some(tree) {
             self.staged.add(blocks);
             self.stage(Event::snapshot(tree), Vec::new())?;
             self.commit()?;
@@ -107,7 +107,7 @@ impl Run {
     fn stage_without_snapshot(&mut self, event: Event, mut payloads: Vec<Block>) -> Result<()> {
         // A decision may come from a machine that lacks the folder, and changes no file itself.
         let only_releases = matches!(event, Event::Reply { .. } | Event::Approve { .. } | Event::Deny { .. });
-        if only_releases || !self.wants_snapshot(&event, &payloads) || tree_of(&self.checkpoint()?).is_none() {
+        if only_releases || !self.wants_snapshot(&event, &payloads) || tree_of(self.checkpoint()).is_none() {
             return self.stage(event, payloads);
         }
         let unrecorded = unrecorded_block()?;
@@ -121,7 +121,7 @@ impl Run {
         if !is_recorded || !self.wants_snapshot(event, payloads) {
             return Ok(None);
         }
-        if self.checkpoint()?.workspace.is_none() && !self.kernel.has_later_events()? {
+        if self.checkpoint().workspace.is_none() && !self.kernel.has_later_events()? {
             return Err(Error::new(ErrorKind::Event, "this run's guest is too old to take snapshots")
                 .with_hint("build the guest again, or turn snapshots off in [workspace]"));
         }

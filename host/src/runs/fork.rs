@@ -65,7 +65,7 @@ impl Run {
     fn stage_own_folder(&mut self, folder: Option<&Path>) -> Result<()> {
         // The notes may be the original's, whose folder is no concern of this run until it is bound to it.
         let snapshots = self.head.notes.folder.take().and_then(|original| original.snapshots);
-        let Some((tree, folder)) = tree_of(&self.checkpoint()?).zip(folder) else { return Ok(()) };
+        let Some((tree, folder)) = tree_of(self.checkpoint()).zip(folder) else { return Ok(()) };
         if self.host.store.head(self.name())?.is_some() {
             return Err(self.head.not_moved());
         }

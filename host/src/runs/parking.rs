@@ -49,8 +49,8 @@ pub(crate) struct OpenRuns(Mutex<Idle>);
 /// The runs that no thread is using.
 #[derive(Default)]
 struct Idle {
-    /// The one that was used longest ago is first.
-    open: IndexMap<String, Run>,
+    /// The one that was used longest ago is first. Taking one out shifts those after it, so they are boxed.
+    open: IndexMap<String, Box<Run>>,
     parked: HashMap<String, Parked>,
 }
 
@@ -62,7 +62,7 @@ impl OpenRuns {
     /// Takes a run out. If it is not open, `restore` opens it.
     pub(crate) fn take(&self, name: &str, restore: impl FnOnce() -> Result<Run>) -> Result<Run> {
         if let Some(run) = self.idle().open.shift_remove(name) {
-            return Ok(run);
+            return Ok(*run);
         }
         let mut run = restore()?;
         if let Some(parked) = self.idle().parked.remove(name) {
@@ -78,7 +78,7 @@ impl OpenRuns {
             return;
         }
         let mut idle = self.idle();
-        idle.open.insert(run.name().into(), run);
+        idle.open.insert(run.name().into(), Box::new(run));
         if idle.open.len() > OPEN_RUNS_MAX
             && let Some((name, oldest)) = idle.open.shift_remove_index(0)
             && let Some(parked) = oldest.park()

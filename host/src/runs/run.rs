@@ -35,6 +35,10 @@ pub struct Run {
     /// Whether `head` is in the store yet. A new run's first commit makes it so.
     pub(super) is_stored: bool,
     pub(super) head_block: Block,
+    /// The same, decoded.
+    pub(super) head_checkpoint: Checkpoint,
+    /// The payload that the kernel read last. While calls are open that is their reply, which each status needs.
+    pub(super) last_read: Option<Block>,
     pub(super) status: Status,
     /// While steps are staged, the status from before them.
     pub(super) committed_status: Option<Status>,
@@ -78,7 +82,9 @@ impl Run {
             remarks: Remarks::default(),
             head,
             is_stored: false,
+            head_checkpoint: head_block.decode()?,
             head_block,
+            last_read: None,
             status,
             committed_status: None,
             spec,
@@ -173,6 +179,7 @@ impl Run {
             self.head.notes.journal = stored.notes.journal;
             self.head.generation = stored.generation;
             self.context = None;
+            self.last_read = None;
         } else {
             self.reload()?;
         }
@@ -249,7 +256,12 @@ impl Run {
         Ok(context)
     }
 
-    pub(crate) fn checkpoint(&self) -> Result<Checkpoint> {
-        Ok(self.head_block.decode()?)
+    pub(crate) fn checkpoint(&self) -> &Checkpoint {
+        &self.head_checkpoint
+    }
+
+    /// The store, behind the block that is most likely to be wanted of it.
+    pub(crate) fn source(&self) -> impl Source + '_ {
+        Overlay::holding(Vec::from_iter(self.last_read.clone()), &*self.host.store)
     }
 }

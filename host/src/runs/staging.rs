@@ -69,7 +69,7 @@ impl Run {
         let read = self.block_read_by(&event, &payloads);
         let staged_count = self.staged.blocks.len();
         self.staged.add(read.clone());
-        let fed = self.kernel.feed((self.head.root, self.status.step), event, read, &self.staged);
+        let fed = self.kernel.feed((self.head.root, self.status.step), event, read.clone(), &self.staged);
         self.staged.blocks.truncate(staged_count);
         let mut step = match fed {
             Ok(step) => step,
@@ -90,6 +90,8 @@ impl Run {
         self.forget_write_settled_by(&step.checkpoint.event);
         show_as_ready(&mut status, self.inherited_write);
         self.head_block = <dyn Source>::require(&self.staged, step.root)?;
+        self.head_checkpoint = step.checkpoint;
+        self.last_read = read.or(self.last_read.take());
         self.head.root = step.root;
         let replaced = std::mem::replace(&mut self.status, status);
         self.committed_status.get_or_insert(replaced);

@@ -102,8 +102,8 @@ impl Run {
         }
         // A connection can break between a commit and its acknowledgement. The run is now where the store has it.
         let is_open = self.status.calls.iter().any(|open| open.id == call.id);
-        let is_this_result = |head: Checkpoint| matches!(head.event, Event::Result { call: id, .. } if id == call.id);
-        if !is_open && self.checkpoint().is_ok_and(is_this_result) {
+        let is_this_result = |head: &Checkpoint| matches!(head.event, Event::Result { call: id, .. } if id == call.id);
+        if !is_open && is_this_result(self.checkpoint()) {
             return Ok(());
         }
         let content = self.host.model_key.blanked_from(content, Author::Program);
@@ -112,7 +112,7 @@ impl Run {
 
     /// Tells the observer of the step that was just sealed, and of what went wrong in it.
     fn report_step(&self, observer: &mut dyn Observer) -> Result<()> {
-        let Checkpoint { event, emitted, .. } = self.checkpoint()?;
+        let Checkpoint { event, emitted, .. } = self.checkpoint();
         let has_fault =
             matches!(event, Event::Result { error: true, .. }) || emitted.iter().any(|note| note.code.is_error());
         if has_fault {

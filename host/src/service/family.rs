@@ -97,10 +97,10 @@ impl FamilyStatus {
     /// The status of a run that is open in this process.
     pub fn of(run: &Run) -> Result<Self> {
         let status = run.status().clone();
-        let checkpoint = run.checkpoint()?;
+        let checkpoint = run.checkpoint();
         let mut family = Self {
             run: Some(run.name().into()),
-            calls: calls_of(&status, &checkpoint, run.notes().unclaimed, &*run.host.store)?,
+            calls: calls_of(&status, checkpoint, run.notes().unclaimed, &run.source())?,
             notes: run.notes().clone(),
             descendants: run.descendants()?,
             is_busy: run.lock.is_none() && is_driven(&run.host, run.name(), status.root)?,

@@ -171,7 +171,7 @@ impl Service {
             (None, _) => return Err(no_bindings(run)),
         };
         let bindings = file.for_run(&self.location, run.notes()).bindings_for(run.spec())?;
-        let is_recorded_elsewhere = run.notes().folder.is_none() && tree_of(&run.checkpoint()?).is_some();
+        let is_recorded_elsewhere = run.notes().folder.is_none() && tree_of(run.checkpoint()).is_some();
         run.bind(&bindings)?;
         if is_recorded_elsewhere && let Some(folder) = &run.notes().folder {
             self.notify(format_args!(

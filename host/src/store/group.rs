@@ -96,8 +96,9 @@ mod tests {
     use super::*;
 
     fn refuse_odd_numbers(numbers: &[usize]) -> Vec<Result<()>> {
-        let judge =
-            |number: &usize| if number % 2 == 0 { Ok(()) } else { Err(Error::new(ErrorKind::Conflict, number)) };
+        let judge = |number: &usize| {
+            if number.is_multiple_of(2) { Ok(()) } else { Err(Error::new(ErrorKind::Conflict, number)) }
+        };
         numbers.iter().map(judge).collect()
     }
 

@@ -26,6 +26,11 @@ pub(super) trait BlockReader {
     fn block(&self, cid: Cid) -> Result<Option<Block>>;
     fn skip(&self, root: Cid) -> Result<Option<Cid>>;
     fn starts_at(&self, root: Cid) -> Result<bool>;
+
+    /// The position of a block, if that is known without reading it.
+    fn known_position(&self, _root: Cid) -> Option<Position> {
+        None
+    }
 }
 
 pub(crate) fn is_checkpoint(block: &Block) -> bool {
@@ -43,11 +48,19 @@ pub(super) fn require(reader: &impl BlockReader, cid: Cid) -> Result<Block> {
 
 /// The skip to keep beside a block. Without one, seeking is only slower, so any failure gives `None`.
 pub(super) fn skip_for(reader: &impl BlockReader, block: &Block) -> Option<Cid> {
-    let own = position_of(block).filter(|own| own.step % SKIP_STRIDE == 0)?;
+    skip_from(reader, position_of(block)?)
+}
+
+/// The same for a block whose position is `own`.
+pub(super) fn skip_from(reader: &impl BlockReader, own: Position) -> Option<Cid> {
+    if !own.step.is_multiple_of(SKIP_STRIDE) {
+        return None;
+    }
     let target_step = own.step & own.step.checked_sub(1)?;
     let mut root = own.parent?;
     for _ in 0..SKIP_WALK_MAX {
-        let Position { step, parent, .. } = position_of(&reader.block(root).ok()??)?;
+        let Position { step, parent, .. } =
+            reader.known_position(root).or_else(|| position_of(&reader.block(root).ok()??))?;
         if step <= target_step {
             return (step == target_step).then_some(root);
         }

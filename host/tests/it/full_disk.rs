@@ -83,11 +83,13 @@ fn rm_and_gc_make_room_when_blocks_are_packed_and_a_killed_process_has_left_its_
         mkfifo lines
         $RESEAL drive < lines > answers &
         exec 3> lines
+        set +x
         for turn in $(seq 110); do
             echo "{\"op\": \"input\", \"run\": \"kept\", \"text\": \"$(head -c 700 /dev/urandom | base64 -w 0)\"}" >&3
             echo '{"op": "reply", "run": "kept", "message": {"content": "Yes."}}' >&3
         done
         while [ $(wc -l < answers) -lt 220 ]; do sleep 0.1; done
+        set -x
         kill -9 $!
         fill
         $RESEAL rm old

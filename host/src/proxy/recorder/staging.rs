@@ -101,6 +101,6 @@ pub(super) fn stage_aside(run: &mut Run, aside: &AnsweredAside<'_>, repeat: u64)
 
 /// The facts of a run's latest step, which has neither a message nor an exchange.
 pub(super) fn bare_facts(run: &Run) -> Result<Facts> {
-    let checkpoint = run.checkpoint()?;
+    let checkpoint = run.checkpoint();
     Ok(Facts { root: run.head.root, parent: checkpoint.parent, step: checkpoint.step, message: None, exchange: None })
 }

@@ -1,7 +1,7 @@
 //! Finds what no run needs, and deletes it. The log must have been unloaded.
 //!
 //! A packed block is deleted in two steps. Removing its entry from the index makes it absent. Its bytes go when its pack
-//! is rewritten or deleted, which on a full disk may be a later clean-up's work.
+//! is purged, which on a full disk may be a later clean-up's work.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -21,13 +21,8 @@ use crate::{
 /// One thing to delete.
 #[derive(Clone, Copy)]
 pub(super) enum Item {
-    Loose {
-        row: i64,
-        bytes: u64,
-    },
+    Loose { row: i64, bytes: u64 },
     Packed(Entry),
-    /// A pack whose every block comes earlier in the list, or is gone already.
-    Pack(u32),
 }
 
 /// What no run needs.
@@ -58,15 +53,10 @@ impl Garbage {
         }
 
         let mut dead = all_entries(tables)?;
-        let mut live_packs = HashSet::new();
-        for (_, place) in dead.extract_if(.., |(key, _)| live_keys.contains(key)) {
-            live_packs.insert(place.pack);
-        }
+        dead.retain(|(key, _)| !live_keys.contains(key));
         dead.sort_unstable_by_key(|(_, place)| std::cmp::Reverse(*place));
         items.extend(dead.into_iter().map(Item::Packed));
         items.extend(oversize);
-        let dead_packs = block_counts(tables)?.into_iter().filter(|(pack, _)| !live_packs.contains(pack));
-        items.extend(dead_packs.map(|(pack, _)| Item::Pack(pack)));
         Ok(Self { starts, items, live_keys })
     }
 
@@ -84,15 +74,6 @@ impl Garbage {
 
 fn all_entries(tables: &Tables<'_>) -> Result<Vec<Entry>> {
     tables.pack_index().map_or(Ok(Vec::new()), |index| index.entries(&(0..=KEY_MAX)))
-}
-
-/// Each pack, with the number of blocks whose bytes it holds.
-fn block_counts(tables: &Tables<'_>) -> Result<Vec<(u32, u16)>> {
-    if tables.is_migrated {
-        tables.rows("SELECT id, blocks FROM packs", [], |row| row.try_into())
-    } else {
-        Ok(Vec::new())
-    }
 }
 
 fn remove_entries(tables: &Tables<'_>, entries: Vec<Entry>) -> Result<()> {
@@ -120,7 +101,6 @@ pub(super) fn delete(tables: &Tables<'_>, items: &[Item]) -> Result<Freed> {
                 entries.push(entry);
                 freed += Freed { blocks: 1, bytes: tables.packed_block(place)?.size() as u64 };
             }
-            Item::Pack(id) => _ = tables.execute("DELETE FROM packs WHERE id = ?", [id])?,
         }
     }
     remove_entries(tables, entries)?;
@@ -175,22 +155,52 @@ pub(super) enum IfDamaged {
     Delete,
 }
 
-/// Takes out of the packs the bytes of every block that the index no longer has.
+/// A pack that has the bytes of blocks that the index no longer has.
+pub(super) struct SparsePack {
+    id: u32,
+    /// Its count of blocks, and its unpacked size. They show whether another process has changed it since.
+    state: (u16, i64),
+    /// The positions that the index has, in order.
+    kept: Vec<u16>,
+}
+
+impl SparsePack {
+    /// Those that keep the least come first, since they need the least room to rewrite.
+    pub(super) fn all(tables: &Tables<'_>) -> Result<Vec<Self>> {
+        if !tables.is_migrated {
+            return Ok(Vec::new());
+        }
+        let mut indexed = BTreeMap::<u32, Vec<u16>>::new();
+        for (_, place) in all_entries(tables)? {
+            indexed.entry(place.pack).or_default().push(place.position);
+        }
+        let mut sparse = Vec::new();
+        let query = "SELECT id, blocks, unpacked_bytes FROM packs";
+        for (id, blocks, unpacked_bytes) in tables.rows(query, [], |row| <(u32, u16, i64)>::try_from(row))? {
+            let mut kept = indexed.remove(&id).unwrap_or_default();
+            if kept.len() < blocks.into() {
+                kept.sort_unstable();
+                sparse.push(Self { id, state: (blocks, unpacked_bytes), kept });
+            }
+        }
+        sparse.sort_by_key(|pack| pack.kept.len());
+        Ok(sparse)
+    }
+
+    /// Rewrites it with only the blocks that it keeps, or deletes it if there are none.
+    pub(super) fn purge(&self, tables: &Tables<'_>, if_damaged: IfDamaged) -> Result<()> {
+        let query = "SELECT blocks, unpacked_bytes FROM packs WHERE id = ?";
+        if tables.rows(query, [self.id], |row| row.try_into())?.pop() != Some(self.state) {
+            return Ok(());
+        }
+        let is_rewritten = !self.kept.is_empty() && packs::keep_only(tables.connection, self.id, &self.kept)?;
+        if !is_rewritten && (self.kept.is_empty() || if_damaged == IfDamaged::Delete) {
+            tables.execute("DELETE FROM packs WHERE id = ?", [self.id])?;
+        }
+        Ok(())
+    }
+}
+
 pub(super) fn purge_packs(tables: &Tables<'_>, if_damaged: IfDamaged) -> Result<()> {
-    let mut indexed = BTreeMap::<u32, Vec<u16>>::new();
-    for (_, place) in all_entries(tables)? {
-        indexed.entry(place.pack).or_default().push(place.position);
-    }
-    for (pack, count) in block_counts(tables)? {
-        let mut kept = indexed.remove(&pack).unwrap_or_default();
-        if kept.len() >= count.into() {
-            continue;
-        }
-        kept.sort_unstable();
-        let is_rewritten = !kept.is_empty() && packs::keep_only(tables.connection, pack, &kept)?;
-        if !is_rewritten && (kept.is_empty() || if_damaged == IfDamaged::Delete) {
-            delete(tables, &[Item::Pack(pack)])?;
-        }
-    }
-    Ok(())
+    SparsePack::all(tables)?.iter().try_for_each(|pack| pack.purge(tables, if_damaged))
 }

@@ -72,9 +72,13 @@ impl Tables<'_> {
 
     /// Whether the stored head has the same name and id as `head`, and is one generation older.
     pub(super) fn is_next_head(&self, head: &HeadRow) -> Result<bool> {
-        let is_next =
-            |(_, row): (u64, HeadRow)| row.id == head.id && self.latest(&row).generation == head.generation - 1;
-        Ok(self.row_of(&head.name)?.is_some_and(is_next))
+        let query = "SELECT generation FROM runs WHERE name = ? AND id = ?";
+        let Some(in_row) = self.rows(query, [&head.name, &head.id], |row| row.get::<_, i64>(0))?.pop() else {
+            return Ok(false);
+        };
+        let logged = self.log.heads().get(&head.name).filter(|logged| logged.id == head.id);
+        let latest = logged.map_or(in_row, |logged| logged.generation.max(in_row));
+        Ok(latest == head.generation - 1)
     }
 
     pub(super) fn heads(&self) -> Result<Vec<Head>> {

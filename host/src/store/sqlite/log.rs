@@ -13,13 +13,14 @@ use std::{
     ops::RangeInclusive,
 };
 
+use reseal_kernel::Cid;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{
     heads::HeadRow,
     stored_block::{Key, StoredBlock},
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, store::source::Position};
 
 type Lap = [u8; 8];
 /// In slot 0, this says that the log is empty.
@@ -31,14 +32,19 @@ const PAGE_OVERHEAD_BYTES: usize = 48;
 /// The log, as of this connection's latest transaction.
 #[derive(Debug, Default)]
 pub(super) struct Log {
+    /// SQLite's count of other connections' commits, when this last caught up.
+    data_version: Option<i64>,
     lap: Lap,
     next_slot: i64,
     /// The size of the slots in use.
     bytes: usize,
     /// In the order of their commits.
     blocks: Vec<(Key, StoredBlock)>,
-    /// Each block's key, with its position in `blocks`.
-    positions: BTreeSet<(Key, usize)>,
+    /// Each block's key, with its index in `blocks`.
+    indexes: BTreeSet<(Key, usize)>,
+    /// The steps and parents of the checkpoints and journal entries that this connection appended. They save reading
+    /// those blocks again to work out a skip.
+    pub(super) positions: HashMap<Cid, Position>,
     /// The latest head that was logged under each name. Its run may have been removed since.
     heads: HashMap<String, HeadRow>,
 }
@@ -58,8 +64,8 @@ impl Log {
     }
 
     pub(super) fn blocks_in(&self, keys: &RangeInclusive<Key>) -> impl Iterator<Item = &(Key, StoredBlock)> {
-        let found = self.positions.range((*keys.start(), 0)..=(*keys.end(), usize::MAX));
-        found.map(|(_, position)| &self.blocks[*position])
+        let found = self.indexes.range((*keys.start(), 0)..=(*keys.end(), usize::MAX));
+        found.map(|(_, index)| &self.blocks[*index])
     }
 
     pub(super) fn heads(&self) -> &HashMap<String, HeadRow> {
@@ -68,6 +74,15 @@ impl Log {
 
     /// Reads the records that other connections have appended.
     pub(super) fn catch_up(&mut self, connection: &Connection) -> Result<()> {
+        let data_version = connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+        if self.data_version != Some(data_version) {
+            self.read_new_slots(connection)?;
+            self.data_version = Some(data_version);
+        }
+        Ok(())
+    }
+
+    fn read_new_slots(&mut self, connection: &Connection) -> Result<()> {
         let mut read_lap = connection.prepare_cached("SELECT substr(bytes, 1, 8) FROM log WHERE slot = 0")?;
         let lap = read_lap.query_row([], |row| row.get(0)).optional()?.unwrap_or(NO_LAP);
         if lap != self.lap {
@@ -98,11 +113,11 @@ impl Log {
 
     /// Adds a block in memory. [`Self::append`] must follow in the same transaction.
     pub(super) fn add_block(&mut self, key: Key, block: StoredBlock) {
-        self.positions.insert((key, self.blocks.len()));
+        self.indexes.insert((key, self.blocks.len()));
         self.blocks.push((key, block));
     }
 
-    /// Writes a record of `head`, and of the blocks from the position `first_block` on.
+    /// Writes a record of `head`, and of the blocks from the index `first_block` on.
     pub(super) fn append(
         &mut self,
         connection: &Connection,

@@ -56,6 +56,10 @@ fn pack_round(tables: &mut Tables<'_>) -> Result<bool> {
         tables.log.end_lap(tables.connection)?;
     }
     packer.finish()?;
+    // Smaller gaps are soon filled again.
+    if packed_bytes >= DUE_BYTES {
+        release_free_pages(tables)?;
+    }
     Ok(is_all)
 }
 
@@ -66,8 +70,12 @@ pub(super) fn tidy(session: &mut Session) -> Result<()> {
             pack_round(tables)?;
         }
         tables.remove_log()?;
-        tables.rows("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)
+        release_free_pages(tables)
     })
+}
+
+fn release_free_pages(tables: &Tables<'_>) -> Result<()> {
+    tables.rows("PRAGMA incremental_vacuum", [], |_| Ok(())).map(drop)
 }
 
 fn is_worth_packing(tables: &Tables<'_>) -> Result<bool> {

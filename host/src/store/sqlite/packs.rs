@@ -18,15 +18,17 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const PACKED_BLOCK_BYTES_MAX: usize = BLOCK_BYTES_MAX;
 /// A pack is full at this compressed size, which is about 120 KB of text.
 const PACK_BYTES: usize = 32 << 10;
-/// A later round of packing continues a pack that is smaller than this. That means compressing it again.
-const SMALL_PACK_BYTES: usize = 8 << 10;
 /// Or at this many times the compressed size of its largest piece, if that is more.
 const PACK_PIECES: usize = 4;
-/// Or when it unpacks to this size. That is also the distance over which zstd finds a repeat.
+/// But at this size in any case. To take a block out of a pack, `gc` needs room for the rest, even on a full disk.
+const LARGE_PACK_BYTES: usize = 512 << 10;
+/// It is also full when it unpacks to this size. That is the distance over which zstd finds a repeat.
 const UNPACKED_BYTES_FULL: usize = 1 << WINDOW_BITS;
 const WINDOW_BITS: u32 = 22;
 /// No sound pack unpacks to more.
 const UNPACKED_BYTES_MAX: usize = UNPACKED_BYTES_FULL + 2 * PACKED_BLOCK_BYTES_MAX;
+/// A later round of packing continues a pack that is smaller than this. That means compressing it again.
+const SMALL_PACK_BYTES: usize = 8 << 10;
 /// The compressor is flushed after each piece of at least this size, which shows how large the pack has become.
 const PIECE_BYTES: usize = 16 << 10;
 const COMPRESSION_LEVEL: i32 = 3;
@@ -160,7 +162,7 @@ impl Draft {
     }
 
     fn has_room(&self) -> bool {
-        let compressed_bytes_max = PACK_BYTES.max(PACK_PIECES * self.largest_compressed_piece);
+        let compressed_bytes_max = (PACK_PIECES * self.largest_compressed_piece).clamp(PACK_BYTES, LARGE_PACK_BYTES);
         self.compressed_bytes() < compressed_bytes_max
             && self.unpacked_bytes < UNPACKED_BYTES_FULL
             && self.positions < u16::MAX
@@ -171,7 +173,9 @@ impl Draft {
         let is_open = self.has_room() && (self.has_large_block || self.compressed_bytes() < SMALL_PACK_BYTES);
         let packed = self.encoder.finish().map_err(failed)?;
         let columns = params![self.id, self.blocks, is_open, self.unpacked_bytes as i64, packed];
-        connection.prepare_cached("INSERT OR REPLACE INTO packs VALUES (?, ?, ?, ?, ?)")?.execute(columns)?;
+        // A replacement would take its new pages before it freed the old ones, which a full disk cannot afford.
+        connection.prepare_cached("DELETE FROM packs WHERE id = ?")?.execute([self.id])?;
+        connection.prepare_cached("INSERT INTO packs VALUES (?, ?, ?, ?, ?)")?.execute(columns)?;
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use rusqlite::Connection;
 
 use super::{
     connections::{BUSY_TIMEOUT, SHRINKS_IN_PLACE},
-    garbage::{self, Garbage, IfDamaged},
+    garbage::{self, Garbage, IfDamaged, SparsePack},
     packing,
     session::Session,
     space::Space,
@@ -54,6 +54,7 @@ pub(super) fn collect(session: &mut Session, space: &Space, keep: Option<u64>) -
     maintenance::unless_damaged(&collected)?;
     let has_room_to_rewrite = !space.is_tight();
     if !has_room_to_rewrite {
+        purge_packs_singly(session)?;
         shorten_in_place(session)?;
     } else if session.is_migrated {
         repack(session, space)?;
@@ -128,6 +129,18 @@ fn delete_batch(tables: &Tables<'_>, garbage: &Garbage, first: usize, count: usi
         garbage.delete_notes_on_dead_roots(tables)?;
     }
     Ok((freed, batch.len(), is_last))
+}
+
+/// Purges each pack in a transaction of its own, and leaves any for which there is no room.
+fn purge_packs_singly(session: &mut Session) -> Result<()> {
+    for pack in session.read(SparsePack::all)? {
+        empty_wal(&session.connection)?;
+        match session.write(|tables| pack.purge(tables, IfDamaged::Keep)) {
+            Err(error) if error.has_kind(ErrorKind::Store) => tracing::warn!("a pack keeps its size for now: {error}"),
+            outcome => outcome?,
+        }
+    }
+    Ok(())
 }
 
 /// Moves pages from the end of the file into its free ones, and cuts the end off.

@@ -24,6 +24,7 @@ use crate::{
     store::{
         commit::Transaction,
         maintenance::{self, BlockReader},
+        source::Position,
     },
 };
 
@@ -41,8 +42,7 @@ pub(super) fn loose_block_in(row: &Row<'_>) -> rusqlite::Result<(Key, StoredBloc
 /// How far a search for blocks goes.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reach {
-    /// The log, and the loose blocks.
-    Unpacked,
+    Log,
     Everywhere,
 }
 
@@ -99,6 +99,9 @@ impl Tables<'_> {
         if let Some(found) = logged.find_map(|(key, block)| pick(*key, block.clone())) {
             return Ok(Some(found));
         }
+        if reach == Reach::Log {
+            return Ok(None);
+        }
 
         let query = "SELECT key, skip, bytes FROM blocks WHERE key BETWEEN ?1 AND ?2 AND key & 1 = ?3";
         let mut query = self.connection.prepare_cached(query)?;
@@ -109,7 +112,7 @@ impl Tables<'_> {
             }
         }
 
-        let Some(index) = self.pack_index().filter(|_| reach == Reach::Everywhere) else { return Ok(None) };
+        let Some(index) = self.pack_index() else { return Ok(None) };
         index.visit(&keys, |(key, place)| {
             let found = if codec_of(key) == codec { pick(key, self.packed_block(place)?) } else { None };
             Ok(found.map_or(ControlFlow::Continue(()), ControlFlow::Break))
@@ -169,7 +172,10 @@ impl Tables<'_> {
     /// tables that depends on their being complete, or on their order.
     pub(super) fn unload_log(&mut self) -> Result<()> {
         for (key, block) in self.log.blocks() {
-            self.insert_loose(*key, block.skip.as_ref().map(|skip| &skip.0[..]), &block.bytes.0)?;
+            let mut find_copy = self.connection.prepare_cached("SELECT 1 FROM blocks WHERE key = ? AND bytes = ?")?;
+            if !find_copy.exists(params![key, block.bytes.0])? {
+                self.insert_loose(*key, block.skip.as_ref().map(|skip| &skip.0[..]), &block.bytes.0)?;
+            }
         }
         self.store_logged_heads()?;
         self.log.end_lap(self.connection)
@@ -205,6 +211,10 @@ impl BlockReader for Tables<'_> {
             let skip = copy.skip()?;
             (copy.into_block(key)?.cid() == root).then_some(skip)
         })
+    }
+
+    fn known_position(&self, root: Cid) -> Option<Position> {
+        self.log.positions.get(&root).copied()
     }
 
     fn starts_at(&self, root: Cid) -> Result<bool> {

@@ -16,7 +16,7 @@ use crate::{
 
 /// A commit with more bytes than this is read as it is written, and has a transaction to itself.
 const SMALL_COMMIT_BYTES: usize = 256 << 10;
-/// Searching the packs costs more than a second copy of a smaller block does. `gc` removes such copies.
+/// Searching beyond the log costs more than a second copy of a smaller block does. `gc` removes such copies.
 const SEARCHED_BLOCK_BYTES_MIN: usize = 2 << 10;
 
 /// A commit whose blocks are in memory, so that another thread can store it.
@@ -71,9 +71,11 @@ impl SmallCommit {
         let first_block = tables.log.blocks().len();
         for block in &self.blocks {
             let is_small = block.bytes().len() < SEARCHED_BLOCK_BYTES_MIN;
-            if !tables.holds(block, if is_small { Reach::Unpacked } else { Reach::Everywhere })? {
-                let stored = StoredBlock::new(block, maintenance::skip_for(tables, block));
-                tables.log.add_block(key_of(block.cid()), stored);
+            if !tables.holds(block, if is_small { Reach::Log } else { Reach::Everywhere })? {
+                let position = maintenance::position_of(block);
+                let skip = position.and_then(|position| maintenance::skip_from(tables, position));
+                tables.log.add_block(key_of(block.cid()), StoredBlock::new(block, skip));
+                tables.log.positions.extend(position.map(|position| (block.cid(), position)));
             }
         }
         tables.log.append(tables.connection, tables.page_bytes, head, first_block)
