@@ -12,8 +12,8 @@ use std::{
 
 use crate::runs::may_be_ancestor;
 
-/// A line spends most of its time waiting for a sync, so this is well above the number of cores. On PostgreSQL each
-/// takes a connection, of which a server allows 100 by default.
+/// A line spends most of its time waiting for a sync, so this is well above the number of cores. Those that wait
+/// together share one.
 const WORKERS_MAX: usize = 32;
 /// Past either of these, the reader waits. So a client that writes faster than it is answered cannot fill memory.
 const LINES_MAX: usize = 1024;

@@ -13,6 +13,30 @@ use super::{
 };
 use crate::Result;
 
+/// A commit with more bytes than this is read as it is written, in a transaction of its own.
+const SMALL_COMMIT_BYTES: usize = 256 << 10;
+
+/// What came of reading a commit's blocks into memory.
+pub(super) enum Gathered {
+    All(Vec<Block>),
+    /// They are too large, so only these were read.
+    First(Vec<Block>),
+}
+
+pub(super) fn gather(blocks: &mut dyn Iterator<Item = Result<Block>>) -> Result<Gathered> {
+    let mut gathered = Vec::new();
+    let mut bytes = 0;
+    for block in blocks {
+        let block = block?;
+        bytes += block.bytes().len();
+        gathered.push(block);
+        if bytes > SMALL_COMMIT_BYTES {
+            return Ok(Gathered::First(gathered));
+        }
+    }
+    Ok(Gathered::All(gathered))
+}
+
 /// The statements that a commit needs from an open transaction. Reads see what the transaction has written.
 pub(super) trait Transaction: BlockReader {
     /// Adds a run. Gives `false` if the name is taken.

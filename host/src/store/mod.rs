@@ -39,7 +39,7 @@ pub use self::postgres::PostgresStore;
 use crate::{Error, ErrorKind, Result};
 
 /// Schema 2 has an index of runs by state, and journals, which release 1 would take for garbage. On SQLite it also has
-/// the log and the packs. A store of schema 1 is read as it is, and is migrated just before its first journal is written.
+/// the log and the packs. A store of schema 1 is read as it is, and is migrated by the first commit or erasure.
 const SCHEMA_VERSION: i64 = 2;
 
 pub(crate) fn busy(name: &str) -> Error {

@@ -212,3 +212,46 @@ fn a_damaged_pack_is_reported_and_an_import_repairs_its_run() {
     shop.ok("erase r --matching 'Order 299.0 ' --yes");
     assert_eq!(shop.ok("verify copy")["erased"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn gc_leaves_the_packs_alone_when_their_index_is_damaged() {
+    let shop = Shop::empty();
+    talk(&mut open(&shop).start("r", Spec::default()).unwrap(), 0..300);
+    let packed = || shop.packs().into_iter().map(|pack| pack.packed).collect::<Vec<_>>();
+    let before = packed();
+    let lose_a_chunk = "DELETE FROM pack_index WHERE id = (SELECT min(id) FROM pack_index)";
+    assert_eq!(Connection::open(shop.path(DATABASE)).unwrap().execute(lose_a_chunk, []), Ok(1));
+    shop.run("gc").says("nothing was freed");
+    assert!(packed() == before);
+}
+
+#[test]
+fn no_pack_is_overwritten_when_the_count_of_packs_is_lost() {
+    let shop = Shop::empty();
+    talk(&mut open(&shop).start("r", Spec::default()).unwrap(), 0..300);
+    assert_eq!(Connection::open(shop.path(DATABASE)).unwrap().execute("DELETE FROM sqlite_sequence", []), Ok(1));
+    talk(&mut open(&shop).run("r").unwrap(), 300..600);
+    assert_eq!(verify(&open(&shop), "r").steps, Some(1200));
+}
+
+#[test]
+fn damage_to_the_log_never_passes_for_its_end() {
+    let shop = Shop::empty();
+    let mut run = open(&shop).start("r", Spec::default()).unwrap();
+    talk(&mut run, 0..3);
+    let database = Connection::open(shop.path(DATABASE)).unwrap();
+    let replace = |slot: i64, bytes: &[u8]| database.execute("UPDATE log SET bytes = ? WHERE slot = ?", (bytes, slot));
+    for slot in [0, 5] {
+        let sound: Vec<u8> =
+            database.query_row("SELECT bytes FROM log WHERE slot = ?", [slot], |row| row.get(0)).unwrap();
+        // The checksum, the lap, the mark of a record's end, and the run's name.
+        for offset in [0, 6, 12, 14] {
+            let mut damaged = sound.clone();
+            damaged[offset] ^= 1;
+            replace(slot, &damaged).unwrap();
+            shop.run("status r").exits(1).says("log of recent steps is damaged");
+        }
+        replace(slot, &sound).unwrap();
+    }
+    assert_eq!(shop.ok("status r")["step"], 6);
+}

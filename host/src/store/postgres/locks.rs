@@ -148,7 +148,9 @@ impl Locks {
     /// The holder of the lock on a run, if this process has taken it.
     pub(super) fn holder(&self, run: &str) -> Option<&Mutex<Holder>> {
         let index = guard(&self.runs).iter().position(|runs| runs.contains(run))?;
-        Some(&self.holders[index])
+        // Another thread may only be trying to take it.
+        let holder = &self.holders[index];
+        guard(holder).locks.contains_key(&self.key_of(run)).then_some(holder)
     }
 
     pub(super) fn take(self: &Arc<Self>, run: &str) -> Result<Lock> {

@@ -27,7 +27,7 @@ use tokio_postgres::{Row, types::Type};
 
 use super::{
     Extras, Freed, Head, HeadsPage, HeadsQuery, Lock, SCHEMA_VERSION, Store,
-    commit::{self, Transaction},
+    commit::{self, Gathered, Transaction},
     maintenance::{self, BlockReader},
 };
 use crate::{Erasure, ErrorKind, Result, Source};
@@ -122,6 +122,19 @@ impl PostgresStore {
         let transaction = connection.begin(&format!("SELECT pg_advisory_xact_lock_shared({})", self.locks.base))?;
         commit::write(&mut Tables::new(&transaction), head, blocks, extras)?;
         transaction.commit()
+    }
+
+    /// Commits on a connection that holds no lock. The blocks can be read only once, so the connection is tested first.
+    fn commit_apart(
+        &self,
+        head: &Head,
+        blocks: &mut dyn Iterator<Item = Result<Block>>,
+        extras: &Extras,
+    ) -> Result<()> {
+        let (connection, ()) = self.pool.take(|connection| connection.execute(""))?;
+        self.commit_on(&connection, head, blocks, extras)?;
+        self.pool.give_back(connection);
+        Ok(())
     }
 
     /// Commits a step of a locked run, and waits out a broken connection: the step may hold the result of a write.
@@ -228,18 +241,22 @@ impl Store for PostgresStore {
 
     fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, extras: &Extras) -> Result<()> {
         self.ensure_migrated()?;
-        let Some(holder) = self.locks.holder(&head.name) else {
-            // The blocks can be read only once, so the commit cannot be repeated. The connection is tested first.
-            let (connection, ()) = self.pool.take(|connection| connection.execute(""))?;
-            self.commit_on(&connection, head, blocks, extras)?;
-            self.pool.give_back(connection);
-            return Ok(());
-        };
+        let Some(holder) = self.locks.holder(&head.name) else { return self.commit_apart(head, blocks, extras) };
+        if head.generation > 0 {
+            return self.commit_step(holder, head, &blocks.collect::<Result<Vec<_>>>()?, extras);
+        }
+        // A new run may be a copy of any size, so its blocks are not kept for a second attempt.
         let key = self.locks.key_of(&head.name);
-        match head.generation {
-            // A new run may be a copy of any size, so its blocks are not kept for a second attempt.
-            0 => self.commit_on(guard(holder).connection(&self.pool, &head.name, key)?, head, blocks, extras),
-            _ => self.commit_step(holder, head, &blocks.collect::<Result<Vec<_>>>()?, extras),
+        match commit::gather(blocks)? {
+            Gathered::All(blocks) => {
+                let mut blocks = blocks.into_iter().map(Ok);
+                self.commit_on(guard(holder).connection(&self.pool, &head.name, key)?, head, &mut blocks, extras)
+            }
+            Gathered::First(first_blocks) => {
+                // On its holder's connection, it would hold up that holder's other runs.
+                guard(holder).connection(&self.pool, &head.name, key)?;
+                self.commit_apart(head, &mut first_blocks.into_iter().map(Ok).chain(blocks), extras)
+            }
         }
     }
 

@@ -1,7 +1,8 @@
 //! The connections to a SQLite store: one that writes, and a few that read beside it.
 //!
-//! With SQLite's write-ahead log (WAL), a reader never waits for a writer. A read uses the writing connection when that is free, because its
-//! cache holds the newest pages. Otherwise it takes a read-only connection, so it does not wait for a sync or a `gc`.
+//! With SQLite's write-ahead log (WAL), a reader never waits for a writer. A read uses the writing connection when that
+//! is free, because its cache holds the newest pages. Otherwise it takes a read-only connection, so it does not wait for
+//! a sync or a `gc`.
 
 use std::{
     path::{Path, PathBuf},
@@ -104,8 +105,12 @@ impl Connections {
 
     /// Reads what has been committed, without waiting for a writer.
     pub(super) fn read<T>(&self, read: impl FnOnce(&Tables<'_>) -> Result<T>) -> Result<T> {
+        self.with_reader(|session| session.read(read))
+    }
+
+    pub(super) fn with_reader<T>(&self, read: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
         if let Some(mut writer) = lock_if_free(&self.writer) {
-            return writer.read(read);
+            return read(&mut writer);
         }
         let readers = self.readers.get_or_init(|| {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -116,8 +121,8 @@ impl Connections {
             readers[turn].lock().unwrap_or_else(PoisonError::into_inner)
         });
         match &mut *reader {
-            Some(session) => session.read(read),
-            unopened => unopened.insert(Session::new(connect(&self.address, READ_ONLY)?)?).read(read),
+            Some(session) => read(session),
+            unopened => read(unopened.insert(Session::new(connect(&self.address, READ_ONLY)?)?)),
         }
     }
 }

@@ -78,7 +78,7 @@ impl Tables<'_> {
         };
         let logged = self.log.heads().get(&head.name).filter(|logged| logged.id == head.id);
         let latest = logged.map_or(in_row, |logged| logged.generation.max(in_row));
-        Ok(latest == head.generation - 1)
+        Ok(latest.checked_add(1) == Some(head.generation))
     }
 
     pub(super) fn heads(&self) -> Result<Vec<Head>> {

@@ -4,9 +4,9 @@
 //! a new **lap** overwrites the same slots. Overwriting a row with one of equal size changes its page and no other,
 //! whereas a new row also changes its parent, the list of free pages and the file's header.
 //!
-//! A slot starts with the random number of its lap, and a byte that says whether it ends a record. The log consists of
-//! the slots from 0 on that have slot 0's lap. Each connection keeps an index of it in memory, and catches up at the
-//! start of each transaction.
+//! The log consists of the slots from 0 on that have slot 0's lap, which is a random number. Later slots still hold the
+//! bytes of earlier laps, so an erasure must delete them all. Each connection keeps the log in memory, and catches up at
+//! the start of each transaction.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -14,7 +14,7 @@ use std::{
 };
 
 use reseal_kernel::Cid;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, Row, params};
 
 use super::{
     heads::HeadRow,
@@ -23,9 +23,8 @@ use super::{
 use crate::{Error, ErrorKind, Result, store::source::Position};
 
 type Lap = [u8; 8];
-/// In slot 0, this says that the log is empty.
-const NO_LAP: Lap = [0; 8];
-const SLOT_HEADER_BYTES: usize = size_of::<Lap>() + 1;
+type Checksum = [u8; 4];
+const SLOT_HEADER_BYTES: usize = size_of::<Checksum>() + size_of::<Lap>() + 1;
 /// What SQLite needs of a page besides the slot. A larger slot would spill into a second page.
 const PAGE_OVERHEAD_BYTES: usize = 48;
 
@@ -34,12 +33,15 @@ const PAGE_OVERHEAD_BYTES: usize = 48;
 pub(super) struct Log {
     /// SQLite's count of other connections' commits, when this last caught up.
     data_version: Option<i64>,
-    lap: Lap,
+    /// An empty log has none.
+    lap: Option<Lap>,
     next_slot: i64,
     /// The size of the slots in use.
     bytes: usize,
     /// In the order of their commits.
     blocks: Vec<(Key, StoredBlock)>,
+    /// The rest of each later record, until [`Self::read_blocks`]. A busy process reads heads far more often than blocks.
+    unread_blocks: Vec<Vec<u8>>,
     /// Each block's key, with its index in `blocks`.
     indexes: BTreeSet<(Key, usize)>,
     /// The steps and parents of the checkpoints and journal entries that this connection appended. They save reading
@@ -52,6 +54,39 @@ pub(super) struct Log {
 fn damaged() -> Error {
     Error::new(ErrorKind::Store, "the store's log of recent steps is damaged")
         .with_hint("restore it from a backup, or name another with --store")
+}
+
+/// A row of the log. Without its checksum, damage could pass for the end of the log, and steps would vanish unnoticed.
+struct Slot<'a> {
+    lap: Lap,
+    ends_record: bool,
+    content: &'a [u8],
+}
+
+impl<'a> Slot<'a> {
+    fn read(row: &'a Row<'_>) -> Result<Self> {
+        let bytes = row.get_ref(0)?.as_blob().map_err(|_| damaged())?;
+        let (checksum, checked) = bytes.split_first_chunk().ok_or_else(damaged)?;
+        match checked.split_first_chunk() {
+            Some((lap, [ends_record, content @ ..])) if *checksum == checksum_of(checked) => {
+                Ok(Self { lap: *lap, ends_record: *ends_record == 1, content })
+            }
+            _ => Err(damaged()),
+        }
+    }
+
+    /// Its bytes, padded with zeros to `size`.
+    fn encode(&self, size: usize) -> Vec<u8> {
+        let mut bytes = [&Checksum::default()[..], &self.lap, &[self.ends_record.into()], self.content].concat();
+        bytes.resize(size, 0);
+        let (checksum, checked) = bytes.split_at_mut(size_of::<Checksum>());
+        checksum.copy_from_slice(&checksum_of(checked));
+        bytes
+    }
+}
+
+fn checksum_of(bytes: &[u8]) -> Checksum {
+    crc32fast::hash(bytes).to_be_bytes()
 }
 
 impl Log {
@@ -72,7 +107,7 @@ impl Log {
         &self.heads
     }
 
-    /// Reads the records that other connections have appended.
+    /// Reads the heads that other connections have appended.
     pub(super) fn catch_up(&mut self, connection: &Connection) -> Result<()> {
         let data_version = connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
         if self.data_version != Some(data_version) {
@@ -83,32 +118,38 @@ impl Log {
     }
 
     fn read_new_slots(&mut self, connection: &Connection) -> Result<()> {
-        let mut read_lap = connection.prepare_cached("SELECT substr(bytes, 1, 8) FROM log WHERE slot = 0")?;
-        let lap = read_lap.query_row([], |row| row.get(0)).optional()?.unwrap_or(NO_LAP);
+        let mut read_first = connection.prepare_cached("SELECT bytes FROM log WHERE slot = 0")?;
+        let lap = read_first.query([])?.next()?.map(Slot::read).transpose()?.map(|slot| slot.lap);
         if lap != self.lap {
             *self = Self { lap, ..Self::default() };
         }
-        if lap == NO_LAP {
-            return Ok(());
-        }
+        let Some(lap) = lap else { return Ok(()) };
         let mut read_slots = connection.prepare_cached("SELECT bytes FROM log WHERE slot >= ? ORDER BY slot")?;
         let mut rows = read_slots.query([self.next_slot])?;
         let mut record = Vec::new();
-        while let Some(row) = rows.next()? {
-            let slot = row.get_ref(0)?.as_blob().map_err(|_| damaged())?;
-            let Some([is_last, content @ ..]) = slot.strip_prefix(&lap) else { break };
-            record.extend_from_slice(content);
+        while let Some(slot) = rows.next()?.map(Slot::read).transpose()?
+            && slot.lap == lap
+        {
+            record.extend_from_slice(slot.content);
             self.next_slot += 1;
-            self.bytes += slot.len();
-            if *is_last == 1 {
-                let (head, blocks): (HeadRow, Vec<(Key, StoredBlock)>) =
-                    postcard::from_bytes(&record).map_err(|_| damaged())?;
-                blocks.into_iter().for_each(|(key, block)| self.add_block(key, block));
+            self.bytes += SLOT_HEADER_BYTES + slot.content.len();
+            if slot.ends_record {
+                let (head, blocks) = postcard::take_from_bytes::<HeadRow>(&record).map_err(|_| damaged())?;
                 self.heads.insert(head.name.clone(), head);
+                self.unread_blocks.push(blocks.into());
                 record.clear();
             }
         }
         if record.is_empty() { Ok(()) } else { Err(damaged()) }
+    }
+
+    /// Reads the blocks of the records that [`Self::catch_up`] has found.
+    pub(super) fn read_blocks(&mut self) -> Result<()> {
+        for encoded in std::mem::take(&mut self.unread_blocks) {
+            let blocks: Vec<(Key, StoredBlock)> = postcard::from_bytes(&encoded).map_err(|_| damaged())?;
+            blocks.into_iter().for_each(|(key, block)| self.add_block(key, block));
+        }
+        Ok(())
     }
 
     /// Adds a block in memory. [`Self::append`] must follow in the same transaction.
@@ -125,9 +166,8 @@ impl Log {
         head: HeadRow,
         first_block: usize,
     ) -> Result<()> {
-        while self.lap == NO_LAP {
-            self.lap = crate::random()?;
-        }
+        let lap = self.lap.map_or_else(crate::random, Ok)?;
+        self.lap = Some(lap);
         let record = (&head, &self.blocks[first_block..]);
         let record = postcard::to_extend(&record, Vec::with_capacity(page_bytes)).map_err(|_| damaged())?;
         let slot_bytes = page_bytes - PAGE_OVERHEAD_BYTES;
@@ -135,10 +175,8 @@ impl Log {
             .prepare_cached("INSERT INTO log VALUES (?, ?) ON CONFLICT (slot) DO UPDATE SET bytes = excluded.bytes")?;
         let mut pieces = record.chunks(slot_bytes - SLOT_HEADER_BYTES).peekable();
         while let Some(piece) = pieces.next() {
-            let is_last = u8::from(pieces.peek().is_none());
-            let mut slot = [&self.lap[..], &[is_last], piece].concat();
-            slot.resize(slot_bytes, 0);
-            write.execute(params![self.next_slot, slot])?;
+            let slot = Slot { lap, ends_record: pieces.peek().is_none(), content: piece };
+            write.execute(params![self.next_slot, slot.encode(slot_bytes)])?;
             self.next_slot += 1;
             self.bytes += slot_bytes;
         }
@@ -146,10 +184,10 @@ impl Log {
         Ok(())
     }
 
-    /// Empties the log, whose contents must have been stored elsewhere. The other slots keep their bytes, for reuse.
+    /// Empties the log, whose contents must have been stored elsewhere. All slots but the first stay, for reuse.
     pub(super) fn end_lap(&mut self, connection: &Connection) -> Result<()> {
-        if self.lap != NO_LAP {
-            connection.prepare_cached("UPDATE log SET bytes = zeroblob(length(bytes)) WHERE slot = 0")?.execute([])?;
+        if self.lap.is_some() {
+            connection.prepare_cached("DELETE FROM log WHERE slot = 0")?.execute([])?;
         }
         *self = Self::default();
         Ok(())

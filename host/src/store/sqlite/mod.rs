@@ -29,11 +29,11 @@ use connections::{Connections, DATABASE_FILE};
 use reseal_kernel::{Block, Cid};
 use session::Session;
 use space::Space;
-use writing::{Gathered, SmallCommit};
+use writing::SmallCommit;
 
 use super::{
     Extras, Freed, Head, HeadsPage, HeadsQuery, Lock, Store,
-    commit::Transaction,
+    commit::{self, Gathered, Transaction},
     group::Groups,
     maintenance::{self, BlockReader},
 };
@@ -117,11 +117,17 @@ impl SqliteStore {
 impl Drop for SqliteStore {
     /// If tidying fails, the store is as sound as after a crash.
     fn drop(&mut self) {
-        if *self.has_committed.get_mut() && self.space.room().is_ample() {
-            let mut writer = self.connections.writer();
-            if writer.connection.busy_timeout(TIDYING_PATIENCE).is_ok() && packing::tidy(&mut writer).is_ok() {
+        let mut writer = self.connections.writer();
+        if !self.has_committed.load(Relaxed) || writer.connection.busy_timeout(TIDYING_PATIENCE).is_err() {
+            return;
+        }
+        if self.space.room().is_ample() {
+            if packing::tidy(&mut writer).is_ok() {
                 self.space.release_log_reserve();
             }
+        } else if writer.log_bytes() > 0 {
+            // The WAL has room for this now, and may have none once it is closed.
+            _ = writer.write(|tables| tables.remove_log());
         }
     }
 }
@@ -150,7 +156,7 @@ impl Source for SqliteStore {
 
 impl Store for SqliteStore {
     fn head(&self, name: &str) -> Result<Option<Head>> {
-        self.connections.read(|tables| tables.head(name))
+        self.connections.with_reader(|session| session.head(name))
     }
 
     fn heads(&self) -> Result<Vec<Head>> {
@@ -172,9 +178,12 @@ impl Store for SqliteStore {
     }
 
     fn commit(&self, head: &Head, blocks: &mut dyn Iterator<Item = Result<Block>>, extras: &Extras) -> Result<()> {
-        let first_blocks = match SmallCommit::gather(head, blocks, extras)? {
-            Gathered::Small(commit) => return self.groups.commit(*commit, |commits| self.store_group(commits)),
-            Gathered::FirstBlocks(first_blocks) => first_blocks,
+        let first_blocks = match commit::gather(blocks)? {
+            Gathered::All(blocks) => {
+                let commit = SmallCommit { head: head.clone(), blocks, extras: extras.clone() };
+                return self.groups.commit(commit, |commits| self.store_group(commits));
+            }
+            Gathered::First(first_blocks) => first_blocks,
         };
         let mut writer = self.connections.migrated_writer()?;
         let mut blocks = first_blocks.into_iter().map(Ok).chain(blocks);

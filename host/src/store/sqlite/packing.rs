@@ -16,7 +16,9 @@ const WORTHWHILE_BYTES: u64 = 64 << 10;
 /// One transaction packs about this much, so that other writers do not wait long.
 const ROUND_BYTES: u64 = 4 << 20;
 
-/// Packs the oldest loose blocks, in rounds, until `bytes` are packed or none is left. In that case it packs the log too.
+/// Packs the oldest loose blocks, in rounds, until about `bytes` are packed.
+///
+/// This leaves the log empty. Its blocks are packed if no older ones are left, and otherwise become loose.
 pub(super) fn pack(session: &mut Session, bytes: u64) -> Result<()> {
     for _ in 0..=bytes / ROUND_BYTES {
         if session.write(pack_round)? {

@@ -191,7 +191,9 @@ pub(super) struct Packer<'a> {
 impl<'a> Packer<'a> {
     /// The last pack is continued if it is open, so that a few blocks at a time do not each start a new one.
     pub(super) fn new(connection: &'a Connection) -> Result<Self> {
-        let last_id = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'packs'";
+        // The sequence remembers deleted packs, but a tool that recovers a database may not keep it.
+        let last_id = "SELECT ifnull(max(id), 0) FROM
+            (SELECT seq AS id FROM sqlite_sequence WHERE name = 'packs' UNION ALL SELECT max(id) FROM packs)";
         let last_id: u32 = connection.prepare_cached(last_id)?.query_row([], |row| row.get(0))?;
         let mut open_pack = connection.prepare_cached("SELECT blocks FROM packs WHERE id = ? AND is_open")?;
         let mut draft = None;

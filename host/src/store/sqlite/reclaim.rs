@@ -30,7 +30,7 @@ const BATCH_MAX: usize = 65_536;
 /// Writers wait for as long as this does, and another program, such as a backup, can read for hours.
 const READER_PATIENCE: Duration = Duration::from_secs(5);
 
-/// A head that the run has in the log is ignored from then on, so this needs no room to unload that.
+/// The log need not be unloaded, because a logged head is ignored once its run has no row.
 pub(super) fn remove(connection: &Connection, space: &Space, name: &str) -> Result<()> {
     space.make_room();
     let delete = || Ok(connection.prepare_cached("DELETE FROM runs WHERE name = ?")?.execute([name]).map(drop)?);
@@ -53,23 +53,30 @@ pub(super) fn collect(session: &mut Session, space: &Space, keep: Option<u64>) -
     // A damaged run stops the sweep, and must not keep erased text in the file.
     maintenance::unless_damaged(&collected)?;
     let has_room_to_rewrite = !space.is_tight();
-    if !has_room_to_rewrite {
-        purge_packs_singly(session)?;
-        shorten_in_place(session)?;
-    } else if session.is_migrated {
-        repack(session, space)?;
-    }
+    // The damage may be in the index, and then a block that it lacks is no garbage.
+    let shrunk = if collected.is_ok() { shrink(session, space, has_room_to_rewrite) } else { Ok(()) };
     if !session.read(|tables| tables.pending_erasures())?.is_empty() {
         finish_erasure(session)?;
     } else if has_room_to_rewrite && is_worth_compacting(&session.connection, &collected)? {
         compact(&session.connection)?;
     }
-    collected
+    shrunk.and(collected)
+}
+
+fn shrink(session: &mut Session, space: &Space, has_room_to_rewrite: bool) -> Result<()> {
+    if !has_room_to_rewrite {
+        purge_packs_singly(session)?;
+        shorten_in_place(session)
+    } else if session.is_migrated {
+        repack(session, space)
+    } else {
+        Ok(())
+    }
 }
 
 fn is_worth_compacting(connection: &Connection, collected: &Result<Freed>) -> Result<bool> {
     let free_pages: i64 = connection.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
-    Ok(free_pages > 0 || collected.as_ref().is_ok_and(|freed| freed.blocks > 0))
+    Ok(collected.as_ref().is_ok_and(|freed| freed.blocks > 0 || free_pages > 0))
 }
 
 /// Marks and sweeps in one write transaction, so that no writer can commit in between.

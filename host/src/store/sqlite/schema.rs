@@ -1,6 +1,6 @@
 //! The tables of a SQLite store.
 //!
-//! A block is in one of three places, and moves down this list as it ages:
+//! A block starts in one of the first two of these places, and most end in the last:
 //!
 //! | place | holds | why |
 //! |---|---|---|
@@ -29,7 +29,10 @@ pub(super) const COLUMNS: Columns = Columns {
     place: "rowid",
 };
 
-/// What schema 2 adds. A pack's id is never used again, so an entry of the index cannot come to mean another block.
+/// What schema 2 adds.
+///
+/// A pack's id is never used again, so an entry of the index cannot come to mean another block. Its `blocks` counts those
+/// whose bytes it holds, and `is_open` says whether later blocks may join it.
 pub(super) fn schema_2() -> String {
     let Columns { state, updated, .. } = COLUMNS;
     format!(

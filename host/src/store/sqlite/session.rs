@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use rusqlite::Connection;
 
 use super::{log::Log, packs::PackCache, tables::Tables};
-use crate::{Result, store::SCHEMA_VERSION};
+use crate::{Head, Result, store::SCHEMA_VERSION};
 
 /// More than the store has statements that it repeats.
 const CACHED_STATEMENTS: usize = 64;
@@ -15,7 +15,7 @@ pub(super) struct Session {
     pub(super) connection: Connection,
     log: Log,
     packs: RefCell<PackCache>,
-    /// Whether the database is known to have the current schema. Another process may migrate it at any time.
+    /// Whether the latest transaction began with the current schema. Another process may migrate it at any time.
     pub(super) is_migrated: bool,
     page_bytes: usize,
 }
@@ -39,12 +39,23 @@ impl Session {
 
     /// Runs `read` on one state of the store.
     pub(super) fn read<T>(&mut self, read: impl FnOnce(&Tables<'_>) -> Result<T>) -> Result<T> {
-        self.in_transaction("BEGIN", |tables| read(tables))
+        self.in_transaction("BEGIN", |tables| {
+            tables.log.read_blocks()?;
+            read(tables)
+        })
+    }
+
+    /// Reads one head, without the cost of reading the log's blocks.
+    pub(super) fn head(&mut self, name: &str) -> Result<Option<Head>> {
+        self.in_transaction("BEGIN", |tables| tables.head(name))
     }
 
     /// Runs `write` in a transaction, which is durable if this succeeds.
     pub(super) fn write<T>(&mut self, write: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
-        self.in_transaction("BEGIN IMMEDIATE", write)
+        self.in_transaction("BEGIN IMMEDIATE", |tables| {
+            tables.log.read_blocks()?;
+            write(tables)
+        })
     }
 
     fn in_transaction<T>(&mut self, begin: &str, work: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {

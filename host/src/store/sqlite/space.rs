@@ -110,15 +110,16 @@ impl Space {
         }
     }
 
-    /// Enlarges the reserve, the first time that the log is more than small on a disk that has not plenty of room.
+    /// Enlarges the reserve when the log is more than small. Another process may shrink it again, so where room is short
+    /// this checks each time.
     pub(super) fn reserve_for_log(&self, Room(free): Room, log_bytes: usize) {
-        let is_needed = free < PLENTY_BYTES && log_bytes > SMALL_LOG_BYTES && self.owes_reserve.load(Relaxed);
-        if is_needed && !self.has_log_reserve.swap(true, Relaxed) {
+        let is_needed = log_bytes > SMALL_LOG_BYTES && self.owes_reserve.load(Relaxed);
+        if is_needed && (!self.has_log_reserve.swap(true, Relaxed) || free < PLENTY_BYTES) {
             self.make_reserve(self.reserve_bytes() + LOG_RESERVE_BYTES);
         }
     }
 
-    /// Gives back what the log needed, now that there is none.
+    /// Gives back what the log needed, once this process has removed it.
     pub(super) fn release_log_reserve(&self) {
         if self.size_of(RESERVE_FILE) > self.reserve_bytes()
             && let Ok(file) = File::options().write(true).open(self.folder.join(RESERVE_FILE))

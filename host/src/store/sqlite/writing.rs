@@ -14,46 +14,19 @@ use crate::{
     store::{commit, maintenance},
 };
 
-/// A commit with more bytes than this is read as it is written, and has a transaction to itself.
-const SMALL_COMMIT_BYTES: usize = 256 << 10;
 /// Searching beyond the log costs more than a second copy of a smaller block does. `gc` removes such copies.
 const SEARCHED_BLOCK_BYTES_MIN: usize = 2 << 10;
 
 /// A commit whose blocks are in memory, so that another thread can store it.
 #[derive(Debug)]
 pub(super) struct SmallCommit {
-    head: Head,
-    blocks: Vec<Block>,
-    extras: Extras,
-}
-
-/// What came of reading a commit's blocks into memory.
-pub(super) enum Gathered {
-    Small(Box<SmallCommit>),
-    /// They are too large, and only these were read.
-    FirstBlocks(Vec<Block>),
+    pub(super) head: Head,
+    pub(super) blocks: Vec<Block>,
+    pub(super) extras: Extras,
 }
 
 impl SmallCommit {
-    pub(super) fn gather(
-        head: &Head,
-        blocks: &mut dyn Iterator<Item = Result<Block>>,
-        extras: &Extras,
-    ) -> Result<Gathered> {
-        let mut gathered = Vec::new();
-        let mut bytes = 0;
-        for block in blocks {
-            let block = block?;
-            bytes += block.bytes().len();
-            gathered.push(block);
-            if bytes > SMALL_COMMIT_BYTES {
-                return Ok(Gathered::FirstBlocks(gathered));
-            }
-        }
-        Ok(Gathered::Small(Box::new(Self { head: head.clone(), blocks: gathered, extras: extras.clone() })))
-    }
-
-    /// Gives the size of the blocks that have become loose.
+    /// Gives a bound on the bytes that it made loose.
     fn write(&self, tables: &mut Tables<'_>, room: Room) -> Result<u64> {
         // On a disk that is nearly full the log is kept empty, since `gc` would need room to unload it.
         if self.head.generation > 0 && self.extras.is_empty() && room.is_ample() {
@@ -82,7 +55,7 @@ impl SmallCommit {
     }
 }
 
-/// Gives the size of the blocks that have become loose.
+/// Gives a bound on the bytes that it made loose.
 fn write_loose(
     tables: &mut Tables<'_>,
     head: &Head,
@@ -94,7 +67,7 @@ fn write_loose(
     Ok(unloaded_bytes as u64 + commit::write(tables, head, blocks, extras)?)
 }
 
-/// Stores one commit of any size. Gives the size of the blocks that have become loose.
+/// Stores one commit of any size. Gives a bound on the bytes that it made loose.
 pub(super) fn store_alone(
     session: &mut Session,
     space: &Space,
@@ -109,7 +82,7 @@ pub(super) fn store_alone(
     })
 }
 
-/// Stores `commits` in one transaction. Gives each one's outcome, and the size of the blocks that have become loose.
+/// Stores `commits` in one transaction. Gives each one's outcome, and a bound on the bytes that they made loose.
 ///
 /// If one of them fails, the transaction is rolled back, and is tried again without that one.
 pub(super) fn store_together(session: &mut Session, space: &Space, commits: &[SmallCommit]) -> (Vec<Result<()>>, u64) {
