@@ -27,6 +27,11 @@ impl Server {
             show_own_writes_as_ready(&mut family, driving.as_ref());
             family.is_busy |= WORKING_STATES.contains(&family.state());
         }
+        if is_served && !family.is_busy && WORKING_STATES.contains(&family.state()) {
+            // A driver may have come and gone since `head` was read. If it failed, it left an error and the same root.
+            let latest = self.host.store().head(&head.name)?;
+            family.is_busy = latest.is_some_and(|latest| latest.generation != head.generation);
+        }
         if family.calls.iter().any(|open| is_run_by_program(&family, open)) {
             // On a call, `running` marks a command that has outlived its host, and so needs a person.
             family.calls.iter_mut().for_each(|open| open.still_running = None);
