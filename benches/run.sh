@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the benchmarks behind the tables in docs/performance.md, and draws its plot. It needs Linux 6.12, two cores, git, GNU time
-# and Python 3.11. It skips the conversations without ../shared/data, and the instruction counts without valgrind.
+# Runs the benchmarks behind the tables in docs/performance.md, and draws its plot. It needs Linux 6.12, two cores, git, GNU time,
+# Python 3.11, and a clone with the history of release 1.
+# It skips the conversations without ../shared/data, and the instruction counts without valgrind.
 # Scratch files go under the cache folder, so that is the disk that is measured.
 set -euo pipefail
 cd "$(dirname "$0")/.."

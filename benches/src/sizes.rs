@@ -12,7 +12,7 @@ use crate::{
 
 const PATCHES: usize = 500;
 /// This many notes of 50 characters make about 60 KB.
-const NOTES: usize = 960;
+const NOTES: usize = 1005;
 
 /// Imports `file`, which has a conversation on each line. Its messages are counted as OpenAI's JSON, minified.
 pub(crate) fn conversations(file: &Path) -> Result<()> {
