@@ -61,11 +61,11 @@ def test_a_store_that_fails_during_a_write_names_the_step_and_does_not_repeat_it
     @reseal.step
     def charge():
         pay.__wrapped__(1)
-        rename_table("blocks", "hidden")
+        rename_table("runs", "hidden")
 
     with pytest.raises(reseal.DriveError, match='result of "charge"'), reseal.durable(RUN):
         charge()
-    rename_table("hidden", "blocks")
+    rename_table("hidden", "runs")
     with pytest.raises(reseal.Waiting, match="resolve"), reseal.durable(RUN):
         charge()
     assert payments() == [1]
