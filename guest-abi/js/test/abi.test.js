@@ -44,6 +44,8 @@ test("every op, and every vector, gives the same responses in postcard as in JSO
   twin.ask("bind", { definition, tools: twin.ask("spec", definition, run.blocks).tools }, run.blocks);
   twin.ask("put_manifest", new Bundle(twin, run.export({ withGuest: true })).manifest);
   for (const op of ["restore", "replay", "transcript"]) twin.ask(op, run.root, run.blocks);
+  assert.equal(twin.ask("replay_all", [run.root], run.blocks), 1);
+  twin.ask("inspect", [run.root, definition], run.blocks);
   assert.deepEqual([...Twin.ops].sort(), TYPES.Op.variants.map(({ name }) => name).sort());
 });
 
