@@ -17,6 +17,11 @@ const LINE_BYTES_MAX = 512 * 2 ** 20;
 /** @type {Map<string, Drive>} */
 const drivesByStore = new Map();
 
+// A child tidies its store as it ends, and whoever ran this program may copy or delete that store next.
+function endIdleDrives() {
+  for (const drive of drivesByStore.values()) drive.endIfIdle();
+}
+
 /**
  * The store that the `reseal` command would use. A folder is made absolute, since the program may change directory.
  * @param {string} [store]
@@ -68,6 +73,7 @@ export class Drive {
     if (running && running.#wasStoreDeleted()) running.#fail("was ended because its store was deleted");
     const drive = drivesByStore.get(store) ?? new Drive(store);
     drivesByStore.set(store, drive);
+    if (!process.listeners("beforeExit").includes(endIdleDrives)) process.on("beforeExit", endIdleDrives);
     return drive;
   }
 
@@ -141,6 +147,13 @@ export class Drive {
   release() {
     this.#openSessions -= 1;
     this.#updateLifetime();
+  }
+
+  /** Ends the child unless it is in use, and keeps Node alive until it has closed its store. */
+  endIfIdle() {
+    if (!this.#isIdle) return;
+    this.#fail("was ended because the program finished");
+    this.#child.ref();
   }
 
   /**

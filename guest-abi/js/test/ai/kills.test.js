@@ -6,7 +6,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { buildSync } from "esbuild";
-import { RUN, isReply, isRunning, startNode, storeTest, until } from "../durable/store.js";
+import { RUN, isReply, isRunning, remove, startNode, storeTest, until } from "../durable/store.js";
 import { installExample, modelVariables, payments } from "./example.js";
 import { startMockModel } from "./mock-model.js";
 
@@ -151,7 +151,7 @@ storeTest(`${KILLS} SIGKILLs repeat no payment and lose no sealed reply`, async 
   const missedStages = () => STAGES.filter((stage) => !kills.includes(stage));
   while (kills.length < KILLS || missedStages().length > 0) {
     assert.ok(Math.max(kills.length, runs) < KILLS_MAX, `no kill landed ${missedStages().join(", or ")}`);
-    rmSync(shop.store, { recursive: true, force: true });
+    await remove(shop.store);
     rmSync(join(shop.folder, "payments.txt"), { force: true });
     kills.push(...(await finishRun(shop, mock, random)));
     runs += 1;

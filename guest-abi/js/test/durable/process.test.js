@@ -46,12 +46,14 @@ test("a binary that fails or prints nonsense gives an error with its words", asy
   }
 });
 
-storeTest("runs share one child, which does not keep Node alive", async ({ folder }) => {
+storeTest("runs share one child, which closes its store before Node exits", async ({ folder }) => {
   const source = `
     await Promise.all(["a", "b"].map((name) => durable(name, step("pay", () => 1))));
     await new Client().runs();
-    process.on("exit", () => console.log(children.length, children[0].stdin.writableEnded));`;
-  assert.equal(await outputOf(startProgram(folder, source)), "1 false");
+    // The child would also end after being idle for a while, but then Node would not have run out of work first.
+    process.prependOnceListener("beforeExit", () => console.log(children[0].stdin.writableEnded));
+    process.on("exit", () => console.log(children.length, children[0].exitCode));`;
+  assert.equal(await outputOf(startProgram(folder, source)), "false\n1 0");
 });
 
 storeTest("the child ends when its parent is killed", async ({ folder, openCalls }) => {

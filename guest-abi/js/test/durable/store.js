@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -25,10 +26,13 @@ export function storeTest(name, body) {
   test(name, { skip: NO_CLI }, (t) => body(newStore(t), t));
 }
 
+/** Deletes a folder. It tries again if the child of a killed program is still closing a store there. */
+export const remove = (folder) => rm(folder, { recursive: true, force: true, maxRetries: 10 });
+
 /** An empty folder with a store in it, and the API and the command bound to that store. */
 export function newStore(t) {
   const folder = mkdtempSync(join(tmpdir(), "reseal-js-"));
-  t.after(() => rmSync(folder, { recursive: true }));
+  t.after(() => remove(folder));
   const store = join(folder, "store");
   const cli = cliIn(folder);
   return {

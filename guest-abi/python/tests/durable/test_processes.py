@@ -59,6 +59,18 @@ def test_the_child_ends_with_its_parent(ending):
         wait_until(lambda: has_ended(pid))
 
 
+def test_a_program_that_exits_waits_for_its_store_to_close(monkeypatch):
+    slow = Path("slow-to-close").absolute()
+    slow.write_text(f'#!/bin/sh\n"{os.environ["RESEAL_BIN"]}" "$@"\nsleep 1\ntouch "{slow}.closed"\n')
+    slow.chmod(0o755)
+    monkeypatch.setenv("RESEAL_BIN", str(slow))
+    output_of("""
+        with reseal.durable(RUN):
+            pay(1)
+    """)
+    assert Path(f"{slow}.closed").exists()
+
+
 @pytest.mark.parametrize("start", ["os.fork() or (sys.stdin.read(), os._exit(0))", "subprocess.Popen(['cat'])"])
 def test_the_parents_other_children_do_not_keep_it_running(start):
     with program(f"""

@@ -1,6 +1,8 @@
 """The `reseal drive` processes: one for each store in use. Only the background thread uses a `Child`."""
 
 import asyncio
+import atexit
+import contextlib
 import itertools
 import json
 import os
@@ -10,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
+from . import background
 from .binary import find_binary
 from .errors import DriveError, Unstorable
 from .lines import encode_line
@@ -19,6 +22,8 @@ from .status import Line
 _IDLE_SECONDS = 10
 # How long a process that has closed its output is given to exit, so that its status can be reported.
 _EXIT_SECONDS = 2
+# How long an exiting program waits for a process to close its store.
+_CLOSING_SECONDS = 10
 _STDERR_BYTES_KEPT = 4096
 # `drive` cannot read the `id` of a longer line, so its refusal could not be told from a fault of the process.
 _LINE_BYTES_MAX = 512 << 20
@@ -108,6 +113,14 @@ class Child:
         if child._idle_timer is not None:
             child._idle_timer.cancel()
         return child
+
+    @classmethod
+    async def retire_unused(cls) -> list[subprocess.Popen[bytes]]:
+        """Tells the processes that nobody is using to end, and returns them."""
+        unused = [child for child in _children.values() if child._users == 0]
+        for child in unused:
+            child._retire()
+        return [child._process for child in unused]
 
     def release(self) -> None:
         self._users -= 1
@@ -270,6 +283,16 @@ def _spawn(target: Target) -> subprocess.Popen[bytes]:
             raise DriveError("drive", f"cannot start {target.binary}: {error}; check RESEAL_BIN") from error
         _processes.add(process)
     return process
+
+
+@atexit.register
+def _wait_for_stores_to_close() -> None:
+    """A process tidies its store as it ends. Whoever ran this program may copy or delete that store next."""
+    if not _processes:
+        return
+    for process in background.run(Child.retire_unused()):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_CLOSING_SECONDS)
 
 
 def _close_inherited_pipes() -> None:
