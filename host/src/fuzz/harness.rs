@@ -7,7 +7,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use reseal_kernel::{
-    CallId, Cid, Event, Finish, Limit, LocalTools, Payload, ProgramCall, ProgramReply, Resolution, Spec, Status, Usage,
+    CallId, Cid, Event, Finish, Limit, LocalTools, Mode, Payload, ProgramCall, ProgramReply, Resolution, Spec, Status,
+    Usage,
 };
 
 use super::{
@@ -15,6 +16,7 @@ use super::{
     audit::{Auditor, Transition},
     moves::{Move, phantom_payload},
     program_audit::ProgramAuditor,
+    trace::Trace,
 };
 use crate::{Engine, Error, ErrorKind, Result, Source, engine::Kernel, store::overlay::Staged};
 
@@ -33,6 +35,7 @@ enum AnyAuditor<'a> {
 }
 
 pub(super) struct Harness<'a> {
+    spec: &'a Spec,
     engine: &'a Engine,
     guest: Kernel,
     /// This is `None` if the guest has tools of its own, which the native kernel lacks.
@@ -42,6 +45,9 @@ pub(super) struct Harness<'a> {
     last_event: Option<(u64, Event)>,
     status: Status,
     auditor: AnyAuditor<'a>,
+    /// An auditor knows only the original definition, so it is not asked after an amendment.
+    is_amended: bool,
+    trace: Option<Trace>,
     events: u64,
     refused: u64,
 }
@@ -68,7 +74,29 @@ impl<'a> Harness<'a> {
             Some(outside) => AnyAuditor::Program(ProgramAuditor::new(spec, outside)),
             None => AnyAuditor::Agent(Auditor::new(spec, guest.memory(start.root, &blocks)?)),
         };
-        Ok(Self { engine, guest, native, blocks, last_event: None, status, auditor, events: 0, refused: 0 })
+        Ok(Self {
+            spec,
+            engine,
+            guest,
+            native,
+            blocks,
+            last_event: None,
+            status,
+            auditor,
+            is_amended: false,
+            trace: None,
+            events: 0,
+            refused: 0,
+        })
+    }
+
+    /// Keeps a trace of the case. Call this before the first move.
+    pub(super) fn start_trace(&mut self) {
+        self.trace = Some(Trace::new(self.spec, &self.status));
+    }
+
+    pub(super) fn take_trace(&mut self) -> Option<Trace> {
+        self.trace.take()
     }
 
     pub(super) fn status(&self) -> &Status {
@@ -82,9 +110,8 @@ impl<'a> Harness<'a> {
         }
     }
 
-    /// Adds this case to the totals.
+    /// Adds this case's events and peaks to the totals.
     pub(super) fn add_to(&self, report: &mut FuzzReport) {
-        report.cases += 1;
         report.events += self.events;
         report.refused += self.refused;
         report.limits_reached.extend(self.limits_reached());
@@ -112,6 +139,9 @@ impl<'a> Harness<'a> {
 
     /// Checks what the model would be shown at the end of the case.
     fn check_plan(&mut self) -> Result<(), Violation> {
+        if self.is_amended {
+            return Ok(());
+        }
         // The kernel plans no prompt for an outside loop.
         let AnyAuditor::Agent(auditor) = &mut self.auditor else { return Ok(()) };
         auditor.check_plan(&self.guest.plan(self.status.root, None, &self.blocks)?)
@@ -151,6 +181,7 @@ impl<'a> Harness<'a> {
                 // There is no child, so the kernel should refuse this.
                 None => Event::child(self.call_id(0), self.status.root),
             },
+            Move::Amend { mode } => Event::amend(self.define_under(mode)?),
             Move::Again { is_stale } => return self.repeat_last_event(is_stale),
             Move::Restart => return self.restart(),
         };
@@ -171,6 +202,19 @@ impl<'a> Harness<'a> {
         let (payload, block) = Payload::new(text.as_bytes(), None);
         self.blocks.add([block]);
         payload
+    }
+
+    /// Stamps the agent again, with another mode.
+    fn define_under(&mut self, mode: Mode) -> Result<Cid> {
+        let mut spec = self.spec.clone();
+        spec.mode = mode;
+        let (definition, blocks, _) = self.guest.define(&spec)?;
+        self.blocks.add(blocks);
+        self.is_amended = true;
+        if let Some(trace) = &mut self.trace {
+            trace.add_definition(definition, &spec);
+        }
+        Ok(definition)
     }
 
     /// Has the child that starts at `start` answer in one reply, and returns its final root.
@@ -196,7 +240,11 @@ impl<'a> Harness<'a> {
             native.kernel.restore(self.status.root, &self.blocks)?;
         }
         self.status = self.guest.status(RUN_ID, &self.blocks)?;
+        if let Some(trace) = &mut self.trace {
+            trace.add_restart(&self.status);
+        }
         match &mut self.auditor {
+            _ if self.is_amended => Ok(()),
             AnyAuditor::Agent(auditor) => auditor.check_restart(&self.status),
             AnyAuditor::Program(auditor) => auditor.check_restart(&self.status),
         }
@@ -234,7 +282,11 @@ impl<'a> Harness<'a> {
             memory: &memory,
             read: &read,
         };
+        if let Some(trace) = &mut self.trace {
+            trace.add_event(&transition);
+        }
         match &mut self.auditor {
+            _ if self.is_amended => {}
             AnyAuditor::Agent(auditor) => auditor.check(&transition)?,
             AnyAuditor::Program(auditor) => auditor.check(&transition)?,
         }

@@ -17,21 +17,29 @@ mod player;
 mod program_audit;
 mod program_player;
 mod replies;
+mod trace;
 mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
+use fastrand::Rng;
 use harness::Harness;
 use moves::Move;
 use player::Player;
 use program_player::{PROGRAM_LIMITS, ProgramPlayer};
-use reseal_kernel::{Limit, Spec};
+use reseal_kernel::{Limit, Mode, Spec};
 use serde::{Deserialize, Serialize};
+use trace::TraceFile;
 
 use crate::{Engine, Error, Result, engine::Peak};
 
 /// Each attempt to shrink a violation plays a whole case, so this bounds the time that shrinking takes.
 const SHRINK_ATTEMPTS_MAX: usize = 400;
+/// In the part of a traced case that has amendments, one move in this many is an amendment.
+const MOVES_PER_AMENDMENT: u32 = 8;
 
 /// What the kernel promises. Each is one kind of [`Violation`].
 #[derive(Clone, Copy, Debug)]
@@ -120,43 +128,77 @@ pub struct Fuzzer<'a> {
     spec: &'a Spec,
     engine: &'a Engine,
     report: FuzzReport,
+    trace_file: Option<TraceFile>,
 }
 
 impl<'a> Fuzzer<'a> {
     /// A fuzzer that has played nothing yet.
     pub fn new(spec: &'a Spec, engine: &'a Engine) -> Self {
-        Self { spec, engine, report: FuzzReport::default() }
+        Self { spec, engine, report: FuzzReport::default(), trace_file: None }
+    }
+
+    /// Writes each event and its outcome to a file, for the model in `kernel/model`. Each case is then followed by one
+    /// that has amendments, which only that model can judge.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub(crate) fn trace_to(&mut self, path: &Path) -> Result<()> {
+        self.trace_file = Some(TraceFile::create(path)?);
+        Ok(())
     }
 
     /// Plays `cases` cases. The first ones each aim at one limit, and the rest make random moves.
     pub fn run(mut self, seed: u64, cases: u64, progress: &mut dyn FnMut(u64, u64)) -> Result<FuzzReport> {
         let aims: Vec<Limit> =
             Limit::ALL.iter().copied().filter(|limit| why_unreachable(self.spec, *limit).is_none()).collect();
-        let mut seeds = fastrand::Rng::with_seed(seed);
+        let mut seeds = Rng::with_seed(seed);
+        // These cases draw from a source of their own, so that a seed plays the same other cases with or without them.
+        let mut amending_seeds = Rng::with_seed(!seed);
         while self.report.cases < cases && self.report.violations.is_empty() {
             progress(self.report.cases, cases);
             let aim = aims.get(self.report.cases as usize).copied();
-            let mut harness = Harness::new(self.spec, self.engine)?;
-            let violation = match &self.spec.outside {
-                Some(outside) => {
-                    let mut player = ProgramPlayer::new(self.spec, outside, seeds.fork(), aim);
-                    harness.play(|harness| {
-                        let has_reached_aim = aim.is_some_and(|aim| harness.limits_reached().contains(&aim));
-                        player.next_move(harness.status(), has_reached_aim)
-                    })
-                }
-                None => {
-                    let mut player = Player::new(self.spec, seeds.fork(), aim);
-                    harness.play(|harness| player.next_move(harness.status(), harness.limits_reached()))
-                }
-            };
-            harness.add_to(&mut self.report);
-            if let Some(violation) = violation {
-                let shrunk = self.shrink(violation)?;
-                self.report.violations.push(shrunk);
+            self.play_case(seeds.fork(), aim, None)?;
+            if self.trace_file.is_some() && self.report.violations.is_empty() {
+                self.play_case(amending_seeds.fork(), None, Some(amending_seeds.fork()))?;
             }
+            self.report.cases += 1;
         }
         Ok(self.finish())
+    }
+
+    /// Plays one case, and adds it to the report. With `amendments`, some moves change the agent's mode.
+    fn play_case(&mut self, rng: Rng, aim: Option<Limit>, mut amendments: Option<Rng>) -> Result<()> {
+        let mut harness = Harness::new(self.spec, self.engine)?;
+        if self.trace_file.is_some() {
+            harness.start_trace();
+        }
+        let mut amendment = || {
+            let rng = amendments.as_mut()?;
+            let mode = values::pick(rng, &[Mode::Chat, Mode::Task, Mode::Auto]);
+            (rng.u32(..MOVES_PER_AMENDMENT) == 0).then_some(Move::Amend { mode })
+        };
+        let violation = match &self.spec.outside {
+            Some(outside) => {
+                let mut player = ProgramPlayer::new(self.spec, outside, rng, aim);
+                harness.play(|harness| {
+                    let has_reached_aim = aim.is_some_and(|aim| harness.limits_reached().contains(&aim));
+                    amendment().or_else(|| player.next_move(harness.status(), has_reached_aim))
+                })
+            }
+            None => {
+                let mut player = Player::new(self.spec, rng, aim);
+                harness.play(|harness| {
+                    amendment().or_else(|| player.next_move(harness.status(), harness.limits_reached()))
+                })
+            }
+        };
+        harness.add_to(&mut self.report);
+        if let (Some(file), Some(trace)) = (&mut self.trace_file, harness.take_trace()) {
+            file.append(&trace)?;
+        }
+        if let Some(violation) = violation {
+            let shrunk = self.shrink(violation)?;
+            self.report.violations.push(shrunk);
+        }
+        Ok(())
     }
 
     /// Plays the moves of a saved violation again.
@@ -164,6 +206,7 @@ impl<'a> Fuzzer<'a> {
         let mut harness = Harness::new(self.spec, self.engine)?;
         self.report.violations.extend(harness.replay(saved.moves.iter()));
         harness.add_to(&mut self.report);
+        self.report.cases += 1;
         Ok(self.finish())
     }
 

@@ -1,6 +1,6 @@
 //! The moves of a case. They are saved with a violation, so their serialized form must stay readable.
 
-use reseal_kernel::{Cid, Codec, Effect, Event, Finish, Payload, Usage};
+use reseal_kernel::{Cid, Codec, Effect, Event, Finish, Mode, Payload, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Result};
@@ -63,6 +63,10 @@ pub(super) enum Move {
     /// The last event is sent again. It names the head, or if it is stale, the step that it first answered.
     Again {
         is_stale: bool,
+    },
+    /// The agent is amended to this mode. Only a traced case has this move.
+    Amend {
+        mode: Mode,
     },
     /// The host restarts, so each kernel is restored from the head.
     Restart,

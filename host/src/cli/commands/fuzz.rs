@@ -27,6 +27,9 @@ pub(crate) struct Arguments {
     /// Play a failure that was saved
     #[arg(long, value_name = "FILE", conflicts_with_all = ["seed", "cases"])]
     reproduce: Option<PathBuf>,
+    /// Write each event and its outcome to this file, for the Lean model. The format may change in any release
+    #[arg(long, value_name = "FILE", conflicts_with = "reproduce", hide = true)]
+    trace: Option<PathBuf>,
     #[command(flatten)]
     overrides: Overrides,
 }
@@ -38,7 +41,10 @@ impl Arguments {
             Some(path) => app.service.prepare(&AgentFile::read(path)?, &self.overrides.choices(), &engine)?.stamp.spec,
             None => spec_of_run(app, self.run.as_deref().unwrap_or_default())?,
         };
-        let fuzzer = Fuzzer::new(&spec, &engine);
+        let mut fuzzer = Fuzzer::new(&spec, &engine);
+        if let Some(path) = &self.trace {
+            fuzzer.trace_to(path)?;
+        }
         let report = match &self.reproduce {
             Some(path) => fuzzer.reproduce(&read_saved(path)?)?,
             None => fuzzer.run(self.seed, self.cases, &mut output::progress("cases played"))?,
