@@ -71,6 +71,12 @@ class Drive:
             raise CommandFailed(f"drive: {line['op']}", output)
         return answer
 
+    def kill(self) -> None:
+        """Ends the process without letting it close its store."""
+        if self.process is not None:
+            self.process.kill()
+        self.close()
+
     def close(self) -> str:
         """Ends the input, waits for the process to exit, and gives its stderr."""
         process, self.process = self.process, None

@@ -69,5 +69,6 @@ def pytest_terminal_summary(terminalreporter):
         for _, counts in rows:
             total.update(counts)
         terminalreporter.section(test, sep="-")
-        for case, counts in [*sorted(rows), ("total", total)]:
+        named_rows = sorted((case, counts) for case, counts in rows if case)
+        for case, counts in [*named_rows, ("total", total)]:
             terminalreporter.line(f"{case:<28}" + "".join(f"{count:>6} {name}" for name, count in counts.items()))

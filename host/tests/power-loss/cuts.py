@@ -21,6 +21,7 @@ class Cut:
     #: The sync that is under way. There is none at an acknowledgement, or at the end.
     sync: Sync | None
     follows_failed_sync: bool
+    is_at_end: bool
 
 
 def cuts_of(recording: Recording) -> Iterator[Cut]:
@@ -33,8 +34,8 @@ def cuts_of(recording: Recording) -> Iterator[Cut]:
     phase = ""
     has_sync_failed = False
 
-    def cut(moment: str, sync: Sync | None = None) -> Cut:
-        return Cut(phase, moment, disk, promises, sync, has_sync_failed)
+    def cut(moment: str, sync: Sync | None = None, *, is_at_end: bool = False) -> Cut:
+        return Cut(phase, moment, disk, promises, sync, has_sync_failed, is_at_end)
 
     for event in recording.events:
         if isinstance(event, Sync):
@@ -48,4 +49,4 @@ def cuts_of(recording: Recording) -> Iterator[Cut]:
             promises = promises.after(event)
             if isinstance(event, Acknowledgement):
                 yield cut(f"after {event}")
-    yield cut("at the end")
+    yield cut("at the end", is_at_end=True)

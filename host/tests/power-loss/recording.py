@@ -36,7 +36,12 @@ class Recording:
 
 
 def record(
-    reseal: Reseal, workload: Workload, *, failing_sync: int | None = None, ignore_syncs: bool = False
+    reseal: Reseal,
+    workload: Workload,
+    *,
+    failing_sync: int | None = None,
+    ignore_syncs: bool = False,
+    kill_after_error: bool = False,
 ) -> Recording:
     with tempfile.TemporaryDirectory(prefix="reseal-recording-") as scratch:
         backing, mount_point = Path(scratch, "backing"), Path(scratch, "mount")
@@ -47,7 +52,7 @@ def record(
         initial_disk = Disk.holding(backing)
 
         log = EventLog(Path(scratch, "events"))
-        user = User(reseal, mount_point / STORE, log)
+        user = User(reseal, mount_point / STORE, log, kills_after_error=kill_after_error)
         with mounted(backing, mount_point, log, failing_sync=failing_sync, ignore_syncs=ignore_syncs):
             try:
                 for name, phase in workload.phases.items():

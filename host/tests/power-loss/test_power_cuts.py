@@ -1,5 +1,7 @@
 """The store keeps its promises if the power is cut at any sync, and the checks notice when it does not."""
 
+import pytest
+
 from checks import Kind
 from cuts import cuts_of
 from recording import record
@@ -23,7 +25,8 @@ def test_a_cut_at_any_sync_breaks_no_promise(reseal, recording_of, settings, wor
     record_property("syncs", syncs)
     record_property("cuts", survey.cuts)
     record_property("images", survey.images)
-    assert not survey.violations, survey.report()
+    if survey.violations:
+        pytest.fail(survey.report(), pytrace=False)
     assert 0 < syncs < survey.cuts
 
 

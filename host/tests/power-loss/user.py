@@ -32,11 +32,13 @@ SPEC = {
 class User:
     """After an error, the user tries once more. At most one sync fails in a workload, so that must succeed."""
 
-    def __init__(self, reseal: Reseal, store: Path, log: EventLog) -> None:
+    def __init__(self, reseal: Reseal, store: Path, log: EventLog, *, kills_after_error: bool) -> None:
         self.reseal = reseal
         self.store = store
         self.log = log
         self.drive = Drive(reseal, store)
+        #: Whether the user answers a failed commit by killing `drive` and starting another, as a supervisor might.
+        self.kills_after_error = kills_after_error
         #: The errors that were followed by a retry.
         self.errors: list[CommandFailed] = []
 
@@ -62,6 +64,8 @@ class User:
             status = self.drive.send(line)
         except CommandFailed as error:
             self.errors.append(error)
+            if self.kills_after_error:
+                self.drive.kill()
             status = self.repeat_unless_stored(line, new_step)
         released_write = any(call["name"] == WRITE_TOOL for call in status["calls"])
         self.log.append(StepAcknowledged(status["run"], status["step"], status["root"], released_write))
