@@ -37,7 +37,8 @@ def run (first : Definition) (events : List Event) : Run :=
 
 def released (run : Run) : List Action := run.history.reverse.flatMap (·.output.released)
 
-def paying : Reply := ⟨10, .stop, some ⟨5, 5⟩, [⟨"pay", "5 cents", true, "pay 5"⟩], .empty⟩
+def paying : Reply :=
+  { bytes := 10, finish := .stop, usage := some ⟨5, 5⟩, calls := [⟨"pay", "5 cents", true, "pay 5"⟩], answer := .empty }
 def asksToPay : List Event := [.input 1, .reply paying]
 def payId : CallId := ⟨2, 0⟩
 def payment : Action := ⟨payId, "pay", .write, "5 cents"⟩

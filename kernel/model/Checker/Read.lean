@@ -144,16 +144,16 @@ def readUsage (json : Json) : Read Usage := do
 
 def readReply (body message : Json) (notes : List Note) : Read Reply := do
   expectOnly body ["message", "finish", "usage"]
-  if message.isNull then unmodelled "a reply that is no assistant message"
   let calls ← (← items message "calls").zipIdx.mapM fun (call, index) => do
     let identity ← optional call "identity" Json.getStr?
     -- A trace does not hold the text of these arguments, and no rule of the model reads it.
     pure { tool := ← required call "name" Json.getStr?, arguments := "", identity := identity.getD "",
            valid := identity.isSome && argumentsAreValid notes index }
-  let isBlank ← required message "is_blank" Json.getBool?
-  let imitatesResult ← required message "imitates_result" Json.getBool?
+  let isBlank ← flag message "is_blank"
+  let imitatesResult ← flag message "imitates_result"
   pure {
     calls
+    readable := !message.isNull
     bytes := ← required body "message" payloadBytes
     finish := (← optional body "finish" (named [.stop, .length, .pause, .malformed] Finish.name)).getD .stop
     usage := ← optional body "usage" readUsage

@@ -15,6 +15,10 @@ def openCallsMax : Nat := 4096
 
 def isCountable (usage : Option Usage) : Bool := usage.all fun usage => max usage.input usage.output ≤ countMax
 
+/-- No correction would help with a reply that cannot be read, or with an empty one that used up the token limit. -/
+def Reply.isUsable (reply : Reply) : Bool :=
+  reply.readable ∧ ¬(reply.finish = .length ∧ reply.calls.isEmpty ∧ reply.answer = .empty)
+
 namespace State
 
 def isInEpisode (s : State) : Bool := s.phase ≠ .idle ∧ s.phase ≠ .finished
@@ -51,9 +55,8 @@ def handle (s : State) : Event → Option State
     some (s.resetEpisode .model)
   | .reply reply => do
     guard (s.phase = .model ∧ s.halt = none ∧ isCountable reply.usage)
-    -- An empty reply that used up the token limit is the host's problem, and no correction would help.
-    let isEmpty := reply.bytes ≤ s.definition.replyBytes ∧ reply.calls.isEmpty ∧ reply.answer = .empty
-    guard ¬(isEmpty ∧ reply.finish = .length)
+    -- A reply that is too large is not read. It is dropped, with a correction.
+    guard (s.definition.replyBytes < reply.bytes ∨ reply.isUsable)
     some ((s.countReply reply.usage).judgeReply reply)
   | .check passed bytes => do
     guard (s.phase = .check ∧ s.halt = none ∧ bytes ≤ s.definition.resultBytes)

@@ -109,6 +109,8 @@ structure Reply where
   usage : Option Usage
   calls : List WrittenCall
   answer : Answer
+  /-- A verdict: whether the JSON is an assistant's message at all. -/
+  readable : Bool := true
 
 /-- Arguments that a person gives with an approval. -/
 structure Edit where

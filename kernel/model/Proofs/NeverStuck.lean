@@ -192,7 +192,7 @@ theorem input_starts (agent : ¬s.definition.outside) (phase : s.phase = .idle �
 theorem answer_ends_turn (phase : s.phase = .model) (notHalted : s.halt = none) :
     Achieves s (.reply finalAnswer) fun next => next.phase = .check ∨ next.phase = .finished := by
   refine achieves wf hasRoom ((s.nextStep.countReply none).judgeReply finalAnswer)
-    (by simp [handle, nextStep, phase, notHalted, finalAnswer, isCountable]) fun _ _ => ?_
+    (by simp [handle, nextStep, phase, notHalted, finalAnswer, isCountable, Reply.isUsable]) fun _ _ => ?_
   generalize s.nextStep.countReply none = counted
   have answered : (counted.judgeReply finalAnswer).phase = .check ∨ (counted.judgeReply finalAnswer).phase = .finished := by
     cases check : counted.definition.check <;> simp [judgeReply, finalAnswer, check]
