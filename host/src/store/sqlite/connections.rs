@@ -10,18 +10,19 @@ use std::{
         Mutex, MutexGuard, OnceLock, PoisonError, TryLockError,
         atomic::{AtomicUsize, Ordering},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior, config::DbConfig};
 
 use super::{
     schema::{SCHEMA_1, schema_2},
     session::{Session, schema_version},
     tables::Tables,
+    wal::{discard_if_unsynced, switch_to_wal},
 };
 use crate::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Result, atomic_file,
     store::{SCHEMA_VERSION, newer_schema},
 };
 
@@ -71,10 +72,13 @@ impl Connections {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         let had_wal = folder.join(WAL_FILE).exists();
         let address = address_of(folder, had_wal);
-        let mut writer = connect(&address, OpenFlags::default())?;
-        writer.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+        let writer = connect(&address, OpenFlags::default())?;
+        // With a WAL this is the same as FULL. It also keeps commits durable if another program has turned the WAL off.
+        writer.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")?;
         if schema_version(&writer)? == 0 {
-            create_tables(&mut writer)?;
+            // Whoever made the folder may not have synced it. This comes first, so a store with tables can always be found.
+            atomic_file::sync_path_to(folder).map_err(|cause| Error::io("sync the path to", folder, cause))?;
+            create_tables(&writer)?;
         }
         let version = schema_version(&writer)?;
         if !(1..=SCHEMA_VERSION).contains(&version) {
@@ -86,7 +90,8 @@ impl Connections {
         let page_bytes: i64 = writer.pragma_query_value(None, "page_size", |row| row.get(0))?;
         writer.pragma_update(None, "wal_autocheckpoint", WAL_BYTES / page_bytes)?;
         writer.execute_batch("PRAGMA journal_size_limit = 1000000")?;
-        Ok(Self { readers: Default::default(), writer: Mutex::new(Session::new(writer)?), address, waits: 0.into() })
+        let writer = Session::new(writer)?.writing_in(folder);
+        Ok(Self { readers: Default::default(), writer: Mutex::new(writer), address, waits: 0.into() })
     }
 
     /// Waits for the connection that writes, and brings the database to the current schema in one transaction.
@@ -153,17 +158,17 @@ fn connect(address: &Path, flags: OpenFlags) -> Result<Connection> {
     Ok(connection)
 }
 
-fn create_tables(connection: &mut Connection) -> Result<()> {
+fn create_tables(connection: &Connection) -> Result<()> {
     connection.pragma_update(None, "page_size", PAGE_BYTES)?;
     connection.execute_batch(SHRINKS_IN_PLACE)?;
     switch_to_wal(connection)?;
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
     // Another process may have made them while this one waited for the lock.
     if schema_version(&transaction)? == 0 {
         transaction.execute_batch(SCHEMA_1)?;
         migrate(&transaction)?;
     }
-    Ok(transaction.commit()?)
+    discard_if_unsynced(connection, transaction.commit())
 }
 
 fn migrate(transaction: &Connection) -> Result<()> {
@@ -173,17 +178,4 @@ fn migrate(transaction: &Connection) -> Result<()> {
     }
     transaction.execute_batch(&schema_2())?;
     Ok(transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?)
-}
-
-/// SQLite ignores its busy timeout when it changes the journal mode, so this does the waiting.
-fn switch_to_wal(connection: &Connection) -> Result<()> {
-    let start = Instant::now();
-    loop {
-        let Err(cause) = connection.pragma_update(None, "journal_mode", "WAL") else { return Ok(()) };
-        let is_busy = cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
-        if !is_busy || start.elapsed() >= BUSY_TIMEOUT {
-            return Err(cause.into());
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }

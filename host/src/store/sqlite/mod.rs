@@ -16,6 +16,7 @@ mod session;
 mod space;
 mod stored_block;
 mod tables;
+mod wal;
 mod writing;
 
 use std::{
@@ -214,7 +215,7 @@ impl Store for SqliteStore {
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        reclaim::remove(&self.connections.writer().connection, &self.space, name)
+        reclaim::remove(&mut self.connections.writer(), &self.space, name)
     }
 
     fn collect(&self, keep: Option<u64>) -> Result<Freed> {

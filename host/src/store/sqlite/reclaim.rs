@@ -3,18 +3,17 @@
 //! Deleting a row leaves its bytes in the file, so an erasure has two parts. One transaction deletes the blocks and
 //! notes that an erasure is pending. Then the file is rewritten, and only after that is the note removed.
 
-use std::time::Duration;
-
 use reseal_kernel::{Block, Cid};
 use rusqlite::Connection;
 
 use super::{
-    connections::{BUSY_TIMEOUT, SHRINKS_IN_PLACE},
+    connections::SHRINKS_IN_PLACE,
     garbage::{self, Garbage, IfDamaged, SparsePack},
     packing,
     session::Session,
     space::Space,
     tables::Tables,
+    wal::{discard_if_unsynced, empty_wal},
 };
 use crate::{
     Error, ErrorKind, Freed, Head, Result,
@@ -27,13 +26,12 @@ use crate::{
 /// The most rows, or pages, that one transaction takes on a full disk. More would save few syncs.
 const BATCH_MAX: usize = 65_536;
 
-/// Writers wait for as long as this does, and another program, such as a backup, can read for hours.
-const READER_PATIENCE: Duration = Duration::from_secs(5);
-
 /// The log need not be unloaded, because a logged head is ignored once its run has no row.
-pub(super) fn remove(connection: &Connection, space: &Space, name: &str) -> Result<()> {
+pub(super) fn remove(session: &mut Session, space: &Space, name: &str) -> Result<()> {
     space.make_room();
-    let delete = || Ok(connection.prepare_cached("DELETE FROM runs WHERE name = ?")?.execute([name]).map(drop)?);
+    session.sync_folder_once()?;
+    let connection = &session.connection;
+    let delete = || discard_if_unsynced(connection, connection.execute("DELETE FROM runs WHERE name = ?", [name]));
     match delete() {
         // Earlier removals may have filled the little room that the WAL has.
         Err(_) if space.is_tight() => {
@@ -219,12 +217,4 @@ fn compact(connection: &Connection) -> Result<bool> {
     let is_empty = empty_wal(connection);
     rewritten?;
     is_empty
-}
-
-/// Moves the WAL into the database, and gives its room back. Says whether no reader was in the way.
-fn empty_wal(connection: &Connection) -> Result<bool> {
-    connection.busy_timeout(READER_PATIENCE)?;
-    let is_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    Ok(!is_blocked?)
 }
