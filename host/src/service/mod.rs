@@ -4,6 +4,8 @@ mod amending;
 mod command;
 mod copying;
 mod family;
+#[cfg(test)]
+mod interleavings;
 mod listing;
 mod programs;
 mod reference;

@@ -12,6 +12,8 @@ mod group;
 mod head;
 mod location;
 mod maintenance;
+#[cfg(test)]
+pub(crate) mod memory;
 pub(crate) mod name;
 pub(crate) mod overlay;
 #[cfg(feature = "postgres")]
