@@ -1,8 +1,8 @@
-//! Rules that no vector can reach: they need a child's chain, or a tool compiled into the guest.
+//! Rules that no vector can reach: they need a child's chain, a tool compiled into the guest, or more of the status.
 
 use reseal_kernel::{
-    Agent, Blocks, CallId, Cid, Code, Effect, Event, Finish, Limit, LocalTools, Mode, Persona, Phase, Resolution, Spec,
-    Tool, Usage,
+    Agent, Blocks, CallId, Cid, Code, Effect, Event, Finish, Limit, LocalTools, Mode, Outside, Persona, Phase,
+    ProgramCall, Resolution, Spec, Tool, Usage,
 };
 use serde_json::{Value, json};
 
@@ -118,4 +118,45 @@ fn a_compiled_in_tool_runs_inside_its_step_up_to_the_limit_on_results() {
     );
     assert_eq!(codes, [Code::LocalResult, Code::OversizeResult, Code::OversizeResult, Code::LocalResult]);
     assert_eq!(world.0.text(&agent.checkpoint().emitted[0].body.unwrap()).unwrap(), "123");
+}
+
+#[test]
+fn a_copy_needs_adoption_exactly_if_the_original_may_run_a_write() {
+    for (effect, is_needed) in [(Effect::Read, false), (Effect::Write, true)] {
+        let (mut world, mut spec) = (World::default(), Spec::default());
+        spec.mode = Mode::Auto;
+        let mut program_spec = spec.clone();
+        spec.tools.push(Tool::new("act", "", "{}", effect));
+        let mut agent = world.start(&spec, LocalTools::new());
+        world.call(&mut agent, &[("act", json!({}))]);
+
+        program_spec.planes.clear();
+        program_spec.outside = Some(Outside::default());
+        let mut program = Agent::create(&program_spec, &mut world.0).unwrap();
+        let mut call = ProgramCall::new(world.0.put("act"), world.0.put("{}"));
+        call.effect = effect;
+        world.feed(&mut program, Event::ProgramCall(call)).unwrap();
+
+        for run in [&mut agent, &mut program] {
+            assert_eq!(run.status("", &world.0).unwrap().needs_adoption, is_needed);
+            assert_eq!(world.feed(run, Event::Adopt).is_ok(), is_needed);
+            assert!(!run.status("", &world.0).unwrap().needs_adoption);
+        }
+    }
+}
+
+#[test]
+fn a_status_without_the_answer_lacks_nothing_else() {
+    let (mut world, mut spec) = (World::default(), Spec::default());
+    spec.tools.push(Tool::new("look", "", "{}", Effect::Read));
+    let mut agent = world.start(&spec, LocalTools::new());
+    world.call(&mut agent, &[("look", json!({}))]);
+    let status = agent.status_without_answer("", &world.0).unwrap();
+    assert_eq!((status.calls.len(), status.wants_summary), (1, false));
+
+    let result = world.0.put("Bread.");
+    world.feed(&mut agent, Event::result(status.calls[0].id, result, false)).unwrap();
+    world.reply(&mut agent, json!({"content": "Done."}), None);
+    assert_eq!(agent.status("", &world.0).unwrap().text.as_deref(), Some("Done."));
+    assert_eq!(agent.status_without_answer("", &world.0).unwrap().text, None);
 }
