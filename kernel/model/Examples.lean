@@ -96,7 +96,7 @@ example : (run (limited agent .tokens countMax) [.input 1, .reply { paying with 
     ).state.halt = some (.unmetered .tokens) := by decide +kernel
 
 -- Theorem 5: a cancelled outside loop takes nothing more from its program.
-example : (run loop [.cancel, .request, .programReply 0 0 none, .call "pay" .read "" 0, .programEnd]).state.step = 1 := by
-  decide +kernel
+example : (run loop [.cancel, .request, .programReply 0 0 none, .call "pay" .read "" 0, .programEnd]
+    ).state.step = 1 := by decide +kernel
 
 end Reseal.Examples

@@ -44,6 +44,24 @@ structure Checked where
   kernel : View := []
   counted : List String := []
 
+def tabulate (counts : Budget → Nat) : List (Budget × Nat) := Budget.all.map fun budget => (budget, counts budget)
+
+/--
+The model keeps its counts as functions, and each change wraps the last. Reading one would therefore take ever longer,
+so the checker replaces them with tables after each event.
+-/
+def flatten (s : State) : State :=
+  let spent := tabulate s.spent
+  let granted := tabulate s.granted
+  { s with
+    spent := fun budget => (spent.lookup budget).getD 0
+    granted := fun budget => (granted.lookup budget).getD 0 }
+
+theorem flatten_changes_nothing (s : State) : flatten s = s := by
+  have same (counts : Budget → Nat) : (fun budget => ((tabulate counts).lookup budget).getD 0) = counts :=
+    funext fun budget => by cases budget <;> rfl
+  simp only [flatten, same]
+
 def checkEvent (case : Case) (line : Json) : Read Checked := do
   let notes ← readNotes line
   let event ← readEvent line notes case.definitions
@@ -53,8 +71,9 @@ def checkEvent (case : Case) (line : Json) : Read Checked := do
   if checkpoint.isNull == (member line "refusal").isNull then throw "an event must have a checkpoint or a refusal"
   let newHalt := if run.state.halt = case.run.state.halt then none else run.state.halt
   pure {
-    case := { case with run }
-    model := ("accepted", .bool accepted) :: modelStatus run.state ++ (if accepted then modelCheckpoint run.state else [])
+    case := { case with run := { run with state := flatten run.state } }
+    model := ("accepted", .bool accepted) :: modelStatus run.state
+      ++ (if accepted then modelCheckpoint run.state else [])
     kernel := ("accepted", .bool !checkpoint.isNull) :: (← kernelStatus line)
       ++ (← if checkpoint.isNull then pure [] else kernelCheckpoint checkpoint notes)
     counted := ["events", if accepted then "accepted:" ++ acceptedName event else "refused"]
@@ -101,7 +120,7 @@ def checkTrace (input : IO.FS.Stream) : IO UInt32 := do
       for name in checked.counted do
         counts := counts.insert name (counts.getD name 0 + 1)
   unless counts.contains "events" do
-    IO.eprintln "check-trace: the trace has no events; give it the file that `reseal fuzz --trace FILE` writes, on stdin"
+    IO.eprintln "check-trace: the trace has no events; send the file from `reseal fuzz --trace FILE` to stdin"
     return 2
   for name in countNames do
     IO.println s!"{name} {counts.getD name 0}"

@@ -8,7 +8,8 @@ import Lean.Data.Json.Printer
 This turns the lines that `host/src/fuzz/trace.rs` describes into the model's definitions and events.
 
 Only `argumentsAreValid`, `editIsValid`, `answerIsWrong` and `localOutcomes` look at what the kernel did with an event.
-They take its verdicts on JSON and schemas, and the outcomes of local calls. The model works out everything else.
+They take its verdicts on JSON and schemas, and the outcomes of local calls. The other verdicts come from the trace's
+own description of a reply, and the model works out everything else.
 -/
 
 namespace Reseal.Checker

@@ -29,20 +29,40 @@ attribute [local simp] used usedBy grants hasUnreportedUsage isCorrected Event.i
 
 @[simp] theorem tokensOf_none : tokensOf none = 0 := rfl
 
+theorem usedBy_eq_zero {first past budget} {event : Event} (notReply : event.isReply = false)
+    (notFailed : ∀ bytes, event ≠ .check false bytes) : usedBy first ⟨event, {}⟩ past budget = 0 := by
+  have noUsage : event.usage = none := by cases event <;> first | rfl | cases notReply
+  cases budget <;> simp only [usedBy, notReply, noUsage] <;> simp
+
 theorem Ledger.spent_begins {first history s event begun} (definition : s.definition = inForce first (events history))
     (ledger : Ledger first history s) (begins : Begins s.nextStep event begun) (budget) :
     min (used first budget (⟨event, {}⟩ :: history)) countMax ≤ begun.spent budget := by
   have before := ledger.spent budget
+  have replied (reply : Event) (isReply : reply.isReply) :
+      min (used first budget (⟨reply, {}⟩ :: history)) countMax ≤ (s.countReply reply.usage).spent budget := by
+    have ⟨inEpisode, inActivation, notFailed⟩ :
+        reply.boundsEpisode = false ∧ reply.boundsActivation = false ∧ ∀ bytes, reply ≠ .check false bytes := by
+      cases reply <;> first | exact ⟨rfl, rfl, fun _ => Event.noConfusion⟩ | cases isReply
+    cases budget <;> simp only [used, usedBy, isReply, inEpisode, inActivation] <;>
+      simp [-Event.usage, before, add, ← definition] <;> omega
   cases begins with
-  | approve | retry => unfold queueByDecision; split <;> cases budget <;> simp [before]
-  | _ => cases budget <;> simp [before, add, ← definition] <;> omega
+  | reply reply | replyWithCalls reply => exact replied (.reply reply) rfl
+  | programReply message original usage => exact replied (.programReply message original usage) rfl
+  | checkFailed => cases budget <;> simp [before, add] <;> omega
+  | approve | retry =>
+    rw [used, usedBy_eq_zero rfl (by simp), queueByDecision]
+    cases outside : s.definition.outside <;> simp [outside] <;> grind
+  | _ =>
+    rw [used, usedBy_eq_zero rfl (by simp)]
+    simp <;> grind
 
 theorem Ledger.begins {first history s event begun} (wf : WellFormed s)
     (definition : s.definition = inForce first (events history)) (ledger : Ledger first history s)
     (begins : Begins s.nextStep event begun) : Ledger first (⟨event, {}⟩ :: history) begun := by
   refine ⟨ledger.spent_begins definition begins, fun phase budget => ?_, ?_, ?_, fun outside phase => ?_⟩
   · have before := (ledger.granted · budget)
-    cases begins <;> (try rw [queueByDecision_eq] at phase ⊢) <;> simp [add] at * <;> grind
+    cases begins <;> (try rw [queueByDecision_eq] at phase ⊢) <;> simp [add] at phase ⊢ <;>
+      (try simp only [nextStep] at *) <;> grind
   · have before := ledger.unmetered
     cases begins <;> (try rw [queueByDecision_eq]) <;> simp <;> grind
   · have before := ledger.faulty
@@ -50,13 +70,16 @@ theorem Ledger.begins {first history s event begun} (wf : WellFormed s)
   · have before := ledger.ended
     have phases := wf.outsidePhase
     suffices event = .programEnd ∨ (s.definition.outside = true ∧ s.phase = .finished ∧ event.isReply = false ∧
-        event.usage = none ∧ ∀ bytes, event ≠ .check false bytes) by
-      rcases this with rfl | ⟨outside, phase, notReply, noUsage, notFailed⟩
+        ∀ bytes, event ≠ .check false bytes) by
+      rcases this with rfl | ⟨outside, phase, notReply, notFailed⟩
       · exact ⟨fun budget => by cases budget <;> simp, by simp⟩
       have ⟨unused, metered⟩ := before outside phase
-      refine ⟨fun budget => ?_, by cases event <;> simp_all⟩
-      cases budget <;> simp only [used, usedBy, unused, notReply, noUsage] <;> simp
-    cases begins <;> (try rw [queueByDecision_eq] at phase outside) <;> simp at * <;> grind
+      exact ⟨fun budget => by simp only [used, usedBy_eq_zero notReply notFailed, unused]; split <;> rfl,
+        by cases event <;> first | (simp [metered]; done) | cases notReply⟩
+    clear before
+    cases begins <;> (try rw [queueByDecision_eq] at phase outside) <;>
+      simp only [nextStep, resetEpisode, countReply, startActivation, State.grant, update, spend] at * <;>
+      simp <;> grind
 
 theorem used_output (first budget event past) (before after : Output) :
     used first budget (⟨event, after⟩ :: past) + usedBy first ⟨event, before⟩ past budget =
@@ -73,10 +96,12 @@ theorem Ledger.move {first event past s next} (ledger : Ledger first (⟨event, 
     have before := ledger.spent budget
     have faulty := ledger.faulty
     have change := used_output first budget event past s.output next.output
-    generalize used first budget (⟨event, next.output⟩ :: past) = after at *
-    generalize used first budget (⟨event, s.output⟩ :: past) = earlier at *
-    cases move <;> cases budget <;>
-      simp [-Event.isReply, -Event.usage, correct, countLocalCall, close, release, add] at change faulty ⊢ <;> grind
+    cases move with
+    | correct | countLocalCall | release =>
+      cases budget <;> first
+        | exact before
+        | simp [-used, -Event.isReply, correct, countLocalCall, release, add] at change faulty ⊢; grind
+    | _ => exact before
   cases move with
   | closeTurn => exact ⟨spent, fun _ => granted, ledger.unmetered, ledger.faulty, by simp⟩
   | correct => exact ⟨spent, fun _ => granted, ledger.unmetered, fun _ => rfl, fun _ => (absurd · notFinished)⟩

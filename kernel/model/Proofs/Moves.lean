@@ -295,9 +295,14 @@ theorem handles_reply {s : State} (phase : s.phase = .model) (notHalted : s.halt
   · exact ⟨⟨_, .reply reply _ [] phase notHalted (by split <;> simp), .refl⟩, fun _ => quiet⟩
 
 theorem handles_settle {s : State} {event} (running : s.IsRunning) (quiet : s.output.released = [])
-    (begins : Begins s event s.startActivation) (call failed) : Handles s event (s.settle call failed) :=
-  ⟨⟨_, begins, (Moves.one (s := s.startActivation) running (.close _)).trans (moves_recordFailures (by exact running) _)⟩,
-    fun _ => quiet⟩
+    (begins : Begins s event s.startActivation) (call : Call) (failed) : Handles s event (s.settle call failed) :=
+  have closed : Moves s.startActivation (s.startActivation.close call.id) := .one running (.close _)
+  ⟨⟨_, begins, closed.trans (moves_recordFailures (by exact running) _)⟩, fun _ => quiet⟩
+
+theorem handles_haltFor {s begun : State} {event reason} (begins : Begins s event begun)
+    (phase : begun.phase = .program) (justified : begun.JustifiesAny reason) :
+    Handles s event (begun.haltFor reason) :=
+  ⟨⟨_, begins, moves_haltFor (.inr (.inr phase)) justified⟩, quiet_of_program phase⟩
 
 theorem launch_phase (s : State) (call) : (s.launch call).phase = s.phase := by
   unfold launch releaseOrHalt
@@ -353,12 +358,10 @@ theorem handle_spec {s last : State} {event} (handled : s.handle event = some la
   case programEnd => obtain ⟨takes, rfl⟩ := handled; exact direct (.programEnd takes.1 takes.2.1) rfl
   case request =>
     obtain ⟨⟨phase, -⟩, rfl⟩ := handled
-    exact .inr ⟨⟨_, .request phase, moves_haltFor (.inr (.inr phase)) (justifies_replyBlocked _)⟩,
-      quiet_of_program phase⟩
+    exact .inr (handles_haltFor (.request phase) phase (justifies_replyBlocked _))
   case programReply =>
     obtain ⟨⟨phase, -⟩, -, rfl⟩ := handled
-    exact .inr ⟨⟨_, .programReply _ _ _ phase, moves_haltFor (by exact .inr (.inr phase)) (justifies_exceeded _ _ _)⟩,
-      quiet_of_program phase⟩
+    exact .inr (handles_haltFor (.programReply _ _ _ phase) (by exact phase) (justifies_exceeded _ _ _))
   case call =>
     obtain ⟨⟨phase, -⟩, rfl⟩ := handled
     exact .inr ⟨⟨_, .call _ _ _ _ phase, moves_launch phase (by simp) rfl⟩,

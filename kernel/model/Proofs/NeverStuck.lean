@@ -194,7 +194,8 @@ theorem answer_ends_turn (phase : s.phase = .model) (notHalted : s.halt = none) 
   refine achieves wf hasRoom ((s.nextStep.countReply none).judgeReply finalAnswer)
     (by simp [handle, nextStep, phase, notHalted, finalAnswer, isCountable, Reply.isUsable]) fun _ _ => ?_
   generalize s.nextStep.countReply none = counted
-  have answered : (counted.judgeReply finalAnswer).phase = .check ∨ (counted.judgeReply finalAnswer).phase = .finished := by
+  have answered :
+      (counted.judgeReply finalAnswer).phase = .check ∨ (counted.judgeReply finalAnswer).phase = .finished := by
     cases check : counted.definition.check <;> simp [judgeReply, finalAnswer, check]
   rwa [advance_eq_self (by grind) (by grind)]
 

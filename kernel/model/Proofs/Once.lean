@@ -98,7 +98,8 @@ theorem Held.stays {inDoubt id s} (wf : WellFormed s) (held : Held inDoubt id s)
 /-- The calls that the latest step released are distinct, and each is now held. -/
 theorem kept_releases_held : Kept fun history s => ∀ latest ∈ history.head?,
     (latest.output.released.map (·.id)).Nodup ∧ ∀ id ∈ latest.output.released.map (·.id), Held False id s where
-  restart := fun holds latest isLatest => (holds latest isLatest).imp_right fun held id member => (held id member).restart
+  restart := fun holds latest isLatest =>
+    (holds latest isLatest).imp_right fun held id member => (held id member).restart
   enter := fun _ _ holds latest isLatest => (holds latest isLatest).imp_right fun held id member =>
     ⟨(held id member).isPast, by simp [resetEpisode]⟩
   begins := fun _ _ begins => by simp [begins.output, nextStep]

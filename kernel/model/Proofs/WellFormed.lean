@@ -107,8 +107,8 @@ theorem WellFormed.notHaltedInCheck {s : State} (wf : WellFormed s) (phase : s.p
   Option.eq_none_iff_forall_ne_some.mpr fun reason halted => by
     simpa [IsRunning, phase] using (wf.haltIsJustified reason halted).1
 
-theorem WellFormed.begins {s begun : State} {event} (wf : WellFormed s) (isFresh : ∀ call ∈ s.calls, call.id.step < s.step)
-    (begins : Begins s event begun) : WellFormed begun := by
+theorem WellFormed.begins {s begun : State} {event} (wf : WellFormed s)
+    (isFresh : ∀ call ∈ s.calls, call.id.step < s.step) (begins : Begins s event begun) : WellFormed begun := by
   cases begins with
   | input _ agent => exact .ofCalm rfl rfl (by simp [resetEpisode, agent]) (by simp [resetEpisode])
   | reply _ _ _ phase notHalted allowed =>
