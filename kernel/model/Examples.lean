@@ -65,26 +65,28 @@ example : (run (limited agent .externalCalls 0) approved).state.halt = some (.bu
 example : released (run (limited agent .externalCalls 0) (approved ++ [.grant .externalCalls 1])) = [payment] := by
   decide +kernel
 
+-- In an outside loop, a retry is no approval, and an amendment that makes a queued read a write gates it as one.
+example : (run loop [.call "pay" .write "" 0, .amend { loop with mode := .task }, .retry ⟨1, 0⟩, .launch ⟨1, 0⟩]
+    ).state.status = .approval := by decide +kernel
+example : (run (limited loop .externalCalls 0)
+    [.call "pay" .read "" 0, .amend { loop with mode := .task, effectOf := agent.effectOf }, .launch ⟨1, 0⟩]
+    ).state.status = .approval := by decide +kernel
+
 /-! ## The exceptions -/
 
--- Theorem 1: a gated call of an outside loop is released after a retry, though nobody approved it.
-example : (run loop [.call "pay" .write "" 0, .amend { loop with mode := .task }, .retry ⟨1, 0⟩, .launch ⟨1, 0⟩]
-    ).state.output.released = [⟨⟨1, 0⟩, "pay", .write, ""⟩] := by decide +kernel
-
--- Theorem 1: a call that was opened as a read is released in `chat` mode, though its tool is now listed as a write.
-example : (run (limited loop .externalCalls 0)
-    [.call "pay" .read "" 0, .amend { loop with mode := .chat, effectOf := agent.effectOf }, .launch ⟨1, 0⟩]
-    ).state.output.released = [⟨⟨1, 0⟩, "pay", .read, ""⟩] := by decide +kernel
+-- Theorem 1: a call keeps the effect that was listed for its tool, even after an amendment has removed that listing.
+example : released (run { limited loop .externalCalls 0 with effectOf := fun _ => some .read }
+    [.call "pay" .write "" 0, .amend { loop with mode := .chat }, .launch ⟨1, 0⟩]) = [⟨⟨1, 0⟩, "pay", .read, ""⟩] := by
+  decide +kernel
 
 -- Theorem 3: a final answer may pass the budget of tokens. The run then finishes, and does not halt.
 example :
     let over := run (limited agent .tokens 1) [.input 1, .reply { paying with calls := [], answer := .acceptable }]
     used agent .tokens over.history = 10 ∧ over.state.status = .finished := by decide +kernel
 
--- Theorem 3: the replies of an outside loop pass the activation's budget, and the run does not halt.
-example :
-    let over := run (limited loop .activationReplies 1) [.programReply 0 0 none, .programReply 0 0 none]
-    used loop .activationReplies over.history = 2 ∧ over.state.halt = none := by decide +kernel
+-- Theorem 3: the replies of an outside loop pass their budget, and only then does the run halt.
+example : (run (limited loop .replies 1) [.programReply 0 0 none, .programReply 0 0 none]).state.halt =
+    some (.budget .replies 1 2) := by decide +kernel
 
 -- Theorem 3: the counters saturate, so a budget of `countMax` stops nothing.
 example :

@@ -25,24 +25,21 @@ abbrev historyAfter : List Sealed := (play (start first) inputs).history
 /-! ## 1. Modes and approvals -/
 
 /--
-Only reads are released in `chat` mode. A released action was asked for under its id, and one of these holds:
+Only reads are released in `chat` mode. A released action has the tool that was asked for under its id, and the effect
+that is in force for that tool. And one of these holds:
 
-- a person approved that id, and the action is the one asked for, with the arguments of the approval if it had any;
-- it is exactly the action asked for, and the definition in force does not gate it;
-- it is exactly the action asked for, the run is an outside loop, and a person asked to retry that id.
-
-The third is an exception: an outside loop takes a retry as an approval. Note also that a call keeps the effect that it
-had when it was asked for (see `askedFor`), even if an amendment of an outside loop then gives its tool another.
+- a person approved that id, and its arguments are those of the approval if it had any, or else those asked for;
+- the definition in force does not gate it, and its arguments are those asked for.
 -/
 theorem released_only_if_permitted {latest past action}
     (isLatest : historyAfter first inputs = latest :: past) (released : action ∈ latest.output.released) :
     let log := events (latest :: past)
     let definition := inForce first log
     (definition.mode = .chat → action.effect = .read) ∧
-    ∃ asked, askedFor first action.id log = some asked ∧
-      ((∃ edit, .approve action.id edit ∈ log ∧ action = asked.withEdit edit) ∨
-        (action = asked ∧ definition.permission action.tool action.effect = .runs) ∨
-        (action = asked ∧ definition.outside ∧ .retry action.id ∈ log)) :=
+    ∃ asked, askedFor first action.id log = some asked ∧ HasEffect first log asked action.effect ∧
+      let wanted := { asked with effect := action.effect }
+      (∃ edit, .approve action.id edit ∈ log ∧ action = wanted.withEdit edit) ∨
+        (action = wanted ∧ definition.permission action.tool action.effect = .runs) :=
   releases_are_permitted isLatest released
 
 /-! ## 2. At most once -/
@@ -113,12 +110,13 @@ theorem requests_fit_budgets {outcomes} :
 
 /--
 The exception: no budget refuses the reply of an outside loop, so requests that are sent side by side can pass a budget
-together. If they pass the episode's budget of replies, the run halts at once. No such claim holds for the activation's.
+together. A reply that passes either budget of replies halts the run at once.
 -/
 theorem excess_reply_halts {answers messageBytes originalBytes usage outcomes next} :
     let reply := Event.programReply messageBytes originalBytes usage
     step (stateAfter first inputs) answers reply outcomes = some next → next.halt = none →
-    Fits first (⟨reply, next.output⟩ :: historyAfter first inputs) .replies 0 :=
+    let history := ⟨reply, next.output⟩ :: historyAfter first inputs
+    Fits first history .replies 0 ∧ Fits first history .activationReplies 0 :=
   programReply_fits (counted_play first inputs) (wellFormed_play first inputs)
 
 /-! ## 4. Refusals -/

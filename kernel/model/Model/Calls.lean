@@ -122,11 +122,18 @@ def closeTurnIfDone (s : State) : State :=
 
 /-! ## An outside loop -/
 
-/-- Applies the gates to a queued call. They are applied afresh each time, as an amendment may have changed them. -/
-def launch (s : State) (call : Call) : State :=
+def applyGates (s : State) (call : Call) : State :=
   if s.permission call = .refused then s.close call.id
   else if s.permission call = .needsApproval ∧ ¬call.approved then s.update { call with stage := .approval }
   else s.releaseOrHalt call
+
+/-- The call with the effect that the definition lists for its tool. If none is listed, it keeps the one that it has. -/
+def withListedEffect (s : State) (call : Call) : Call :=
+  { call with effect := (s.definition.effectOf call.tool).getD call.effect }
+
+/-- Tries to start a queued call. Its effect and its gates are read afresh, as an amendment may have changed them. -/
+def launch (s : State) (call : Call) : State :=
+  (s.update (s.withListedEffect call)).applyGates (s.withListedEffect call)
 
 end State
 end Reseal

@@ -22,13 +22,13 @@ def inForce (first : Definition) : List Event → Definition
   | .amend definition :: _ => definition
   | _ :: past => inForce first past
 
-/-- The action that an event asks for under this id. Its effect is the one that `definition` gives the tool. -/
+/-- The action that an event asks for under this id. An agent's call has the effect of its tool in `definition`. -/
 def Event.asksFor (definition : Definition) (id : CallId) : Event → Option Action
   | .reply { calls, .. } => do
     let written ← calls[id.index]?
     let effect ← definition.effectOf written.tool
     some ⟨id, written.tool, effect, written.arguments⟩
-  | .call tool declared arguments _ => some ⟨id, tool, (definition.effectOf tool).getD declared, arguments⟩
+  | .call tool declared arguments _ => some ⟨id, tool, declared, arguments⟩
   | _ => none
 
 /-- The action that the language model or the program asked for, in the step that `id` names. -/
@@ -36,6 +36,18 @@ def askedFor (first : Definition) (id : CallId) : List Event → Option Action
   | [] => none
   | event :: past =>
     if id.step = past.length + 1 then event.asksFor (inForce first past) id else askedFor first id past
+
+/-- Whether some definition of the run has listed this effect for the tool. -/
+def WasListed (first : Definition) (log : List Event) (tool : String) (effect : Effect) : Prop :=
+  ∃ definition, (definition = first ∨ .amend definition ∈ log) ∧ definition.effectOf tool = some effect
+
+/--
+The effect with which an action may be released: the one that the definition in force lists for its tool. If that lists
+none, as may happen in an outside loop, it is the one that the program declared or one that an earlier one listed.
+-/
+def HasEffect (first : Definition) (log : List Event) (asked : Action) (effect : Effect) : Prop :=
+  (∀ listed, (inForce first log).effectOf asked.tool = some listed → effect = listed) ∧
+  (effect = asked.effect ∨ WasListed first log asked.tool effect)
 
 /-- What a person approves: the action that was asked for, with their own arguments if they gave any. -/
 def Action.withEdit (asked : Action) (edit : Option Edit) : Action :=

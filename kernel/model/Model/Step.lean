@@ -39,7 +39,7 @@ def settle (s : State) (call : Call) (failed : Bool) : State :=
 
 /-- Queues a call on a person's word. In an outside loop, that does not start a new activation. -/
 def queueByDecision (s : State) (call : Call) : State :=
-  (if s.definition.outside then s else s.startActivation).update { call with stage := .queued, approved := true }
+  (if s.definition.outside then s else s.startActivation).update { call with stage := .queued }
 
 /-- The next event from a program starts a new episode if the last has finished. A cancelled run stays cancelled. -/
 def enterProgram (s : State) : State :=
@@ -47,7 +47,7 @@ def enterProgram (s : State) : State :=
 
 /-- The call that the program of an outside loop asks for in this step. -/
 def programCall (s : State) (tool : String) (declared : Effect) (arguments : String) : Call :=
-  { id := ⟨s.step, 0⟩, tool, effect := (s.definition.effectOf tool).getD declared, arguments, stage := .queued }
+  { id := ⟨s.step, 0⟩, tool, effect := declared, arguments, stage := .queued }
 
 def handle (s : State) : Event → Option State
   | .input bytes => do
@@ -73,7 +73,7 @@ def handle (s : State) : Event → Option State
   | .approve id edit => do
     let call ← s.findCall id (·.stage = .approval)
     guard (edit.all fun edit => edit.valid ∧ edit.bytes ≤ s.definition.replyBytes)
-    some (s.queueByDecision { call with edited := edit.map (·.arguments) })
+    some (s.queueByDecision { call with edited := edit.map (·.arguments), approved := true })
   | .deny id bytes => do
     let call ← s.findCall id (·.stage = .approval)
     guard (bytes ≤ s.definition.inputBytes)
@@ -112,7 +112,7 @@ def handle (s : State) : Event → Option State
     guard (s.phase = .program ∧ isCountable usage)
     guard (messageBytes ≤ s.definition.replyBytes ∧ originalBytes ≤ s.definition.inputBytes)
     let counted := s.countReply usage
-    some (counted.haltFor (counted.exceeded .replies 0))
+    some (counted.haltFor (counted.exceeded .replies 0 <|> counted.exceeded .activationReplies 0))
   | .call tool declared arguments bytes => do
     let s := s.enterProgram
     guard (s.phase = .program ∧ bytes ≤ s.definition.replyBytes ∧ s.calls.length < openCallsMax)

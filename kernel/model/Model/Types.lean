@@ -166,7 +166,7 @@ structure Call extends Action where
   stage : Stage
   identity : String := ""
   edited : Option String := none
-  /-- Whether a person has approved it, or has asked for a retry. Only an outside loop reads this. -/
+  /-- Whether a person has approved it. Only an outside loop reads this. -/
   approved : Bool := false
 
 inductive Phase | idle | model | tools | check | finished | program

@@ -14,16 +14,18 @@ open State
 def Permitted (first : Definition) (log : List Event) (action : Action) : Prop :=
   let definition := inForce first log
   (definition.mode = .chat → action.effect = .read) ∧
-  ∃ asked, askedFor first action.id log = some asked ∧
-    ((∃ edit, .approve action.id edit ∈ log ∧ action = asked.withEdit edit) ∨
-      (action = asked ∧ definition.permission action.tool action.effect = .runs) ∨
-      (action = asked ∧ definition.outside ∧ .retry action.id ∈ log))
+  ∃ asked, askedFor first action.id log = some asked ∧ HasEffect first log asked action.effect ∧
+    let wanted := { asked with effect := action.effect }
+    (∃ edit, .approve action.id edit ∈ log ∧ action = wanted.withEdit edit) ∨
+      (action = wanted ∧ definition.permission action.tool action.effect = .runs)
 
 structure Provenance (first : Definition) (log : List Event) (definition : Definition) (call : Call) : Prop where
-  asked : askedFor first call.id log = some call.toAction
-  notRefused : definition.outside = false → definition.permission call.tool call.effect ≠ .refused
+  asked : ∃ effect, askedFor first call.id log = some { call.toAction with effect } ∧
+    (call.effect = effect ∨ WasListed first log call.tool call.effect)
+  ofAgent : definition.outside = false →
+    definition.permission call.tool call.effect ≠ .refused ∧ definition.effectOf call.tool = some call.effect
   decided : (∃ edit, .approve call.id edit ∈ log ∧ call.edited = edit.map (·.arguments)) ∨
-    (call.edited = none ∧ (call.approved → .retry call.id ∈ log) ∧
+    (call.edited = none ∧ call.approved = false ∧
       (definition.outside = false → call.stage = .approval ∨ definition.permission call.tool call.effect = .runs))
 
 structure Gated (first : Definition) (log : List Event) (s : State) : Prop where
@@ -33,16 +35,21 @@ structure Gated (first : Definition) (log : List Event) (s : State) : Prop where
 
 theorem Provenance.later {first log definition call} (provenance : Provenance first log definition call)
     (isPast : call.id.step ≤ log.length) (event) : Provenance first (event :: log) definition call := by
-  obtain ⟨asked, notRefused, decided⟩ := provenance
-  refine ⟨by rw [askedFor, if_neg (by omega), asked], notRefused, ?_⟩
-  rcases decided with ⟨edit, approved, edited⟩ | ⟨unedited, retried, runs⟩
-  · exact .inl ⟨edit, .tail _ approved, edited⟩
-  · exact .inr ⟨unedited, fun approved => .tail _ (retried approved), runs⟩
+  obtain ⟨⟨effect, asked, source⟩, ofAgent, decided⟩ := provenance
+  refine ⟨⟨effect, by rw [askedFor, if_neg (by omega), asked], ?_⟩, ofAgent, ?_⟩
+  · exact source.imp_right fun ⟨definition, wasInForce, listed⟩ => ⟨definition, wasInForce.imp_right (.tail _), listed⟩
+  · exact decided.imp_left fun ⟨edit, approved, edited⟩ => ⟨edit, .tail _ approved, edited⟩
+
+theorem inForce_mem (first log) : inForce first log = first ∨ .amend (inForce first log) ∈ log := by
+  fun_induction inForce first log with
+  | case1 => exact .inl rfl
+  | case2 => exact .inr (.head _)
+  | case3 _ _ _ ih => exact ih.imp_right (.tail _)
 
 theorem Provenance.withStage {first log definition call} (provenance : Provenance first log definition call)
     (decided : call.stage ≠ .approval) (stage) : Provenance first log definition { call with stage } :=
-  ⟨provenance.asked, provenance.notRefused, provenance.decided.imp id fun ⟨unedited, retried, runs⟩ =>
-    ⟨unedited, retried, fun agent => .inr ((runs agent).resolve_left decided)⟩⟩
+  ⟨provenance.asked, provenance.ofAgent, provenance.decided.imp id fun ⟨unedited, unapproved, runs⟩ =>
+    ⟨unedited, unapproved, fun agent => .inr ((runs agent).resolve_left decided)⟩⟩
 
 theorem forall_update {P : Call → Prop} {s : State} {changed} (others : ∀ call ∈ s.calls, P call) (holds : P changed) :
     ∀ call ∈ (s.update changed).calls, P call := fun call member =>
@@ -58,10 +65,11 @@ theorem Gated.begins {first log s event begun} (wf : WellFormed s) (gated : Gate
   | replyWithCalls reply calls phase sound =>
     refine ⟨step, gated.definition, fun call member => ?_⟩
     obtain ⟨source, effect, position, known, same⟩ := mem_soundCalls (sound call member).1
-    refine ⟨?_, fun _ => (sound call member).2, .inr ?_⟩ <;> rw [same]
+    refine ⟨⟨call.effect, ?_, .inl rfl⟩, fun _ => ⟨(sound call member).2, ?_⟩, .inr ?_⟩ <;> rw [same]
     · simp only [nextStep] at known
       simp [askedFor, nextStep, gated.step, Event.asksFor, position, ← gated.definition, known]
-    · refine ⟨rfl, by simp, fun _ => ?_⟩
+    · exact known
+    · refine ⟨rfl, rfl, fun _ => ?_⟩
       dsimp only
       split
       next runs => exact .inr runs
@@ -69,12 +77,11 @@ theorem Gated.begins {first log s event begun} (wf : WellFormed s) (gated : Gate
   | approve call edit isOpen =>
     rw [queueByDecision_eq]
     exact ⟨step, gated.definition, forall_update (s := s) old
-      ⟨(old call isOpen).asked, (old call isOpen).notRefused, .inl ⟨edit, .head _, rfl⟩⟩⟩
+      ⟨(old call isOpen).asked, (old call isOpen).ofAgent, .inl ⟨edit, .head _, rfl⟩⟩⟩
   | retry call isOpen inDoubt =>
     rw [queueByDecision_eq]
     have queued := (old call isOpen).withStage (by intro stage; simp [Call.isInDoubt, stage] at inDoubt) .queued
-    exact ⟨step, gated.definition, forall_update (s := s) old ⟨queued.asked, queued.notRefused,
-      queued.decided.imp id fun ⟨unedited, _, runs⟩ => ⟨unedited, fun _ => .head _, runs⟩⟩⟩
+    exact ⟨step, gated.definition, forall_update (s := s) old queued⟩
   | adopt =>
     refine ⟨step, gated.definition, List.forall_mem_map.mpr fun call isOpen => ?_⟩
     unfold Call.adopt
@@ -85,46 +92,57 @@ theorem Gated.begins {first log s event begun} (wf : WellFormed s) (gated : Gate
     refine ⟨step, rfl, fun call member => ?_⟩
     have ⟨outside, isOpen⟩ : s.nextStep.definition.outside = true ∧ call ∈ s.nextStep.calls := by simpa using member
     exact ⟨(old call isOpen).asked, by simp [sameLoop, outside], (old call isOpen).decided.imp id
-      fun ⟨unedited, retried, _⟩ => ⟨unedited, retried, by simp [sameLoop, outside]⟩⟩
+      fun ⟨unedited, unapproved, _⟩ => ⟨unedited, unapproved, by simp [sameLoop, outside]⟩⟩
   | call tool declared arguments _ phase =>
     refine ⟨step, gated.definition, List.forall_mem_append.mpr ⟨old, List.forall_mem_singleton.mpr ?_⟩⟩
     have outside := wf.programIsOutside phase
-    refine ⟨?_, by simp [nextStep, outside], .inr (by simp [programCall, nextStep, outside])⟩
-    simp [askedFor, programCall, nextStep, gated.step, Event.asksFor, gated.definition]
+    refine ⟨⟨declared, ?_, .inl rfl⟩, by simp [nextStep, outside], .inr (by simp [programCall, nextStep, outside])⟩
+    simp [askedFor, programCall, nextStep, gated.step, Event.asksFor]
   | _ => exact ⟨step, gated.definition, old⟩
 
-theorem Gated.move {first log s next} (gated : Gated first log s) (move : Move s next) : Gated first log next := by
+theorem Gated.move {first log s next} (wf : WellFormed s) (gated : Gated first log s) (move : Move s next) :
+    Gated first log next := by
   refine ⟨move.step ▸ gated.step, move.definition ▸ gated.definition, ?_⟩
   cases move with
   | close => exact fun call member => gated.calls call (mem_close member).1
+  | relist call isOpen _ phase =>
+    have outside := wf.programIsOutside phase
+    obtain ⟨⟨effect, asked, source⟩, -, decided⟩ := gated.calls call isOpen
+    refine forall_update (s := s) gated.calls ⟨⟨effect, asked, ?_⟩, by simp [update, outside],
+      decided.imp_right fun ⟨unedited, unapproved, _⟩ => ⟨unedited, unapproved, by simp [update, outside]⟩⟩
+    cases listed : s.definition.effectOf call.tool <;> simp only [withListedEffect, listed]
+    · exact source
+    · exact .inr ⟨s.definition, gated.definition ▸ inForce_mem first log, listed⟩
   | gate call isOpen queued | release call isOpen queued =>
     exact forall_update (s := s) gated.calls ((gated.calls call isOpen).withStage (by simp [queued]) _)
   | _ => exact gated.calls
 
 theorem Gated.permits {first log s call} (wf : WellFormed s) (gated : Gated first log s) (isOpen : call ∈ s.calls)
     (queued : call.stage = .queued) (admitted : s.Admits call) : Permitted first log call.action := by
-  obtain ⟨asked, notRefused, decided⟩ := gated.calls call isOpen
+  obtain ⟨⟨effect, asked, source⟩, ofAgent, decided⟩ := gated.calls call isOpen
   have agent : s.phase = .tools → s.definition.outside = false := by have := wf.outsidePhase; grind
-  have allowed : s.permission call ≠ .refused := admitted.elim (notRefused ∘ agent) (·.1)
-  unfold Permitted
+  have allowed : s.permission call ≠ .refused := admitted.elim (fun phase => (ofAgent (agent phase)).1) (·.1)
+  have isListed : ∀ listed, s.definition.effectOf call.tool = some listed → call.effect = listed :=
+    admitted.elim (fun phase => by simp [(ofAgent (agent phase)).2]) (·.2.2)
+  unfold Permitted HasEffect
   rw [← gated.definition]
-  refine ⟨fun chat => ?_, _, asked, ?_⟩
+  refine ⟨fun chat => ?_, _, asked, ⟨isListed, source⟩, ?_⟩
   · simp only [permission, Definition.permission] at allowed
     simp only [Call.action]
     grind
-  rcases decided with ⟨edit, approved, edited⟩ | ⟨unedited, retried, runs⟩
+  rcases decided with ⟨edit, approved, edited⟩ | ⟨unedited, unapproved, runs⟩
   · exact .inl ⟨edit, approved, by simp [Call.action, Action.withEdit, edited]⟩
-  have same : call.action = call.toAction := by simp [Call.action, unedited]
-  rw [same]
-  simp only [Admits, permission] at admitted allowed
-  cases permission : s.definition.permission call.tool call.effect <;> cases outside : s.definition.outside <;> simp_all
+  refine .inr ⟨by simp [Call.action, unedited], show s.permission call = .runs from ?_⟩
+  rcases admitted with phase | ⟨-, needsApproval, -⟩
+  · exact (runs (agent phase)).resolve_left (by simp [queued])
+  · cases permission : s.permission call <;> simp_all
 
 theorem kept_gates (first) : Kept fun history s => Gated first (events history) s ∧
     ∀ latest ∈ history.head?, ∀ action ∈ latest.output.released, Permitted first (events history) action where
   restart := fun ⟨gated, permitted⟩ => ⟨{ gated with }, permitted⟩
   enter := fun _ _ ⟨gated, permitted⟩ => ⟨{ gated with calls := by simp [resetEpisode] }, permitted⟩
   begins := fun wf ⟨gated, _⟩ begins => ⟨gated.begins wf begins, by simp [begins.output, nextStep]⟩
-  move := fun wf ⟨gated, permitted⟩ _ move => ⟨gated.move move, by
+  move := fun wf ⟨gated, permitted⟩ _ move => ⟨gated.move wf move, by
     rintro _ ⟨⟩
     have earlier := permitted _ rfl
     cases move with

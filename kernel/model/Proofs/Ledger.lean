@@ -121,7 +121,7 @@ theorem kept_counted (first) : Kept (Counted first) where
   enter := Counted.enter
   begins wf counted begins :=
     ⟨begins.output ▸ counted.toLedger.begins wf counted.gated.definition begins, counted.gated.begins wf begins⟩
-  move _ counted running move := ⟨counted.toLedger.move running move, counted.gated.move move⟩
+  move wf counted running move := ⟨counted.toLedger.move running move, counted.gated.move wf move⟩
 
 theorem counted_start (first) : Counted first [] (start first) :=
   ⟨⟨by simp, by simp [start], by simp [events], by simp [start], by simp [events]⟩, rfl, rfl, by simp [start]⟩

@@ -22,7 +22,8 @@ def State.Justifies (s : State) : Halt → Prop
 
 /-- The gates of an outside loop let the call through. An agent's calls passed theirs before they were queued. -/
 def State.Admits (s : State) (call : Call) : Prop :=
-  s.phase = .tools ∨ (s.permission call ≠ .refused ∧ (s.permission call = .needsApproval → call.approved))
+  s.phase = .tools ∨ (s.permission call ≠ .refused ∧ (s.permission call = .needsApproval → call.approved) ∧
+    ∀ listed, s.definition.effectOf call.tool = some listed → call.effect = listed)
 
 inductive Move (s : State) : State → Prop
   | halt (reason : Halt) : s.halt = none → s.Justifies reason → Move s { s with halt := some reason }
@@ -30,6 +31,8 @@ inductive Move (s : State) : State → Prop
   | correct : s.output.released = [] → Move s s.correct
   | countLocalCall : s.exceeded .localCalls 1 = none → Move s s.countLocalCall
   | close (id) : Move s (s.close id)
+  | relist (call) : call ∈ s.calls → call.stage = .queued → s.phase = .program →
+    Move s (s.update (s.withListedEffect call))
   | gate (call) : call ∈ s.calls → call.stage = .queued → s.phase = .program →
     Move s (s.update { call with stage := .approval })
   | release (call) : call ∈ s.calls → call.stage = .queued → s.releaseBlocked = none → s.Admits call →
@@ -55,7 +58,8 @@ inductive Begins (s : State) : Event → State → Prop
   | deny (id bytes) : s.calls ≠ [] → Begins s (.deny id bytes) s.startActivation
   | resolve (id failed bytes) : s.calls ≠ [] → Begins s (.resolve id failed bytes) s.startActivation
   | approve (call edit) : call ∈ s.calls → call.stage = .approval →
-    Begins s (.approve call.id edit) (s.queueByDecision { call with edited := edit.map (·.arguments) })
+    Begins s (.approve call.id edit)
+      (s.queueByDecision { call with edited := edit.map (·.arguments), approved := true })
   | retry (call) : call ∈ s.calls → call.isInDoubt → Begins s (.retry call.id) (s.queueByDecision call)
   | grant (budget amount) : s.isInEpisode → Begins s (.grant budget amount) (s.grant budget amount)
   | cancel : Begins s .cancel (s.resetEpisode .idle)
@@ -148,15 +152,25 @@ theorem moves_releaseOrHalt {s : State} {call} (running : s.IsRunning) (isOpen :
   next fits => exact .one running (.release call isOpen queued fits.2 admitted)
   next => exact moves_haltFor running (justifies_releaseBlocked s)
 
-theorem moves_launch {s : State} {call} (phase : s.phase = .program) (isOpen : call ∈ s.calls)
-    (queued : call.stage = .queued) : Moves s (s.launch call) := by
+theorem moves_applyGates {s : State} {call} (phase : s.phase = .program) (isOpen : call ∈ s.calls)
+    (queued : call.stage = .queued)
+    (isListed : ∀ listed, s.definition.effectOf call.tool = some listed → call.effect = listed) :
+    Moves s (s.applyGates call) := by
   have running : s.IsRunning := .inr (.inr phase)
-  unfold launch
+  unfold applyGates
   split
   · exact .one running (.close _)
   split
   · exact .one running (.gate call isOpen queued phase)
-  · exact moves_releaseOrHalt running isOpen queued (.inr (by simp_all))
+  · exact moves_releaseOrHalt running isOpen queued (.inr ⟨‹_›, by simp_all, isListed⟩)
+
+theorem moves_launch {s : State} {call} (phase : s.phase = .program) (isOpen : call ∈ s.calls)
+    (queued : call.stage = .queued) : Moves s (s.launch call) := by
+  refine (Moves.one (.inr (.inr phase)) (.relist call isOpen queued phase)).trans (moves_applyGates ?_ ?_ ?_ ?_)
+  · exact phase
+  · exact List.mem_map.mpr ⟨call, isOpen, if_pos rfl⟩
+  · exact queued
+  · simp +contextual [update, withListedEffect]
 
 /-- Moves that stay in the phase `tools`. -/
 def ToolMoves (s last : State) : Prop := Moves s last ∧ last.phase = .tools
@@ -305,12 +319,12 @@ theorem handles_haltFor {s begun : State} {event reason} (begins : Begins s even
   ⟨⟨_, begins, moves_haltFor (.inr (.inr phase)) justified⟩, quiet_of_program phase⟩
 
 theorem launch_phase (s : State) (call) : (s.launch call).phase = s.phase := by
-  unfold launch releaseOrHalt
+  unfold launch applyGates releaseOrHalt
   repeat' split
   all_goals rfl
 
 theorem queueByDecision_eq (s : State) (call : Call) : s.queueByDecision call =
-    { s.update { call with stage := .queued, approved := true } with
+    { s.update { call with stage := .queued } with
       spent := if s.definition.outside then s.spent else s.startActivation.spent } := by
   unfold queueByDecision
   split <;> rfl
@@ -361,7 +375,8 @@ theorem handle_spec {s last : State} {event} (handled : s.handle event = some la
     exact .inr (handles_haltFor (.request phase) phase (justifies_replyBlocked _))
   case programReply =>
     obtain ⟨⟨phase, -⟩, -, rfl⟩ := handled
-    exact .inr (handles_haltFor (.programReply _ _ _ phase) (by exact phase) (justifies_exceeded _ _ _))
+    exact .inr (handles_haltFor (.programReply _ _ _ phase) (by exact phase)
+      ((justifies_exceeded _ _ _).orElse (justifies_exceeded _ _ _)))
   case call =>
     obtain ⟨⟨phase, -⟩, rfl⟩ := handled
     exact .inr ⟨⟨_, .call _ _ _ _ phase, moves_launch phase (by simp) rfl⟩,

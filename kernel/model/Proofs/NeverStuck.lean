@@ -72,7 +72,8 @@ theorem IsClosed.advance {id s} (closed : IsClosed id s) (quiet : s.IsQuiet) (ou
   refine (moves_advance quiet outcomes).preserve closed fun {s _} closed _ move => ?_
   cases move with
   | close => exact fun call member => closed call (mem_close member).1
-  | gate call isOpen | release call isOpen => exact forall_update (s := s) closed (closed call isOpen)
+  | relist call isOpen | gate call isOpen | release call isOpen =>
+    exact forall_update (s := s) closed (closed call isOpen)
   | _ => exact closed
 
 theorem HasLeft.advance {id s} (left : HasLeft .approval id s) (quiet : s.IsQuiet) (outcomes) :
@@ -83,7 +84,7 @@ theorem HasLeft.advance {id s} (left : HasLeft .approval id s) (quiet : s.IsQuie
     ⟨phase, left⟩ fun {s _} ⟨phase, left⟩ _ move => ?_).2
   cases move with
   | close => exact ⟨phase, fun call member => left call (mem_close member).1⟩
-  | gate _ _ _ program => exact absurd program phase
+  | relist _ _ _ program | gate _ _ _ program => exact absurd program phase
   | release => exact ⟨phase, forall_update (s := s) left (by simp)⟩
   | closeTurn => exact ⟨by simp, left⟩
   | _ => exact ⟨phase, left⟩
@@ -100,8 +101,9 @@ theorem hasLeft_update {s : State} {changed : Call} {stage} (other : changed.sta
     HasLeft stage changed.id (s.update changed) := fun _ member same =>
   (mem_update member).elim (· ▸ other) (absurd same ·.2)
 
-theorem launch_moves_on (s : State) (call) : HasLeft .queued call.id (s.launch call) ∨ (s.launch call).halt.isSome := by
-  unfold launch releaseOrHalt
+theorem applyGates_moves_on (s : State) (call) :
+    HasLeft .queued call.id (s.applyGates call) ∨ (s.applyGates call).halt.isSome := by
+  unfold applyGates releaseOrHalt
   split
   · exact .inl fun _ member same => absurd same (mem_close member).2
   split
@@ -178,8 +180,9 @@ theorem decisions_move_on {call} (isOpen : call ∈ s.calls) (waits : s.callStat
     Achieves s (.approve call.id none) (HasLeft .approval call.id) ∧
       Achieves s (.deny call.id 0) (IsClosed call.id) := by
   have found := findCall_of_mem (takes := (·.stage = .approval)) wf isOpen (by unfold callStatus at waits; grind)
-  refine ⟨achieves wf hasRoom (s.nextStep.queueByDecision { call with edited := none }) (by simp [handle, found])
-    fun outcomes _ => HasLeft.advance ?_ (by rw [queueByDecision_eq]; exact fun _ => rfl) outcomes,
+  refine ⟨achieves wf hasRoom (s.nextStep.queueByDecision { call with edited := none, approved := true })
+    (by simp [handle, found]) fun outcomes _ =>
+      HasLeft.advance ?_ (by rw [queueByDecision_eq]; exact fun _ => rfl) outcomes,
     achieves_closing wf hasRoom (failed := false) (by simp [handle, found])⟩
   exact hasLeft_update (changed := { call with edited := none, stage := .queued, approved := true }) (by simp)
 
@@ -215,7 +218,7 @@ theorem launch_is_taken {call} (phase : s.phase = .program) (notHalted : s.halt 
   have found := findCall_of_mem (takes := (·.stage = .queued)) wf isOpen (by unfold callStatus at queued; grind)
   refine achieves wf hasRoom (s.nextStep.launch call) (by simpa [handle, found] using ⟨phase, notHalted⟩) fun _ _ => ?_
   rw [advance_of_program ((launch_phase s.nextStep call).trans phase)]
-  exact launch_moves_on _ _
+  exact applyGates_moves_on _ (s.nextStep.withListedEffect call)
 
 theorem programReply_starts (outside : s.definition.outside) (phase : s.phase = .finished) :
     Achieves s (.programReply 0 0 none) (·.phase = .program) := by

@@ -33,7 +33,8 @@ theorem Held.move {inDoubt id s next} (held : Held inDoubt id s) (move : Move s 
     Held inDoubt id next ∧ (id ∈ next.releasedIds → id ∈ s.releasedIds) := by
   cases move with
   | close => exact ⟨⟨held.isPast, fun call member => held.calls call (mem_close member).1⟩, (·)⟩
-  | gate call isOpen queued => exact ⟨held.update (held.ne_of_waiting (call := call) isOpen (.inl queued)), (·)⟩
+  | relist call isOpen queued | gate call isOpen queued =>
+    exact ⟨held.update (held.ne_of_waiting (call := call) isOpen (.inl queued)), (·)⟩
   | release call isOpen queued =>
     have other := held.ne_of_waiting isOpen (.inl queued)
     have updated := held.update (changed := { call with stage := .released }) other

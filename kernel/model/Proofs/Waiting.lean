@@ -107,7 +107,8 @@ theorem request_fits {outcomes} (wf : WellFormed s) (outside : s.definition.outs
 theorem programReply_fits {answers message original usage outcomes next} (wf : WellFormed s)
     (accepted : step s answers (.programReply message original usage) outcomes = some next)
     (notHalted : next.halt = none) :
-    Fits first (⟨.programReply message original usage, next.output⟩ :: history) .replies 0 := by
+    let after := ⟨.programReply message original usage, next.output⟩ :: history
+    Fits first after .replies 0 ∧ Fits first after .activationReplies 0 := by
   have after := ((kept_counted first).step wf counted accepted).2
   obtain ⟨-, _, handled, advanced⟩ := step_eq_some.mp accepted
   simp only [handle, Option.bind_eq_bind, Option.bind_eq_some_iff, guard_eq_some, Option.some.injEq] at handled
@@ -116,7 +117,9 @@ theorem programReply_fits {answers message original usage outcomes next} (wf : W
   replace phase : (s.nextStep.enterProgram.countReply usage).phase = .program := phase
   generalize s.nextStep.enterProgram.countReply usage = replied at phase advanced
   subst advanced
-  exact after.fits (by exact .inr (.inr phase)) (haltFor_eq_none.mp notHalted).2
+  have fits := (haltFor_eq_none.mp notHalted).2
+  simp only [Option.orElse_eq_orElse, Option.orElse_eq_or, Option.or_eq_none_iff] at fits
+  exact ⟨after.fits (by exact .inr (.inr phase)) fits.1, after.fits (by exact .inr (.inr phase)) fits.2⟩
 
 end
 

@@ -70,7 +70,7 @@ theorem WellFormed.move {s next : State} (wf : WellFormed s) (running : s.IsRunn
       idsArePast := fun call member => wf.idsArePast call (mem_close member).1
       idsAreUnique := fun _ first _ second => wf.idsAreUnique _ (mem_close first).1 _ (mem_close second).1
       callsHavePhase := fun hasCalls => wf.callsHavePhase fun isEmpty => hasCalls (by simp [close, isEmpty]) }
-  | gate call isOpen => exact wf.update isOpen rfl
+  | relist call isOpen | gate call isOpen => exact wf.update isOpen rfl
   | release call isOpen => exact { wf.update (changed := { call with stage := .released }) isOpen rfl with }
   | closeTurn phase isEmpty =>
     exact { wf with
@@ -137,7 +137,7 @@ theorem WellFormed.begins {s begun : State} {event} (wf : WellFormed s)
       isOpen rfl with }
   | retry call isOpen =>
     rw [queueByDecision_eq]
-    exact { wf.update (changed := { call with stage := .queued, approved := true }) isOpen rfl with }
+    exact { wf.update (changed := { call with stage := .queued }) isOpen rfl with }
   | grant =>
     refine { wf with haltIsJustified := fun reason halted => ?_ }
     simp only [State.grant, Option.ite_none_left_eq_some] at halted
