@@ -30,6 +30,9 @@ that is in force for that tool. And one of these holds:
 
 - a person approved that id, and its arguments are those of the approval if it had any, or else those asked for;
 - the definition in force does not gate it, and its arguments are those asked for.
+
+The exception: if an amendment of an outside loop stops listing a tool, an open call to it keeps the effect that was
+listed before. See `HasEffect`.
 -/
 theorem released_only_if_permitted {latest past action}
     (isLatest : historyAfter first inputs = latest :: past) (released : action ∈ latest.output.released) :
