@@ -141,7 +141,7 @@ pub struct OpenProgramCall {
     pub effect: Effect,
     /// How far it has progressed.
     pub stage: Stage,
-    /// Whether a person has approved it, or has asked for a retry.
+    /// Whether a person has approved it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved: bool,
 }

@@ -113,10 +113,7 @@ impl<'a> ProgramAuditor<'a> {
                 self.effects.insert(CallId { step: transition.after.step, index: 0 }, *listed.unwrap_or(&call.effect));
             }
             Event::Approve { call, .. } => _ = self.approved.insert(*call),
-            Event::Resolve { call, outcome: Resolution::Retry, .. } => {
-                self.approved.insert(*call);
-                self.released.remove(call);
-            }
+            Event::Resolve { call, outcome: Resolution::Retry, .. } => _ = self.released.remove(call),
             Event::Result { .. } | Event::Deny { .. } | Event::Resolve { .. } if transition.before.halt.is_none() => {
                 self.ledger.start_activation();
             }

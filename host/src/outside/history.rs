@@ -79,7 +79,10 @@ impl History {
                 self.add_call(checkpoint, call, source)?;
                 refusal_in(checkpoint)
             }
-            Event::Launch { .. } => refusal_in(checkpoint),
+            Event::Launch { call, .. } => {
+                self.update_effect(checkpoint, call)?;
+                refusal_in(checkpoint)
+            }
             Event::Result { content, error, .. } => Some(Outcome::Result { step, content, failed: error }),
             Event::Resolve { outcome: Resolution::Done(text), .. } => Some(Outcome::Resolved { text, failed: false }),
             Event::Resolve { outcome: Resolution::Failed(text), .. } => Some(Outcome::Resolved { text, failed: true }),
@@ -131,6 +134,16 @@ impl History {
         };
         self.by_call.insert(id, number);
         self.latest_entry_step = step;
+        Ok(())
+    }
+
+    /// A launch gives a call the effect that an amendment has listed for its tool.
+    fn update_effect(&mut self, checkpoint: &Checkpoint, call: CallId) -> Result<()> {
+        let number = self.entry_of(call)?;
+        let open = checkpoint.program_calls.iter().find(|open| open.id() == call);
+        if let (EntryKind::Call { effect, .. }, Some(open)) = (&mut self.entries[number].kind, open) {
+            *effect = open.effect;
+        }
         Ok(())
     }
 

@@ -94,6 +94,7 @@ impl Activation<'_> {
         self.count_reply(reply.usage)?;
         // Requests that were sent side by side can each fit the budget, and together exceed it.
         self.halt_unless_fits(Limit::ModelCallsPerEpisode, self.next.spent.model);
+        self.halt_unless_fits(Limit::ModelCallsPerActivation, self.next.spent.activation);
         Ok(())
     }
 
@@ -103,13 +104,11 @@ impl Activation<'_> {
         if self.next.program_calls.len() >= OPEN_CALLS_MAX {
             return Err(Error::Event(format!("a run can have at most {OPEN_CALLS_MAX} open calls; settle some first")));
         }
-        let name = self.tool_name(call.name)?;
-        let listed_effect = self.definition.outside.as_ref().and_then(|outside| outside.effects.get(&name));
         self.next.program_calls.push(OpenProgramCall {
             step: self.next.step,
             name: call.name,
             arguments: call.arguments,
-            effect: listed_effect.copied().unwrap_or(call.effect),
+            effect: call.effect,
             stage: Stage::Queued,
             approved: false,
         });
@@ -134,13 +133,16 @@ impl Activation<'_> {
 
     /// Applies the gates to a queued call. No other code releases a program's call.
     ///
-    /// They are applied afresh at a launch, because an amendment may have changed them since the call was opened.
+    /// They are applied afresh at a launch, because an amendment may have changed them, or the tool's effect, since the
+    /// call was opened.
     fn release_if_allowed(&mut self, position: usize) -> Result<(), Error> {
         let call = self.next.program_calls[position];
         assert!(call.stage == Stage::Queued, "only a queued call is released");
         let name = self.tool_name(call.name)?;
-        let always_asks = self.definition.outside.as_ref().is_some_and(|outside| outside.ask.contains(&name));
-        match self.definition.mode.permission(call.effect, always_asks) {
+        let outside = self.definition.outside.as_ref().expect("only an outside loop has a program's calls");
+        let effect = outside.effects.get(&name).copied().unwrap_or(call.effect);
+        self.next.program_calls[position].effect = effect;
+        match self.definition.mode.permission(effect, outside.ask.contains(&name)) {
             Permission::Refused => {
                 self.next.program_calls.remove(position);
                 self.note(Some(0), Code::ModeRefusal, None);
@@ -165,7 +167,9 @@ impl Activation<'_> {
             self.check_edited_json(arguments)?;
             self.next.program_calls[position].arguments = arguments;
         }
-        self.queue_by_decision(position);
+        let call = &mut self.next.program_calls[position];
+        call.stage = Stage::Queued;
+        call.approved = true;
         Ok(())
     }
 
@@ -186,17 +190,12 @@ impl Activation<'_> {
                 self.close_program_call(position, Limit::ResultBytes, Some(text))
             }
             Resolution::Retry => {
-                // This is the only way in which a call can be released a second time.
-                self.queue_by_decision(position);
+                // This is the only way in which a call can be released a second time. It is no approval, so a call that an
+                // amendment has gated since its release will still need one.
+                self.next.program_calls[position].stage = Stage::Queued;
                 Ok(())
             }
         }
-    }
-
-    fn queue_by_decision(&mut self, position: usize) {
-        let call = &mut self.next.program_calls[position];
-        call.stage = Stage::Queued;
-        call.approved = true;
     }
 
     /// Closes a call, unless the text that answers it exceeds `limit`.
