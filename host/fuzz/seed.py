@@ -1,4 +1,7 @@
-"""Writes a first corpus for each target into a folder, from the project's own vectors and examples."""
+"""Writes a first corpus for each target into a folder, from the project's own vectors and examples.
+
+Usage: seed.py FIXTURES CORPUS, where FIXTURES is the folder that fixtures.sh filled.
+"""
 
 import base64
 import json
@@ -17,12 +20,32 @@ def sections(car: bytes) -> Iterator[bytes]:
         car = car[end:]
 
 
-def seeds() -> Iterator[tuple[str, bytes]]:
+def conversation_seeds() -> Iterator[tuple[str, bytes]]:
+    samples = PROJECT / "host/wire/samples"
+    for case in json.loads((samples / "translations.json").read_bytes()):
+        others = {"model": "m", "system": "Be brief.", "tools": [{"name": "count", "parameters": {}}], "stream": True}
+        for key in ("messages", "input", "contents"):
+            request = json.dumps({key: [case["from"]], **others}).encode()
+            yield "requests", request
+            yield "imports", request
+    for name in ("gemini.json", "gemini.stream", "responses.json", "responses.stream"):
+        yield from ((target, (samples / name).read_bytes()) for target in ("streams", "recordings"))
+    yield from (("imports", path.read_bytes()) for path in (PROJECT / "host/fuzz/samples").iterdir())
+
+
+def fixture_seeds(fixtures: Path) -> Iterator[tuple[str, bytes]]:
+    files = {"journals": "audit.car", "trees": "files.car", "timestamps": "reply.tsr", "imports": "shop.atif.json"}
+    for target, name in files.items():
+        yield target, (fixtures / name).read_bytes()
+
+
+def vector_seeds() -> Iterator[tuple[str, bytes]]:
     bundle = (PROJECT / "examples/ollama/run.car").read_bytes()
     yield "bundles", bundle
     yield from (("blocks", section[36:]) for section in sections(bundle))
     for path in (PROJECT / "host/tests/wire-cases").glob("*.json"):
-        yield from (("streams", it["body"].encode()) for it in json.loads(path.read_bytes())["responses"])
+        for response in json.loads(path.read_bytes())["responses"]:
+            yield from ((target, response["body"].encode()) for target in ("streams", "recordings"))
     for path in (PROJECT / "vectors").glob("*.json"):
         for case in json.loads(path.read_bytes()):
             if "bytes" in case:
@@ -35,7 +58,8 @@ def seeds() -> Iterator[tuple[str, bytes]]:
                 yield "schemas", f'{tool.get("parameters")}\n{{"a": [1, "b"], "v": "ab"}}'.encode()
 
 
-for number, (target, content) in enumerate(seeds()):
-    folder = Path(sys.argv[1], target)
+seeds = [*vector_seeds(), *conversation_seeds(), *fixture_seeds(Path(sys.argv[1]))]
+for number, (target, content) in enumerate(seeds):
+    folder = Path(sys.argv[2], target)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"seed-{number}").write_bytes(content)

@@ -1,11 +1,12 @@
 //! No file may make opening, verifying or reading a bundle panic.
 #![no_main]
 
+mod support;
+
 use reseal::{Bundle, Engine, Trust, kernel::LocalTools};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let file = tempfile::NamedTempFile::new().expect("a temporary file");
-    std::fs::write(&file, bytes).expect("room for it");
+    let file = support::file_with(bytes);
     let Ok(bundle) = Bundle::open(&file) else { return };
     let snapshot = bundle.snapshot(&Engine::native(LocalTools::new()));
     _ = snapshot.verify(&Trust::default(), &mut |_, _| {});
