@@ -72,6 +72,11 @@ example : (run (limited loop .externalCalls 0)
     [.call "pay" .read "" 0, .amend { loop with mode := .task, effectOf := agent.effectOf }, .launch ⟨1, 0⟩]
     ).state.status = .approval := by decide +kernel
 
+-- A queued read that an amendment turns into a write needs an approval, even in `auto` mode.
+example : (run (limited loop .externalCalls 0)
+    [.call "pay" .read "" 0, .amend { loop with effectOf := agent.effectOf }, .launch ⟨1, 0⟩]
+    ).state.status = .approval := by decide +kernel
+
 /-! ## The exceptions -/
 
 -- Theorem 1: a call keeps the effect that was listed for its tool, even after an amendment has removed that listing.

@@ -122,9 +122,11 @@ def closeTurnIfDone (s : State) : State :=
 
 /-! ## An outside loop -/
 
-def applyGates (s : State) (call : Call) : State :=
+/-- A call that `wasRead` and no longer is one needs a new approval, since a fork does not give up a read. -/
+def applyGates (s : State) (call : Call) (wasRead : Bool) : State :=
   if s.permission call = .refused then s.close call.id
-  else if s.permission call = .needsApproval ∧ ¬call.approved then s.update { call with stage := .approval }
+  else if (s.permission call = .needsApproval ∧ ¬call.approved) ∨ (wasRead ∧ call.effect ≠ .read) then
+    s.update { call with stage := .approval }
   else s.releaseOrHalt call
 
 /-- The call with the effect that the definition lists for its tool. If none is listed, it keeps the one that it has. -/
@@ -133,7 +135,7 @@ def withListedEffect (s : State) (call : Call) : Call :=
 
 /-- Tries to start a queued call. Its effect and its gates are read afresh, as an amendment may have changed them. -/
 def launch (s : State) (call : Call) : State :=
-  (s.update (s.withListedEffect call)).applyGates (s.withListedEffect call)
+  (s.update (s.withListedEffect call)).applyGates (s.withListedEffect call) (call.effect = .read)
 
 end State
 end Reseal

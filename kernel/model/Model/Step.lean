@@ -73,7 +73,7 @@ def handle (s : State) : Event → Option State
   | .approve id edit => do
     let call ← s.findCall id (·.stage = .approval)
     guard (edit.all fun edit => edit.valid ∧ edit.bytes ≤ s.definition.replyBytes)
-    some (s.queueByDecision { call with edited := edit.map (·.arguments), approved := true })
+    some (s.queueByDecision { call with edited := (edit.map (·.arguments)).or call.edited, approved := true })
   | .deny id bytes => do
     let call ← s.findCall id (·.stage = .approval)
     guard (bytes ≤ s.definition.inputBytes)

@@ -76,8 +76,14 @@ theorem Gated.begins {first log s event begun} (wf : WellFormed s) (gated : Gate
       next => exact .inl rfl
   | approve call edit isOpen =>
     rw [queueByDecision_eq]
-    exact ⟨step, gated.definition, forall_update (s := s) old
-      ⟨(old call isOpen).asked, (old call isOpen).ofAgent, .inl ⟨edit, .head _, rfl⟩⟩⟩
+    refine ⟨step, gated.definition, forall_update (s := s) old
+      ⟨(old call isOpen).asked, (old call isOpen).ofAgent, .inl ?_⟩⟩
+    cases edit with
+    | some edit => exact ⟨some edit, .head _, rfl⟩
+    | none =>
+      rcases (old call isOpen).decided with earlier | ⟨unedited, -⟩
+      · exact earlier
+      · exact ⟨none, .head _, unedited⟩
   | retry call isOpen inDoubt =>
     rw [queueByDecision_eq]
     have queued := (old call isOpen).withStage (by intro stage; simp [Call.isInDoubt, stage] at inDoubt) .queued

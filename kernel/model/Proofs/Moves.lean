@@ -59,7 +59,7 @@ inductive Begins (s : State) : Event → State → Prop
   | resolve (id failed bytes) : s.calls ≠ [] → Begins s (.resolve id failed bytes) s.startActivation
   | approve (call edit) : call ∈ s.calls → call.stage = .approval →
     Begins s (.approve call.id edit)
-      (s.queueByDecision { call with edited := edit.map (·.arguments), approved := true })
+      (s.queueByDecision { call with edited := (edit.map (·.arguments)).or call.edited, approved := true })
   | retry (call) : call ∈ s.calls → call.isInDoubt → Begins s (.retry call.id) (s.queueByDecision call)
   | grant (budget amount) : s.isInEpisode → Begins s (.grant budget amount) (s.grant budget amount)
   | cancel : Begins s .cancel (s.resetEpisode .idle)
@@ -152,10 +152,10 @@ theorem moves_releaseOrHalt {s : State} {call} (running : s.IsRunning) (isOpen :
   next fits => exact .one running (.release call isOpen queued fits.2 admitted)
   next => exact moves_haltFor running (justifies_releaseBlocked s)
 
-theorem moves_applyGates {s : State} {call} (phase : s.phase = .program) (isOpen : call ∈ s.calls)
+theorem moves_applyGates {s : State} {call wasRead} (phase : s.phase = .program) (isOpen : call ∈ s.calls)
     (queued : call.stage = .queued)
     (isListed : ∀ listed, s.definition.effectOf call.tool = some listed → call.effect = listed) :
-    Moves s (s.applyGates call) := by
+    Moves s (s.applyGates call wasRead) := by
   have running : s.IsRunning := .inr (.inr phase)
   unfold applyGates
   split

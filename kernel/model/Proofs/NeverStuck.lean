@@ -101,8 +101,8 @@ theorem hasLeft_update {s : State} {changed : Call} {stage} (other : changed.sta
     HasLeft stage changed.id (s.update changed) := fun _ member same =>
   (mem_update member).elim (· ▸ other) (absurd same ·.2)
 
-theorem applyGates_moves_on (s : State) (call) :
-    HasLeft .queued call.id (s.applyGates call) ∨ (s.applyGates call).halt.isSome := by
+theorem applyGates_moves_on (s : State) (call wasRead) :
+    HasLeft .queued call.id (s.applyGates call wasRead) ∨ (s.applyGates call wasRead).halt.isSome := by
   unfold applyGates releaseOrHalt
   split
   · exact .inl fun _ member same => absurd same (mem_close member).2
@@ -180,11 +180,11 @@ theorem decisions_move_on {call} (isOpen : call ∈ s.calls) (waits : s.callStat
     Achieves s (.approve call.id none) (HasLeft .approval call.id) ∧
       Achieves s (.deny call.id 0) (IsClosed call.id) := by
   have found := findCall_of_mem (takes := (·.stage = .approval)) wf isOpen (by unfold callStatus at waits; grind)
-  refine ⟨achieves wf hasRoom (s.nextStep.queueByDecision { call with edited := none, approved := true })
+  refine ⟨achieves wf hasRoom (s.nextStep.queueByDecision { call with approved := true })
     (by simp [handle, found]) fun outcomes _ =>
       HasLeft.advance ?_ (by rw [queueByDecision_eq]; exact fun _ => rfl) outcomes,
     achieves_closing wf hasRoom (failed := false) (by simp [handle, found])⟩
-  exact hasLeft_update (changed := { call with edited := none, stage := .queued, approved := true }) (by simp)
+  exact hasLeft_update (changed := { call with stage := .queued, approved := true }) (by simp)
 
 theorem input_starts (agent : ¬s.definition.outside) (phase : s.phase = .idle ∨ s.phase = .finished) :
     Achieves s (.input 0) (·.phase = .model) := by
@@ -218,7 +218,7 @@ theorem launch_is_taken {call} (phase : s.phase = .program) (notHalted : s.halt 
   have found := findCall_of_mem (takes := (·.stage = .queued)) wf isOpen (by unfold callStatus at queued; grind)
   refine achieves wf hasRoom (s.nextStep.launch call) (by simpa [handle, found] using ⟨phase, notHalted⟩) fun _ _ => ?_
   rw [advance_of_program ((launch_phase s.nextStep call).trans phase)]
-  exact applyGates_moves_on _ (s.nextStep.withListedEffect call)
+  exact applyGates_moves_on _ (s.nextStep.withListedEffect call) _
 
 theorem programReply_starts (outside : s.definition.outside) (phase : s.phase = .finished) :
     Achieves s (.programReply 0 0 none) (·.phase = .program) := by

@@ -133,7 +133,8 @@ theorem WellFormed.begins {s begun : State} {event} (wf : WellFormed s)
   | result | deny | resolve | request | launch => exact { wf with }
   | approve call edit isOpen =>
     rw [queueByDecision_eq]
-    exact { wf.update (changed := { call with edited := edit.map (·.arguments), stage := .queued, approved := true })
+    exact { wf.update (changed := { call with
+        edited := (edit.map (·.arguments)).or call.edited, stage := .queued, approved := true })
       isOpen rfl with }
   | retry call isOpen =>
     rw [queueByDecision_eq]

@@ -107,7 +107,7 @@ impl Activation<'_> {
         if matches!(limit, Limit::TokensPerEpisode | Limit::CostPerEpisode) {
             self.next.spent.unmetered = false;
         }
-        // If this grant is not enough, the run halts again later in this step.
+        // If this grant is not enough, the run halts again: later in this step, or when a program next wants more.
         if self.is_halted_by_budget() {
             self.next.halt = None;
         }

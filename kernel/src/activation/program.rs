@@ -104,11 +104,12 @@ impl Activation<'_> {
         if self.next.program_calls.len() >= OPEN_CALLS_MAX {
             return Err(Error::Event(format!("a run can have at most {OPEN_CALLS_MAX} open calls; settle some first")));
         }
+        let name = self.tool_name(call.name)?;
         self.next.program_calls.push(OpenProgramCall {
             step: self.next.step,
             name: call.name,
             arguments: call.arguments,
-            effect: call.effect,
+            effect: self.listed_effect(&name).unwrap_or(call.effect),
             stage: Stage::Queued,
             approved: false,
         });
@@ -119,6 +120,10 @@ impl Activation<'_> {
         self.expect_phase(&[Phase::Program])?;
         let position = self.find_program_call(id, |call| call.stage == Stage::Queued)?;
         self.release_if_allowed(position)
+    }
+
+    fn listed_effect(&self, tool: &str) -> Option<Effect> {
+        self.definition.outside.as_ref()?.effects.get(tool).copied()
     }
 
     fn tool_name(&self, name: Payload) -> Result<String, Error> {
@@ -139,14 +144,17 @@ impl Activation<'_> {
         let call = self.next.program_calls[position];
         assert!(call.stage == Stage::Queued, "only a queued call is released");
         let name = self.tool_name(call.name)?;
-        let outside = self.definition.outside.as_ref().expect("only an outside loop has a program's calls");
-        let effect = outside.effects.get(&name).copied().unwrap_or(call.effect);
+        let always_asks = self.definition.outside.as_ref().is_some_and(|outside| outside.ask.contains(&name));
+        let effect = self.listed_effect(&name).unwrap_or(call.effect);
         self.next.program_calls[position].effect = effect;
-        match self.definition.mode.permission(effect, outside.ask.contains(&name)) {
+        // A fork does not give up a read, so two copies may hold this call. Any approval was of a read, too.
+        let is_no_longer_a_read = call.effect == Effect::Read && effect != Effect::Read;
+        match self.definition.mode.permission(effect, always_asks) {
             Permission::Refused => {
                 self.next.program_calls.remove(position);
                 self.note(Some(0), Code::ModeRefusal, None);
             }
+            _ if is_no_longer_a_read => self.next.program_calls[position].stage = Stage::Approval,
             Permission::NeedsApproval if !call.approved => self.next.program_calls[position].stage = Stage::Approval,
             Permission::NeedsApproval | Permission::Runs => {
                 self.halt_if_overspent();
