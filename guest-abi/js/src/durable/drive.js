@@ -9,6 +9,8 @@ import { DriveError, Unstorable, usageError } from "./errors.js";
 
 /** How long an unused child is kept. Ending it stops a program with many stores from collecting processes. */
 const IDLE_MS = 10_000;
+/** How long a finished program waits for its child to close the store. */
+const CLOSING_MS = 10_000;
 /** How much of the end of the child's stderr is kept, to explain why it ended. */
 const STDERR_CHARACTERS = 2_000;
 /** The child answers a longer line without its `id`, which would fail every run that shares the child. */
@@ -154,6 +156,7 @@ export class Drive {
     if (!this.#isIdle) return;
     this.#fail("was ended because the program finished");
     this.#child.ref();
+    setTimeout(() => this.#child.unref(), CLOSING_MS).unref();
   }
 
   /**

@@ -290,8 +290,8 @@ def _wait_for_stores_to_close() -> None:
     """A process tidies its store as it ends. Whoever ran this program may copy or delete that store next."""
     if not _processes:
         return
-    for process in background.run(Child.retire_unused()):
-        with contextlib.suppress(subprocess.TimeoutExpired):
+    with contextlib.suppress(TimeoutError, subprocess.TimeoutExpired):
+        for process in background.submit(Child.retire_unused()).result(_CLOSING_SECONDS):
             process.wait(_CLOSING_SECONDS)
 
 
