@@ -6,7 +6,7 @@
 use std::{
     fs,
     io::{self, BufWriter, IsTerminal, Write},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::Path,
 };
 
@@ -58,12 +58,7 @@ pub(crate) fn expect_no_terminal(out: &impl IsTerminal) -> Result<()> {
 /// Makes the names in a folder durable, given the result of opening it.
 pub(crate) fn sync_folder(opened: io::Result<fs::File>) -> io::Result<()> {
     // A folder that can only be written cannot be opened, and some file systems do not sync folders.
-    let cannot_be_synced = [
-        io::ErrorKind::PermissionDenied,
-        io::ErrorKind::InvalidInput,
-        io::ErrorKind::Unsupported,
-        io::ErrorKind::ReadOnlyFilesystem,
-    ];
+    let cannot_be_synced = [io::ErrorKind::PermissionDenied, io::ErrorKind::InvalidInput, io::ErrorKind::Unsupported];
     match opened.and_then(|folder| folder.sync_all()) {
         Err(cause) if cannot_be_synced.contains(&cause.kind()) => Ok(()),
         synced => synced,
@@ -72,7 +67,15 @@ pub(crate) fn sync_folder(opened: io::Result<fs::File>) -> io::Result<()> {
 
 /// Makes each name on the way to an absolute `path` durable, whoever created it.
 pub(crate) fn sync_path_to(path: &Path) -> io::Result<()> {
-    path.ancestors().skip(1).try_for_each(|parent| sync_folder(fs::File::open(parent)))
+    // Above its mount point the names are on another file system, which may be read-only.
+    let device = fs::metadata(path)?.dev();
+    for parent in path.ancestors().skip(1) {
+        if fs::metadata(parent)?.dev() != device {
+            break;
+        }
+        sync_folder(fs::File::open(parent))?;
+    }
+    Ok(())
 }
 
 /// Creates a folder and any missing parents, for their owner only, and makes each new name durable.

@@ -1,4 +1,4 @@
-//! Explores every order in which several processes can act on one run.
+//! Explores the orders in which several processes can act on one run, to a chosen depth.
 //!
 //! The processes are two drivers, an approver, a claimer and `gc`. Each runs the real [`Service`](super::Service) and
 //! driver on a thread, over one store in memory. A process stops before each **operation** that another could observe:
@@ -7,7 +7,8 @@
 //! lost. Once all have ended, a person must be able to finish the run with each write done exactly once.
 //!
 //! The depth of the search is the number of **preemptions**: switches away from a process that could have gone on.
-//! `RESEAL_PREEMPTIONS` sets it to a number, or to `all`.
+//! `RESEAL_PREEMPTIONS` sets it to a number, or to `all`. A schedule has at most one crash, and nobody retries a write
+//! while another process lives.
 //!
 //! | module | job |
 //! |---|---|
@@ -41,7 +42,8 @@ fn assert_no_breach(store: StoreKind) {
         let report = explore(store, start, preemptions(), &|_| true);
         println!("{store:?}, {start:?}: {} states, {} schedules", report.states, report.schedules);
         assert_eq!(report.failure, None);
-        // A search in which the races never happened would prove nothing.
+        // A search in which these never happened would show nothing.
+        assert!(report.has_contention || preemptions() == Some(0), "no process lost a race");
         assert!(report.payers.is_superset(&["claimer", "second driver"].into()), "only {:?} paid", report.payers);
         assert!(report.unknown_endings > 0, "no crash left a write unknown");
     }

@@ -42,6 +42,8 @@ pub(super) struct Report {
     pub(super) payers: BTreeSet<&'static str>,
     /// How many of the final states had an unknown write.
     pub(super) unknown_endings: usize,
+    /// Whether any process found the lock taken, or the head moved.
+    pub(super) has_contention: bool,
     pub(super) failure: Option<Failure>,
 }
 
@@ -79,6 +81,7 @@ pub(super) fn explore(
             schedule.push(first);
             execution.apply(first);
         }
+        report.has_contention |= execution.world.lock().unwrap().has_contention;
         if let Some(breach) = execution.breaches().into_iter().find(|breach| is_wanted(*breach)) {
             report.failure = Some(Failure { breach, schedule: execution.log.clone() });
             break;
@@ -223,6 +226,7 @@ fn spawn(id: usize, role: Role, world: &Arc<Mutex<World>>) -> Running {
             // A process may lose a race, or find nothing to do. Any other error is a fault.
             let is_expected =
                 matches!(error.typed_kind(), ErrorKind::Busy | ErrorKind::Conflict | ErrorKind::OutOfTurn);
+            process.world().has_contention |= matches!(error.typed_kind(), ErrorKind::Busy | ErrorKind::Conflict);
             assert!(is_expected || process.has_crashed(), "{error}");
         }
     });

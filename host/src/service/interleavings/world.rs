@@ -45,6 +45,8 @@ pub(super) struct World {
     pub(super) acknowledged: BTreeSet<Cid>,
     /// Whether `gc` has run.
     pub(super) is_collected: bool,
+    /// Whether a process has lost a race. This is only reported.
+    pub(super) has_contention: bool,
 }
 
 impl World {
@@ -56,6 +58,7 @@ impl World {
             starts: BTreeMap::new(),
             acknowledged: BTreeSet::new(),
             is_collected: false,
+            has_contention: false,
         }
     }
 

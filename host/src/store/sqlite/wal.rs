@@ -40,8 +40,12 @@ pub(super) fn empty_wal(connection: &Connection) -> Result<bool> {
 pub(super) fn discard_if_unsynced<T>(connection: &Connection, committed: rusqlite::Result<T>) -> Result<()> {
     let Err(cause) = committed else { return Ok(()) };
     if cause.sqlite_error().is_some_and(|error| error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_FSYNC) {
-        // SQLite has rolled back. The commit's own error is the one that helps, so a second is not reported.
-        _ = empty_wal(connection);
+        // SQLite has rolled back. The commit's own error is the one that helps, so a second is only logged.
+        if !matches!(empty_wal(connection), Ok(true)) {
+            tracing::warn!(
+                "the store could not discard a commit whose sync failed; restart the machine before you go on"
+            );
+        }
     }
     Err(cause.into())
 }
