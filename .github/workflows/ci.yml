@@ -15,7 +15,8 @@ jobs:
     container:
       image: node:20-bookworm
       # The tests of a full disk mount a small one in a namespace of their own, which Docker's default profiles forbid.
-      options: --init --cap-add SYS_ADMIN --security-opt apparmor=unconfined --security-opt seccomp=unconfined
+      # The tests of power cuts mount a FUSE file system.
+      options: --init --device /dev/fuse --cap-add SYS_ADMIN --security-opt apparmor=unconfined --security-opt seccomp=unconfined
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
