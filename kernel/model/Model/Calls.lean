@@ -122,7 +122,7 @@ def closeTurnIfDone (s : State) : State :=
 
 /-! ## An outside loop -/
 
-/-- A call that `wasRead` and no longer is one needs a new approval, since a fork does not give up a read. -/
+/-- A call that `wasRead` while it waited, and no longer is one, needs a new approval: a fork does not give up a read. -/
 def applyGates (s : State) (call : Call) (wasRead : Bool) : State :=
   if s.permission call = .refused then s.close call.id
   else if (s.permission call = .needsApproval ∧ ¬call.approved) ∨ (wasRead ∧ call.effect ≠ .read) then
@@ -134,8 +134,8 @@ def withListedEffect (s : State) (call : Call) : Call :=
   { call with effect := (s.definition.effectOf call.tool).getD call.effect }
 
 /-- Tries to start a queued call. Its effect and its gates are read afresh, as an amendment may have changed them. -/
-def launch (s : State) (call : Call) : State :=
-  (s.update (s.withListedEffect call)).applyGates (s.withListedEffect call) (call.effect = .read)
+def launch (s : State) (call : Call) (wasRead : Bool) : State :=
+  (s.update (s.withListedEffect call)).applyGates (s.withListedEffect call) wasRead
 
 end State
 end Reseal

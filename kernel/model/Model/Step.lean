@@ -117,11 +117,11 @@ def handle (s : State) : Event → Option State
     let s := s.enterProgram
     guard (s.phase = .program ∧ bytes ≤ s.definition.replyBytes ∧ s.calls.length < openCallsMax)
     let call := s.programCall tool declared arguments
-    some ({ s with calls := s.calls ++ [call] }.launch call)
+    some ({ s with calls := s.calls ++ [call] }.launch call (wasRead := false))
   | .launch id => do
     let call ← s.findCall id (·.stage = .queued)
     guard (s.phase = .program ∧ s.halt = none)
-    some (s.launch call)
+    some (s.launch call (wasRead := call.effect = .read))
   | .programEnd => do
     guard (s.phase = .program ∧ s.halt = none ∧ s.calls.all fun call => call.effect = .read ∧ call.stage = .released)
     some { s with calls := [], phase := .finished }

@@ -164,8 +164,8 @@ theorem moves_applyGates {s : State} {call wasRead} (phase : s.phase = .program)
   · exact .one running (.gate call isOpen queued phase)
   · exact moves_releaseOrHalt running isOpen queued (.inr ⟨‹_›, by simp_all, isListed⟩)
 
-theorem moves_launch {s : State} {call} (phase : s.phase = .program) (isOpen : call ∈ s.calls)
-    (queued : call.stage = .queued) : Moves s (s.launch call) := by
+theorem moves_launch {s : State} {call wasRead} (phase : s.phase = .program) (isOpen : call ∈ s.calls)
+    (queued : call.stage = .queued) : Moves s (s.launch call wasRead) := by
   refine (Moves.one (.inr (.inr phase)) (.relist call isOpen queued phase)).trans (moves_applyGates ?_ ?_ ?_ ?_)
   · exact phase
   · exact List.mem_map.mpr ⟨call, isOpen, if_pos rfl⟩
@@ -318,7 +318,7 @@ theorem handles_haltFor {s begun : State} {event reason} (begins : Begins s even
     Handles s event (begun.haltFor reason) :=
   ⟨⟨_, begins, moves_haltFor (.inr (.inr phase)) justified⟩, quiet_of_program phase⟩
 
-theorem launch_phase (s : State) (call) : (s.launch call).phase = s.phase := by
+theorem launch_phase (s : State) (call wasRead) : (s.launch call wasRead).phase = s.phase := by
   unfold launch applyGates releaseOrHalt
   repeat' split
   all_goals rfl

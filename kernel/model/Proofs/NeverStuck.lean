@@ -216,8 +216,9 @@ theorem launch_is_taken {call} (phase : s.phase = .program) (notHalted : s.halt 
     (queued : s.callStatus call = .queued) :
     Achieves s (.launch call.id) fun next => HasLeft .queued call.id next ∨ next.halt.isSome := by
   have found := findCall_of_mem (takes := (·.stage = .queued)) wf isOpen (by unfold callStatus at queued; grind)
-  refine achieves wf hasRoom (s.nextStep.launch call) (by simpa [handle, found] using ⟨phase, notHalted⟩) fun _ _ => ?_
-  rw [advance_of_program ((launch_phase s.nextStep call).trans phase)]
+  refine achieves wf hasRoom (s.nextStep.launch call (call.effect = .read))
+    (by simpa [handle, found] using ⟨phase, notHalted⟩) fun _ _ => ?_
+  rw [advance_of_program ((launch_phase s.nextStep call _).trans phase)]
   exact applyGates_moves_on _ (s.nextStep.withListedEffect call) _
 
 theorem programReply_starts (outside : s.definition.outside) (phase : s.phase = .finished) :
