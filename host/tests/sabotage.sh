@@ -42,9 +42,10 @@ fuzzer_finds() {
     grep -q "^VIOLATION ($kind)" <<<"$report"
 }
 
+# A fault on a rare path needs more events than the default.
 model_disagrees() {
-    local report
-    report=$("$project/kernel/model/compare.sh" 10000 --guest "$guest" 2>&1 || true)
+    local events=${1:-10000} report
+    report=$("$project/kernel/model/compare.sh" "$events" --guest "$guest" 2>&1 || true)
     grep -m 1 -o '^DISAGREEMENT.\{0,100\}' <<<"$report" || not_caught "$report"
 }
 
@@ -65,7 +66,7 @@ sabotage status.rs 's/self.released_here.contains(&id)/true/'
 fuzzer_finds approval
 model_disagrees
 sabotage activation/calls.rs 's/matches!(self.stage, Stage::Queued | Stage::Released) &&/self.stage == Stage::Released \&\&/'
-model_disagrees
+model_disagrees 100000
 
 # A budget allows one too many.
 sabotage activation/budget.rs 's/found <= self.allowed(limit)/found <= self.allowed(limit) + 1/'
