@@ -5,6 +5,7 @@ mod commands;
 mod driving;
 mod files_text;
 mod following;
+mod help;
 mod history;
 mod journal_text;
 mod junit;
@@ -28,18 +29,9 @@ use crate::{
     console::{self, Exit},
 };
 
-const AFTER_HELP: &str = "\
-A REF is a run, a bundle file, or a root or a unique prefix of one. It may end in @STEP.
-
-Exit status: 0 done, 1 error, 2 wrong usage, 3 waits for a person, 4 halted at a limit, 5 failed verification, or differs
-from its recording.
-
-Example:
-  reseal init && reseal run agent.toml \"Hello\" --name first && reseal log first";
-
 /// Runs LLM agents as chains of checkpoints that can be verified and replayed
 #[derive(Parser)]
-#[command(name = "reseal", version, after_help = AFTER_HELP)]
+#[command(name = "reseal", version, after_help = help::AFTER_HELP)]
 struct Arguments {
     #[command(flatten)]
     flags: GlobalFlags,
@@ -49,7 +41,7 @@ struct Arguments {
 
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
-    let mut definition = Arguments::command();
+    let mut definition = help::with_grouped_commands(Arguments::command());
     // Hashing the guest is worth its time only when asked.
     if std::env::args_os().any(|argument| argument == "--version" || argument == "-V") {
         let guest = Engine::wasm().guest_cid().map(|guest| guest.to_string()).unwrap_or_default();

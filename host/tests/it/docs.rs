@@ -121,8 +121,12 @@ fn the_agent_files_on_the_pages_are_read() {
 /// The help of a command, and of each command under it.
 pub(crate) fn helps(shop: &Shop, command: &str) -> Vec<(String, String)> {
     let help = shop.run(&format!("{command} -h")).exits(0).stdout;
-    let listed = help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
-    let names = listed.lines().map(|line| line.split_whitespace().next().unwrap()).filter(|name| *name != "help");
+    let listed = match command {
+        "" => help.split_once("Options:\n").unwrap().0,
+        _ => help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap()),
+    };
+    let entries = listed.lines().filter(|line| line.starts_with("  "));
+    let names = entries.map(|line| line.split_whitespace().next().unwrap()).filter(|name| *name != "help");
     let below: Vec<_> = names.flat_map(|name| helps(shop, format!("{command} {name}").trim())).collect();
     [(command.to_owned(), help)].into_iter().chain(below).collect()
 }

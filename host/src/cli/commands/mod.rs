@@ -43,17 +43,21 @@ mod view;
 
 use crate::{Result, cli::app::App, console::Exit};
 
+/// Declares each command once, under the heading that `reseal --help` lists it under.
 macro_rules! commands {
-    ($($variant:ident => $module:ident,)+) => {
+    ($($heading:literal { $($variant:ident => $module:ident,)+ })+) => {
         #[derive(clap::Subcommand)]
         pub(crate) enum Command {
-            $($variant($module::Arguments),)+
+            $($($variant($module::Arguments),)+)+
         }
+
+        /// Each heading, with the names of its commands.
+        pub(crate) const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($module)),+])),+];
 
         impl Command {
             pub(crate) fn run(self, app: &App) -> Result<Exit> {
                 match self {
-                    $(Self::$variant(arguments) => arguments.run(app),)+
+                    $($(Self::$variant(arguments) => arguments.run(app),)+)+
                 }
             }
         }
@@ -61,44 +65,66 @@ macro_rules! commands {
 }
 
 commands! {
-    Init => init,
-    Manifest => manifest,
-    Run => run,
-    Send => send,
-    Resume => resume,
-    Approve => approve,
-    Deny => deny,
-    Resolve => resolve,
-    Cancel => cancel,
-    Amend => amend,
-    Chat => chat,
-    Drive => drive,
-    Serve => serve,
-    Token => token,
-    Runs => runs,
-    Status => status,
-    Log => log,
-    Search => search,
-    Show => show,
-    Diff => diff,
-    Checkout => checkout,
-    Fork => fork,
-    Import => import,
-    Export => export,
-    Push => push,
-    Pull => pull,
-    Verify => verify,
-    Replay => replay,
-    Sign => sign,
-    Timestamp => timestamp,
-    View => view,
-    Erase => erase,
-    Rm => rm,
-    Gc => gc,
-    Record => record,
-    Proxy => proxy,
-    Test => test,
-    Scenario => scenario,
-    Fuzz => fuzz,
-    Completions => completions,
+    "Make an agent" {
+        Init => init,
+        Manifest => manifest,
+        Scenario => scenario,
+    }
+    "Run it" {
+        Run => run,
+        Chat => chat,
+        Send => send,
+        Resume => resume,
+        Cancel => cancel,
+        Amend => amend,
+    }
+    "Decide on a call" {
+        Approve => approve,
+        Deny => deny,
+        Resolve => resolve,
+    }
+    "Record an agent that you already have" {
+        Record => record,
+        Proxy => proxy,
+    }
+    "Serve programs" {
+        Drive => drive,
+        Serve => serve,
+        Token => token,
+    }
+    "Look at runs" {
+        Runs => runs,
+        Status => status,
+        Log => log,
+        Search => search,
+        Show => show,
+        Diff => diff,
+        View => view,
+        Checkout => checkout,
+    }
+    "Copy runs" {
+        Fork => fork,
+        Export => export,
+        Import => import,
+        Push => push,
+        Pull => pull,
+    }
+    "Audit" {
+        Verify => verify,
+        Replay => replay,
+        Sign => sign,
+        Timestamp => timestamp,
+    }
+    "Test an agent" {
+        Test => test,
+        Fuzz => fuzz,
+    }
+    "Look after the store" {
+        Erase => erase,
+        Rm => rm,
+        Gc => gc,
+    }
+    "Set up your shell" {
+        Completions => completions,
+    }
 }
