@@ -17,7 +17,7 @@ fingerprint() {
     {
         find kernel/src guest-abi/src guest-abi/examples -name '*.rs' | LC_ALL=C sort | xargs cat
         cat kernel/Cargo.toml guest-abi/Cargo.toml guest-abi/build.sh
-        sed -n '/^\[profile.guest/,/^$/p' Cargo.toml
+        sed -n '/^\[profile\./,/^$/p' Cargo.toml
         "${CARGO:-cargo}" tree --color never --locked -p reseal-guest-abi -e normal,no-proc-macro --target $target \
             --prefix none | cut -d' ' -f1,2 | LC_ALL=C sort -u
     } | tr -d '\r' | cksum | cut -d' ' -f1

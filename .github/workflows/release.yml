@@ -33,7 +33,7 @@ jobs:
       - uses: dtolnay/rust-toolchain@master
         with:
           toolchain: "1.95"
-      - run: cargo build --release --locked --package reseal --bin reseal --features postgres --config profile.release.strip=true
+      - run: cargo build --release --locked --package reseal --bin reseal --features postgres
       - name: Check that the release is tagged with the binary's version
         if: github.event_name == 'release'
         run: |

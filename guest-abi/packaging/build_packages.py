@@ -87,7 +87,7 @@ def build_binary() -> Path:
         raise PackagingError("no binary was given, and cargo was not found. Install Rust, or give a binary's path.")
     messages = run(
         *("cargo", "build", "--release", "--locked", "--package", "reseal", "--bin", "reseal"),
-        *("--features", "postgres", "--config", "profile.release.strip=true"),
+        "--features=postgres",
         # Only cargo knows its target folder, so read the binary's path from its messages.
         "--message-format=json-render-diagnostics",
         cwd=REPOSITORY,
