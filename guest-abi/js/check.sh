@@ -3,7 +3,7 @@
 #
 #   RESEAL_BIN=PATH   the CLI, for durable runs and the tests that hand runs to it; without it those are skipped
 set -euo pipefail
-[ -z "${RESEAL_BIN:-}" ] || RESEAL_BIN=$(realpath "$RESEAL_BIN")
+[ -z "${RESEAL_BIN:-}" ] || source "$(dirname "$0")/../../host/tests/command.sh"
 cd "$(dirname "$0")"
 
 npm ci --no-audit --no-fund

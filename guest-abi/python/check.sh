@@ -6,9 +6,7 @@
 #   RESEAL_SEED=N     alter bundles from another seed, to compare the verifiers; RESEAL_CASES=N says how many
 #   RESEAL_BLESS=1    write the roots of each topic of vectors/ that has none
 set -euo pipefail
-if [ -n "${RESEAL_BIN:-}" ] && [ "${RESEAL_BIN#/}" = "$RESEAL_BIN" ]; then
-    export RESEAL_BIN=$PWD/$RESEAL_BIN
-fi
+[ -z "${RESEAL_BIN:-}" ] || source "$(dirname "$0")/../../host/tests/command.sh"
 cd "$(dirname "$0")/../.."
 
 package=guest-abi/python

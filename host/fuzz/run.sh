@@ -4,7 +4,7 @@
 #
 #   RESEAL_BIN=PATH run.sh [SECONDS [TARGET...]]
 set -euo pipefail
-RESEAL_BIN=$(realpath "$RESEAL_BIN")
+source "$(dirname "$0")/../tests/command.sh"
 cd "$(dirname "$0")"
 export work=${XDG_CACHE_HOME:-$HOME/.cache}/reseal/fuzz seconds=${1:-300}
 export CARGO_TARGET_DIR=$work/target

@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
-# Installs protoc and Temporal's server, then lints and tests the worker. PostgreSQL and openssl must be there.
-# Given arguments, it runs cargo with those instead: `check.sh bench` measures throughput.
+# Installs protoc and Temporal's server, and checks the worker. The tests need PostgreSQL and openssl.
+#
+#   check.sh             lints and tests it
+#   check.sh lint|test   does only that
+#   check.sh cargo …     runs cargo with those programs at hand: `check.sh cargo bench` measures throughput
 set -euo pipefail
 cd "$(dirname "$0")"
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal
@@ -12,9 +15,25 @@ if ! type -P protoc temporal >/dev/null; then
     export PATH=$PATH:$prefix/bin PROTOC=$prefix/bin/protoc
 fi
 
-if [ $# -gt 0 ]; then
-    exec cargo "$@"
-fi
-cargo fmt --check
-cargo clippy --locked --all-targets -- -D warnings
-cargo test --locked -- --include-ignored --test-threads 1
+lint() {
+    cargo fmt --check
+    cargo clippy --locked --all-targets -- -D warnings
+}
+
+run_tests() {
+    cargo test --locked -- --include-ignored --test-threads 1
+}
+
+case ${1:-both} in
+    both)
+        lint
+        run_tests
+        ;;
+    lint) lint ;;
+    test) run_tests ;;
+    cargo) exec "$@" ;;
+    *)
+        echo "check.sh: the first argument must be lint, test or cargo." >&2
+        exit 2
+        ;;
+esac

@@ -4,7 +4,7 @@
 #
 #   RESEAL_BIN=PATH sabotage.sh
 set -euo pipefail
-RESEAL_BIN=$(realpath "$RESEAL_BIN")
+source "$(dirname "$0")/command.sh"
 cd "$(dirname "$0")/../.."
 project=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal

@@ -6,7 +6,7 @@
 #   FIREFOX=PATH       Firefox, if it is not `firefox-esr` or `firefox` on PATH; without it the smoke tests are skipped
 #   SCREENSHOTS=DIR    keep pictures of the pages there
 set -euo pipefail
-[ -z "${RESEAL_BIN:-}" ] || RESEAL_BIN=$(realpath "$RESEAL_BIN")
+[ -z "${RESEAL_BIN:-}" ] || source "$(dirname "$0")/../tests/command.sh"
 [ -z "${SCREENSHOTS:-}" ] || SCREENSHOTS=$(realpath -m "$SCREENSHOTS")
 cd "$(dirname "$0")"
 

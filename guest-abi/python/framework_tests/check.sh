@@ -4,11 +4,7 @@
 #
 #   RESEAL_BIN=PATH   the CLI, which every durable run needs
 set -euo pipefail
-if [ ! -x "${RESEAL_BIN:-}" ]; then
-    echo "check.sh: set RESEAL_BIN to the reseal binary, such as target/debug/reseal after \`cargo build\`." >&2
-    exit 2
-fi
-[ "${RESEAL_BIN#/}" != "$RESEAL_BIN" ] || export RESEAL_BIN=$PWD/$RESEAL_BIN
+source "$(dirname "$0")/../../../host/tests/command.sh"
 cd "$(dirname "$0")/../../.."
 
 package=guest-abi/python

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +12,6 @@ from pathlib import Path
 import httpx
 import pytest
 from mock_model import Answer, call
-
-import reseal
 
 SERVICE = Path(__file__).resolve().parents[3] / "examples/durable/fastapi/service.py"
 CONVERSATIONS = 200
@@ -55,23 +52,6 @@ def peak_memory(pid):
     return peak - debug_code + sum(map(peak_memory, children_of(pid)))
 
 
-def is_compiling(pid):
-    try:
-        return any(file.read_text() == "reseal-compiler\n" for file in Path(f"/proc/{pid}/task").glob("*/comm"))
-    except OSError:
-        # A thread or the process has just ended.
-        return Path(f"/proc/{pid}").exists()
-
-
-def cache_the_compiled_guest():
-    """The first process on a machine to last a few seconds compiles the guest, which takes extra memory."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    with reseal.durable("warm-up"):
-        while any(map(is_compiling, children_of(os.getpid()))):
-            assert time.monotonic() < deadline, "the guest was never compiled"
-            time.sleep(0.1)
-
-
 def pay_the_supplier(question):
     (supplier,) = question.inputs
     return Answer(question.results[0]) if question.results else Answer(calls=[call("pay", supplier=supplier, cents=5)])
@@ -86,6 +66,7 @@ def test_the_service_has_fewer_than_forty_lines():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads memory from /proc")
+@pytest.mark.skipif("RESEAL_TEST_CACHE" not in os.environ, reason="check.sh must compile the guest, which takes memory")
 def test_it_holds_200_conversations_at_once_in_300_mb(model, cli):
     names = [f"order-{number}" for number in range(CONVERSATIONS)]
     everyone = threading.Barrier(CONVERSATIONS, timeout=PATIENCE_SECONDS)
@@ -101,7 +82,6 @@ def test_it_holds_200_conversations_at_once_in_300_mb(model, cli):
         return order(client, name).raise_for_status().json()
 
     model.script = answer_once_all_have_asked
-    cache_the_compiled_guest()
     with serving() as (process, client), ThreadPoolExecutor(CONVERSATIONS) as users:
         statuses = list(users.map(converse, names))
         memory = peak_memory(process.pid)

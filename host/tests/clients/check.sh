@@ -3,11 +3,7 @@
 #
 #   RESEAL_BIN=PATH   the CLI, which records and replays the clients
 set -euo pipefail
-if [ ! -x "${RESEAL_BIN:-}" ]; then
-    echo "check.sh: set RESEAL_BIN to the reseal binary, such as target/debug/reseal after \`cargo build\`." >&2
-    exit 2
-fi
-[ "${RESEAL_BIN#/}" != "$RESEAL_BIN" ] || export RESEAL_BIN=$PWD/$RESEAL_BIN
+source "$(dirname "$0")/../command.sh"
 cd "$(dirname "$0")"
 root=$(cd ../../.. && pwd -P)
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONDONTWRITEBYTECODE=1

@@ -12,7 +12,7 @@ from harness import PROGRAMS, Harness  # noqa: E402
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     """One cache for all tests, so that Reseal compiles its guest only once."""
-    return tmp_path_factory.mktemp("cache")
+    return os.environ.get("RESEAL_TEST_CACHE") or tmp_path_factory.mktemp("cache")
 
 
 @pytest.fixture

@@ -5,11 +5,7 @@
 #   RESEAL_POWER_LOSS_IMAGES=N   build N random images at each cut, and fail every sync in turn
 #   RESEAL_POWER_LOSS_SEED=TEXT  the seed of the random images, and of the choice of syncs to fail
 set -euo pipefail
-if [ ! -x "${RESEAL_BIN:-}" ]; then
-    echo "check.sh: set RESEAL_BIN to the reseal binary, such as target/debug/reseal after \`cargo build\`." >&2
-    exit 2
-fi
-[ "${RESEAL_BIN#/}" != "$RESEAL_BIN" ] || export RESEAL_BIN=$PWD/$RESEAL_BIN
+source "$(dirname "$0")/../command.sh"
 cd "$(dirname "$0")"
 export PYTHONDONTWRITEBYTECODE=1
 

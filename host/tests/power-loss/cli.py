@@ -1,6 +1,7 @@
 """Runs the `reseal` binary on one store."""
 
 import json
+import os
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class CommandFailed(Exception):
 @dataclass(frozen=True)
 class Reseal:
     binary: Path
-    #: A home folder of the tests' own, in which `reseal` caches its compiled guest.
+    #: A home folder of the tests' own.
     home: Path
 
     def start(self, store: Path, *arguments: str) -> "subprocess.Popen[str]":
@@ -35,7 +36,7 @@ class Reseal:
             stderr=subprocess.PIPE,
             text=True,
             cwd=self.home,
-            env={"HOME": str(self.home)},
+            env={"HOME": str(self.home), "XDG_CACHE_HOME": os.environ.get("RESEAL_TEST_CACHE", "")},
         )
 
     def run(self, store: Path, *arguments: str) -> Any:

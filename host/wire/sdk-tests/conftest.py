@@ -13,7 +13,8 @@ from mock_server import MockServer
 def empty_environment(tmp_path_factory):
     """Keeps the user's keys, proxies and settings from the SDKs and from Reseal."""
     variables = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("home"))}
-    variables |= {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")), "OTEL_SDK_DISABLED": "true"}
+    cache = os.environ.get("RESEAL_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
+    variables |= {"XDG_CACHE_HOME": cache, "OTEL_SDK_DISABLED": "true"}
     with mock.patch.dict(os.environ, variables, clear=True):
         yield
 
