@@ -76,3 +76,9 @@ impl From<&str> for Input {
         Self::new(text, Vec::new())
     }
 }
+
+impl From<String> for Input {
+    fn from(text: String) -> Self {
+        Self::new(text, Vec::new())
+    }
+}

@@ -210,9 +210,14 @@ impl Fields {
     pub(super) fn into_operation(mut self) -> Result<Operation> {
         let decider = self.take_decider()?;
         let wants_statement = self.statement == Some(true);
-        if let Some(files) = self.attachments.take().filter(|files| !files.is_empty()) {
-            return Ok(Operation::Apply(self.into_command_with(files)?, decider));
+        let files = self.attachments.take().unwrap_or_default();
+        let has_files = !files.is_empty();
+        if has_files && !matches!(self.op, Op::Input | Op::Result) {
+            return Err(Error::new(ErrorKind::Request, "this op takes no attachments")
+                .with_hint("send them with input or result"));
         }
+        // A line that has files may leave its text out.
+        let default_text = has_files.then(String::new);
         let call_path = self.call.map(|call| call.to_string());
         let command = match self.op {
             Op::Start => return self.into_start(),
@@ -222,7 +227,10 @@ impl Fields {
             Op::Export => {
                 return Ok(Operation::Export { file: needed(self.file, "file")?, audit: self.audit == Some(true) });
             }
-            Op::Input => Command::Input(needed(self.text, "text")?),
+            Op::Input => {
+                let text = needed(self.text.or(default_text), "text")?;
+                Command::Input(Input::new(text, attachment::read_all(files)?))
+            }
             Op::Reply => {
                 let message = needed(self.message, "message")?;
                 let usage = self.usage.as_deref().map(RawValue::get);
@@ -230,8 +238,9 @@ impl Fields {
             }
             Op::Result => Command::Result {
                 call: needed(self.call, "call")?,
-                content: text_of(&needed(self.content, "content")?),
+                content: needed(self.content.as_deref().map(text_of).or(default_text), "content")?,
                 is_error: self.error.unwrap_or(false),
+                attachments: attachment::read_all(files)?,
             },
             Op::Approve => Command::Approve { call: call_path, arguments: self.arguments.as_deref().map(text_of) },
             Op::Deny => Command::Deny { call: call_path, reason: self.reason },
@@ -273,23 +282,6 @@ impl Fields {
             (None, Some(signature)) => Some(Signing::Attached(signature)),
         };
         Ok(Decider { by: self.by.take(), comment: self.comment.take(), signing })
-    }
-
-    /// The command of a line that has files. It may leave its text out.
-    fn into_command_with(self, files: Vec<WrittenAttachment>) -> Result<Command> {
-        match self.op {
-            Op::Input => {
-                Ok(Command::InputWithFiles(Input::new(self.text.unwrap_or_default(), attachment::read_all(files)?)))
-            }
-            Op::Result => Ok(Command::ResultWithFiles {
-                call: needed(self.call, "call")?,
-                content: self.content.as_deref().map(text_of).unwrap_or_default(),
-                is_error: self.error.unwrap_or(false),
-                attachments: attachment::read_all(files)?,
-            }),
-            _ => Err(Error::new(ErrorKind::Request, "this op takes no attachments")
-                .with_hint("send them with input or result")),
-        }
     }
 
     fn into_start(self) -> Result<Operation> {
@@ -351,9 +343,22 @@ mod tests {
     fn a_result_is_a_strings_content_or_any_other_value_as_written() {
         for (content, expected) in [(r#""a\nb""#, "a\nb"), (r#"{"n": 1.50}"#, r#"{"n": 1.50}"#), ("7", "7")] {
             let line = format!(r#"{{"op": "result", "call": "2.0", "content": {content}}}"#);
-            let expected = Command::Result { call: "2.0".parse().unwrap(), content: expected.into(), is_error: false };
+            let expected = Command::Result {
+                call: "2.0".parse().unwrap(),
+                content: expected.into(),
+                is_error: false,
+                attachments: Vec::new(),
+            };
             assert_eq!(command(&line).unwrap(), expected);
         }
+    }
+
+    #[test]
+    fn a_line_that_asks_for_a_statement_is_not_applied_even_if_it_has_files() {
+        // The data is "%PDF-1.4\n".
+        let line = br#"{"op": "input", "statement": true, "attachments": [{"data": "JVBERi0xLjQK"}]}"#;
+        let Ok(AnyFields::Run(fields)) = Line::parse(line).fields else { panic!("the line should parse") };
+        assert!(matches!(fields.into_operation(), Ok(Operation::Statement(Command::Input(_)))));
     }
 
     #[test]

@@ -18,9 +18,7 @@ use crate::{
 #[non_exhaustive]
 pub enum Command {
     /// Starts an episode.
-    Input(String),
-    /// Starts an episode with a message that has files.
-    InputWithFiles(Input),
+    Input(Input),
     /// Gives the model's reply.
     Reply(Reply),
     /// Says that the provider found the request too long.
@@ -33,16 +31,7 @@ pub enum Command {
         content: String,
         /// Whether it failed.
         is_error: bool,
-    },
-    /// Gives a call a result that has files.
-    ResultWithFiles {
-        /// The call.
-        call: CallId,
-        /// The result's text, or why the call failed.
-        content: String,
-        /// Whether it failed.
-        is_error: bool,
-        /// The files.
+        /// The files that come with it.
         attachments: Vec<Attachment>,
     },
     /// Gives the verdict on the final answer.
@@ -172,14 +161,12 @@ impl Service {
 
 fn dispatch(run: &mut Run, command: Command, executor: Executor) -> Result<()> {
     match command {
-        Command::Input(text) => _ = run.input(&text)?,
-        Command::InputWithFiles(input) => _ = run.input_with(&input.text, &input.attachments)?,
-        Command::ResultWithFiles { call, content, is_error, attachments } => {
-            run.result_with(call, content, is_error, &attachments)?;
-        }
+        Command::Input(input) => _ = run.input_with(&input.text, &input.attachments)?,
         Command::Reply(reply) => _ = run.reply(&reply)?,
         Command::Overflow => _ = run.overflow()?,
-        Command::Result { call, content, is_error } => _ = run.result(call, content, is_error)?,
+        Command::Result { call, content, is_error, attachments } => {
+            run.result_with(call, content, is_error, &attachments)?;
+        }
         Command::Check { passed, output } => _ = run.check(passed, output)?,
         Command::Approve { call, arguments } => {
             let target = find_call(run, call.as_deref(), CallState::Approval)?;

@@ -58,17 +58,6 @@ impl Service {
         file: &AgentFile,
         choices: &Choices,
         name: Option<&str>,
-        input: Option<&str>,
-    ) -> Result<(Run, Bindings)> {
-        self.start_here_with(file, choices, name, input.map(Input::from).as_ref())
-    }
-
-    /// The same, for an input that may have files.
-    pub fn start_here_with(
-        &self,
-        file: &AgentFile,
-        choices: &Choices,
-        name: Option<&str>,
         input: Option<&Input>,
     ) -> Result<(Run, Bindings)> {
         let mut prepared = self.prepare(file, choices, &self.engine()?)?;

@@ -140,7 +140,7 @@ fn run(arguments: Arguments) -> Result<Exit> {
         Subcommand::Send { run, message } => {
             let seen = client.status(&run)?;
             expect_between_episodes(&run, &seen)?;
-            client.apply(&run, &seen, Command::Input(message), &Decider::default())?;
+            client.apply(&run, &seen, Command::Input(message.into()), &Decider::default())?;
         }
         Subcommand::Approve { run, call, arguments, decider } => {
             let seen = client.status(&run)?;

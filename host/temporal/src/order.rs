@@ -88,7 +88,7 @@ impl Order {
         let resolve = |call: CallId, resolution| Command::Resolve { call: Some(call.to_string()), resolution };
         Ok(Some(match self.action {
             Action::Wake => return Ok(None),
-            Action::Input => Command::Input(needed_text()?),
+            Action::Input => Command::Input(needed_text()?.into()),
             Action::Approve(call) => Command::Approve { call: Some(call.to_string()), arguments: text },
             Action::Deny(call) => Command::Deny { call: Some(call.to_string()), reason: text },
             Action::Done(call) => resolve(call, Resolution::Done(needed_text()?)),

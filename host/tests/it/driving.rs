@@ -22,7 +22,7 @@ use crate::{
 fn start(shop: &Shop) -> (Run, Bindings) {
     let service = Service::new(Location::new(shop.path(".reseal")));
     let file = AgentFile::read(&shop.path("agent.toml")).unwrap();
-    service.start_here(&file, &Choices::default(), Some("r"), Some("Go")).unwrap()
+    service.start_here(&file, &Choices::default(), Some("r"), Some(&"Go".into())).unwrap()
 }
 
 /// Drives the run, and cancels that from another thread once `is_in_flight` holds. `afterwards` runs on that thread.

@@ -190,9 +190,9 @@ impl Chat<'_> {
             _ => {}
         }
         match parse_command(line, word, rest)? {
-            Some(Command::Input(text)) => {
-                let input = Input::new(text, self.attachments.clone());
-                self.apply_and_drive(Command::InputWithFiles(input))?;
+            Some(Command::Input(typed)) => {
+                let input = Input::new(typed.text, self.attachments.clone());
+                self.apply_and_drive(Command::Input(input))?;
             }
             Some(command) => self.apply_and_drive(command)?,
             None => output::hint(format!("There is no command {word}. These are:\n{HELP}")),
@@ -243,7 +243,7 @@ impl Chat<'_> {
     fn apply_and_drive(&mut self, command: Command) -> Result<()> {
         let app = self.app;
         let Some((run, bindings)) = &mut self.open else { return Ok(()) };
-        if matches!(command, Command::InputWithFiles(_)) {
+        if matches!(command, Command::Input(_)) {
             // An episode that a crash or an error cut short is finished first.
             let is_unfinished =
                 matches!(run.lock()?.state, State::Model | State::Tools | State::Check | State::Children);

@@ -30,7 +30,7 @@ impl Arguments {
         let file = AgentFile::read(&self.agent)?;
         let input = self.message.read()?;
         let (mut run, bindings) =
-            app.service.start_here_with(&file, &self.overrides.choices(), self.name.as_deref(), Some(&input))?;
+            app.service.start_here(&file, &self.overrides.choices(), self.name.as_deref(), Some(&input))?;
         // After a crash it would be too late to say.
         if self.name.is_none() {
             output::hint(format!("Started run {}.", run.name()));

@@ -16,7 +16,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let input = Command::InputWithFiles(self.message.read()?);
+        let input = Command::Input(self.message.read()?);
         self.target.apply_and_drive(app, self.target.open(app)?, input)
     }
 }

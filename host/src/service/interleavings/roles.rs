@@ -81,7 +81,7 @@ fn claim(process: &Process) -> Result<()> {
     let ready = run.status().calls.iter().find(|call| call.state == CallState::Ready);
     let call = ready.expect("a claimed write should be ready").clone();
     process.run(&call, u64::MAX);
-    let result = Command::Result { call: call.id, content: "done".into(), is_error: false };
+    let result = Command::Result { call: call.id, content: "done".into(), is_error: false, attachments: Vec::new() };
     service.apply(&mut run, result, Executor::Caller)?;
     process.acknowledge(run.status());
     Ok(())

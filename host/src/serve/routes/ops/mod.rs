@@ -70,7 +70,7 @@ async fn apply_in_turn(server: Arc<Server>, next: Box<Move>, interruption: Inter
 }
 
 fn is_input(command: &Command) -> bool {
-    matches!(command, Command::Input(_) | Command::InputWithFiles(_))
+    matches!(command, Command::Input(_))
 }
 
 fn is_decision_on_call(command: &Command) -> bool {
