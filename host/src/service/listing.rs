@@ -71,12 +71,9 @@ impl Service {
         FamilyStatus::at(host.as_ref(), snapshot)
     }
 
-    /// At most `count` runs. `after` is the [`RunsPage::next`] of the previous page.
-    pub fn runs(&self, after: Option<u64>, count: NonZeroUsize) -> Result<RunsPage> {
-        self.runs_matching(&RunFilter::default(), after, count)
-    }
-
-    /// The same for the runs that pass `filter`. A run that cannot be read passes, if its notes do.
+    /// At most `count` of the runs that pass `filter`. `after` is the [`RunsPage::next`] of the previous page.
+    ///
+    /// A run that cannot be read passes, if its notes do.
     pub fn runs_matching(&self, filter: &RunFilter, after: Option<u64>, count: NonZeroUsize) -> Result<RunsPage> {
         let Some(host) = self.existing_host()? else { return Ok(RunsPage::default()) };
         let query = filter.to_query();

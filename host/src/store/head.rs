@@ -112,7 +112,7 @@ impl RunNotes {
     }
 }
 
-/// Some of a store's heads, oldest run first.
+/// Some of a store's heads, in the order that a query asked for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HeadsPage {

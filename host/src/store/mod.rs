@@ -106,16 +106,10 @@ pub trait Store: Source {
     /// Every head, oldest run first.
     fn heads(&self) -> Result<Vec<Head>>;
 
-    /// At most `count` heads, oldest run first. `after` is the [`HeadsPage::next`] of the previous page.
+    /// At most `count` of the heads that `query` admits. `after` is the [`HeadsPage::next`] of the previous page.
     ///
     /// The built-in stores list each run exactly once, unless it is made or removed between the first page and the
     /// last. This default reads every head for each page, and shifts if an earlier run is removed.
-    fn heads_page(&self, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
-        let numbered_heads = (1..).zip(self.heads()?);
-        Ok(HeadsPage::new(numbered_heads.filter(|(number, _)| Some(*number) > after), count))
-    }
-
-    /// The same for the heads that `query` admits, in its order.
     fn heads_matching(&self, query: &HeadsQuery, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
         let mut numbered_heads: Vec<(u64, Head)> = (1..).zip(self.heads()?).collect();
         if query.newest_first {
@@ -177,18 +171,14 @@ pub trait Store: Source {
 
     /// The same, unless one of `heads` has moved, which fails with the kind `conflict`. Each of them counts one commit
     /// more, so that a process that has the run open drops what it has cached.
-    fn erase_from(&self, heads: &[Head], payloads: &[Cid]) -> Result<()> {
+    ///
+    /// `blocks` are the journal entries that `heads` have gained, and are stored in the same transaction. This default
+    /// drops them, so a store that [keeps journals](Self::keeps_journals) must override it.
+    fn erase_and_record(&self, heads: &[Head], _blocks: &[Block], payloads: &[Cid]) -> Result<()> {
         for head in heads {
             self.commit(&head.next_generation(), &mut std::iter::empty(), &Extras::default())?;
         }
         self.erase(payloads)
-    }
-
-    /// The same, and it stores `blocks` in that transaction. They are the entries that `heads` have gained.
-    ///
-    /// A store that [keeps journals](Self::keeps_journals) must implement this.
-    fn erase_and_record(&self, heads: &[Head], _blocks: &[Block], payloads: &[Cid]) -> Result<()> {
-        self.erase_from(heads, payloads)
     }
 
     /// Whether an erasure was cut short, so that its bytes may remain. [`Store::erase`] or [`Store::collect`] finishes it.

@@ -149,7 +149,7 @@ fn heads_are_paged_in_order_through_removals_and_clean_ups(host: &Host, other: &
     let mut listed = Vec::new();
     let mut cursor = None;
     loop {
-        let page = other.store().heads_page(cursor, 3.try_into().unwrap()).unwrap();
+        let page = other.store().heads_matching(&Default::default(), cursor, 3.try_into().unwrap()).unwrap();
         assert!((1..=3).contains(&page.heads.len()));
         // A cursor must stay good when earlier runs go, and when the file is rewritten.
         for head in page.heads {

@@ -218,10 +218,6 @@ impl Store for PostgresStore {
         self.with_tables(|tables| tables.heads())
     }
 
-    fn heads_page(&self, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
-        self.heads_matching(&HeadsQuery::default(), after, count)
-    }
-
     fn heads_matching(&self, query: &HeadsQuery, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
         let page = (after, count.get().saturating_add(1));
         let rows = self.with_tables(|tables| tables.heads_matching(query, page))?;
@@ -302,11 +298,7 @@ impl Store for PostgresStore {
     }
 
     fn erase(&self, payloads: &[Cid]) -> Result<()> {
-        self.erase_from(&[], payloads)
-    }
-
-    fn erase_from(&self, heads: &[Head], payloads: &[Cid]) -> Result<()> {
-        self.erase_and_record(heads, &[], payloads)
+        self.erase_and_record(&[], &[], payloads)
     }
 
     fn erase_and_record(&self, heads: &[Head], blocks: &[Block], payloads: &[Cid]) -> Result<()> {
