@@ -12,7 +12,7 @@ const IGNORED_MARK: &str = "[ignored]";
 
 /// Texts and fields that do not count when two JSON values are compared.
 #[derive(Clone, Debug, Default)]
-pub struct Ignored {
+pub(crate) struct Ignored {
     texts: Vec<Regex>,
     /// Each is the keys that lead to a member, from any object.
     fields: Vec<Vec<String>>,
@@ -21,7 +21,7 @@ pub struct Ignored {
 
 impl Ignored {
     /// Compiles regular expressions.
-    pub fn new(patterns: &[String]) -> Result<Self> {
+    pub(crate) fn new(patterns: &[String]) -> Result<Self> {
         let compile = |pattern: &String| {
             Regex::new(pattern).map_err(|cause| {
                 Error::new(

@@ -35,7 +35,7 @@
 //!
 //! # Features
 //!
-//! - `cli` (default): the `reseal` command, and the `console` module. It needs `proxy`.
+//! - `cli` (default): the `reseal` command. It needs `proxy`.
 //! - `proxy` (default): `Proxy`, which records and replays an agent that was written elsewhere.
 //! - `postgres`: `PostgresStore`.
 
@@ -82,8 +82,7 @@ mod scenario;
 
 mod runs;
 
-#[doc(hidden)]
-pub mod outside;
+mod outside;
 
 mod agent_file;
 mod fuzz;
@@ -97,6 +96,7 @@ mod recording;
 mod service;
 
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod console;
 
 #[cfg(feature = "cli")]

@@ -76,7 +76,7 @@ fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<(String, T)>
 impl Host {
     /// Like [`Host::hiding_key_of`], for an agent whose runs are not bound in this process.
     #[must_use]
-    pub fn hiding_key_named_in(self, file: &AgentFile) -> Self {
+    pub(crate) fn hiding_key_named_in(self, file: &AgentFile) -> Self {
         self.hiding_key(ModelKey::in_variables(file.secret_variables()))
     }
 }

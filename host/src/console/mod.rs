@@ -1,4 +1,6 @@
 //! What command-line front ends share: exit statuses, and printing that is safe for a terminal.
+//!
+//! It is public only for `reseal-temporal`, and is not part of the API.
 
 mod decider;
 mod exit;

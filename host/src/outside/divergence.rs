@@ -15,13 +15,13 @@ const A_REQUEST: &str = "a model request";
 
 /// Where the program first differs from its run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Divergence {
+pub(crate) struct Divergence {
     /// The sealed step. If the program went past the end of a recording, this is the step after its last.
-    pub step: u64,
+    pub(crate) step: u64,
     /// A path such as `messages[0].content` or `arguments.cents`. It is `step` if the two are not of the same kind.
-    pub field: String,
-    pub recorded: String,
-    pub sent: String,
+    pub(crate) field: String,
+    pub(crate) recorded: String,
+    pub(crate) sent: String,
 }
 
 impl fmt::Display for Divergence {
@@ -32,7 +32,7 @@ impl fmt::Display for Divergence {
 
 impl Divergence {
     /// Two lines: what was recorded, and what the program sent.
-    pub fn diff(&self) -> String {
+    pub(crate) fn diff(&self) -> String {
         format!("- {}\n+ {}", self.recorded, self.sent)
     }
 

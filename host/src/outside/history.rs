@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use reseal_kernel::{CallId, Checkpoint, Code, Effect, Event, Payload, ProgramCall, ProgramReply, Resolution};
 
 use super::{
-    Ignored,
     identity::{self, Identity},
     parts::Parts,
 };
-use crate::{Error, ErrorKind, Result, Source};
+use crate::{Error, ErrorKind, Result, Source, ignored::Ignored};
 
 /// A position in [`History::entries`].
 pub(super) type EntryNumber = usize;

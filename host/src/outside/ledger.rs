@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use reseal_kernel::{Block, CallId, Checkpoint, Cid, Event, Limit, Outside, Payload, Phase};
 
-use super::{Ignored, history::History};
+use super::history::History;
 use crate::{
     Error, ErrorKind, Result, Run, Snapshot, Source, Stamp,
+    ignored::Ignored,
     record::journal::{Time, Timing},
     secret::Author,
     tools::Marker,

@@ -22,55 +22,54 @@ mod session;
 
 use std::time::Duration;
 
-pub use crate::ignored::Ignored;
-pub use divergence::Divergence;
+pub(crate) use divergence::Divergence;
 use reseal_kernel::{CallId, Effect, Usage};
-pub use session::{Session, Waits};
+pub(crate) use session::{Session, Waits};
 
 /// What the program wants to send to its model. Every string is JSON text.
 #[derive(Clone, Debug, Default)]
-pub struct ModelRequest {
+pub(crate) struct ModelRequest {
     /// The live call inside which it is made.
-    pub inside: Option<CallId>,
-    pub messages: Vec<String>,
+    pub(crate) inside: Option<CallId>,
+    pub(crate) messages: Vec<String>,
     /// The rest of the request, each as an object with one member.
-    pub fields: Vec<String>,
+    pub(crate) fields: Vec<String>,
     /// The provider's id of the reply that it continues, if the provider holds the earlier messages. It is plain text.
-    pub follows: Option<String>,
+    pub(crate) follows: Option<String>,
     /// Whether the framework has restored its own state, so that the program starts in the middle.
-    pub is_resumed: bool,
+    pub(crate) is_resumed: bool,
 }
 
 /// What the model answered.
 #[derive(Clone, Debug, Default)]
-pub struct ModelReply {
+pub(crate) struct ModelReply {
     /// The framework's own form, as JSON text.
-    pub value: String,
+    pub(crate) value: String,
     /// The same as an assistant message in OpenAI's form, for people.
-    pub message: String,
+    pub(crate) message: String,
     /// The user's text, if the request ended in a message from the user.
-    pub input: Option<String>,
-    pub usage: Option<Usage>,
+    pub(crate) input: Option<String>,
+    pub(crate) usage: Option<Usage>,
 }
 
 /// A call that the program wants to start.
 #[derive(Clone, Debug, Default)]
-pub struct CallRequest {
+pub(crate) struct CallRequest {
     /// The live call inside which it is made.
-    pub inside: Option<CallId>,
-    pub name: String,
+    pub(crate) inside: Option<CallId>,
+    pub(crate) name: String,
     /// JSON text.
-    pub arguments: String,
-    pub effect: Effect,
+    pub(crate) arguments: String,
+    pub(crate) effect: Effect,
     /// The id that a model gave it.
-    pub provider_id: Option<String>,
+    pub(crate) provider_id: Option<String>,
     /// As for a [`ModelRequest`].
-    pub is_resumed: bool,
+    pub(crate) is_resumed: bool,
 }
 
 /// What a session tells its program to do. `docs/adapters.md` describes each.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub(crate) enum Answer {
     RecordedReply { value: String },
     LiveRequest { ticket: u64 },
     RecordedCall { call: CallId, value: String, failed: bool },

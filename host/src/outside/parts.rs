@@ -11,10 +11,10 @@ use std::{
 use reseal_kernel::{Block, Cid, Messages, Payload, ProgramReply};
 
 use super::{
-    Ignored, ModelRequest,
+    ModelRequest,
     identity::{self, Identity},
 };
-use crate::{Error, ErrorKind, Result, Source};
+use crate::{Error, ErrorKind, Result, Source, ignored::Ignored};
 
 /// This many links fit in a checkpoint. The bound also stops a forged chain from doubling a request at every step.
 pub(super) const MESSAGES_MAX: usize = 50_000;

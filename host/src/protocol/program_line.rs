@@ -14,7 +14,8 @@ use super::line::needed;
 use crate::{
     Error, ErrorKind, Result,
     agent_file::{WrittenPrice, parse_amount, price},
-    outside::{CallRequest, Ignored, ModelReply, ModelRequest, Waits},
+    ignored::Ignored,
+    outside::{CallRequest, ModelReply, ModelRequest, Waits},
 };
 
 #[derive(Clone, Copy, Deserialize)]

@@ -129,7 +129,13 @@ impl Host {
     }
 
     /// The same, for an input that may have files.
-    pub fn start_with_input(&self, name: &str, agent: &Stamp, notes: RunNotes, input: Option<&Input>) -> Result<Run> {
+    pub(crate) fn start_with_input(
+        &self,
+        name: &str,
+        agent: &Stamp,
+        notes: RunNotes,
+        input: Option<&Input>,
+    ) -> Result<Run> {
         let mut run = Run::stage_start(self, name, agent, notes)?;
         input.map(|input| run.stage_input(input)).transpose()?;
         run.commit()?;

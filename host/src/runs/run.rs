@@ -198,7 +198,7 @@ impl Run {
     }
 
     /// Fails with the kind `stale` unless the run is at `step`, which is where a caller last saw it.
-    pub fn expect_step(&self, step: u64) -> Result<()> {
+    pub(crate) fn expect_step(&self, step: u64) -> Result<()> {
         if step == self.status.step {
             return Ok(());
         }

@@ -35,12 +35,12 @@ impl Service {
     }
 
     /// Continues a run in another mode.
-    pub fn change_mode(&self, run: &mut Run, mode: Mode) -> Result<()> {
+    pub(crate) fn change_mode(&self, run: &mut Run, mode: Mode) -> Result<()> {
         change_spec(run, |spec| spec.mode = mode)
     }
 
     /// Continues a run with another model of the server that `file` names. The parameters stay as they are.
-    pub fn change_model(&self, run: &mut Run, file: &AgentFile, name: &str) -> Result<()> {
+    pub(crate) fn change_model(&self, run: &mut Run, file: &AgentFile, name: &str) -> Result<()> {
         let stamped = run.spec().model.clone();
         if stamped.is_empty() {
             return Err(Error::new(

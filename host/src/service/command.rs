@@ -90,7 +90,7 @@ pub enum Executor {
 
 impl Service {
     /// Who continues a run after a person's decision. A caller keeps its run, unless the person supplies an agent file.
-    pub fn executor_for(&self, run: &Run, agent: Option<&Path>) -> Executor {
+    pub(crate) fn executor_for(&self, run: &Run, agent: Option<&Path>) -> Executor {
         let is_continued_elsewhere = run.notes().driven || run.spec().outside.is_some();
         if is_continued_elsewhere && agent.is_none() { Executor::Elsewhere } else { Executor::Here }
     }

@@ -101,12 +101,12 @@ impl Service {
 
     /// Sets how a command in a hint starts, such as `reseal --store runs`, so that it can be pasted.
     #[must_use]
-    pub fn with_invocation(self, invocation: impl Into<String>) -> Self {
+    pub(crate) fn with_invocation(self, invocation: impl Into<String>) -> Self {
         Self { invocation: invocation.into(), ..self }
     }
 
     /// How a command in a hint starts.
-    pub fn invocation(&self) -> &str {
+    pub(crate) fn invocation(&self) -> &str {
         &self.invocation
     }
 
@@ -116,7 +116,7 @@ impl Service {
     }
 
     /// The choice of guest.
-    pub fn guest(&self) -> &GuestChoice {
+    pub(crate) fn guest(&self) -> &GuestChoice {
         &self.guest
     }
 
@@ -132,7 +132,7 @@ impl Service {
     }
 
     /// The scenarios that belong to the store.
-    pub fn scenarios(&self) -> Scenarios {
+    pub(crate) fn scenarios(&self) -> Scenarios {
         Scenarios::of(&self.location)
     }
 
@@ -142,7 +142,7 @@ impl Service {
     }
 
     /// The store, if there is one. A command that only reads uses this, so that it leaves none behind.
-    pub fn existing_host(&self) -> Result<Option<Host>> {
+    pub(crate) fn existing_host(&self) -> Result<Option<Host>> {
         let exists = self.store.get().is_some() || self.location.exists();
         exists.then(|| self.host()).transpose()
     }
@@ -202,7 +202,7 @@ impl Service {
     }
 
     /// Gives a notice if an erasure was cut short.
-    pub fn warn_of_pending_erasure(&self) -> Result<()> {
+    pub(crate) fn warn_of_pending_erasure(&self) -> Result<()> {
         if let Some(host) = self.existing_host()?
             && host.store().has_pending_erasure()?
         {

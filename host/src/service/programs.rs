@@ -5,13 +5,13 @@ use reseal_kernel::{Mode, Spec};
 use super::Service;
 use crate::{
     ErrorKind, Result, Run, RunNotes, Stamp,
-    outside::{Ignored, Session, Waits},
+    ignored::Ignored,
+    outside::{Session, Waits},
 };
 
 impl Service {
     /// Opens a session on the outside loop `name`, and starts that run if there is none.
-    #[doc(hidden)]
-    pub fn open_program(
+    pub(crate) fn open_program(
         &self,
         name: &str,
         mut spec: Spec,

@@ -12,7 +12,7 @@ use crate::{
 
 impl Service {
     /// The mode that overrides an agent's own: the one that was chosen, or else that of `RESEAL_MODE`.
-    pub fn mode_override(&self, chosen: Option<Mode>) -> Option<Mode> {
+    pub(crate) fn mode_override(&self, chosen: Option<Mode>) -> Option<Mode> {
         chosen.or_else(|| {
             let name = std::env::var_os("RESEAL_MODE").filter(|name| !name.is_empty())?;
             // A misspelt mode must not allow more than was meant.
@@ -26,7 +26,7 @@ impl Service {
     }
 
     /// Prepares an agent file for stamping, and gives a notice of each thing in it that will not work as written.
-    pub fn prepare<'a>(&self, file: &'a AgentFile, choices: &Choices, engine: &Engine) -> Result<Prepared<'a>> {
+    pub(crate) fn prepare<'a>(&self, file: &'a AgentFile, choices: &Choices, engine: &Engine) -> Result<Prepared<'a>> {
         let choices = Choices { mode: self.mode_override(choices.mode), ..choices.clone() };
         let prepared = file.for_run(&self.location, &RunNotes::default()).prepare(&choices, engine)?.into_owned();
         self.warn_of_unchecked(&prepared.stamp, engine).map_err(|error| error.within(file.path().display()))?;

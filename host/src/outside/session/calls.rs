@@ -19,7 +19,7 @@ use crate::{
 
 impl Session {
     /// Answers a call from the chain, or lets it start if the gates allow that.
-    pub fn call(&mut self, call: &CallRequest) -> Result<Answer> {
+    pub(crate) fn call(&mut self, call: &CallRequest) -> Result<Answer> {
         let scope = self.scope_of(call.inside)?;
         if call.is_resumed
             && scope.is_none()

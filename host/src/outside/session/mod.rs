@@ -10,19 +10,19 @@ mod skipping;
 
 use std::collections::{HashMap, HashSet};
 
-pub use pauses::Waits;
+pub(crate) use pauses::Waits;
 use pauses::{LONG_PAUSE, Pauses, SHORT_PAUSE};
 use reseal_kernel::{CallId, Event, Phase};
 
 use super::{
-    Answer, Divergence, Ignored, ModelRequest,
+    Answer, Divergence, ModelRequest,
     cursor::Cursor,
     divergence::{Comparison, Unmatched},
     history::{EntryKind, EntryNumber, Scope},
     identity::Identity,
     ledger::Ledger,
 };
-use crate::{Error, ErrorKind, Result, Run, Snapshot, Stamp, record::journal::Time, tools::Marker};
+use crate::{Error, ErrorKind, Result, Run, Snapshot, Stamp, ignored::Ignored, record::journal::Time, tools::Marker};
 
 /// With the short pause, a step waits about a minute for the run's lock.
 const BUSY_ATTEMPTS_MAX: u32 = 1200;
@@ -43,7 +43,7 @@ struct LiveCall {
 /// [`seal_reply`](Self::seal_reply) or [`seal_result`](Self::seal_result), or is abandoned. Dropping a session is a crash.
 ///
 /// A write goes live only in the answer to the step that released it, after that step is durable. So it runs at most once.
-pub struct Session {
+pub(crate) struct Session {
     ledger: Ledger,
     cursor: Cursor,
     waits: Waits,
@@ -64,14 +64,14 @@ pub struct Session {
 
 impl Session {
     /// A session that advances `run`, under `options`.
-    pub fn durable(mut run: Run, options: Stamp, waits: Waits, ignored: Ignored) -> Result<Self> {
+    pub(crate) fn durable(mut run: Run, options: Stamp, waits: Waits, ignored: Ignored) -> Result<Self> {
         run.unlock();
         expect_outside_loop(&run.snapshot(), "give the program another name")?;
         Ok(Self::new(Ledger::open(run.snapshot(), Some((run, options)), ignored)?, waits))
     }
 
     /// A session that only answers from `recording`.
-    pub fn replay(recording: Snapshot, ignored: Ignored) -> Result<Self> {
+    pub(crate) fn replay(recording: Snapshot, ignored: Ignored) -> Result<Self> {
         expect_outside_loop(&recording, "check it with `reseal replay` instead")?;
         Ok(Self::new(Ledger::open(recording, None, ignored)?, Waits::default()))
     }
@@ -94,17 +94,17 @@ impl Session {
     }
 
     /// Whether it only answers from a recording.
-    pub fn is_replay(&self) -> bool {
+    pub(crate) fn is_replay(&self) -> bool {
         self.ledger.is_replay()
     }
 
     /// The run as it stands, or the recording.
-    pub fn snapshot(&self) -> Result<Snapshot> {
+    pub(crate) fn snapshot(&self) -> Result<Snapshot> {
         self.ledger.snapshot()
     }
 
     /// Ends the session. If the program is `completed`, and has left nothing open, that finishes the episode.
-    pub fn close(&mut self, completed: bool) -> Result<Answer> {
+    pub(crate) fn close(&mut self, completed: bool) -> Result<Answer> {
         if let Some(stop) = self.stop_of(None) {
             return Ok(stop);
         }

@@ -16,11 +16,11 @@ const QUEUE_SPACING: Duration = Duration::from_millis(2);
 
 /// How long the steps of a session wait.
 #[derive(Clone, Copy, Debug)]
-pub struct Waits {
+pub(crate) struct Waits {
     /// Whether a step that needs a person asks again, rather than stopping the program.
-    pub for_person: bool,
+    pub(crate) for_person: bool,
     /// How long a new step waits for the program to ask for the sealed ones, before it counts as changed.
-    pub patience: Duration,
+    pub(crate) patience: Duration,
 }
 
 impl Default for Waits {

@@ -16,7 +16,7 @@ use crate::{
 
 impl Session {
     /// Answers a request from the chain, or lets it go to the model.
-    pub fn request(&mut self, request: ModelRequest) -> Result<Answer> {
+    pub(crate) fn request(&mut self, request: ModelRequest) -> Result<Answer> {
         let scope = self.scope_of(request.inside)?;
         if let Some(stop) = self.stop_of(scope) {
             return Ok(stop);
@@ -92,7 +92,7 @@ impl Session {
     }
 
     /// Seals the reply to a live request. The program may act on it once this returns [`Answer::Sealed`].
-    pub fn seal_reply(&mut self, ticket: u64, reply: &ModelReply) -> Result<Answer> {
+    pub(crate) fn seal_reply(&mut self, ticket: u64, reply: &ModelReply) -> Result<Answer> {
         self.unless_busy(|session| {
             let (request, started) =
                 session.live_requests.get(&ticket).ok_or_else(|| not_live(format!("ticket {ticket}")))?;
@@ -120,13 +120,13 @@ impl Session {
     }
 
     /// Forgets a live request that failed, and keeps why in the journal.
-    pub fn fail_request(&mut self, ticket: u64, why: &str) -> Result<()> {
+    pub(crate) fn fail_request(&mut self, ticket: u64, why: &str) -> Result<()> {
         let Some((_, started)) = self.live_requests.remove(&ticket) else { return Ok(()) };
         self.ledger.timed(started, |ledger| ledger.note_failure(why))
     }
 
     /// Forgets a live request that got no reply. Nothing is sealed, so the request can be sent again.
-    pub fn abandon_request(&mut self, ticket: u64) {
+    pub(crate) fn abandon_request(&mut self, ticket: u64) {
         self.live_requests.remove(&ticket);
     }
 }

@@ -8,7 +8,7 @@ use crate::{Result, outside::Answer};
 
 impl Session {
     /// Seals the result of a live call, which is JSON text.
-    pub fn seal_result(&mut self, id: CallId, value: &str, failed: bool) -> Result<Answer> {
+    pub(crate) fn seal_result(&mut self, id: CallId, value: &str, failed: bool) -> Result<Answer> {
         let live = self.live_calls.get(&id).ok_or_else(|| not_live(format!("call {id}")))?;
         let (number, name, started) = (live.number, live.name.clone(), live.started);
         // A step inside the call was stopped, and the tool carried on without it, so this is not its true result.
@@ -32,7 +32,7 @@ impl Session {
     }
 
     /// Stops tracking a live call. If it has no result, it stays open, as after a crash, so a write is unknown.
-    pub fn abandon_call(&mut self, id: CallId) {
+    pub(crate) fn abandon_call(&mut self, id: CallId) {
         let Some(live) = self.live_calls.remove(&id) else { return };
         if let Some(marker) = live.marker {
             marker.remove();
