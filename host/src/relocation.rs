@@ -14,7 +14,10 @@ fn is_in_name(character: char) -> bool {
 
 impl Relocation {
     pub(crate) fn new<'a>(moves: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let escaped = |path: &str| Quoted(path).to_string().trim_matches('"').to_owned();
+        let escaped = |path: &str| {
+            let quoted = Quoted(path).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
         let moves = moves.into_iter().filter(|(old, _)| old.len() > "/".len());
         let mut moves: Vec<_> = moves.map(|(old, new)| (escaped(old), escaped(new))).collect();
         // One folder may be inside another.
@@ -95,6 +98,12 @@ mod tests {
         let reply = r#"{"content":[{"text":"/old"},{"type":"thinking","thinking":"/old"},{"text":"/old.bak /old."}]}"#;
         let moved = r#"{"content":[{"text":"/new"},{"type":"thinking","thinking":"/old"},{"text":"/old.bak /new."}]}"#;
         assert_eq!(Relocation::new([("/old", "/new")]).applied_to_reply(reply), moved);
+    }
+
+    #[test]
+    fn a_path_that_ends_in_a_quotation_mark_stays_inside_its_string() {
+        let moved = Relocation::new([("/old", r#"/"new""#)]).applied_to(r#""/old/a""#.into());
+        assert_eq!(moved, r#""/\"new\"/a""#);
     }
 
     #[test]
