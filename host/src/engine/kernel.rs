@@ -35,7 +35,7 @@ macro_rules! expect {
 }
 
 /// A checkpoint that a guest sealed, and the blocks that it made for it.
-pub(crate) struct Step {
+pub(crate) struct SealedStep {
     pub(crate) root: Cid,
     pub(crate) checkpoint: Checkpoint,
     pub(crate) blocks: Vec<Block>,
@@ -112,7 +112,7 @@ impl Kernel {
     }
 
     /// Whether the guest knows attachments and snapshots. The guest of the first release, which has only rules 1, does not.
-    pub(crate) fn has_later_events(&mut self) -> Result<bool> {
+    pub(crate) fn supports_files(&mut self) -> Result<bool> {
         expect!(self.call_without_blocks(Op::Hello)?, Answer::Hello { rules, .. } => rules > 1)
     }
 
@@ -133,9 +133,9 @@ impl Kernel {
         expect!(self.call_about(op, definition, source)?, Answer::Done => ())
     }
 
-    pub(crate) fn start(&mut self, definition: Cid, source: &dyn Source) -> Result<Step> {
+    pub(crate) fn start(&mut self, definition: Cid, source: &dyn Source) -> Result<SealedStep> {
         let answer = self.call_about(Op::Start(definition), definition, source)?;
-        Step::from_answer(answer, None, 0)
+        SealedStep::from_answer(answer, None, 0)
     }
 
     pub(crate) fn restore(&mut self, root: Cid, source: &dyn Source) -> Result<()> {
@@ -149,10 +149,10 @@ impl Kernel {
         event: Event,
         read: Option<Block>,
         source: &dyn Source,
-    ) -> Result<Step> {
+    ) -> Result<SealedStep> {
         let (root, step) = head;
         let answer = self.call(Op::Feed { step, event: Structured(event) }, Vec::from_iter(read), source)?;
-        Step::from_answer(answer, Some(root), step + 1)
+        SealedStep::from_answer(answer, Some(root), step + 1)
     }
 
     /// The agent's status. If its final answer has been erased, a placeholder stands in for the text.
@@ -230,7 +230,7 @@ impl Kernel {
     }
 }
 
-impl Step {
+impl SealedStep {
     /// Checks that the guest sealed a checkpoint with this `parent` and this `number`, and returned it last.
     fn from_answer(answer: Answer, parent: Option<Cid>, number: u64) -> Result<Self> {
         let (root, blocks) = expect!(answer, Answer::Sealed { root, blocks } => (root, check_cids(blocks)?))?;

@@ -143,7 +143,7 @@ impl Run {
                 let mut child = Run::restore(&self.host, head.clone(), None)?;
                 child.is_stored = false;
                 // Its parent has worked out its first steps, and its journal starts with those.
-                child.scribe.steps = child.status.step + 1;
+                child.journal_writer.steps = child.status.step + 1;
                 child.commit()?;
             }
             children.push(Child { id, run: self.host.run(&head.name)? });

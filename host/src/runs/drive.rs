@@ -118,12 +118,12 @@ struct Driving<'a> {
 }
 
 /// Passes progress on, and keeps each retry in the journal at once, since a provider can be down for long.
-struct RetryScribe<'a> {
+struct RetryRecorder<'a> {
     run: &'a mut Run,
     observer: &'a mut dyn Observer,
 }
 
-impl Observer for RetryScribe<'_> {
+impl Observer for RetryRecorder<'_> {
     fn progress(&mut self, progress: Progress<'_>) {
         if let Progress::Retrying(why) = progress {
             self.run.try_to_note(why, Incident::Retry);
@@ -175,7 +175,7 @@ impl Driving<'_> {
         })
     }
 
-    /// Keeps why the run stopped, unless that is that its store cannot be written.
+    /// Records in the journal why the run stopped, unless it was cancelled or the store cannot take a commit.
     fn note_failure(&mut self, error: &Error) {
         if !matches!(
             error.typed_kind(),
@@ -273,7 +273,7 @@ impl Driving<'_> {
         let request = Request { context: &context, spec: &spec, replies, wants_summary, cancellation };
         let (reply, slot) = self.run.without_guest(|run| {
             let started = Time::now();
-            let reply = self.bindings.model.reply(&request, &mut RetryScribe { run, observer: self.observer });
+            let reply = self.bindings.model.reply(&request, &mut RetryRecorder { run, observer: self.observer });
             self.timings.insert(None, Timing::since(started));
             reply
         });

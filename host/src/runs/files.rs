@@ -1,7 +1,7 @@
 //! Records the files of a run's working folder with its events.
 //!
 //! A snapshot is taken after each call that is not a read, and at each event that can release one. So whatever changed
-//! before a call is never put down to that call.
+//! before a call is never attributed to that call.
 
 use reseal_kernel::{Block, Cid, Effect, Event};
 use reseal_wire::message::MessageView;
@@ -20,7 +20,7 @@ impl Host {
         Some(Index::of_run(&folder, &head.id))
     }
 
-    /// Makes a fork's folder that of this store, which may have been moved or copied with the folder in it.
+    /// Points a fork at its folder in this store. The noted path is out of date if the store has been moved or copied.
     pub(super) fn with_own_fork_folder(&self, mut head: Head) -> Head {
         if let Some(WorkingFolder { path, is_own: true, .. }) = &mut head.notes.folder
             && path.parent().is_some_and(|parent| parent.ends_with(FORKS_FOLDER))
@@ -121,7 +121,7 @@ impl Run {
         if !is_recorded || !self.wants_snapshot(event, payloads) {
             return Ok(None);
         }
-        if self.checkpoint().workspace.is_none() && !self.kernel.has_later_events()? {
+        if self.checkpoint().workspace.is_none() && !self.kernel.supports_files()? {
             return Err(Error::new(ErrorKind::Event, "this run's guest is too old to take snapshots")
                 .with_hint("build the guest again, or turn snapshots off in [workspace]"));
         }

@@ -52,7 +52,7 @@ pub struct Host {
     pub(crate) scenarios: Option<Scenarios>,
     /// What its runs blank out of all that they seal.
     pub(super) model_key: ModelKey,
-    /// Who a person's steps are put down to, unless they say otherwise.
+    /// Whom the journal names for a person's step that comes with no decider of its own.
     pub(crate) decider: Option<Decider>,
     /// If it drives very many runs, this has them give up their guests while they wait. See `parking.rs`.
     pub(crate) guest_slots: Option<GuestSlots>,
@@ -75,7 +75,7 @@ impl Host {
         Self { scenarios: Some(scenarios), ..self }
     }
 
-    /// Has the journal put decisions and erasures down to `decider`, except within [`Run::decided_by`].
+    /// Has the journal attribute decisions and erasures to `decider`, except within [`Run::decided_by`].
     #[must_use]
     pub fn with_decider(self, decider: Decider) -> Self {
         Self { decider: Some(decider), ..self }

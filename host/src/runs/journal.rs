@@ -15,7 +15,7 @@ const ERROR_BYTES_MAX: usize = 16 << 10;
 /// What the caller of an event knows about it, and the chain does not.
 #[derive(Clone, Default)]
 pub(crate) struct Remarks {
-    /// Without one, a person's step is put down to the host's own decider.
+    /// Without one, a person's step is attributed to the host's own decider.
     pub(crate) decider: Option<Decider>,
     pub(crate) took: Option<Timing>,
     pub(crate) sandbox: Option<String>,
@@ -23,7 +23,7 @@ pub(crate) struct Remarks {
     pub(crate) child: Option<(Option<Cid>, TotalUsage)>,
 }
 
-/// A decider's words, as payloads.
+/// A decider's name, comment and signature, as payloads.
 #[derive(Default)]
 pub(super) struct Attribution {
     by: Option<Payload>,
@@ -34,7 +34,7 @@ pub(super) struct Attribution {
 
 /// The journal of an open run, and what its next entry will say.
 #[derive(Default)]
-pub(super) struct Scribe {
+pub(super) struct JournalWriter {
     pub(super) journal: Option<Journal>,
     /// What the run has used, with its staged steps. It is worked out when it is first needed.
     pub(super) total: Option<TotalUsage>,
@@ -49,7 +49,7 @@ pub(super) struct Addition {
     attribution: Attribution,
 }
 
-impl Scribe {
+impl JournalWriter {
     /// `source` is the host's store, perhaps with blocks that were read ahead.
     pub(super) fn of(host: &Host, head: &Head, source: &dyn Source) -> Result<Self> {
         let open = |cid| Ok::<_, Error>(Journal::at(Entry::read(source, cid)?, cid, host.store.clone()));
@@ -116,15 +116,17 @@ impl Run {
 
     /// What the run has used so far, with the children that have ended.
     pub fn usage(&self) -> Result<TotalUsage> {
-        let latest = self.scribe.journal.as_ref().map(|journal| &journal.latest);
-        self.scribe.total.map_or_else(|| usage_after(&self.staged, latest, (self.status.step, self.head.root)), Ok)
+        let latest = self.journal_writer.journal.as_ref().map(|journal| &journal.latest);
+        self.journal_writer
+            .total
+            .map_or_else(|| usage_after(&self.staged, latest, (self.status.step, self.head.root)), Ok)
     }
 
     pub(crate) fn journal(&self) -> Option<&Journal> {
-        self.scribe.journal.as_ref()
+        self.journal_writer.journal.as_ref()
     }
 
-    /// Everything that can fail is done here, before the kernel moves.
+    /// Works out what `event` adds to the journal. This can fail, so it is done before the kernel takes the event.
     pub(super) fn addition_for(&self, event: &Event, payloads: &[Block]) -> Result<Addition> {
         let needs_payloads = matches!(event, Event::Observed { exchange: Some(_), .. }) || is_personal(event);
         let source = Overlay::holding(if needs_payloads { payloads.to_vec() } else { Vec::new() }, &self.staged);
@@ -166,12 +168,12 @@ impl Run {
 
     /// Stages the entry for the steps that are staged, if there are any.
     pub(super) fn stage_entry_for_steps(&mut self) -> Result<()> {
-        if self.scribe.steps == 0 {
+        if self.journal_writer.steps == 0 {
             return Ok(());
         }
-        let mut entry = self.new_entry(self.scribe.steps)?;
-        self.scribe.steps = 0;
-        let attribution = std::mem::take(&mut self.scribe.attribution);
+        let mut entry = self.new_entry(self.journal_writer.steps)?;
+        self.journal_writer.steps = 0;
+        let attribution = std::mem::take(&mut self.journal_writer.attribution);
         attribution.write_into(&mut entry);
         let mut blocks = attribution.blocks;
         entry.took = self.remarks.took.take();
@@ -190,13 +192,13 @@ impl Run {
         if !self.host.store.keeps_journals() {
             return Ok(());
         }
-        if self.scribe.journal.is_none() {
+        if self.journal_writer.journal.is_none() {
             entry.run.get_or_insert_with(|| self.head.id.clone());
         }
-        let (journal, block) = Journal::append(self.scribe.journal.as_ref(), entry, self.host.store.clone())?;
+        let (journal, block) = Journal::append(self.journal_writer.journal.as_ref(), entry, self.host.store.clone())?;
         self.staged.add(payloads.into_iter().chain([block]));
         self.head.notes.journal = Some(journal.head);
-        self.scribe.journal = Some(journal);
+        self.journal_writer.journal = Some(journal);
         Ok(())
     }
 
@@ -208,12 +210,12 @@ impl Run {
         self.commit_incident(why, Incident::Failure)
     }
 
-    /// Keeps that a person has asked for another try.
+    /// Records in the journal that a person has asked for another try.
     pub(crate) fn note_retry(&mut self, why: &str) -> Result<()> {
         self.commit_incident(why, Incident::Retry)
     }
 
-    /// Keeps an incident for a caller that has an error of its own to report, and so can only log this one.
+    /// Records an incident if it can. The caller has an error of its own to report, so a failure here is only logged.
     pub(super) fn try_to_note(&mut self, why: &str, incident: fn(Payload) -> Incident) {
         if !self.in_doubt
             && let Err(error) = self.commit_incident(why, incident)

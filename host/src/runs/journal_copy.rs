@@ -8,12 +8,12 @@ use crate::{
 };
 
 impl Run {
-    /// For a copy that stands at `from`, with nothing staged.
+    /// Continues the journal of `from`. This run must be a copy that stands at `from`, with nothing staged.
     pub(super) fn inherit_journal(&mut self, from: &Snapshot) -> Result<()> {
-        self.scribe.total = Some(from.usage()?);
+        self.journal_writer.total = Some(from.usage()?);
         if self.host.store.keeps_journals() {
-            self.scribe.journal = from.journal()?;
-            self.staged.add(self.scribe.journal.as_ref().and_then(|journal| journal.unstored.clone()));
+            self.journal_writer.journal = from.journal()?;
+            self.staged.add(self.journal_writer.journal.as_ref().and_then(|journal| journal.unstored.clone()));
         }
         self.stage_copy_entry()
     }
@@ -23,13 +23,13 @@ impl Run {
     /// That run's journal may have entries that the source's lacks. So it stays, and the source's later entries are
     /// written again after it. This gives those entries as the source has them, since their payloads must be copied.
     pub(super) fn extend_journal(&mut self, held: &Snapshot, from: &Snapshot) -> Result<Vec<Cid>> {
-        self.scribe.total = Some(from.usage()?);
-        self.scribe.journal = held.journal()?;
-        self.staged.add(self.scribe.journal.as_ref().and_then(|journal| journal.unstored.clone()));
+        self.journal_writer.total = Some(from.usage()?);
+        self.journal_writer.journal = held.journal()?;
+        self.staged.add(self.journal_writer.journal.as_ref().and_then(|journal| journal.unstored.clone()));
         let mut originals = Vec::new();
         if let Some(journal) = from.journal()? {
             let mut later = Vec::new();
-            // Such an entry would say that this store had erased what it still holds.
+            // The entry of an erasure is left out if this store still holds the payloads, since it would be false here.
             for (cid, entry) in self.entries_after(held.checkpoint()?.step, &journal, from)? {
                 later.extend((!self.host.holds_what_was_erased(&entry, from)?).then_some((cid, entry)));
             }
@@ -48,9 +48,13 @@ impl Run {
         Ok(originals)
     }
 
-    /// The entries of `source` that this run's journal lacks, oldest first. That reaches `held_step`.
+    /// The entries of `source` that this run's journal lacks, oldest first. This run's journal ends at `held_step`.
     fn entries_after(&self, held_step: u64, source: &Journal, from: &Snapshot) -> Result<Vec<(Cid, Entry)>> {
-        let own = self.scribe.journal.iter().flat_map(|journal| journal.latest.clone().newest_first(&*self.host.store));
+        let own = self
+            .journal_writer
+            .journal
+            .iter()
+            .flat_map(|journal| journal.latest.clone().newest_first(&*self.host.store));
         let own = own.take_while(|entry| entry.as_ref().is_ok_and(|entry| entry.steps == 0));
         let known_incidents = own.map(|entry| Ok(entry?.time)).collect::<Result<Vec<_>>>()?;
 
@@ -81,13 +85,13 @@ impl Run {
 impl Host {
     /// Whether an entry of `from` is an erasure of something that this store has.
     fn holds_what_was_erased(&self, entry: &Entry, from: &Snapshot) -> Result<bool> {
-        let Some(Incident::Erasure(listed)) = entry.incident else { return Ok(false) };
-        let listed = from.source().text(listed)?.unwrap_or_default();
-        let payloads: Vec<Cid> = listed.lines().filter_map(|cid| cid.parse().ok()).collect();
+        let Some(Incident::Erasure(erased_list)) = entry.incident else { return Ok(false) };
+        let erased_list = from.source().text(erased_list)?.unwrap_or_default();
+        let payloads: Vec<Cid> = erased_list.lines().filter_map(|cid| cid.parse().ok()).collect();
         Ok(self.store.lacking(&payloads)?.len() < payloads.len())
     }
 
-    /// What a person should know of a copy onto the steps up to `held`, since those and their journal stay as they are.
+    /// Warns of how the steps up to `held` differ from the source's. A copy leaves them and their journal as they are.
     pub(super) fn warnings_on_held_steps(&self, held: &Snapshot, from: &Snapshot) -> Result<Vec<String>> {
         let Some(journal) = from.journal()? else { return Ok(Vec::new()) };
         let held_step = held.checkpoint()?.step;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reseal_kernel::{Block, CallId, Checkpoint, Cid, Entry, Spec, Status};
 
-use super::journal::{Remarks, Scribe};
+use super::journal::{JournalWriter, Remarks};
 use crate::{
     Context, Head, Host, Lock, Result, RunNotes, Snapshot, Source, Stamp,
     engine::Kernel,
@@ -57,7 +57,7 @@ pub struct Run {
     pub(super) leaves_writes_unclaimed: bool,
     /// What a person should know of its latest snapshots. The next observer is told.
     pub(crate) warnings: Vec<String>,
-    pub(super) scribe: Scribe,
+    pub(super) journal_writer: JournalWriter,
     /// What the journal is to say of the event that is being sealed.
     pub(crate) remarks: Remarks,
 }
@@ -78,7 +78,7 @@ impl Run {
         Ok(Self {
             host: host.clone(),
             kernel,
-            scribe: Scribe::of(host, &head, &staged)?,
+            journal_writer: JournalWriter::of(host, &head, &staged)?,
             remarks: Remarks::default(),
             head,
             is_stored: false,
@@ -108,7 +108,7 @@ impl Run {
         step.complete(Vec::new(), None, &staged)?;
         staged.add(step.blocks);
         let mut run = Self::assemble(host, kernel, new_head(host, name, step.root, notes)?, staged)?;
-        run.scribe.steps = 1;
+        run.journal_writer.steps = 1;
         Ok(run)
     }
 
@@ -175,7 +175,7 @@ impl Run {
         }
         if is_at_same_step && self.ready_write().is_some() {
             // An erasure or a failure is a commit that seals no step. Reloading would make an unstarted write unknown.
-            self.scribe = Scribe::of(&self.host, &stored, &self.staged)?;
+            self.journal_writer = JournalWriter::of(&self.host, &stored, &self.staged)?;
             self.head.notes.journal = stored.notes.journal;
             self.head.generation = stored.generation;
             self.context = None;
@@ -260,7 +260,7 @@ impl Run {
         &self.head_checkpoint
     }
 
-    /// The store, behind the block that is most likely to be wanted of it.
+    /// The store, with the payload that the kernel read last cached in front of it.
     pub(crate) fn source(&self) -> impl Source + '_ {
         Overlay::holding(Vec::from_iter(self.last_read.clone()), &*self.host.store)
     }

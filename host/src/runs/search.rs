@@ -130,8 +130,8 @@ impl Searcher<'_> {
     fn search_entry(&mut self, cid: Cid) -> Result<Finding> {
         let entry = Entry::read(self.source, cid)?;
         let mut links = self.source.require(cid)?.links()?;
-        let unworded = [entry.signature, entry.sandbox].map(|payload| payload.map(|payload| payload.cid()));
-        links.retain(|link| Some(link.cid) != entry.previous && !unworded.contains(&Some(link.cid)));
+        let unsearched = [entry.signature, entry.sandbox].map(|payload| payload.map(|payload| payload.cid()));
+        links.retain(|link| Some(link.cid) != entry.previous && !unsearched.contains(&Some(link.cid)));
         Ok((entry.at, self.first_excerpt(&links)?))
     }
 

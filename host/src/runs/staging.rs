@@ -30,7 +30,7 @@ impl Run {
         files: &[Attachment],
         event: impl FnOnce(Payload) -> Event,
     ) -> Result<(Event, Vec<Block>)> {
-        if !files.is_empty() && !self.kernel.has_later_events()? {
+        if !files.is_empty() && !self.kernel.supports_files()? {
             return Err(Error::new(ErrorKind::Event, "this run's guest is too old to take attachments")
                 .with_hint("build the guest again, or send text alone"));
         }
@@ -95,7 +95,7 @@ impl Run {
         self.head.root = step.root;
         let replaced = std::mem::replace(&mut self.status, status);
         self.committed_status.get_or_insert(replaced);
-        self.scribe.add(addition);
+        self.journal_writer.add(addition);
         if self.leaves_writes_unclaimed
             && let Some(write) = self.ready_write()
             && Some(write) != write_before

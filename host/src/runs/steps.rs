@@ -68,7 +68,7 @@ impl Run {
             Outcome::Done(content) => self.store_result(call, &content, false, &[])?,
             Outcome::Failed(content) => self.store_result(call, &content, true, &[])?,
             Outcome::WithFiles { mut content, mut attachments, is_error } => {
-                if !self.kernel.has_later_events()? {
+                if !self.kernel.supports_files()? {
                     observer
                         .progress(Progress::Notice("warning: this run's guest is too old to take a result's files"));
                     for file in attachments.drain(..) {

@@ -101,6 +101,8 @@ impl Host {
         Ok((run, transferred))
     }
 
+    /// Whether `from` continues the run at `old`.
+    ///
     /// This follows parent links, because those are hashed and a store's index of steps is not.
     fn lineage(&self, from: &Snapshot, old: &Head) -> Result<Lineage> {
         let old_base = self.snapshot_of(old.clone()).before_adoption()?;

@@ -111,7 +111,7 @@ impl FamilyStatus {
             last_error: None,
             status,
         };
-        family.add_standing(run.journal(), true)?;
+        family.add_time_and_last_error(run.journal(), true)?;
         family.add_from_store(&run.host)?;
         family.add_unrecorded_changes(&run.host)?;
         Ok(family)
@@ -138,7 +138,7 @@ impl FamilyStatus {
             last_error: None,
             status,
         };
-        family.add_standing(journal.as_ref(), current_head.is_some())?;
+        family.add_time_and_last_error(journal.as_ref(), current_head.is_some())?;
         let Some(host) = host else { return Ok(family) };
         if let Some(head) = current_head {
             family.descendants = host.descendants(head, &family.status)?;
@@ -151,8 +151,8 @@ impl FamilyStatus {
         Ok(family)
     }
 
-    /// Release 1 wrote no journal, and noted only when a run's head last moved.
-    fn add_standing(&mut self, journal: Option<&Journal>, is_at_head: bool) -> Result<()> {
+    /// Reads both from the journal. Release 1 wrote none, so for its runs the time comes from the head's notes.
+    fn add_time_and_last_error(&mut self, journal: Option<&Journal>, is_at_head: bool) -> Result<()> {
         let standing = journal.map(Journal::standing).transpose()?.unwrap_or_default();
         let noted = SystemTime::UNIX_EPOCH + Duration::from_secs(self.notes.updated.min(u32::MAX.into()));
         self.updated = standing.updated.or((is_at_head && self.notes.updated > 0).then_some(noted));
@@ -188,8 +188,8 @@ impl FamilyStatus {
 
     /// Shows the person who must resolve a write what it has done to the working folder.
     fn add_unrecorded_changes(&mut self, host: &Host) -> Result<()> {
-        let in_doubt = self.calls.iter().find(|open| open.call.state == CallState::Unknown && !open.is_unclaimed);
-        let Some(run) = in_doubt.and_then(|open| open.child.as_ref().or(self.run.as_ref())) else { return Ok(()) };
+        let unknown = self.calls.iter().find(|open| open.call.state == CallState::Unknown && !open.is_unclaimed);
+        let Some(run) = unknown.and_then(|open| open.child.as_ref().or(self.run.as_ref())) else { return Ok(()) };
         // The folder may be on another machine.
         if !self.is_busy && self.notes.folder.as_ref().is_some_and(|folder| folder.path.is_dir()) {
             self.unrecorded_changes = host.unrecorded_changes(&host.head(run)?)?;

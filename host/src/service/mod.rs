@@ -87,7 +87,7 @@ impl Service {
         Self { guest, ..self }
     }
 
-    /// Sets who the journal puts decisions and erasures down to, except in [`Self::apply_as`].
+    /// Sets whom the journal names for decisions and erasures, except in [`Self::apply_as`].
     #[must_use]
     pub fn with_decider(self, decider: Decider) -> Self {
         Self { decider: Some(decider), ..self }

@@ -34,7 +34,8 @@ impl Host {
         }
 
         let mut attribution = Attribution::of(self, &decider, None)?;
-        let listed = attribution.salted(self, &payloads.iter().map(|cid| format!("{cid}\n")).collect::<String>())?;
+        let erased_list =
+            attribution.salted(self, &payloads.iter().map(|cid| format!("{cid}\n")).collect::<String>())?;
         let mut entries = Vec::new();
         for head in heads {
             let (journal, mut entry) = match self.next_entry_of(head) {
@@ -43,7 +44,7 @@ impl Host {
                 Err(error) if error.is_bad_record() => continue,
                 Err(error) => return Err(error),
             };
-            entry.incident = Some(Incident::Erasure(listed));
+            entry.incident = Some(Incident::Erasure(erased_list));
             attribution.write_into(&mut entry);
             let (journal, block) = Journal::append(journal.as_ref(), entry, self.store.clone())?;
             head.notes.journal = Some(journal.head);

@@ -238,7 +238,7 @@ impl<'a> Survey<'a> {
         Ok(is_quoted.then_some(Finding::OtherPayload))
     }
 
-    /// Only a definition has names of its own. Memory repeats those of its planes.
+    /// Whether a definition has the text in a name. No other block needs a check, since memory only repeats those names.
     fn has_text_in_a_name(&self, block: &Block) -> bool {
         #[derive(serde::Deserialize)]
         struct Named {

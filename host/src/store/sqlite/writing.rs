@@ -55,7 +55,7 @@ impl SmallCommit {
     }
 }
 
-/// Gives a bound on the bytes that it made loose.
+/// Stores a commit in `blocks` and `runs`. Gives a bound on the bytes that it made loose.
 fn write_loose(
     tables: &mut Tables<'_>,
     head: &Head,
