@@ -68,9 +68,14 @@ impl ModelKey {
         content
     }
 
+    /// The same for a text.
+    pub(crate) fn blanked_from_text(&self, text: &str, author: Author) -> String {
+        String::from_utf8_lossy(&self.blanked_from(text.as_bytes(), author)).into_owned()
+    }
+
     /// Takes from a model's `pending` text all that is safe to show, blanked. An end that may start a secret is left.
     pub(crate) fn take_showable(&self, pending: &mut String) -> String {
-        let mut shown = String::from_utf8_lossy(&self.blanked_from(pending.as_bytes(), Author::Speaker)).into_owned();
+        let mut shown = self.blanked_from_text(pending, Author::Speaker);
         let secrets = self.0.iter().filter(|secret| is_blanked_for(Author::Speaker, secret));
         let starts = secrets.flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[..at]));
         let held_bytes = starts.filter(|start| shown.ends_with(start)).map(str::len).max().unwrap_or(0);

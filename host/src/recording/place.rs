@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Result, Snapshot,
-    runs::erase::listed,
+    runs::listed,
     sandbox::{Policy, Sandbox, programs_on_path},
     secret::without_passwords,
     tools::KEY_VARIABLES,

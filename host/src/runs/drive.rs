@@ -295,11 +295,12 @@ impl Driving<'_> {
         if self.run.lock.is_none() {
             self.take_run_back()?;
         }
+        if !is_where_asked(&self.run.head) {
+            self.observer.progress(Progress::Notice(&format!("call {} was decided by someone else", call.id)));
+            self.driver = Driver::new();
+            return Ok(());
+        }
         match decision {
-            _ if !is_where_asked(&self.run.head) => {
-                self.observer.progress(Progress::Notice(&format!("call {} was decided by someone else", call.id)));
-                self.driver = Driver::new();
-            }
             Some(decision) => self.driver.handle_decision(call.id, decision),
             None => self.driver.handle_no_answer(),
         }

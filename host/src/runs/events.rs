@@ -43,7 +43,7 @@ impl Run {
 
     /// Starts an episode with a message that has images or PDFs.
     pub fn input_with(&mut self, text: &str, files: &[Attachment]) -> Result<&Status> {
-        let (event, blocks) = self.event_with_files((text.as_bytes(), Author::Speaker), files, Event::input)?;
+        let (event, blocks) = self.event_with_files(text.as_bytes(), Author::Speaker, files, Event::input)?;
         self.feed(event, blocks)
     }
 
@@ -75,8 +75,9 @@ impl Run {
         error: bool,
         files: &[Attachment],
     ) -> Result<&Status> {
-        let written = (content.as_ref(), self.author_of_result(call));
-        let (event, blocks) = self.event_with_files(written, files, |content| Event::result(call, content, error))?;
+        let author = self.author_of_result(call);
+        let (event, blocks) =
+            self.event_with_files(content.as_ref(), author, files, |content| Event::result(call, content, error))?;
         self.feed(event, blocks)
     }
 

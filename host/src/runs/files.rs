@@ -6,7 +6,7 @@
 use reseal_kernel::{Block, Cid, Effect, Event};
 use reseal_wire::message::MessageView;
 
-use super::erase::listed;
+use super::listed;
 use crate::{
     Error, ErrorKind, FileChange, Head, Host, Result, Run, Source, WorkingFolder, engine,
     file_tree::{Fingerprint, Index, Recorded, Recorder, changes_between, tree_of, unrecorded_block},
@@ -14,10 +14,9 @@ use crate::{
 };
 
 impl Host {
-    /// A store at a URL has no folder, so its indexes are kept with this machine's other caches.
+    /// The index of a run's working folder, which saves reading unchanged files again.
     pub(super) fn index_of(&self, head: &Head) -> Option<Index> {
-        let folder = self.store.folder().map(Into::into).or_else(engine::cache_folder)?;
-        Some(Index::of_run(&folder, &head.id))
+        Some(Index::of_run(&self.folder_for_indexes()?, &head.id))
     }
 
     /// Points a fork at its folder in this store. The noted path is out of date if the store has been moved or copied.

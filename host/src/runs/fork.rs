@@ -7,7 +7,7 @@ use std::{
 
 use reseal_kernel::{CallId, Cid, Event, Resolution, State};
 
-use super::erase::listed;
+use super::listed;
 use crate::{
     Bundle, Error, ErrorKind, Host, Result, Run, RunNotes, Snapshot, SnapshotLimits, Stamp, Trust, WorkingFolder,
     file_tree::{check_out, tree_of},

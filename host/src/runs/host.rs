@@ -96,11 +96,14 @@ impl Host {
         Site { store: self.store.folder().map(Into::into), scenarios, ..Site::default() }
     }
 
-    /// The file in which the proxy keeps what it has learnt of each step. A store at a URL has no folder, so its index
-    /// is kept with this machine's other caches.
+    /// The folder under which indexes are kept. A store at a URL has none, so it uses this machine's cache.
+    pub(super) fn folder_for_indexes(&self) -> Option<PathBuf> {
+        self.store.folder().map(PathBuf::from).or_else(engine::cache_folder)
+    }
+
+    /// The file in which the proxy keeps what it has learnt of each step.
     pub(crate) fn proxy_index_file(&self) -> Option<PathBuf> {
-        let folder = self.store.folder().map(PathBuf::from).or_else(engine::cache_folder)?;
-        Some(folder.join(INDEX_FOLDER).join("proxy"))
+        Some(self.folder_for_indexes()?.join(INDEX_FOLDER).join("proxy"))
     }
 
     /// Deletes that file, which holds hashes of messages that may be gone. The next proxy makes it again.

@@ -76,14 +76,16 @@ impl Attribution {
     pub(super) fn of(host: &Host, decider: &Decider, signature: Option<&str>) -> Result<Self> {
         decider.check()?;
         let mut attribution = Self::default();
-        let mut store = |text: Option<&str>| text.map(|text| attribution.salted(host, text)).transpose();
-        let payloads = (store(decider.by.as_deref())?, store(decider.comment.as_deref())?, store(signature)?);
-        (attribution.by, attribution.comment, attribution.signature) = payloads;
+        attribution.by = decider.by.as_deref().map(|by| attribution.salted(host, by)).transpose()?;
+        attribution.comment = decider.comment.as_deref().map(|text| attribution.salted(host, text)).transpose()?;
+        attribution.signature = signature.map(|text| attribution.salted(host, text)).transpose()?;
         Ok(attribution)
     }
 
     pub(super) fn write_into(&self, entry: &mut Entry) {
-        (entry.by, entry.comment, entry.signature) = (self.by, self.comment, self.signature);
+        entry.by = self.by;
+        entry.comment = self.comment;
+        entry.signature = self.signature;
     }
 }
 
@@ -229,18 +231,17 @@ impl Run {
             return Ok(());
         }
         // A cut could fall inside the key, and leave its start.
-        let why = self.host.model_key.blanked_from(why.as_bytes(), Author::Program);
-        let why = String::from_utf8_lossy(&why);
+        let why = self.host.model_key.blanked_from_text(why, Author::Program);
         let (kept, rest) = why.split_at(why.floor_char_boundary(ERROR_BYTES_MAX));
         let kept = if rest.is_empty() { kept.into() } else { format!("{kept}… ({} more bytes)", rest.len()) };
 
         let asked_by = self.remarks.decider.as_ref().map(|decider| Attribution::of(&self.host, decider, None));
-        let mut texts = asked_by.transpose()?.unwrap_or_default();
+        let mut attribution = asked_by.transpose()?.unwrap_or_default();
         let mut entry = self.new_entry(0)?;
-        texts.write_into(&mut entry);
-        entry.incident = Some(incident(texts.salted(&self.host, &kept)?));
+        attribution.write_into(&mut entry);
+        entry.incident = Some(incident(attribution.salted(&self.host, &kept)?));
         entry.took = self.remarks.took;
-        self.stage_entry(entry, texts.blocks)?;
+        self.stage_entry(entry, attribution.blocks)?;
         self.commit()
     }
 }

@@ -26,7 +26,8 @@ impl Run {
     /// Makes the event that carries `content` and `files`, and the blocks that it links.
     pub(super) fn event_with_files(
         &mut self,
-        (content, author): (&[u8], Author),
+        content: &[u8],
+        author: Author,
         files: &[Attachment],
         event: impl FnOnce(Payload) -> Event,
     ) -> Result<(Event, Vec<Block>)> {
@@ -113,7 +114,7 @@ impl Run {
     }
 
     pub(crate) fn stage_input(&mut self, Input { text, attachments }: &Input) -> Result<()> {
-        let (event, blocks) = self.event_with_files((text.as_bytes(), Author::Speaker), attachments, Event::input)?;
+        let (event, blocks) = self.event_with_files(text.as_bytes(), Author::Speaker, attachments, Event::input)?;
         self.stage_with_files(event, blocks)
     }
 

@@ -20,12 +20,12 @@ impl Run {
                     observer.progress(Progress::Notice(notice));
                 }
                 self.reply(&reply)?;
-                self.report_step(observer)?;
+                self.report_step(observer);
             }
             Step::Overflow(error) => {
                 // The kernel refuses if it cannot make the request shorter. The provider's error then stands.
                 self.overflow().map_err(|refusal| error.with_note(refusal))?;
-                self.report_step(observer)?;
+                self.report_step(observer);
             }
             Step::Outcome(call, outcome) => {
                 let sealed = self.seal_outcome(&call, outcome, observer);
@@ -80,8 +80,7 @@ impl Run {
             Outcome::Oversize(size) => _ = self.feed(Event::oversize_result(call.id, size), Vec::new())?,
             Outcome::Exhausted => _ = self.feed(Event::exhausted(call.id), Vec::new())?,
             Outcome::Lost(why) if call.effect == Effect::Write => {
-                let why = self.host.model_key.blanked_from(why.as_bytes(), Author::Program);
-                let why = String::from_utf8_lossy(&why);
+                let why = self.host.model_key.blanked_from_text(&why, Author::Program);
                 let report = self.host.site().markers().keep_report(&call.key, &why);
                 observer.progress(Progress::Notice(&format!("call {} to {}: {report}", call.id, call.name)));
                 // What the tool had printed stays with the report, which is deleted once the call is resolved.
@@ -92,7 +91,8 @@ impl Run {
             }
             Outcome::Lost(why) => self.store_result(call, why.as_bytes(), true, &[])?,
         }
-        self.report_step(observer)
+        self.report_step(observer);
+        Ok(())
     }
 
     fn store_result(&mut self, call: &Call, content: &[u8], is_error: bool, files: &[Attachment]) -> Result<()> {
@@ -111,7 +111,7 @@ impl Run {
     }
 
     /// Tells the observer of the step that was just sealed, and of what went wrong in it.
-    fn report_step(&self, observer: &mut dyn Observer) -> Result<()> {
+    fn report_step(&self, observer: &mut dyn Observer) {
         let Checkpoint { event, emitted, .. } = self.checkpoint();
         let has_fault =
             matches!(event, Event::Result { error: true, .. }) || emitted.iter().any(|note| note.code.is_error());
@@ -122,7 +122,6 @@ impl Run {
             }
         }
         observer.progress(Progress::Sealed(&self.status));
-        Ok(())
     }
 }
 

@@ -63,14 +63,13 @@ impl Host {
             let lineage = self.lineage(&from, old)?;
             if let Lineage::Extends(shared) = lineage {
                 warnings = self.warnings_on_held_steps(&self.snapshot_of(old.clone()).at(shared.step)?, &from)?;
-            }
-            if let Lineage::Extends(shared) = lineage
-                && [from.root, from.before_adoption()?.root].contains(&shared.root)
-            {
-                self.copy_signatures(&from)?;
-                let mut run = Run::restore(self, old.clone(), Some(lock))?;
-                run.warnings = warnings;
-                return Ok((run, Transferred::default()));
+                let is_up_to_date = [from.root, from.before_adoption()?.root].contains(&shared.root);
+                if is_up_to_date {
+                    self.copy_signatures(&from)?;
+                    let mut run = Run::restore(self, old.clone(), Some(lock))?;
+                    run.warnings = warnings;
+                    return Ok((run, Transferred::default()));
+                }
             }
             shared_step = self.check_replaceable(old, lineage, transfer)?;
         }

@@ -152,8 +152,10 @@ impl Service {
 
     /// Binds a run to the agent file at `agent`, or else to the one that it last used, and remembers that file.
     pub fn bind(&self, run: &mut Run, agent: Option<&Path>) -> Result<Bindings> {
+        if run.spec().outside.is_some() {
+            return Err(no_bindings(run));
+        }
         let file = match (agent, &run.notes().agent) {
-            _ if run.spec().outside.is_some() => return Err(no_bindings(run)),
             (Some(path), _) => AgentFile::read(path)?,
             (None, Some(remembered)) if !run.notes().driven => AgentFile::read(remembered)
                 .map_err(|error| error.with_note("If the agent file has moved, pass --agent FILE."))?,

@@ -19,7 +19,7 @@ use crate::{
         output::{self, counted},
     },
     recording::{CodingAgent, Job, Tally},
-    runs::erase::listed,
+    runs::listed,
 };
 
 /// Run a program behind a proxy of its own, and seal what it does; or run it again on the recorded replies

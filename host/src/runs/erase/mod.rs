@@ -22,13 +22,11 @@ pub(crate) use search::Search;
 use serde::Serialize;
 use survey::{Finding, Survey};
 
+use super::listed;
 use crate::{
     Erasure, Error, ErrorKind, Head, Host, Result, Source,
     file_tree::{paths_holding, tree_of},
 };
-
-/// A message lists this many runs or obstacles, and counts the rest.
-const LISTED_MAX: usize = 10;
 
 /// `rm` leaves a run's bytes in the store's files, and every erasure rewrites those.
 const REMEDY_FOR_A_NAME: &str = "`rm` that, and then erase again from any other run";
@@ -91,14 +89,6 @@ pub struct ErasePlan {
 
 /// The payloads to erase, in the order in which they were found.
 type Matches = IndexMap<Cid, EraseMatch>;
-
-/// The first few of `items`, and how many more there are.
-pub(crate) fn listed(items: &[String], separator: &str) -> String {
-    if items.len() <= LISTED_MAX {
-        return items.join(separator);
-    }
-    format!("{} and {} more", items[..LISTED_MAX].join(separator), items.len() - LISTED_MAX)
-}
 
 impl Host {
     /// Lists what erasing `target` from a run would remove. Nothing changes.

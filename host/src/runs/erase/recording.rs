@@ -23,14 +23,14 @@ impl Host {
         }
         // The record of an erasure must not bring the text back.
         let search = target.search()?;
-        let holds_text = |words: &&mut String| search.as_ref().is_some_and(|search| search.is_in(words.as_bytes()));
+        let holds_text = |words: &str| search.as_ref().is_some_and(|search| search.is_in(words.as_bytes()));
         let mut decider = self.decider.clone().unwrap_or_default();
-        if decider.comment.as_mut().filter(holds_text).is_some() {
+        if decider.comment.as_deref().is_some_and(holds_text) {
             return Err(Error::new(ErrorKind::Usage, "nothing was erased, since the reason holds the text itself")
                 .with_hint("give it in other words"));
         }
-        if let Some(name) = decider.by.as_mut().filter(holds_text) {
-            *name = ERASED.into();
+        if decider.by.as_deref().is_some_and(holds_text) {
+            decider.by = Some(ERASED.into());
         }
 
         let mut attribution = Attribution::of(self, &decider, None)?;

@@ -219,8 +219,7 @@ impl Store for PostgresStore {
     }
 
     fn heads_matching(&self, query: &HeadsQuery, after: Option<u64>, count: NonZeroUsize) -> Result<HeadsPage> {
-        let page = (after, count.get().saturating_add(1));
-        let rows = self.with_tables(|tables| tables.heads_matching(query, page))?;
+        let rows = self.with_tables(|tables| tables.heads_matching(query, after, count.get().saturating_add(1)))?;
         Ok(HeadsPage::new(rows, count))
     }
 

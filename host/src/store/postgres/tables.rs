@@ -115,7 +115,8 @@ impl<'a> Tables<'a> {
     pub(super) fn heads_matching(
         &self,
         query: &HeadsQuery,
-        (cursor, count): (Option<u64>, usize),
+        cursor: Option<u64>,
+        count: usize,
     ) -> Result<Vec<(u64, Head)>> {
         let page = query.to_sql(&COLUMNS, cursor, count);
         let rows = self

@@ -184,7 +184,7 @@ impl Store for SqliteStore {
         };
         let mut writer = self.connections.migrated_writer()?;
         let mut blocks = first_blocks.into_iter().map(Ok).chain(blocks);
-        let loose_bytes = writing::store_alone(&mut writer, &self.space, (head, extras), &mut blocks)?;
+        let loose_bytes = writing::store_alone(&mut writer, &self.space, head, &mut blocks, extras)?;
         self.after_commit(&mut writer, loose_bytes);
         Ok(())
     }

@@ -91,7 +91,8 @@ impl Tables<'_> {
     /// Gives `pick` each copy of a block under these keys and of this codec, until it picks something.
     fn find<T>(
         &self,
-        (keys, codec): (RangeInclusive<Key>, Codec),
+        keys: RangeInclusive<Key>,
+        codec: Codec,
         reach: Reach,
         mut pick: impl FnMut(Key, StoredBlock) -> Option<T>,
     ) -> Result<Option<T>> {
@@ -126,7 +127,7 @@ impl Tables<'_> {
         reach: Reach,
         pick: impl FnMut(Key, StoredBlock) -> Option<T>,
     ) -> Result<Option<T>> {
-        self.find((key_of(cid)..=key_of(cid), cid.codec()), reach, pick)
+        self.find(key_of(cid)..=key_of(cid), cid.codec(), reach, pick)
     }
 
     /// Whether there is an intact copy of `block`.
@@ -139,7 +140,7 @@ impl Tables<'_> {
     pub(super) fn first_two_roots_in(&self, range: &RangeInclusive<Cid>) -> Result<Vec<Cid>> {
         let keys = key_of(*range.start())..=key_of(*range.end());
         let mut roots = Vec::new();
-        self.find((keys, Codec::DagCbor), Reach::Everywhere, |key, copy| {
+        self.find(keys, Codec::DagCbor, Reach::Everywhere, |key, copy| {
             let block = copy.into_block(key)?;
             if range.contains(&block.cid()) && !roots.contains(&block.cid()) && maintenance::is_checkpoint(&block) {
                 roots.push(block.cid());

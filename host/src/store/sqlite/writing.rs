@@ -71,8 +71,9 @@ fn write_loose(
 pub(super) fn store_alone(
     session: &mut Session,
     space: &Space,
-    (head, extras): (&Head, &Extras),
+    head: &Head,
     blocks: &mut dyn Iterator<Item = Result<Block>>,
+    extras: &Extras,
 ) -> Result<u64> {
     session.write(|tables| {
         let loose_bytes = write_loose(tables, head, blocks, extras)?;
