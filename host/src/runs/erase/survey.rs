@@ -238,7 +238,7 @@ impl<'a> Survey<'a> {
         Ok(is_quoted.then_some(Finding::OtherPayload))
     }
 
-    /// Whether a definition has the text in a name. No other block needs a check, since memory only repeats those names.
+    /// Whether a definition has the text in a name. No other block has names of its own.
     fn has_text_in_a_name(&self, block: &Block) -> bool {
         #[derive(serde::Deserialize)]
         struct Named {
