@@ -103,7 +103,7 @@ pub use limits::{COUNT_MAX, Limit, Limits};
 pub use local::LocalTools;
 pub use memory::memory_text;
 pub use offer::Visibility;
-pub use outside::{Messages, OpenProgramCall, Outside, ProgramCall, ProgramReply};
+pub use outside::{OpenProgramCall, Outside, ProgramCall, ProgramReply, RequestMessages};
 pub use part::Part;
 pub use persona::{Persona, Policy};
 pub use poll::{Next, WantsInput, WantsReply, WantsResult};

@@ -39,7 +39,7 @@ pub struct ProgramReply {
     pub base: Option<u64>,
     /// The request's messages, in the framework's own form.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub messages: Vec<Messages>,
+    pub messages: Vec<RequestMessages>,
     /// The rest of the request. Each is a JSON object with one member, so that one which does not change is stored once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fields: Vec<Payload>,
@@ -71,10 +71,11 @@ impl ProgramReply {
     }
 
     /// The payloads of the request that this event links: its fields, and the messages that it does not copy.
+    #[doc(hidden)]
     pub fn request_payloads(&self) -> impl Iterator<Item = Payload> {
         let new_messages = self.messages.iter().filter_map(|messages| match messages {
-            Messages::One(message) => Some(*message),
-            Messages::Copy { .. } => None,
+            RequestMessages::One(message) => Some(*message),
+            RequestMessages::Copy { .. } => None,
         });
         new_messages.chain(self.fields.iter().copied())
     }
@@ -83,7 +84,8 @@ impl ProgramReply {
 /// Consecutive messages of a request. Copying keeps a step as small as what it adds to the conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Messages {
+#[non_exhaustive]
+pub enum RequestMessages {
     /// One message.
     One(Payload),
     /// Messages of the request at [`ProgramReply::base`].

@@ -63,6 +63,7 @@ impl Part {
     }
 
     /// Whether it is the line that replaces a file for which there is no room.
+    #[doc(hidden)]
     pub fn stands_for_left_out_file(&self) -> bool {
         matches!(self, Self::Literal(text) if text.starts_with(wording::FILE_LEFT_OUT_START))
     }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use reseal_kernel::{Block, Cid, Messages, Payload, ProgramReply};
+use reseal_kernel::{Block, Cid, Payload, ProgramReply, RequestMessages};
 
 use super::{
     ModelRequest,
@@ -33,7 +33,7 @@ struct Part {
 
 struct SealedRequest {
     base: Option<u64>,
-    messages: Vec<Messages>,
+    messages: Vec<RequestMessages>,
     fields: Vec<PartNumber>,
     /// Its messages in full. Keeping these for every request would take quadratic memory, so a base gives them up.
     expanded: Option<Arc<[PartNumber]>>,
@@ -123,15 +123,16 @@ impl Parts {
         Ok(messages)
     }
 
-    fn expand(&self, step: u64, stretches: &[Messages], base: &[PartNumber]) -> Result<Arc<[PartNumber]>> {
+    fn expand(&self, step: u64, stretches: &[RequestMessages], base: &[PartNumber]) -> Result<Arc<[PartNumber]>> {
         let mut messages = Vec::new();
         for stretch in stretches {
             match *stretch {
-                Messages::One(payload) => messages.push(self.by_cid[&payload.cid()]),
-                Messages::Copy { from, count } => {
+                RequestMessages::One(payload) => messages.push(self.by_cid[&payload.cid()]),
+                RequestMessages::Copy { from, count } => {
                     let copied = base.get(from as usize..).and_then(|rest| rest.get(..count as usize));
                     messages.extend(copied.ok_or_else(|| damaged(step, "copies messages that its base lacks"))?);
                 }
+                _ => return Err(damaged(step, "has messages in an unknown form")),
             }
             if messages.len() > MESSAGES_MAX {
                 return Err(damaged(step, "has more messages than a request may"));
@@ -193,14 +194,14 @@ impl Parts {
         let positions: HashMap<PartNumber, u32> = base.iter().copied().zip(0..base.len() as u32).rev().collect();
 
         for (text, number) in request.messages.iter().zip(known) {
-            if let Some(Messages::Copy { from, count }) = reply.messages.last_mut()
+            if let Some(RequestMessages::Copy { from, count }) = reply.messages.last_mut()
                 && number.is_some_and(|number| base.get((*from + *count) as usize) == Some(&number))
             {
                 *count += 1;
             } else if let Some(&from) = number.and_then(|number| positions.get(&number)) {
-                reply.messages.push(Messages::Copy { from, count: 1 });
+                reply.messages.push(RequestMessages::Copy { from, count: 1 });
             } else {
-                reply.messages.push(Messages::One(payload_of(text)?));
+                reply.messages.push(RequestMessages::One(payload_of(text)?));
             }
         }
         for text in &request.fields {

@@ -17,8 +17,8 @@ use alloc::{format, string::String};
 
 use super::Activation;
 use crate::{
-    CallId, Code, Effect, Error, Event, Limit, Messages, OpenProgramCall, Payload, Permission, Phase, ProgramCall,
-    ProgramReply, Resolution, Stage, Turn,
+    CallId, Code, Effect, Error, Event, Limit, OpenProgramCall, Payload, Permission, Phase, ProgramCall, ProgramReply,
+    RequestMessages, Resolution, Stage, Turn,
     definition::{NAME_BYTES_MAX, validate_name},
     json::Json,
     limits::add,
@@ -87,7 +87,7 @@ impl Activation<'_> {
         for payload in reply.request_payloads().chain(reply.input).chain([reply.original]) {
             limits.admit(Limit::InputBytes, payload.content_bytes())?;
         }
-        let copies_messages = reply.messages.iter().any(|messages| matches!(messages, Messages::Copy { .. }));
+        let copies_messages = reply.messages.iter().any(|messages| matches!(messages, RequestMessages::Copy { .. }));
         if copies_messages != reply.base.is_some() || reply.base.is_some_and(|base| base >= self.next.step) {
             return Err(Error::Event("a request has a base, at an earlier step, exactly if it copies messages".into()));
         }

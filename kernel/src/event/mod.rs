@@ -62,8 +62,7 @@ impl Usage {
 
     /// The usage as a run with this price seals it. The cache counts are kept only where they change the cost, so
     /// that any other run has the same roots whether or not its provider reports them.
-    #[must_use]
-    pub fn sealed_under(self, price: Option<Price>) -> Self {
+    fn sealed_under(self, price: Option<Price>) -> Self {
         if price.is_some_and(|price| price.has_cache_prices()) {
             self.with_cache(self.cache_read, self.cache_write)
         } else {
@@ -374,7 +373,7 @@ impl Event {
         }
     }
 
-    /// Replaces a reply's usage with what a run with this price seals: see [`Usage::sealed_under`].
+    /// Drops the cache counts from a reply's usage, unless they change its cost at this price.
     #[doc(hidden)]
     pub fn seal_usage_under(&mut self, price: Option<Price>) {
         let usage = match self {

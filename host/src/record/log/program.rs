@@ -1,10 +1,10 @@
 //! Reads the steps that only an outside loop has.
 
-use reseal_kernel::{CallId, Messages, ProgramCall, ProgramReply};
+use reseal_kernel::{CallId, ProgramCall, ProgramReply, RequestMessages};
 use serde::Serialize;
 
 use super::{LogCall, LogEntry};
-use crate::{Result, Snapshot};
+use crate::{Error, ErrorKind, Result, Snapshot};
 
 /// What a program asked its model, in the framework's own form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -36,9 +36,12 @@ pub enum LogMessages {
 
 impl Snapshot {
     pub(super) fn read_program_reply(&self, reply: &ProgramReply, entry: &mut LogEntry) -> Result<()> {
-        let read_messages = |messages: &Messages| match *messages {
-            Messages::One(message) => self.text_or_marker(message).map(LogMessages::One),
-            Messages::Copy { from, count } => Ok(LogMessages::Copy { step: reply.base.unwrap_or(0), from, count }),
+        let read_messages = |messages: &RequestMessages| match *messages {
+            RequestMessages::One(message) => self.text_or_marker(message).map(LogMessages::One),
+            RequestMessages::Copy { from, count } => {
+                Ok(LogMessages::Copy { step: reply.base.unwrap_or(0), from, count })
+            }
+            _ => Err(Error::new(ErrorKind::Damaged, "a request has messages in an unknown form")),
         };
         entry.request = Some(LogRequest {
             messages: reply.messages.iter().map(read_messages).collect::<Result<_>>()?,
