@@ -65,7 +65,7 @@ model_disagrees
 sabotage status.rs 's/self.released_here.contains(&id)/true/'
 fuzzer_finds approval
 model_disagrees
-sabotage activation/calls.rs 's/matches!(self.stage, Stage::Queued | Stage::Released) &&/self.stage == Stage::Released \&\&/'
+sabotage activation/calls.rs 's/matches!(self, Self::Queued | Self::Released) &&/self == Self::Released \&\&/'
 model_disagrees 100000
 
 # A budget allows one too many.

@@ -153,19 +153,4 @@ impl OpenProgramCall {
     pub fn id(&self) -> CallId {
         CallId { step: self.step, index: 0 }
     }
-
-    /// Whether the program may have started it.
-    pub(crate) fn is_out(&self) -> bool {
-        matches!(self.stage, Stage::Released | Stage::Unknown)
-    }
-
-    /// Whether only its result or a person can say what became of it.
-    pub(crate) fn is_in_doubt(&self) -> bool {
-        self.stage == Stage::Unknown || (self.stage == Stage::Released && self.effect == Effect::Write)
-    }
-
-    /// Whether the run that this one was copied from may run it.
-    pub(crate) fn needs_adoption(&self) -> bool {
-        matches!(self.stage, Stage::Queued | Stage::Released) && self.effect != Effect::Read
-    }
 }

@@ -131,7 +131,7 @@ impl Agent {
                 let written = read.call(open.index)?;
                 let key = self.cache.call_keys.key(id, run_id);
                 calls.push(self.describe_call(id, open, written, key, blocks)?);
-                needs_adoption |= open.needs_adoption(&self.definition);
+                needs_adoption |= open.stage.needs_adoption(open.effect(&self.definition));
             }
         }
 
@@ -146,7 +146,7 @@ impl Agent {
                 state: self.call_state(id, open.stage, open.effect),
                 effect: open.effect,
             });
-            needs_adoption |= open.needs_adoption();
+            needs_adoption |= open.stage.needs_adoption(open.effect);
         }
 
         let mut children = Vec::new();

@@ -25,6 +25,24 @@ use crate::{
     wording,
 };
 
+// These rules hold for a model's call and for a program's call alike.
+impl Stage {
+    /// Whether a host may have started a call at this stage.
+    pub(crate) fn is_out(self) -> bool {
+        matches!(self, Self::Released | Self::Unknown)
+    }
+
+    /// Whether only its result or a person can say what became of the call.
+    pub(crate) fn is_in_doubt(self, effect: Effect) -> bool {
+        self == Self::Unknown || (self == Self::Released && effect == Effect::Write)
+    }
+
+    /// Whether the run that this one was copied from may run the call.
+    pub(crate) fn needs_adoption(self, effect: Effect) -> bool {
+        matches!(self, Self::Queued | Self::Released) && effect != Effect::Read
+    }
+}
+
 impl OpenCall {
     /// Its tool, or `None` for `memory_patch`, which is not stamped.
     pub(super) fn stamped_tool<'a>(&self, definition: &'a Definition) -> Option<&'a StampedTool> {
@@ -44,19 +62,8 @@ impl OpenCall {
         }
     }
 
-    /// Whether a host may have started it.
-    pub(super) fn is_out(&self) -> bool {
-        matches!(self.stage, Stage::Released | Stage::Unknown)
-    }
-
-    /// Whether only its result or a person can say what became of it.
     fn is_in_doubt(&self, definition: &Definition) -> bool {
-        self.stage == Stage::Unknown || (self.stage == Stage::Released && self.effect(definition) == Effect::Write)
-    }
-
-    /// Whether the run that this one was copied from may run it.
-    pub(crate) fn needs_adoption(&self, definition: &Definition) -> bool {
-        matches!(self.stage, Stage::Queued | Stage::Released) && self.effect(definition) != Effect::Read
+        self.stage.is_in_doubt(self.effect(definition))
     }
 }
 
@@ -104,7 +111,7 @@ impl Activation<'_> {
         if size > self.definition.limits.allowed(Limit::ResultBytes) {
             return self.handle_oversize_result(id, size);
         }
-        let call = *self.expect_call(id, |call, _| call.is_out())?;
+        let call = *self.expect_call(id, |call, _| call.stage.is_out())?;
         // A replay runs a wasm tool again and compares its output, which could not vouch for a file.
         if !files.is_empty() && matches!(call.place(&self.definition), Place::Module(_)) {
             return Err(Error::Event(format!("call {id} is to a wasm tool, whose result can have no attachments")));
@@ -113,7 +120,7 @@ impl Activation<'_> {
     }
 
     pub(super) fn handle_oversize_result(&mut self, id: CallId, size: u64) -> Result<(), Error> {
-        self.expect_call(id, |call, _| call.is_out())?;
+        self.expect_call(id, |call, _| call.stage.is_out())?;
         self.expect_oversize(Limit::ResultBytes, size)?;
         // The event may have been the result itself. Only its size is sealed, so that its content need not be stored.
         self.next.event = Event::oversize_result(id, size).with_workspace(self.next.event.workspace());
@@ -127,7 +134,9 @@ impl Activation<'_> {
     }
 
     pub(super) fn handle_exhausted(&mut self, id: CallId) -> Result<(), Error> {
-        self.expect_call(id, |call, definition| call.is_out() && matches!(call.place(definition), Place::Module(_)))?;
+        self.expect_call(id, |call, definition| {
+            call.stage.is_out() && matches!(call.place(definition), Place::Module(_))
+        })?;
         self.note(Some(id.index), Code::Exhausted, None);
         self.close_call(id.index, true)
     }
@@ -152,7 +161,7 @@ impl Activation<'_> {
         let mut adopted_any = false;
         if let Some(turn) = &mut self.next.turn {
             for call in &mut turn.open {
-                if call.needs_adoption(&self.definition) {
+                if call.stage.needs_adoption(call.effect(&self.definition)) {
                     call.stage = Stage::Unknown;
                     adopted_any = true;
                 }
@@ -235,7 +244,7 @@ impl Activation<'_> {
 
     /// An amendment abandons no call that is out.
     pub(super) fn close_for_amendment(&mut self) -> Result<(), Error> {
-        self.close_all(|call, _| call.is_out(), "has been released; settle it first, or fork from another step")
+        self.close_all(|call, _| call.stage.is_out(), "has been released; settle it first, or fork from another step")
     }
 
     /// Closes every open call without a result, or refuses the event with `why` if any of them `must_stay_open`.
@@ -245,7 +254,7 @@ impl Activation<'_> {
                 let id = CallId { step: self.turn_mut()?.step, index: call.index };
                 return Err(Error::OutOfTurn(format!("call {id} {why}")));
             }
-            let code = if call.is_out() { Code::Abandoned } else { Code::NotRun };
+            let code = if call.stage.is_out() { Code::Abandoned } else { Code::NotRun };
             self.note(Some(call.index), code, None);
             self.close_call(call.index, false)?;
         }

@@ -8,7 +8,7 @@ use alloc::format;
 
 use super::Activation;
 use crate::{
-    CallId, Checkpoint, Child, Cid, Code, Error, Limit, Note, OpenCall, Phase, Resolution, Spent, Stage, block::Salt,
+    CallId, Checkpoint, Child, Cid, Code, Error, Limit, Note, Phase, Resolution, Spent, Stage, block::Salt,
     limits::add, wording,
 };
 
@@ -104,6 +104,6 @@ impl Activation<'_> {
 
 /// Whether a run has children or calls that may still be running. If so, even a halt has not ended it.
 fn has_work_out(checkpoint: &Checkpoint) -> bool {
-    let has_call_out = checkpoint.turn.as_ref().is_some_and(|turn| turn.open.iter().any(OpenCall::is_out));
+    let has_call_out = checkpoint.turn.as_ref().is_some_and(|turn| turn.open.iter().any(|call| call.stage.is_out()));
     has_call_out || !checkpoint.children.is_empty()
 }

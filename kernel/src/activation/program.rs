@@ -44,7 +44,7 @@ impl Activation<'_> {
                 "an outside loop keeps a result in its program's own form, so put the files in the content".into(),
             )),
             Event::Result { call, content, .. } => {
-                let position = self.find_program_call(call, OpenProgramCall::is_out)?;
+                let position = self.find_program_call(call, |call| call.stage.is_out())?;
                 self.close_program_call(position, Limit::ResultBytes, Some(content))
             }
             Event::Resolve { call, outcome, .. } => self.resolve_program_call(call, outcome),
@@ -192,7 +192,7 @@ impl Activation<'_> {
     }
 
     fn resolve_program_call(&mut self, id: CallId, outcome: Resolution) -> Result<(), Error> {
-        let position = self.find_program_call(id, OpenProgramCall::is_in_doubt)?;
+        let position = self.find_program_call(id, |call| call.stage.is_in_doubt(call.effect))?;
         match outcome {
             Resolution::Done(text) | Resolution::Failed(text) => {
                 self.close_program_call(position, Limit::ResultBytes, Some(text))
@@ -226,11 +226,11 @@ impl Activation<'_> {
     }
 
     fn adopt_program_calls(&mut self) -> Result<(), Error> {
-        if !self.next.program_calls.iter().any(OpenProgramCall::needs_adoption) {
+        if !self.next.program_calls.iter().any(|call| call.stage.needs_adoption(call.effect)) {
             return Err(Error::OutOfTurn("the run has no call to adopt".into()));
         }
         for call in &mut self.next.program_calls {
-            if call.needs_adoption() {
+            if call.stage.needs_adoption(call.effect) {
                 call.stage = Stage::Unknown;
             }
         }
@@ -239,7 +239,7 @@ impl Activation<'_> {
 
     fn cancel_program(&mut self) -> Result<(), Error> {
         self.expect_episode()?;
-        if let Some(call) = self.next.program_calls.iter().find(|call| call.is_in_doubt()) {
+        if let Some(call) = self.next.program_calls.iter().find(|call| call.stage.is_in_doubt(call.effect)) {
             return Err(Error::OutOfTurn(format!("call {} may have had its effect; resolve it first", call.id())));
         }
         self.reset_episode();

@@ -13,7 +13,7 @@ impl Activation<'_> {
     /// Releases the next queued call, and if it is a read, the reads that follow it.
     pub(super) fn release_calls(&mut self) {
         let open = self.open_calls();
-        if self.next.halt.is_some() || open.iter().any(OpenCall::is_out) {
+        if self.next.halt.is_some() || open.iter().any(|call| call.stage.is_out()) {
             return;
         }
         let mut queued = open.iter().enumerate().filter(|(_, call)| call.stage == Stage::Queued);
@@ -46,7 +46,7 @@ impl Activation<'_> {
         assert!(self.next.halt.is_none(), "a halted run releases nothing");
         assert!(call.stage == Stage::Queued, "only a queued call is released");
         if call.effect(&self.definition) != Effect::Read {
-            assert!(!turn.open.iter().any(OpenCall::is_out), "a write is released only while no call is out");
+            assert!(!turn.open.iter().any(|call| call.stage.is_out()), "a write is released only while no call is out");
             assert!(self.was_queued_by_the_rules(id, &call), "a write needs permission, and a retry to run again");
         }
 
