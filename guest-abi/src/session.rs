@@ -21,7 +21,7 @@ pub struct Session {
     agent: Option<Agent>,
     blocks: Blocks,
     /// The roots that the `replay_all` under way has produced again. It need not start over after a `need`.
-    followed: Vec<Cid>,
+    reproduced: Vec<Cid>,
 }
 
 impl Session {
@@ -57,7 +57,7 @@ impl Session {
             Err(error) => Response::Error { kind: error.kind().into(), message: error.to_string() },
         };
         self.blocks = Blocks::new();
-        self.followed.clear();
+        self.reproduced.clear();
         response
     }
 
@@ -142,17 +142,17 @@ impl Session {
 
     /// Returns how many of `roots` are produced again. Only a lack of blocks is an error.
     fn replay_all(&mut self, roots: &[Cid]) -> Result<u64, Error> {
-        if !roots.starts_with(&self.followed) {
-            self.followed.clear();
+        if !roots.starts_with(&self.reproduced) {
+            self.reproduced.clear();
         }
-        for &root in &roots[self.followed.len()..] {
+        for &root in &roots[self.reproduced.len()..] {
             match self.replay(root) {
-                Ok(None) => self.followed.push(root),
+                Ok(None) => self.reproduced.push(root),
                 Err(missing @ Error::Missing(_)) => return Err(missing),
                 Ok(Some(_)) | Err(_) => break,
             }
         }
-        Ok(self.followed.len() as u64)
+        Ok(self.reproduced.len() as u64)
     }
 
     /// Feeds the event of the checkpoint at `root` to its parent, and returns `None` if that produces `root` again.

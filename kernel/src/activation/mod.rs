@@ -101,9 +101,9 @@ impl<'a> Activation<'a> {
 
     /// Applies the event, and everything that follows from it.
     pub(crate) fn run(&mut self) -> Result<(), Error> {
-        self.next.workspace = self.next.event.workspace().or(self.previous.workspace);
         self.handle_event()?;
-        // An oversize reply has been replaced by an event with no link, and a replay will see only that one.
+        // Read the link only now. Handling an oversize reply replaces it with an event that has none, and a replay
+        // will see only that one.
         self.next.workspace = self.next.event.workspace().or(self.previous.workspace);
         self.advance()?;
         self.seal_tasks()
