@@ -18,7 +18,7 @@ pub struct ClientRequest {
 impl ClientRequest {
     /// Reads a request that has its conversation under `messages`. The error completes "the request …".
     pub(crate) fn with_message_list(body: &[u8]) -> Result<Self, String> {
-        Self::read(body, "messages", |items| items.iter().map(Raw::to_string).enumerate().collect())?.with_some()
+        Self::read(body, "messages", |items| items.iter().map(Raw::to_string).enumerate().collect())?.require_messages()
     }
 
     /// Reads a request that has its conversation under `list_key`, and lets `divide` make messages of its items.
@@ -51,7 +51,7 @@ impl ClientRequest {
     }
 
     /// Refuses a request that has no message.
-    pub(crate) fn with_some(self) -> Result<Self, String> {
+    pub(crate) fn require_messages(self) -> Result<Self, String> {
         if self.messages.is_empty() { Err(self.lack_of_messages()) } else { Ok(self) }
     }
 

@@ -7,7 +7,6 @@ use data_encoding::BASE64;
 
 use crate::json::{self, Object, Quoted, Raw};
 
-const PDF: &str = "application/pdf";
 /// OpenAI refuses a PDF that has no name.
 const DEFAULT_PDF_NAME: &str = "document.pdf";
 /// The `type` of a part that is an image, in one provider's form or another.
@@ -67,13 +66,8 @@ impl FilePart {
     }
 
     /// Whether it is an image.
-    pub fn is_image(&self) -> bool {
+    pub(crate) fn is_image(&self) -> bool {
         self.media_type.starts_with("image")
-    }
-
-    /// Whether it is a PDF.
-    pub fn is_pdf(&self) -> bool {
-        self.media_type == PDF
     }
 
     /// The name, for a provider that needs one for a PDF.
@@ -189,7 +183,7 @@ mod tests {
 
     #[test]
     fn a_pdf_keeps_its_name() {
-        let expected = FilePart::inline(PDF, Some("a.pdf".into()), b"abc");
+        let expected = FilePart::inline("application/pdf", Some("a.pdf".into()), b"abc");
         for part in [
             r#"{"type":"input_file","filename":"a.pdf","file_data":"data:application/pdf;base64,YWJj"}"#,
             r#"{"type":"document","title":"a.pdf","source":{"media_type":"application/pdf","data":"YWJj"}}"#,

@@ -1,4 +1,4 @@
-//! A reply as a decoder leaves it, and as the runner gets it.
+//! A reply as a decoder leaves it, and as a run gets it.
 
 use reseal_kernel::{Finish, Usage};
 

@@ -97,6 +97,11 @@ impl Failure {
         Self::transient("the answer ended before the reply did")
     }
 
+    /// The provider stopped the reply for a reason that leaves nothing to seal, such as a content filter.
+    pub(crate) fn stopped(reason: &str) -> Self {
+        Self::Lasting(format!("the reply was stopped with the reason {reason:?}, so none of it counts"))
+    }
+
     /// The HTTP status that [`Failure::classify`] was given, if there was one.
     pub fn http_status(&self) -> Option<u16> {
         self.to_string().strip_prefix("HTTP ")?.split_once(':')?.0.parse().ok()

@@ -8,7 +8,7 @@ use crate::{
     json::{self, Object, Quoted, Raw},
     message::{self, MessageView},
     names::ToolNames,
-    prompt::Question,
+    prompt::{OPENAI_FORM, Question},
     text_tools,
     thinking::split_thinking,
 };
@@ -68,7 +68,7 @@ fn move_thinking_out_of_text(draft: &mut Draft) {
     let text = draft.message.get("content").text();
     let Some((thinking, answer)) = split_thinking(&text, draft.message.get("tool_calls").exists()) else { return };
     // The model is later sent its reply as it wrote it.
-    draft.original.get_or_insert_with(|| Object::new().with("openai", &draft.message));
+    draft.original.get_or_insert_with(|| Object::new().with(OPENAI_FORM, &draft.message));
     draft.message.set("content", Quoted(answer));
     draft.message.set("reasoning_content", Quoted(&thinking));
 }

@@ -57,7 +57,7 @@ pub struct Response {
 /// Why a stream is being decoded.
 #[derive(Clone, Copy, Debug)]
 pub enum Purpose<'a> {
-    /// The runner wants one reply, to a request that offered these tools.
+    /// A run wants one reply, to a request that offered these tools.
     Reply(&'a ToolNames),
     /// The proxy wants all that the response holds.
     Recording,
@@ -149,7 +149,7 @@ pub trait Format: Sync {
     }
 }
 
-/// Assembles one response from its values. The runner and the proxy use the same one, and end it in their own ways.
+/// Assembles one response from its values. A run and the proxy use the same one, and end it in their own ways.
 pub trait Decoder {
     /// Takes one value, and says whether it ended the stream. An error inside the value is a failure.
     fn take(&mut self, value: &str, live: &mut LiveReply<'_>) -> Result<bool, Failure>;
@@ -157,7 +157,7 @@ pub trait Decoder {
     /// Whether a client that has seen these values could take the reply as whole, even if more values follow.
     fn looks_whole(&self) -> bool;
 
-    /// The reply for the runner. Fails unless the response came to a clean end, with a reply that may be sealed.
+    /// The reply for a run. Fails unless the response came to a clean end, with a reply that may be sealed.
     fn into_draft(self: Box<Self>) -> Result<Draft, Failure>;
 
     /// The response for the proxy, as the server would have sent it without streaming. `None` unless it looks whole.

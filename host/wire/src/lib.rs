@@ -6,7 +6,7 @@
 //!
 //! A format serves both ends of a connection:
 //!
-//! - As a client, the runner makes a [`ModelCall`], sends its body, and pushes the bytes of the response into a
+//! - As a client, the host makes a [`ModelCall`], sends its body, and pushes the bytes of the response into a
 //!   [`ReplyReader`].
 //! - As a server, the proxy parses a [`ClientRequest`], assembles the upstream's stream with the same [`Decoder`],
 //!   and later emits the recorded [`Response`] again.

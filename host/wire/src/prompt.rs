@@ -132,6 +132,9 @@ impl<'a> RecordedMessage<'a> {
     }
 }
 
+/// The key under which a reply in OpenAI's form is kept as the model wrote it, with its thinking still in its text.
+pub(crate) const OPENAI_FORM: &str = "openai";
+
 /// What Google documents as the signature of a call that no Gemini model made.
 pub(crate) const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 

@@ -138,9 +138,7 @@ impl MessageDecoder {
                 "the model refused (stop reason \"refusal\") {} {text:.REFUSED_CHARACTERS_SHOWN$}",
                 self.stop_explanation
             ))),
-            other => {
-                Err(Failure::Lasting(format!("the reply was stopped with the reason {other:?}, so none of it counts")))
-            }
+            other => Err(Failure::stopped(other)),
         }
     }
 }

@@ -21,7 +21,7 @@ pub(super) fn usage(counts: Raw<'_>) -> Option<Usage> {
 }
 
 pub(super) fn parse(body: &str) -> Option<Response> {
-    let text = json::minify(body.trim_start_matches('\u{feff}')).ok()?;
+    let text = json::minify_body(body)?;
     let whole = Raw::parse(&text);
     if !whole.get("content").is_list() {
         return None;

@@ -127,9 +127,7 @@ impl<'a> ContentDecoder<'a> {
             "MAX_TOKENS" | "CONTINUATION" => Ok(Finish::Length),
             "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" => Ok(Finish::Malformed),
             "MALFORMED_RESPONSE" => Err(Failure::transient(format!("the reply ended with the reason {reason:?}"))),
-            _ => {
-                Err(Failure::Lasting(format!("the reply was stopped with the reason {reason:?}, so none of it counts")))
-            }
+            _ => Err(Failure::stopped(&reason)),
         }
     }
 

@@ -68,7 +68,7 @@ impl Format for Gemini {
     }
 
     fn parse_request(&self, body: &[u8]) -> Result<ClientRequest, String> {
-        ClientRequest::read(body, "contents", response::join_replies)?.with_some()
+        ClientRequest::read(body, "contents", response::join_replies)?.require_messages()
     }
 
     fn divide_message(&self, message: String) -> Vec<String> {

@@ -18,7 +18,7 @@ fn with_content(response: Raw<'_>, content: &str) -> String {
 }
 
 pub(super) fn parse(body: &str) -> Option<Response> {
-    let text = json::minify(body.trim_start_matches('\u{feff}')).ok()?;
+    let text = json::minify_body(body)?;
     let whole = Raw::parse(&text);
     let content = whole.pointer("/candidates/0/content");
     content.is_object().then(|| Response { message: content.to_string(), envelope: with_content(whole, "null") })

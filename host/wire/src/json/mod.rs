@@ -13,3 +13,8 @@ pub use indent::indented;
 pub use object::{Object, list};
 pub use raw::Raw;
 pub use reseal_kernel::json::{Quoted, Span, minify};
+
+/// A response's body without its spaces and any byte order mark, or `None` if it is not JSON.
+pub(crate) fn minify_body(body: &str) -> Option<String> {
+    minify(body.trim_start_matches('\u{feff}')).ok()
+}

@@ -18,7 +18,7 @@ impl Object {
     }
 
     /// A copy of an object without its null members.
-    pub fn without_nulls(object: Raw<'_>) -> Self {
+    pub(crate) fn without_nulls(object: Raw<'_>) -> Self {
         Self(object.present_members().map(|(key, value)| (key, value.to_string())).collect())
     }
 
@@ -60,14 +60,14 @@ impl Object {
         self.0.get(key).map(|json| Raw::parse(json)).unwrap_or_default()
     }
 
-    /// Sets every member of `other`.
+    /// Sets every member of an object that is JSON text. Any other value has none.
     pub fn extend(&mut self, other: Raw<'_>) {
         for (key, value) in other.members() {
             self.set(&key, value);
         }
     }
 
-    /// Sets every member of `other`.
+    /// Sets every member of another object under construction.
     pub fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
     }

@@ -115,7 +115,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The members of an object that are not null.
-    pub fn present_members(self) -> impl Iterator<Item = (String, Self)> {
+    pub(crate) fn present_members(self) -> impl Iterator<Item = (String, Self)> {
         self.members().filter(|(_, value)| value.exists())
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     json::{self, Object, Quoted},
     message::{self, MessageView, ToolView},
     names::wire_name,
-    prompt::{Prompt, RecordedMessage, SentCall, sent_calls},
+    prompt::{OPENAI_FORM, Prompt, RecordedMessage, SentCall, sent_calls},
     schema,
 };
 
@@ -88,7 +88,7 @@ fn context_tokens(prompt: &Prompt<'_>, request_bytes: usize) -> u64 {
 fn encode_message(recorded: &RecordedMessage<'_>) -> Object {
     let message = recorded.view();
     let role = message.role_name();
-    let as_written = MessageView::from(recorded.original_in("openai").or(message.raw()));
+    let as_written = MessageView::from(recorded.original_in(OPENAI_FORM).or(message.raw()));
     let mut sent = message::text(if role == "developer" { "system" } else { &role }, &as_written.text());
 
     // With an original, the thinking is either in the text already or another provider's.

@@ -29,7 +29,7 @@ pub(super) fn read_abilities(description: Raw<'_>) -> Abilities {
 }
 
 pub(super) fn parse(body: &str) -> Option<Response> {
-    let text = json::minify(body.trim_start_matches('\u{feff}')).ok()?;
+    let text = json::minify_body(body)?;
     let whole = Raw::parse(&text);
     let message = whole.get("message");
     let envelope = Object::from(whole).with("message", "null");

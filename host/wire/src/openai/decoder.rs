@@ -240,7 +240,7 @@ mod tests {
     }
 
     #[test]
-    fn a_legacy_call_is_a_call_for_the_runner_and_stays_legacy_in_a_recording() {
+    fn a_legacy_call_is_a_call_for_a_run_and_stays_legacy_in_a_recording() {
         let legacy = [r#"{"delta":{"function_call":{"name":"pay","arguments":"{}"}},"finish_reason":"function_call"}"#];
         assert_eq!(draft(&legacy).unwrap().message.get("tool_calls").pointer("/0/function/name").text(), "pay");
         let recorded = decode(Purpose::Recording, &legacy).into_response().unwrap();

@@ -5,7 +5,7 @@ use crate::{
     json::{self, Object, Quoted, Raw},
     message,
     names::wire_name,
-    prompt::{PLACEHOLDER_SIGNATURE, Prompt, RecordedMessage, sent_calls},
+    prompt::{OPENAI_FORM, PLACEHOLDER_SIGNATURE, Prompt, RecordedMessage, sent_calls},
     schema::{Closed, is_object_schema},
 };
 
@@ -65,7 +65,7 @@ pub(crate) fn json_schema_format(schema: Raw<'_>) -> Option<Object> {
 
 fn encode_message(recorded: &RecordedMessage<'_>, dialect: Dialect) -> Object {
     let message = recorded.view();
-    let as_written = recorded.original_in("openai");
+    let as_written = recorded.original_in(OPENAI_FORM);
     let is_from_another_format = recorded.original.is_some() && !as_written.exists();
     let drops_extras = recorded.is_stale || is_from_another_format;
 

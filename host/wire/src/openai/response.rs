@@ -34,7 +34,7 @@ fn with_message(completion: Raw<'_>, message: &str) -> String {
 }
 
 pub(super) fn parse(body: &str) -> Option<Response> {
-    let text = json::minify(body.trim_start_matches('\u{feff}')).ok()?;
+    let text = json::minify_body(body)?;
     let completion = Raw::parse(&text);
     let message = completion.get("choices").items().next()?.get("message");
     message.is_object().then(|| Response { message: message.to_string(), envelope: with_message(completion, "null") })

@@ -93,10 +93,7 @@ fn finish_of(ending: &Object, output: &Output) -> Result<Finish, Failure> {
         "completed" | "" => Ok(Finish::Stop),
         "incomplete" if reason == "max_output_tokens" => Ok(Finish::Length),
         "failed" => Err(Failure::transient("the response failed, and gave no reason")),
-        status => Err(Failure::Lasting(format!(
-            "the reply was stopped with the reason {:?}, so none of it counts",
-            if reason.is_empty() { status } else { &reason }
-        ))),
+        status => Err(Failure::stopped(if reason.is_empty() { status } else { &reason })),
     }
 }
 

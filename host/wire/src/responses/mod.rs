@@ -1,4 +1,4 @@
-//! OpenAI's Responses API. The runner uses it without any state on the server.
+//! OpenAI's Responses API. A run uses it without any state on the server.
 //!
 //! Its conversation is a flat list of *items*. One reply is several of them: reasoning, messages and calls.
 

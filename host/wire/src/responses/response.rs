@@ -11,7 +11,7 @@ pub(super) fn reply_message(items: impl std::fmt::Display) -> String {
 }
 
 pub(super) fn parse(body: &str) -> Option<Response> {
-    let text = json::minify(body.trim_start_matches('\u{feff}')).ok()?;
+    let text = json::minify_body(body)?;
     let whole = Raw::parse(&text);
     let output = whole.get("output");
     let envelope = Object::from(whole).with("output", "null");

@@ -69,7 +69,7 @@ pub fn for_display(message: &str) -> String {
 }
 
 /// Who wrote a message.
-pub fn role_of(message: &str) -> Role {
+pub(crate) fn role_of(message: &str) -> Role {
     MessageView::parse(&for_display(message)).role()
 }
 
