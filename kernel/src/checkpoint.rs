@@ -71,7 +71,7 @@ pub struct Checkpoint {
     /// In an outside loop, the calls that have no result yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub program_calls: Vec<OpenProgramCall>,
-    /// The latest tree of the working folder's files, if the host records them.
+    /// The latest tree of the workspace's files, if the host records them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub workspace: Option<Cid>,
     /// What the kernel told the model in this step.

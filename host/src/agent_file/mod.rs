@@ -50,8 +50,8 @@ pub struct AgentFile {
     written: Arc<Written>,
     /// The store that a sandbox must keep out of reach.
     store_folder: PathBuf,
-    /// The working folder of a fork, which takes the place of the one in `[workspace]`.
-    forks_folder: Option<PathBuf>,
+    /// The workspace of a fork, which takes the place of the one in `[workspace]`.
+    fork_workspace: Option<PathBuf>,
 }
 
 /// Settings that override the file's when a run starts.
@@ -91,7 +91,7 @@ impl AgentFile {
         }
         let path = std::path::absolute(path).map_err(|cause| Error::io("find", path, cause))?;
         let store_folder = Location::or_default(None).local_folder().into();
-        Ok(Self { path, text: text.into(), written: Arc::new(written), store_folder, forks_folder: None })
+        Ok(Self { path, text: text.into(), written: Arc::new(written), store_folder, fork_workspace: None })
     }
 
     /// The same agent, for a run with these notes in the store at `location`. By default that is the usual store.
@@ -99,8 +99,8 @@ impl AgentFile {
     /// A sandbox then hides that store, and the tools of a fork work in its own folder.
     #[must_use]
     pub fn for_run(&self, location: &Location, notes: &RunNotes) -> Self {
-        let forks_folder = notes.folder.as_ref().filter(|folder| folder.is_own).map(|folder| folder.path.clone());
-        Self { store_folder: location.local_folder().into(), forks_folder, ..self.clone() }
+        let fork_workspace = notes.folder.as_ref().filter(|folder| folder.is_own).map(|folder| folder.path.clone());
+        Self { store_folder: location.local_folder().into(), fork_workspace, ..self.clone() }
     }
 
     /// The file's absolute path.

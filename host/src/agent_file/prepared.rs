@@ -72,7 +72,7 @@ impl Prepared<'_> {
         Ok(bindings)
     }
 
-    /// The real model, with `stand_in` in place of every external tool. There is no check, and no working folder.
+    /// The real model, with `stand_in` in place of every external tool. There is no check, and no workspace.
     pub(crate) fn bindings_answered_by(&self, stand_in: Arc<dyn Runner>) -> Result<Bindings> {
         let mut bindings = self.bind_model().map_err(|error| error.within(self.file.path.display()))?;
         for BoundTool { tool, runner, .. } in &self.tools {
@@ -130,7 +130,7 @@ impl Prepared<'_> {
         self.tools.iter().find(|bound| bound.tool.name == tool).map_or("only the run itself", |bound| &bound.reach)
     }
 
-    /// How the programs of a tool are held in.
+    /// How the programs of a tool are confined.
     pub(crate) fn access(&self, tool: &str) -> &Access {
         self.tools.iter().find(|bound| bound.tool.name == tool).map_or(&Access::NoProgram, |bound| &bound.access)
     }

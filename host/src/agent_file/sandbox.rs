@@ -205,7 +205,7 @@ impl AgentFile {
             }
             // A fork has only the recorded files, and so may lack one that the original has.
             let is_absent_from_fork =
-                !path.exists() && self.forks_folder.as_ref().is_some_and(|it| path.starts_with(it));
+                !path.exists() && self.fork_workspace.as_ref().is_some_and(|it| path.starts_with(it));
             if folder_controlling(&path, granted).is_none() && !is_absent_from_fork {
                 real_paths
                     .push(path.canonicalize().map_err(|cause| Error::io("find", &path, cause).within("[sandbox]"))?);

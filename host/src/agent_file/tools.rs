@@ -24,7 +24,7 @@ pub(super) struct BoundTool {
     pub(super) access: Access,
 }
 
-/// How the programs of a tool are held in.
+/// How the programs of a tool are confined.
 #[derive(Clone)]
 pub(crate) enum Access {
     /// It starts none on this machine.

@@ -13,14 +13,14 @@ impl AgentFile {
 
     /// The real path of the folder in which the tools work, unless that is simply the file's own.
     pub(super) fn workspace(&self) -> Option<PathBuf> {
-        self.forks_folder.clone().or_else(|| self.named_workspace())
+        self.fork_workspace.clone().or_else(|| self.named_workspace())
     }
 
     /// The workspace as a run notes it.
     pub(crate) fn working_folder(&self) -> Result<Option<WorkingFolder>> {
         let Some(path) = self.workspace() else { return Ok(None) };
         if !path.is_dir() {
-            let hint = match self.forks_folder {
+            let hint = match self.fork_workspace {
                 Some(_) => "`reseal checkout RUN FOLDER` writes this fork's files there again",
                 None => "make it, or change folder in [workspace]",
             };
@@ -55,14 +55,14 @@ impl AgentFile {
             _ => self.folder().join(written),
         };
         let moved =
-            || Some(self.forks_folder.as_ref()?.join(real_path(&path)?.strip_prefix(self.named_workspace()?).ok()?));
+            || Some(self.fork_workspace.as_ref()?.join(real_path(&path)?.strip_prefix(self.named_workspace()?).ok()?));
         moved().unwrap_or(path)
     }
 
     /// Starts programs in the workspace.
     pub(super) fn workspace_launcher(&self) -> Launcher {
         let launcher = self.launcher_in(self.workspace().as_deref().unwrap_or(self.folder()));
-        if self.forks_folder.is_some() { launcher.apart_from_git() } else { launcher }
+        if self.fork_workspace.is_some() { launcher.apart_from_git() } else { launcher }
     }
 
     /// A command starts in the workspace. Its program and its script are still found beside the agent file, if they are

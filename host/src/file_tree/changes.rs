@@ -38,7 +38,7 @@ pub enum FileChangeKind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct FileChange {
-    /// From the working folder. That of a folder ends in a slash.
+    /// From the workspace. That of a folder ends in a slash.
     pub path: String,
     /// What happened to it.
     pub change: FileChangeKind,

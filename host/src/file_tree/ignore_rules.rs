@@ -18,7 +18,7 @@ const FILE_BYTES_MAX: u64 = 100 << 20;
 /// Only a pattern that takes everything in a folder matches this name.
 const UNLIKELY_NAME: &str = "Zq9";
 
-/// Where the patterns of a file start, as seen from the working folder.
+/// Where the patterns of a file start, as seen from the workspace.
 enum Start {
     /// In this folder inside it.
     Inside(PathBuf),
@@ -34,7 +34,7 @@ pub(super) struct IgnoreRules {
 }
 
 impl IgnoreRules {
-    /// The rules that the repository has for a working folder, apart from those of the `.gitignore` files inside that.
+    /// The rules that the repository has for a workspace, apart from those of the `.gitignore` files inside that.
     pub(super) fn around(folder: &Path) -> Option<Arc<Self>> {
         let top = folder.ancestors().find(|above| above.join(".git").exists())?;
         let path_from = |above: &Path| folder.strip_prefix(above).unwrap_or(folder).to_owned();
@@ -52,7 +52,7 @@ impl IgnoreRules {
         rules.filter(|rules| top == folder || !rules.ignores(UNLIKELY_NAME.as_ref(), false))
     }
 
-    /// Adds the `.gitignore` of a folder inside the working folder.
+    /// Adds the `.gitignore` of a folder inside the workspace.
     pub(super) fn inside(root: &Dir, folder: &Path, outer: Option<Arc<Self>>) -> Option<Arc<Self>> {
         let text = read_file(root, &folder.join(".gitignore"), FILE_BYTES_MAX).ok();
         Self::add(text, Start::Inside(folder.into()), outer)
@@ -76,7 +76,7 @@ impl IgnoreRules {
     pub(super) fn ignores(&self, path: &Path, is_folder: bool) -> bool {
         let matched = match &self.start {
             Start::Inside(folder) => self.patterns.matched(path.strip_prefix(folder).unwrap_or(path), is_folder),
-            Start::Above(way_down) => self.patterns.matched(way_down.join(path), is_folder),
+            Start::Above(path_to_workspace) => self.patterns.matched(path_to_workspace.join(path), is_folder),
         };
         if matched.is_none() {
             return self.outer.as_ref().is_some_and(|outer| outer.ignores(path, is_folder));

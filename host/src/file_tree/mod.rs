@@ -1,4 +1,4 @@
-//! The files of a working folder as a tree of blocks: how it is recorded, compared and written out again.
+//! The files of a workspace as a tree of blocks: how it is recorded, compared and written out again.
 //!
 //! The tree does not follow the folders. It is a trie on the hashes of whole paths, so one edit rewrites only a few
 //! small blocks, however wide or deep the folders are.

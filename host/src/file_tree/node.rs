@@ -21,7 +21,7 @@ pub(super) enum Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
-    /// From the working folder, with `/` between its names. It is a payload, so that it can be erased.
+    /// From the workspace, with `/` between its names. It is a payload, so that it can be erased.
     pub(super) path: Payload,
     pub(super) item: Item,
 }

@@ -1,4 +1,4 @@
-//! Lists what a working folder holds, without reading its files.
+//! Lists what a workspace holds, without reading its files.
 //!
 //! Every path is opened through the folder's handle. A tool may be running, and must not be able to swap in a link that
 //! has files from elsewhere recorded.
@@ -116,8 +116,8 @@ fn list(root: &Dir, folder: &Path, skipped: &[PathBuf], mut rules: Option<Arc<Ig
     let may_be_store = entries.iter().any(|(name, _)| name == "locks");
     let examine = |(name, entry): (OsString, DirEntry)| {
         let path = folder.join(&name);
-        let is_stores_database = may_be_store && SqliteStore::is_own_file(name.as_ref());
-        if is_git_or_store(&name) || is_stores_database || skipped.contains(&path) {
+        let is_store_database = may_be_store && SqliteStore::is_own_file(name.as_ref());
+        if is_git_or_store(&name) || is_store_database || skipped.contains(&path) {
             return None;
         }
         let (kind, stat) = match entry.metadata() {

@@ -9,7 +9,7 @@ mod interface;
 
 mod endpoint;
 mod http;
-mod patience;
+mod retries;
 
 mod credentials;
 

@@ -18,7 +18,7 @@ use super::{
     http,
     interface::{Model, Reply, Request},
     message::Message,
-    patience::{FIRST_WAIT, Patience},
+    retries::{FIRST_WAIT, Retries},
 };
 use crate::{
     Cancellation, Error, ErrorKind, Observer, Progress, Result,
@@ -123,7 +123,7 @@ impl Provider {
         request: &Request<'_>,
         observer: &mut dyn Observer,
     ) -> Result<Draft, Failure> {
-        let mut patience = Patience::default();
+        let mut retries = Retries::default();
         loop {
             tracing::debug!(server = net::public_url(&self.base), "asking the model");
             let failure = match self.attempt(call, request, observer) {
@@ -135,7 +135,7 @@ impl Provider {
             }
             let why = failure.to_string();
             let random = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
-            let wait = patience.wait_after(failure, random)?;
+            let wait = retries.wait_after(failure, random)?;
             let notice = self.credentials.redacted(&format!("{why}; trying again in {wait:.1?}"));
             observer.progress(Progress::Retrying(&notice));
             observer.progress(Progress::Notice(&notice));

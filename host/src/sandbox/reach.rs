@@ -21,8 +21,8 @@ pub(crate) fn expect_out_of_reach(what: &str, path: &Path, writable: &[PathBuf],
 /// The same for a store. The folders of its forks are inside it, and are meant to be written.
 pub(crate) fn expect_store_out_of_reach(store: &Path, writable: &[PathBuf]) -> Result<()> {
     let forks = real_path(&store.join(FORKS_FOLDER)).unwrap_or_default();
-    let is_a_forks = |folder: &&PathBuf| folder.starts_with(&forks) && **folder != forks;
-    let others: Vec<PathBuf> = writable.iter().filter(|folder| !is_a_forks(folder)).cloned().collect();
+    let is_fork_workspace = |folder: &&PathBuf| folder.starts_with(&forks) && **folder != forks;
+    let others: Vec<PathBuf> = writable.iter().filter(|folder| !is_fork_workspace(folder)).cloned().collect();
     let remedy = "move the store out with --store, or make the workspace a folder beside it";
     expect_out_of_reach("the store", &std::path::absolute(store).unwrap_or_default(), &others, remedy)
 }

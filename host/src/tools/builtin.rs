@@ -128,8 +128,8 @@ impl Workspace {
             marker,
             &site.cancellation_of(call),
         ) {
-            Ok(exit) if exit.code == 0 => Outcome::Done(self.launcher.explained(shell_report(&exit))),
-            Ok(exit) => Outcome::Failed(self.launcher.explained(shell_report(&exit))),
+            Ok(exit) if exit.code == 0 => Outcome::Done(self.launcher.with_sandbox_notes(shell_report(&exit))),
+            Ok(exit) => Outcome::Failed(self.launcher.with_sandbox_notes(shell_report(&exit))),
             Err(outcome) => outcome,
         }
     }

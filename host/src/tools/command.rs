@@ -99,7 +99,7 @@ fn forward(pipe: Option<impl Read + Send + 'static>, event: fn(Vec<u8>) -> Proce
 }
 
 /// What has been seen of a program.
-struct Observed {
+struct Execution {
     output: Output,
     left_processes: bool,
     /// Whether it printed so much that it was no longer waited for.
@@ -128,33 +128,33 @@ impl Program {
         let shared = marker.and_then(Marker::file).filter(|_| !self.launcher.is_confined());
         let spawn = |stdin| Group::spawn(command.env(CALL_KEY_VARIABLE, key).stdin(stdin), shared);
         let mut group = input::holding(input.as_bytes()).and_then(spawn).map_err(|cause| {
-            Outcome::Failed(self.launcher.explained(format!("cannot start {}: {cause}", self.name()).into()))
+            Outcome::Failed(self.launcher.with_sandbox_notes(format!("cannot start {}: {cause}", self.name()).into()))
         })?;
         if let Some(watchdog) = &mut watchdog {
             watchdog.watch(group.leader(), marker);
         }
-        let observed = self.observe(&mut group, bytes_max, cancellation);
-        self.exit_of(observed, bytes_max, marker.is_some())
+        let execution = self.wait_for_end(&mut group, bytes_max, cancellation);
+        self.exit_of(execution, bytes_max, marker.is_some())
     }
 
-    fn observe(&self, group: &mut Group, bytes_max: u64, cancellation: &Cancellation) -> Observed {
+    fn wait_for_end(&self, group: &mut Group, bytes_max: u64, cancellation: &Cancellation) -> Execution {
         let events = connect(group);
-        let mut observed =
-            Observed { output: Output::new(bytes_max), left_processes: false, was_cut_off: false, status: None };
+        let mut execution =
+            Execution { output: Output::new(bytes_max), left_processes: false, was_cut_off: false, status: None };
         let mut since = Instant::now();
         let mut timeout = self.timeout;
-        while !observed.was_cut_off && !cancellation.is_cancelled() {
+        while !execution.was_cut_off && !cancellation.is_cancelled() {
             let Some(time_left) = timeout.checked_sub(since.elapsed()) else { break };
             match events.recv_timeout(time_left.min(CANCELLATION_POLL)) {
                 Ok(ProcessEvent::Stdout(bytes)) => {
-                    observed.output.add_stdout(&bytes);
-                    observed.was_cut_off = observed.output.stdout_bytes.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
+                    execution.output.add_stdout(&bytes);
+                    execution.was_cut_off = execution.output.stdout_bytes.saturating_sub(bytes_max) > DRAINED_BYTES_MAX;
                 }
-                Ok(ProcessEvent::Stderr(bytes)) => observed.output.add_stderr(&bytes),
+                Ok(ProcessEvent::Stderr(bytes)) => execution.output.add_stderr(&bytes),
                 Ok(ProcessEvent::Exited) => {
                     if let Ok((status, left_processes)) = group.end_after_exit() {
-                        observed.status = Some(status);
-                        observed.left_processes = left_processes;
+                        execution.status = Some(status);
+                        execution.left_processes = left_processes;
                     }
                     since = Instant::now();
                     timeout = PIPE_TIMEOUT;
@@ -163,12 +163,12 @@ impl Program {
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        observed
+        execution
     }
 
     /// A write that is ended before it finishes has not failed: nobody knows how far it came.
-    fn exit_of(&self, observed: Observed, bytes_max: u64, is_write: bool) -> Result<Exit, Outcome> {
-        let Observed { output, left_processes, was_cut_off, status } = observed;
+    fn exit_of(&self, execution: Execution, bytes_max: u64, is_write: bool) -> Result<Exit, Outcome> {
+        let Execution { output, left_processes, was_cut_off, status } = execution;
         let lost = |what_happened: String| {
             let mut why = format!("{} {what_happened}", self.name());
             if !output.is_empty() {
@@ -204,7 +204,7 @@ impl Program {
     /// Runs the program as a check, with the answer on stdin. It passes on exit status 0.
     pub fn judge(&self, answer: &str) -> Result<(bool, Vec<u8>)> {
         match self.execute(answer, "", CHECK_BYTES_MAX, None, &Cancellation::new()) {
-            Ok(exit) => Ok((exit.code == 0, self.launcher.explained(exit.report()))),
+            Ok(exit) => Ok((exit.code == 0, self.launcher.with_sandbox_notes(exit.report()))),
             Err(Outcome::Lost(why)) => Ok((false, why.into())),
             Err(Outcome::Failed(why)) => Err(Error::new(
                 ErrorKind::Binding,
@@ -236,7 +236,7 @@ impl Runner for Program {
         let cancellation = site.cancellation_of(call);
         site.marking(call, |marker| match self.execute(&call.arguments, &call.key, bytes_max, marker, &cancellation) {
             Ok(exit) if exit.code == 0 => Outcome::Done(self.result_of_success(exit)),
-            Ok(exit) => Outcome::Failed(self.launcher.explained(exit.report())),
+            Ok(exit) => Outcome::Failed(self.launcher.with_sandbox_notes(exit.report())),
             Err(outcome) => outcome,
         })
     }

@@ -85,7 +85,7 @@ impl Launcher {
     }
 
     /// The same, for a result that holds all of its program's output.
-    pub(super) fn explained(&self, result: Vec<u8>) -> Vec<u8> {
+    pub(super) fn with_sandbox_notes(&self, result: Vec<u8>) -> Vec<u8> {
         if self.is_confined() { self.with_notes_on(&result, result.clone()) } else { result }
     }
 

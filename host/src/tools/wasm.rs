@@ -30,8 +30,8 @@ impl WasmTool {
     }
 
     fn call(&self, arguments: &str, bytes_max: u64) -> Result<Outcome> {
-        let mut sandbox = self.0.instantiate(CAPS)?;
-        let answer = sandbox.call_tool(arguments.as_bytes(), CAPS)?;
+        let mut instance = self.0.instantiate(CAPS)?;
+        let answer = instance.call_tool(arguments.as_bytes(), CAPS)?;
         Ok(read_answer(answer, bytes_max))
     }
 }

@@ -105,7 +105,7 @@ impl Event {
         self
     }
 
-    /// Links the tree of the working folder's files. An event that has no place for the link is left as it is.
+    /// Links the tree of the workspace's files. An event that has no place for the link is left as it is.
     #[must_use]
     pub fn with_workspace(mut self, tree: Option<Cid>) -> Self {
         if let Self::Input { workspace, .. }

@@ -346,7 +346,7 @@ impl Event {
         }
     }
 
-    /// The tree of the working folder's files as the host found it at this event, if it has changed.
+    /// The tree of the workspace's files as the host found it at this event, if it has changed.
     ///
     /// No rule reads the tree. The checkpoint carries the latest link, so that every step has its files.
     pub fn workspace(&self) -> Option<Cid> {

@@ -6,14 +6,14 @@ use super::super::written::WrittenServer;
 /// Puts braces around each bare variable that is set, so that it is filled in with the others.
 ///
 /// In the settings of Gemini CLI one may stand anywhere. Elsewhere it must be a whole word in `env` or `headers`.
-pub(super) fn add_braces(server: &mut WrittenServer, is_geminis: bool, warnings: &mut Vec<String>) {
+pub(super) fn add_braces(server: &mut WrittenServer, is_from_gemini: bool, warnings: &mut Vec<String>) {
     for (name, value) in server.env.iter_mut().chain(&mut server.headers) {
-        if !brace_variables(value, is_geminis) {
+        if !brace_variables(value, is_from_gemini) {
             // The value is not quoted, since it may be a password.
             warnings.push(format!("{name} seems to name a variable that is not set, so its $ is left as it is"));
         }
     }
-    if is_geminis {
+    if is_from_gemini {
         for value in server.args.iter_mut().chain(&mut server.url).chain(&mut server.cwd) {
             if !brace_variables(value, true) {
                 warnings.push("its address seems to name a variable that is not set, so a $ is left as it is".into());

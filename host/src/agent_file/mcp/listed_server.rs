@@ -33,8 +33,8 @@ pub(super) struct ListedServer {
 
 impl ListedServer {
     /// Reads an entry, which may be from the settings of Gemini CLI. It is `None` if the entry turns its server off.
-    pub(super) fn read(mut entry: Value, is_geminis: bool, warnings: &mut Vec<String>) -> Result<Option<Self>> {
-        let is_clines =
+    pub(super) fn read(mut entry: Value, is_from_gemini: bool, warnings: &mut Vec<String>) -> Result<Option<Self>> {
+        let is_from_cline =
             ["autoApprove", "alwaysAllow", "disabled", "transportType"].iter().any(|key| entry.get(key).is_some());
         let tools_turned_off = take_described_tools(&mut entry)?;
         let mut keys = Keys::of(entry)?;
@@ -43,11 +43,11 @@ impl ListedServer {
         }
         let mut server =
             Self { settings: read_address(&mut keys)?, env_file: keys.text("envFile")?, tools: Filter::default() };
-        add_braces(&mut server.settings, is_geminis, warnings);
+        add_braces(&mut server.settings, is_from_gemini, warnings);
         server.tools.exclude(tools_turned_off);
         server.tools.take_lists(&mut keys, &ALLOWED_TOOLS_KEYS, &EXCLUDED_TOOLS_KEYS)?;
         if let Some(timeout) = keys.text("timeout")? {
-            server.settings.timeout_seconds = read_timeout(&timeout, is_clines);
+            server.settings.timeout_seconds = read_timeout(&timeout, is_from_cline);
             if server.settings.timeout_seconds.is_none() {
                 warnings.push(format!("the timeout {timeout:?} is not understood, and has no effect"));
             }
@@ -154,9 +154,9 @@ fn split_command_line(words: Vec<String>, arguments: &[String]) -> Vec<String> {
     }
 }
 
-fn read_timeout(text: &str, is_clines: bool) -> Option<Seconds> {
+fn read_timeout(text: &str, is_from_cline: bool) -> Option<Seconds> {
     let number: f64 = text.parse().ok()?;
-    let is_in_seconds = number < MILLISECONDS_PER_SECOND || (is_clines && number <= CLINE_SECONDS_MAX);
+    let is_in_seconds = number < MILLISECONDS_PER_SECOND || (is_from_cline && number <= CLINE_SECONDS_MAX);
     Seconds::try_from(if is_in_seconds { number } else { number / MILLISECONDS_PER_SECOND }).ok()
 }
 
@@ -193,7 +193,7 @@ mod tests {
 
     #[test]
     fn a_timeout_is_in_the_unit_of_the_program_that_wrote_it() {
-        let seconds = |text: &str, is_clines: bool| read_timeout(text, is_clines).unwrap().0.as_secs();
+        let seconds = |text: &str, is_from_cline: bool| read_timeout(text, is_from_cline).unwrap().0.as_secs();
         assert_eq!(
             [seconds("60", false), seconds("30000", true), seconds("3000", false), seconds("3000", true)],
             [60, 30, 3, 3000]

@@ -94,7 +94,7 @@ impl AgentFile {
         servers
     }
 
-    /// The server's address, a description of it that holds no secret, and how it is held in.
+    /// The server's address, a description of it that holds no secret, and how it is confined.
     fn address(
         &self,
         name: &str,

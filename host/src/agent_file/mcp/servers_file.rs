@@ -72,7 +72,7 @@ impl ServersFile {
         }
         self.take_inputs(&top.take("inputs").or(mcp.take("inputs")).unwrap_or_default());
 
-        let is_geminis = path.parent().is_some_and(|folder| folder.ends_with(".gemini"));
+        let is_from_gemini = path.parent().is_some_and(|folder| folder.ends_with(".gemini"));
         let lists: Vec<Value> =
             [top.take("mcpServers"), top.take("servers"), mcp.take("servers")].into_iter().flatten().collect();
         if lists.is_empty() {
@@ -84,7 +84,7 @@ impl ServersFile {
             };
             for (name, entry) in entries {
                 let is_on = self.switches.servers.passes(&[&name]);
-                let server = if is_on { self.read_server(&name, entry, is_geminis)? } else { None };
+                let server = if is_on { self.read_server(&name, entry, is_from_gemini)? } else { None };
                 self.servers.insert(name, server);
             }
         }
@@ -102,9 +102,9 @@ impl ServersFile {
         }
     }
 
-    fn read_server(&mut self, name: &str, entry: Value, is_geminis: bool) -> Result<Option<ListedServer>> {
+    fn read_server(&mut self, name: &str, entry: Value, is_from_gemini: bool) -> Result<Option<ListedServer>> {
         let mut warnings = Vec::new();
-        let server = ListedServer::read(entry, is_geminis, &mut warnings)
+        let server = ListedServer::read(entry, is_from_gemini, &mut warnings)
             .map_err(|error| error.within(format!("server {name:?}")))?;
         self.warnings.extend(warnings.into_iter().map(|warning| format!("server {name:?}: {warning}")));
         Ok(server)

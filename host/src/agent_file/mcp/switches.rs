@@ -30,8 +30,8 @@ impl Switches {
     pub(super) fn take(top: &mut Keys, mcp: &mut Keys, projects: &[&Path]) -> Result<Self> {
         let mut switches = Self::default();
         switches.servers.take_lists(top, &ALLOWED_SERVERS_KEYS, &EXCLUDED_SERVERS_KEYS)?;
-        switches.take_geminis(top, mcp)?;
-        switches.take_claudes(top, projects)?;
+        switches.take_gemini_settings(top, mcp)?;
+        switches.take_claude_settings(top, projects)?;
         let is_off_in_vs_code =
             top.switch("chat.mcp.enabled")? == Some(false) || top.text("chat.mcp.access")?.as_deref() == Some("none");
         if is_off_in_vs_code {
@@ -40,24 +40,24 @@ impl Switches {
         Ok(switches)
     }
 
-    fn take_geminis(&mut self, top: &mut Keys, mcp: &mut Keys) -> Result<()> {
+    fn take_gemini_settings(&mut self, top: &mut Keys, mcp: &mut Keys) -> Result<()> {
         self.servers.take_lists(mcp, &["allowed"], &["excluded"])?;
         let mut admin = take_section(top, "admin")?;
-        let mut admins_mcp = take_section(&mut admin, "mcp")?;
-        if [mcp.switch("enabled")?, admins_mcp.switch("enabled")?].contains(&Some(false)) {
+        let mut admin_mcp = take_section(&mut admin, "mcp")?;
+        if [mcp.switch("enabled")?, admin_mcp.switch("enabled")?].contains(&Some(false)) {
             self.servers.exclude_all();
         }
         // The list of tools has an older place and a newer one.
         self.tools.take_lists(top, &[], &["excludeTools", "disabledTools"])?;
         let mut tools = take_section(top, "tools")?;
         self.tools.take_lists(&mut tools, &[], &["exclude"])?;
-        for section in [admin, admins_mcp, tools] {
+        for section in [admin, admin_mcp, tools] {
             self.warnings.extend(section.into_warning(|_| false)?);
         }
         Ok(())
     }
 
-    fn take_claudes(&mut self, top: &mut Keys, projects: &[&Path]) -> Result<()> {
+    fn take_claude_settings(&mut self, top: &mut Keys, projects: &[&Path]) -> Result<()> {
         // This only spares a prompt.
         top.take("enableAllProjectMcpServers");
         let mut permissions = take_section(top, "permissions")?;

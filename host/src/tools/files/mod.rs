@@ -105,8 +105,8 @@ impl Files<'_> {
             && let Some(real) = real_path(&folder.real.join(&relative))
         {
             // Git has no need of these tools, and much in its folder can have it run a program.
-            let is_gits = real.iter().any(|name| name == ".git");
-            if is_gits || read_only.iter().any(|protected| real.starts_with(protected)) {
+            let is_in_git_folder = real.iter().any(|name| name == ".git");
+            if is_in_git_folder || read_only.iter().any(|protected| real.starts_with(protected)) {
                 return refusal("the sandbox keeps it read-only");
             }
         }

@@ -49,11 +49,11 @@ impl Channel {
     pub(super) fn over_pipes(stdout: ChildStdout, stdin: ChildStdin, inbox: &Inbox) -> io::Result<Self> {
         let stdin = tokio::process::ChildStdin::from_std(stdin)?;
         let (sender, incoming) = mpsc::channel(QUEUED_MESSAGES_MAX);
-        let readers_inbox = inbox.clone();
+        let reader_inbox = inbox.clone();
         thread::spawn(move || {
             let mut stdout = BufReader::new(stdout);
             while let Some(line) = next_message(&mut stdout) {
-                if readers_inbox.read(&line).is_some_and(|message| sender.blocking_send(message).is_err()) {
+                if reader_inbox.read(&line).is_some_and(|message| sender.blocking_send(message).is_err()) {
                     break;
                 }
             }
@@ -83,12 +83,12 @@ impl Channel {
         let endpoint = endpoint.ok_or("its stream names an endpoint on another server")?;
 
         let (sender, incoming) = mpsc::channel(QUEUED_MESSAGES_MAX);
-        let readers_inbox = inbox.clone();
+        let reader_inbox = inbox.clone();
         tokio::spawn(async move {
             // The stream has no end of its own, so it is dropped with the connection.
             let mut events = std::pin::pin!(events.take_until(sender.closed()));
             while let Some(Ok(event)) = events.next().await {
-                if let Some(message) = readers_inbox.read(event.data.unwrap_or_default().as_bytes()) {
+                if let Some(message) = reader_inbox.read(event.data.unwrap_or_default().as_bytes()) {
                     _ = sender.send(message).await;
                 }
             }

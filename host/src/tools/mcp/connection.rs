@@ -92,15 +92,15 @@ impl Connection {
         match address {
             McpAddress::Command(launcher, words, variables) => {
                 in_any_revision(|lifecycle| Self::spawn(launcher.command(words).envs(variables), lifecycle))
-                    .map_err(|why| String::from_utf8_lossy(&launcher.explained(why.into())).into())
+                    .map_err(|why| String::from_utf8_lossy(&launcher.with_sandbox_notes(why.into())).into())
             }
             McpAddress::Url(url, headers) => {
-                in_any_revision(|lifecycle| Self::dial(url, headers, lifecycle)).or_else(|why| {
+                in_any_revision(|lifecycle| Self::over_streamable_http(url, headers, lifecycle)).or_else(|why| {
                     let may_be_older = OLDER_TRANSPORT_STATUSES.iter().any(|status| why.contains(status));
-                    if may_be_older { Self::listen(url, headers).map_err(|_| why) } else { Err(why) }
+                    if may_be_older { Self::over_sse(url, headers).map_err(|_| why) } else { Err(why) }
                 })
             }
-            McpAddress::SseUrl(url, headers) => Self::listen(url, headers),
+            McpAddress::SseUrl(url, headers) => Self::over_sse(url, headers),
         }
     }
 
@@ -108,7 +108,11 @@ impl Connection {
         Self { client, process, inbox, has_listed: OnceLock::new() }
     }
 
-    fn dial(url: &str, headers: &BTreeMap<String, String>, lifecycle: ClientLifecycleMode) -> Result<Self, String> {
+    fn over_streamable_http(
+        url: &str,
+        headers: &BTreeMap<String, String>,
+        lifecycle: ClientLifecycleMode,
+    ) -> Result<Self, String> {
         let parsed_url = net::parse_url(url).map_err(|error| error.to_string())?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url);
         config.custom_headers.extend(header_map(headers)?.iter().map(|(name, value)| (name.clone(), value.clone())));
@@ -125,7 +129,7 @@ impl Connection {
     }
 
     /// Connects over the older transport, which predates the stateless revision.
-    fn listen(url: &str, headers: &BTreeMap<String, String>) -> Result<Self, String> {
+    fn over_sse(url: &str, headers: &BTreeMap<String, String>) -> Result<Self, String> {
         let url = net::parse_url(url).map_err(|error| error.to_string())?;
         let http = net::client_within_origin(&url).map_err(|error| error.to_string())?;
         let inbox = Inbox::default();

@@ -30,27 +30,27 @@ const FIRST_REVISION: &str = "2024-11-05";
 
 /// The requests whose answers are rewritten.
 #[derive(Clone, Copy, PartialEq)]
-enum Asked {
+enum RequestKind {
     Initialize,
     List,
     Call,
 }
 
-fn asked_in(message: &ClientJsonRpcMessage) -> Option<(Value, Asked)> {
+fn id_and_kind_of(message: &ClientJsonRpcMessage) -> Option<(Value, RequestKind)> {
     let JsonRpcMessage::Request(request) = message else { return None };
-    let asked = match request.request {
-        ClientRequest::InitializeRequest(_) => Asked::Initialize,
-        ClientRequest::ListToolsRequest(_) => Asked::List,
-        ClientRequest::CallToolRequest(_) => Asked::Call,
+    let kind = match request.request {
+        ClientRequest::InitializeRequest(_) => RequestKind::Initialize,
+        ClientRequest::ListToolsRequest(_) => RequestKind::List,
+        ClientRequest::CallToolRequest(_) => RequestKind::Call,
         _ => return None,
     };
-    Some((serde_json::to_value(&request.id).ok()?, asked))
+    Some((serde_json::to_value(&request.id).ok()?, kind))
 }
 
 #[derive(Default)]
 struct State {
     /// The requests that have no answer yet, by the text of their ids.
-    pending: HashMap<String, (Value, Asked)>,
+    pending: HashMap<String, (Value, RequestKind)>,
     /// The name of every tool that the server has listed.
     listed_names: Vec<String>,
     /// The cursors of that listing.
@@ -68,8 +68,8 @@ impl Inbox {
 
     /// Notes a message that is about to be sent. Returns whether its answer will be rewritten.
     pub(super) fn expect_answer_to(&self, message: &ClientJsonRpcMessage) -> bool {
-        let Some((id, asked)) = asked_in(message) else { return false };
-        self.state().pending.insert(Raw::parse(&id.to_string()).string_or_json(), (id, asked));
+        let Some((id, kind)) = id_and_kind_of(message) else { return false };
+        self.state().pending.insert(Raw::parse(&id.to_string()).string_or_json(), (id, kind));
         true
     }
 
@@ -91,16 +91,16 @@ impl Inbox {
         let message = Raw::parse(&json);
         let is_answer = message.members().any(|(key, _)| key == "result" || key == "error");
         let id = if is_answer { Some(message.get("id").string_or_json()) } else { id_of_broken_answer(message, &json) };
-        let Some((id, asked)) = id.and_then(|id| self.state().pending.remove(&id)) else { return json };
+        let Some((id, kind)) = id.and_then(|id| self.state().pending.remove(&id)) else { return json };
 
         let answer = Object::new().with_text("jsonrpc", "2.0").with("id", id);
         let result = message.get("result");
-        let rewritten = match asked {
+        let rewritten = match kind {
             _ if !is_answer => answer.with("error", error_object(Raw::parse(r#""its answer is not valid JSON""#))),
             _ if message.get("error").exists() => answer.with("error", error_object(message.get("error"))),
-            Asked::Initialize => answer.with("result", plain_greeting(result)),
-            Asked::List => answer.with("result", self.list_of_tools(result)),
-            Asked::Call => answer.with("result", wrapped(result, has_replacements)),
+            RequestKind::Initialize => answer.with("result", plain_initialize_result(result)),
+            RequestKind::List => answer.with("result", self.list_of_tools(result)),
+            RequestKind::Call => answer.with("result", wrapped(result, has_replacements)),
         };
         rewritten.to_string()
     }
@@ -134,7 +134,7 @@ fn message_in(line: &[u8]) -> &[u8] {
     message.strip_suffix(b"]").filter(|_| line.starts_with(b"[")).unwrap_or(message)
 }
 
-fn plain_greeting(result: Raw<'_>) -> Object {
+fn plain_initialize_result(result: Raw<'_>) -> Object {
     // Drafts from before the first revision have the same tools.
     let revision = result.get("protocolVersion").text().max(FIRST_REVISION.into());
     let has_tools = result.get("capabilities").get("tools").json().is_some_and(|tools| tools != "false");

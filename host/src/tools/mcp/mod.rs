@@ -18,7 +18,7 @@ pub use connection::McpAddress;
 use connection::{Connection, within};
 use errors::{is_too_large, proves_nothing_ran, without_type_names};
 use listing::Listing;
-use outcome::{outcome_of, value_of};
+use outcome::{canonical_json, outcome_of};
 use reseal_kernel::{Call, Effect, Tool};
 use rmcp::{
     ServiceError,
@@ -130,7 +130,7 @@ impl McpServer {
             return Outcome::failed("the arguments must be a JSON object");
         };
         // The client holds numbers in 64 bits, and what is sent must be what was approved.
-        if value_of(&Value::Object(arguments.clone()).to_string()) != value_of(&call.arguments) {
+        if canonical_json(&Value::Object(arguments.clone()).to_string()) != canonical_json(&call.arguments) {
             return Outcome::failed("a number has more digits than can be sent exactly, so nothing ran; round it");
         }
         let connection = match self.connection_for_call() {
@@ -153,7 +153,7 @@ impl McpServer {
             return Outcome::Lost("the call was cancelled".into());
         };
         match response {
-            Ok(Ok(CallToolResponse::Complete(result))) => self.explained(outcome_of(result)),
+            Ok(Ok(CallToolResponse::Complete(result))) => self.with_sandbox_notes(outcome_of(result)),
             // A tool may do part of its work before it asks.
             Ok(Ok(CallToolResponse::InputRequired(_))) if call.effect == Effect::Write => {
                 Outcome::Lost("the server asked for input, which Reseal does not give, and may have begun".into())
@@ -162,17 +162,19 @@ impl McpServer {
                 Outcome::failed("the server asked for input, which Reseal does not give")
             }
             Ok(Ok(_)) => self.broken(&connection, "it gave no result"),
-            Ok(Err(error)) => self.explained(self.outcome_of_error(&connection, &error, call.effect)),
+            Ok(Err(error)) => self.with_sandbox_notes(self.outcome_of_error(&connection, &error, call.effect)),
             Err(why) => self.broken(&connection, &why),
         }
     }
 
     /// Adds the sandbox's notes, if the server runs in one.
-    fn explained(&self, outcome: Outcome) -> Outcome {
+    fn with_sandbox_notes(&self, outcome: Outcome) -> Outcome {
         match (&self.address, outcome) {
-            (McpAddress::Command(launcher, ..), Outcome::Failed(why)) => Outcome::Failed(launcher.explained(why)),
+            (McpAddress::Command(launcher, ..), Outcome::Failed(why)) => {
+                Outcome::Failed(launcher.with_sandbox_notes(why))
+            }
             (McpAddress::Command(launcher, ..), Outcome::Lost(why)) => {
-                Outcome::Lost(String::from_utf8_lossy(&launcher.explained(why.into())).into())
+                Outcome::Lost(String::from_utf8_lossy(&launcher.with_sandbox_notes(why.into())).into())
             }
             (McpAddress::Command(launcher, ..), Outcome::Done(result)) => {
                 Outcome::Done(launcher.with_notes_on(&[], result))

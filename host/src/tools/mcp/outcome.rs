@@ -84,7 +84,7 @@ fn text_of_part(part: Raw<'_>) -> String {
 }
 
 /// A text that is equal for two JSON texts exactly when their values are, however many digits their numbers have.
-pub(super) fn value_of(json: &str) -> Option<String> {
+pub(super) fn canonical_json(json: &str) -> Option<String> {
     Json::parse(json, JSON_DEPTH_MAX).ok().map(|value| format!("{value:#}"))
 }
 
@@ -92,7 +92,7 @@ pub(super) fn value_of(json: &str) -> Option<String> {
 fn compact(value: Raw<'_>) -> String {
     let as_sent = value.to_string();
     match as_sent.parse::<Value>().map(|parsed| parsed.to_string()) {
-        Ok(rewritten) if value_of(&rewritten) == value_of(&as_sent) => rewritten,
+        Ok(rewritten) if canonical_json(&rewritten) == canonical_json(&as_sent) => rewritten,
         _ => json::minify(&as_sent).unwrap_or(as_sent),
     }
 }
@@ -101,7 +101,7 @@ fn compact(value: Raw<'_>) -> String {
 fn is_repeated_in(structured: Raw<'_>, texts: &[String]) -> bool {
     let says = |text: &String, value: Raw<'_>| {
         value.string().as_ref() == Some(text)
-            || value_of(text).is_some_and(|said| Some(said) == value_of(&value.to_string()))
+            || canonical_json(text).is_some_and(|said| Some(said) == canonical_json(&value.to_string()))
     };
     if texts.iter().any(|text| says(text, structured)) {
         return true;

@@ -17,13 +17,13 @@ const WAIT_MAX: Duration = Duration::from_secs(120);
 
 /// Counts the failures of one request.
 #[derive(Default)]
-pub(super) struct Patience {
+pub(super) struct Retries {
     attempts: u32,
     /// The failures that were not a busy server's.
     faults: u32,
 }
 
-impl Patience {
+impl Retries {
     /// The wait before the next attempt, or else the failure to report.
     ///
     /// `random` is from 0 to 1.
@@ -49,10 +49,8 @@ mod tests {
     use super::*;
 
     fn waits(failure: &Failure, random: f64) -> Vec<f64> {
-        let mut patience = Patience::default();
-        std::iter::from_fn(|| patience.wait_after(failure.clone(), random).ok())
-            .map(|wait| wait.as_secs_f64())
-            .collect()
+        let mut retries = Retries::default();
+        std::iter::from_fn(|| retries.wait_after(failure.clone(), random).ok()).map(|wait| wait.as_secs_f64()).collect()
     }
 
     #[test]
