@@ -174,8 +174,7 @@ impl AgentFile {
 
     /// Refuses a persona or a policy that names an unknown tool, since a misspelt name would silently have no effect.
     pub(super) fn check_tool_names(&self, spec: &Spec) -> Result<()> {
-        let has_servers = self.written.mcp_servers.is_some() || !self.written.mcp.is_empty();
-        if has_servers && !needs_mcp(spec) {
+        if self.has_mcp_servers() && !needs_mcp(spec) {
             // The servers were not asked, so any name could be one of theirs.
             return Ok(());
         }

@@ -154,13 +154,13 @@ impl AgentFile {
             changeable.iter().map(|file| format!("a command runs {}, which the tools can change", file.display())),
         );
         check_names(&table)?;
+        let workspace = Vec::from_iter(self.workspace());
 
         for path in table.write.iter().flatten().map(|path| self.locate(path)) {
-            if !path.exists() && folder_controlling(&path, &Vec::from_iter(self.workspace())).is_none() {
+            if !path.exists() && folder_controlling(&path, &workspace).is_none() {
                 fs::create_dir_all(&path).map_err(|cause| Error::io("make", &path, cause))?;
             }
         }
-        let workspace = Vec::from_iter(self.workspace());
         let mut write = workspace.clone();
         write.extend(self.listed_paths(table.write.as_deref(), &workspace, &untrusted)?);
         let allowance = Allowance {

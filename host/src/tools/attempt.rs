@@ -49,7 +49,7 @@ const NO_PLACE_FOR_A_FILE: [ErrorKind; 3] =
 /// A marker's name holds 128 bits of the key's hash, which is enough to rule out a collision.
 const NAME_HEX_DIGITS: usize = 32;
 const NAME_PREFIX: &str = "reseal-attempt-";
-pub(super) const OWNER_ONLY_MODE: u32 = 0o700;
+const OWNER_ONLY_MODE: u32 = 0o700;
 
 /// The folder that holds the markers of one store.
 #[derive(Clone, Debug)]
@@ -94,8 +94,12 @@ impl Markers {
         Ok(Marker { file: Some(file), path })
     }
 
+    pub(super) fn create_folder(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(OWNER_ONLY_MODE).create(&self.0)
+    }
+
     fn create_file(&self, path: &Path) -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(OWNER_ONLY_MODE).create(&self.0)?;
+        self.create_folder()?;
         File::options().append(true).create_new(true).open(path)
     }
 

@@ -3,13 +3,13 @@
 //! Nothing is sealed for such a call, so the report lies beside its marker until the call is settled.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
-use super::{Markers, attempt::OWNER_ONLY_MODE};
+use super::Markers;
 
 const EXTENSION: &str = "report";
 const OWNER_ONLY_FILE_MODE: u32 = 0o600;
@@ -34,7 +34,7 @@ impl Markers {
     }
 
     fn write_privately(&self, path: &Path, text: &str) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(OWNER_ONLY_MODE).create(self.folder())?;
+        self.create_folder()?;
         _ = fs::remove_file(path);
         File::options().write(true).create_new(true).mode(OWNER_ONLY_FILE_MODE).open(path)?.write_all(text.as_bytes())
     }
