@@ -45,7 +45,7 @@ pub(super) struct Harness<'a> {
     last_event: Option<(u64, Event)>,
     status: Status,
     auditor: AnyAuditor<'a>,
-    /// An auditor knows only the original definition, so it is not asked after an amendment.
+    /// An agent's auditor knows only the original definition, so it is not asked after an amendment.
     is_amended: bool,
     trace: Option<Trace>,
     events: u64,
@@ -71,7 +71,7 @@ impl<'a> Harness<'a> {
         };
         let status = guest.status(RUN_ID, &blocks)?;
         let auditor = match &spec.outside {
-            Some(outside) => AnyAuditor::Program(ProgramAuditor::new(spec, outside)),
+            Some(_) => AnyAuditor::Program(ProgramAuditor::new(spec)),
             None => AnyAuditor::Agent(Auditor::new(spec, guest.memory(start.root, &blocks)?)),
         };
         Ok(Self {
@@ -211,6 +211,9 @@ impl<'a> Harness<'a> {
         let (definition, blocks, _) = self.guest.define(&spec)?;
         self.blocks.add(blocks);
         self.is_amended = true;
+        if let AnyAuditor::Program(auditor) = &mut self.auditor {
+            auditor.add_definition(definition, &spec);
+        }
         if let Some(trace) = &mut self.trace {
             trace.add_definition(definition, &spec);
         }
@@ -244,7 +247,7 @@ impl<'a> Harness<'a> {
             trace.add_restart(&self.status);
         }
         match &mut self.auditor {
-            _ if self.is_amended => Ok(()),
+            AnyAuditor::Agent(_) if self.is_amended => Ok(()),
             AnyAuditor::Agent(auditor) => auditor.check_restart(&self.status),
             AnyAuditor::Program(auditor) => auditor.check_restart(&self.status),
         }
@@ -286,7 +289,7 @@ impl<'a> Harness<'a> {
             trace.add_event(&transition);
         }
         match &mut self.auditor {
-            _ if self.is_amended => {}
+            AnyAuditor::Agent(_) if self.is_amended => {}
             AnyAuditor::Agent(auditor) => auditor.check(&transition)?,
             AnyAuditor::Program(auditor) => auditor.check(&transition)?,
         }

@@ -138,7 +138,7 @@ impl<'a> Fuzzer<'a> {
     }
 
     /// Writes each event and its outcome to a file, for the model in `kernel/model`. Each case is then followed by one
-    /// that has amendments, which only that model can judge.
+    /// that has amendments. For an agent, only that model can judge those.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) fn trace_to(&mut self, path: &Path) -> Result<()> {
         self.trace_file = Some(TraceFile::create(path)?);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reseal_kernel::{
-    Call, CallId, CallState, Effect, Event, Halt, Limit, Mode, Outside, Resolution, Spec, State, Status,
+    Call, CallId, CallState, Cid, Effect, Event, Halt, Limit, Mode, Outside, Resolution, Spec, State, Status,
 };
 
 use super::{
@@ -13,29 +13,54 @@ use super::{
 };
 use crate::ErrorKind;
 
+/// What decides whether a call may run. The fuzzer's amendments change nothing else.
+#[derive(Clone)]
+struct Gates {
+    mode: Mode,
+    outside: Outside,
+}
+
+impl Gates {
+    fn of(spec: &Spec) -> Self {
+        Self { mode: spec.mode, outside: spec.outside.clone().unwrap_or_default() }
+    }
+}
+
 pub(super) struct ProgramAuditor<'a> {
     spec: &'a Spec,
-    outside: &'a Outside,
+    /// The gates of the definition in force.
+    gates: Gates,
+    /// The gates of each definition that an amendment may name.
+    amendments: BTreeMap<Cid, Gates>,
     ledger: Ledger<'a>,
-    /// The effect that each call has, by the definition or else by the program's word.
+    /// Each call's effect: the one that was listed when the program last asked to start it, or else the one it had.
     effects: BTreeMap<CallId, Effect>,
     approved: BTreeSet<CallId>,
+    /// The calls that were reads while they waited, and then became more. Each needs a new approval, in any mode.
+    former_reads: BTreeSet<CallId>,
     /// The calls that have been released, and for which nobody has asked for a retry since.
     released: BTreeSet<CallId>,
     limits_reached: BTreeSet<Limit>,
 }
 
 impl<'a> ProgramAuditor<'a> {
-    pub(super) fn new(spec: &'a Spec, outside: &'a Outside) -> Self {
+    pub(super) fn new(spec: &'a Spec) -> Self {
         Self {
             spec,
-            outside,
+            gates: Gates::of(spec),
+            amendments: BTreeMap::new(),
             ledger: Ledger::new(spec),
             effects: BTreeMap::new(),
             approved: BTreeSet::new(),
+            former_reads: BTreeSet::new(),
             released: BTreeSet::new(),
             limits_reached: BTreeSet::new(),
         }
+    }
+
+    /// Notes the spec behind a definition, before an amendment names that.
+    pub(super) fn add_definition(&mut self, definition: Cid, spec: &Spec) {
+        self.amendments.insert(definition, Gates::of(spec));
     }
 
     pub(super) fn limits_reached(&self) -> &BTreeSet<Limit> {
@@ -109,8 +134,14 @@ impl<'a> ProgramAuditor<'a> {
                 }
             }
             Event::ProgramCall(call) => {
-                let listed = self.outside.effects.get(&(transition.read)(call.name));
+                let listed = self.gates.outside.effects.get(&(transition.read)(call.name));
                 self.effects.insert(CallId { step: transition.after.step, index: 0 }, *listed.unwrap_or(&call.effect));
+            }
+            Event::Launch { call, .. } => self.update_effect(*call, transition.before),
+            Event::Amend { definition, .. } => {
+                if let Some(gates) = self.amendments.get(definition) {
+                    self.gates = gates.clone();
+                }
             }
             Event::Approve { call, .. } => _ = self.approved.insert(*call),
             Event::Resolve { call, outcome: Resolution::Retry, .. } => _ = self.released.remove(call),
@@ -119,6 +150,17 @@ impl<'a> ProgramAuditor<'a> {
             }
             Event::Grant { limit, amount, .. } => self.ledger.grant(*limit, *amount),
             _ => {}
+        }
+    }
+
+    /// Gives a launched call the effect that is listed now, which an amendment may have changed since it was opened.
+    fn update_effect(&mut self, id: CallId, status: &Status) {
+        let Some(call) = status.calls.iter().find(|call| call.id == id) else { return };
+        let Some(&listed) = self.gates.outside.effects.get(&call.name) else { return };
+        let earlier = self.effects.insert(id, listed);
+        if earlier == Some(Effect::Read) && listed != Effect::Read {
+            self.approved.remove(&id);
+            self.former_reads.insert(id);
         }
     }
 
@@ -144,10 +186,11 @@ impl<'a> ProgramAuditor<'a> {
             return broken(Promise::Approval, format!("call {id} was released twice"));
         }
         let changes_things = self.effects[&id] != Effect::Read;
-        if changes_things && self.spec.mode == Mode::Chat {
+        if changes_things && self.gates.mode == Mode::Chat {
             return broken(Promise::Approval, format!("call {id} changes things, and was released in chat mode"));
         }
-        let needs_approval = self.outside.ask.contains(&call.name) || (changes_things && self.spec.mode == Mode::Task);
+        let always_asks = self.gates.outside.ask.contains(&call.name) || self.former_reads.contains(&id);
+        let needs_approval = always_asks || (changes_things && self.gates.mode == Mode::Task);
         if needs_approval && !self.approved.contains(&id) {
             return broken(Promise::Approval, format!("call {id} was released without approval"));
         }
