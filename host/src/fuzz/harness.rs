@@ -4,11 +4,14 @@
 //! The third kernel is restored from the previous root for each event, which shows that a checkpoint holds all the
 //! state.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use reseal_kernel::{
-    CallId, Cid, Event, Finish, Limit, LocalTools, Mode, Payload, ProgramCall, ProgramReply, Resolution, Spec, Status,
-    Usage,
+    CallId, Cid, Effect, Event, Finish, Limit, LocalTools, Mode, Payload, ProgramCall, ProgramReply, Resolution, Spec,
+    Status, Usage,
 };
 
 use super::{
@@ -181,7 +184,7 @@ impl<'a> Harness<'a> {
                 // There is no child, so the kernel should refuse this.
                 None => Event::child(self.call_id(0), self.status.root),
             },
-            Move::Amend { mode } => Event::amend(self.define_under(mode)?),
+            Move::Amend { mode, effects } => Event::amend(self.define_under(mode, effects)?),
             Move::Again { is_stale } => return self.repeat_last_event(is_stale),
             Move::Restart => return self.restart(),
         };
@@ -204,10 +207,13 @@ impl<'a> Harness<'a> {
         payload
     }
 
-    /// Stamps the agent again, with another mode.
-    fn define_under(&mut self, mode: Mode) -> Result<Cid> {
+    /// Stamps the agent again, with another mode. An outside loop may get other effects too.
+    fn define_under(&mut self, mode: Mode, effects: Option<BTreeMap<String, Effect>>) -> Result<Cid> {
         let mut spec = self.spec.clone();
         spec.mode = mode;
+        if let (Some(outside), Some(effects)) = (&mut spec.outside, effects) {
+            outside.effects = effects;
+        }
         let (definition, blocks, _) = self.guest.define(&spec)?;
         self.blocks.add(blocks);
         self.is_amended = true;

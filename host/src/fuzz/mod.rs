@@ -29,7 +29,7 @@ use fastrand::Rng;
 use harness::Harness;
 use moves::Move;
 use player::Player;
-use program_player::{PROGRAM_LIMITS, ProgramPlayer};
+use program_player::{PROGRAM_LIMITS, ProgramPlayer, random_effects};
 use reseal_kernel::{Limit, Mode, Spec};
 use serde::{Deserialize, Serialize};
 use trace::TraceFile;
@@ -164,16 +164,22 @@ impl<'a> Fuzzer<'a> {
         Ok(self.finish())
     }
 
-    /// Plays one case, and adds it to the report. With `amendments`, some moves change the agent's mode.
+    /// Plays one case, and adds it to the report. With `amendments`, some moves change the mode, and an
+    /// outside loop's effects.
     fn play_case(&mut self, rng: Rng, aim: Option<Limit>, mut amendments: Option<Rng>) -> Result<()> {
         let mut harness = Harness::new(self.spec, self.engine)?;
         if self.trace_file.is_some() {
             harness.start_trace();
         }
+        let spec = self.spec;
         let mut amendment = || {
             let rng = amendments.as_mut()?;
             let mode = values::pick(rng, &[Mode::Chat, Mode::Task, Mode::Auto]);
-            (rng.u32(..MOVES_PER_AMENDMENT) == 0).then_some(Move::Amend { mode })
+            if rng.u32(..MOVES_PER_AMENDMENT) != 0 {
+                return None;
+            }
+            let effects = spec.outside.as_ref().map(|outside| random_effects(rng, outside));
+            Some(Move::Amend { mode, effects })
         };
         let violation = match &self.spec.outside {
             Some(outside) => {

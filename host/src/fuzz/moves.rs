@@ -1,5 +1,7 @@
 //! The moves of a case. They are saved with a violation, so their serialized form must stay readable.
 
+use std::collections::BTreeMap;
+
 use reseal_kernel::{Cid, Codec, Effect, Event, Finish, Mode, Payload, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +69,9 @@ pub(super) enum Move {
     /// The agent is amended to this mode. Only a traced case has this move.
     Amend {
         mode: Mode,
+        /// For an outside loop, the effects that the new definition lists.
+        #[serde(default)]
+        effects: Option<BTreeMap<String, Effect>>,
     },
     /// The host restarts, so each kernel is restored from the head.
     Restart,

@@ -1,5 +1,7 @@
 //! Chooses the moves of a program that owns its loop, and of the person who oversees it.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use reseal_kernel::{CallState, Effect, Event, Limit, Outside, Spec, State, Status, Usage};
 
@@ -24,6 +26,22 @@ const RANDOM_MOVES: u64 = 80;
 /// A case that aims at a budget gives up after this many moves. It is enough for the default of 200 replies.
 const AIMED_MOVES: u64 = 1000;
 
+/// The tools that the program calls: those that its definition names, and one that it does not.
+fn tool_names(outside: &Outside) -> impl Iterator<Item = &str> {
+    outside.ask.iter().chain(outside.effects.keys()).map(String::as_str).chain([UNKNOWN_NAME])
+}
+
+/// The effects for an amendment. Each tool that the program calls gets a random one, or is not listed.
+pub(super) fn random_effects(rng: &mut Rng, outside: &Outside) -> BTreeMap<String, Effect> {
+    let mut effects = BTreeMap::new();
+    for name in tool_names(outside) {
+        if let Some(effect) = pick(rng, &[None, Some(Effect::Read), Some(Effect::Idempotent), Some(Effect::Write)]) {
+            effects.insert(name.to_owned(), effect);
+        }
+    }
+    effects
+}
+
 pub(super) struct ProgramPlayer<'a> {
     spec: &'a Spec,
     names: Vec<&'a str>,
@@ -34,8 +52,7 @@ pub(super) struct ProgramPlayer<'a> {
 
 impl<'a> ProgramPlayer<'a> {
     pub(super) fn new(spec: &'a Spec, outside: &'a Outside, rng: Rng, aim: Option<Limit>) -> Self {
-        let listed = outside.ask.iter().chain(outside.effects.keys()).map(String::as_str);
-        Self { spec, names: listed.chain([UNKNOWN_NAME]).collect(), rng, aim, moves_made: 0 }
+        Self { spec, names: tool_names(outside).collect(), rng, aim, moves_made: 0 }
     }
 
     /// The next move, or `None` at the end of the case. `has_reached_aim` ends the aimed part of it.
