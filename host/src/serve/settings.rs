@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     /// How many connections may be open
     #[arg(long, value_name = "N", default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
     pub(super) connections: u32,
-    /// The largest request
+    /// The largest request body, in bytes
     #[arg(long, value_name = "N", default_value_t = 16 << 20)]
     pub(super) body_bytes: u32,
 }

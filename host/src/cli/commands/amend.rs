@@ -9,9 +9,10 @@ use crate::{
     console::Exit,
 };
 
-/// Put a run under another agent, and keep its name and its history. It starts nothing
+/// Switch a run to another agent file
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reseal amend monday --agent agent.toml")]
+#[command(after_help = "The run keeps its name and its history. No model or tool is called.\n\n\
+    Example:\n  reseal amend monday --agent agent.toml")]
 pub(crate) struct Arguments {
     /// The run's name
     run: String,

@@ -7,7 +7,7 @@ use crate::{
     console::Exit,
 };
 
-/// Let a call run, then continue
+/// Approve a tool call that is waiting, and continue the run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal approve monday 2.0 --arguments '{\"cents\": 450}'")]
 pub(crate) struct Arguments {

@@ -4,7 +4,7 @@ use crate::{
     console::Exit,
 };
 
-/// Close the open calls and end the episode
+/// Abandon a run's open calls, so that it can take a new message
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal cancel monday")]
 pub(crate) struct Arguments {

@@ -39,9 +39,10 @@ const HELP: &str = "\
 /cancel            end the episode
 /quit              leave";
 
-/// Talk with an agent. Started again from the same shell, the conversation continues
+/// Talk with an agent in the terminal
 #[derive(clap::Args)]
-#[command(after_help = format!("Example:\n  reseal chat agent.toml\n\nInside:\n{HELP}"))]
+#[command(after_help = format!("If you start it again from the same shell, the conversation continues.\n\n\
+    Example:\n  reseal chat agent.toml\n\nInside:\n{HELP}"))]
 pub(crate) struct Arguments {
     /// The agent file
     #[arg(default_value = "agent.toml")]

@@ -9,7 +9,7 @@ use crate::{
     },
 };
 
-/// Write the workspace as it was at any step
+/// Write a run's workspace to a folder, as it was at any step
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal checkout monday@5 before-the-fix")]
 pub(crate) struct Arguments {

@@ -7,7 +7,7 @@ use crate::{
     console::Exit,
 };
 
-/// Refuse a call, then continue
+/// Refuse a tool call that is waiting, and continue the run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal deny monday --reason \"Paid already.\"")]
 pub(crate) struct Arguments {

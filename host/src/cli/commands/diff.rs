@@ -10,7 +10,7 @@ use crate::{
 /// How far ahead a step looks for its reworded twin.
 const CANDIDATES_MAX: usize = 8;
 
-/// Show where two runs part, and how their behaviour differs
+/// Show where two runs diverge, and how their behaviour differs
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal diff monday monday-again")]
 pub(crate) struct Arguments {

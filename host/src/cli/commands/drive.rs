@@ -15,9 +15,11 @@ use crate::{
 const LINE_BYTES_MAX: u64 = 512 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Let a program that calls its own model and tools move runs: one JSON object a line in, one out
+/// Advance runs from another program, with JSON lines on stdin and stdout
 #[derive(clap::Args)]
-#[command(after_help = r#"Example:
+#[command(after_help = r#"The program calls its own model and tools. Each line of input gets one line of output.
+
+Example:
   echo '{"op": "start", "run": "r1", "agent": "agent.toml"}' | reseal drive"#)]
 pub(crate) struct Arguments {}
 

@@ -7,7 +7,7 @@ use crate::{
     runs::{Search, listed},
 };
 
-/// List the payloads that hold some text, and remove their bytes for good
+/// Find a text in a run, and permanently remove the payloads that hold it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal erase monday --matching \"12 Mill Lane\" --yes")]
 #[command(group = clap::ArgGroup::new("target").required(true))]

@@ -22,7 +22,7 @@ enum Format {
     Otlp,
 }
 
-/// Write a run to one file
+/// Write a run to one file: a bundle, a conversation or trace spans
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal export monday -o monday.car.zst")]
 pub(crate) struct Arguments {

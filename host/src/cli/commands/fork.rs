@@ -9,9 +9,10 @@ use crate::{
     console::{Exit, output},
 };
 
-/// Make a new run from any step. It starts nothing
+/// Make a new run from any step of another
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reseal fork monday@3 what-if --result 2.0=\"card declined\"")]
+#[command(after_help = "No model or tool is called until you continue the new run.\n\n\
+    Example:\n  reseal fork monday@3 what-if --result 2.0=\"card declined\"")]
 pub(crate) struct Arguments {
     /// A run, a bundle file or a root, with an optional @STEP
     #[arg(value_name = "REF")]

@@ -8,9 +8,10 @@ use crate::{
     console::{Exit, output},
 };
 
-/// Ask whether any model can push an agent past its limits. No real model or tool is called
+/// Check whether any model could push an agent past its limits
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reseal fuzz agent.toml --seed 7 --cases 1000")]
+#[command(after_help = "No real model or tool is called.\n\n\
+    Example:\n  reseal fuzz agent.toml --seed 7 --cases 1000")]
 pub(crate) struct Arguments {
     /// The agent file. Its MCP servers are started, to list their tools
     #[arg(required_unless_present = "run")]

@@ -7,7 +7,7 @@ use crate::{
     },
 };
 
-/// Free the blocks that no run needs
+/// Free the space that no run needs any more
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal gc --keep 50")]
 pub(crate) struct Arguments {

@@ -9,7 +9,7 @@ use crate::{
 const AGENT: &str = include_str!("../templates/agent.toml");
 const REPLIES: &str = include_str!("../templates/replies.jsonl");
 
-/// Write an agent file that runs as it is
+/// Write an example agent file that needs no API key
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal init && reseal run agent.toml Hello")]
 pub(crate) struct Arguments {

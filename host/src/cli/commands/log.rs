@@ -22,7 +22,7 @@ pub(crate) struct Arguments {
     /// Do not shorten long texts
     #[arg(long)]
     full: bool,
-    /// Go on to print steps as they are sealed, until the episode ends. With --json, each is one line
+    /// Keep printing steps as they are sealed, until the episode ends. With --json, each is one line
     #[arg(long, short, conflicts_with = "memory")]
     follow: bool,
 }

@@ -14,7 +14,7 @@ use crate::{
     runs::listed,
 };
 
-/// Print all that an agent may do
+/// Show an agent's tools, permissions and limits
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal manifest agent.toml")]
 pub(crate) struct Arguments {

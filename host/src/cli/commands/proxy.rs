@@ -7,7 +7,7 @@ use crate::{
     proxy::{Proxy, ProxySettings},
 };
 
-/// Record an agent that was written elsewhere, or answer it from the record
+/// Serve an API proxy that records any agent's model calls, or replays them
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal proxy --upstream https://api.openai.com/v1\n  \
                         OPENAI_BASE_URL=http://127.0.0.1:8787/v1 python agent.py")]

@@ -22,12 +22,11 @@ use crate::{
     runs::listed,
 };
 
-/// Run a program behind a proxy of its own, and seal what it does; or run it again on the recorded replies
-///
-/// It exits with the program's status, or with 5 if a replay lacks an answer. The program keeps stdout, so with --json
-/// the summary is the last line of stderr.
+/// Run a program and record its model calls, or replay them to it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reseal record --name fix --snapshots -- claude -p \"Fix the tests\"\n  \
+#[command(after_help = "It exits with the program's status, or with 5 if a replay lacks an answer.\n\
+    The program keeps stdout, so with --json the summary is the last line of stderr.\n\n\
+    Example:\n  reseal record --name fix --snapshots -- claude -p \"Fix the tests\"\n  \
                         reseal record --replay fix -- claude -p \"Fix the tests\"")]
 pub(crate) struct Arguments {
     /// The new run's name [default: from the program's]

@@ -18,7 +18,7 @@ enum EngineName {
     Native,
 }
 
-/// Run the recorded events again, with no model and no external tool
+/// Recompute a run from its recorded events, with no model and no external tool
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal replay monday.car --agent agent.toml")]
 pub(crate) struct Arguments {

@@ -7,7 +7,7 @@ use crate::{
     console::Exit,
 };
 
-/// Say what became of an unknown call, then continue
+/// Report the outcome of an interrupted tool call, and continue the run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal resolve monday --result \"receipt 17\"")]
 #[command(group = clap::ArgGroup::new("outcome").required(true))]

@@ -10,7 +10,7 @@ use crate::{
     parse_grant,
 };
 
-/// Continue after a crash, an error or a halt
+/// Continue a run after a crash, an error or a halt at a limit
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal resume monday --grant corrections=2")]
 pub(crate) struct Arguments {

@@ -4,9 +4,10 @@ use crate::{
     console::{Exit, output},
 };
 
-/// Forget runs. `gc` then frees their space
+/// Remove runs from the store
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reseal rm monday && reseal gc")]
+#[command(after_help = "Their space is freed by the next `reseal gc`.\n\n\
+    Example:\n  reseal rm monday && reseal gc")]
 pub(crate) struct Arguments {
     /// The runs' names
     #[arg(value_name = "RUN", required = true)]

@@ -10,7 +10,7 @@ use crate::{
     console::{Exit, output},
 };
 
-/// Start a run and drive it
+/// Start a run of an agent with a first message
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal run agent.toml \"Pay the baker.\" --name monday")]
 pub(crate) struct Arguments {

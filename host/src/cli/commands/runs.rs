@@ -17,7 +17,7 @@ const PAGE_SIZE: NonZeroUsize = NonZeroUsize::new(200).unwrap();
 /// Enough to tell one kind of error from another. `status` has the whole of it.
 const ERROR_BYTES_SHOWN: usize = 160;
 
-/// List the runs in the store, with the age, the cost and the last error of each
+/// List the runs in the store, with their state, cost and last error
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal runs --state approval --since 2h")]
 pub(crate) struct Arguments {

@@ -7,7 +7,7 @@ use crate::{
     scenario::{Enablement, Scenario, Terms},
 };
 
-/// Learn a job from recorded runs, and do it again with no model
+/// Learn a job from recorded runs, and repeat it with no model
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal scenario make monday tuesday --name refund\n  \
                         reseal scenario enable refund --approve pay")]
@@ -18,7 +18,7 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Work out a plan from the latest episode of each run, and save it as a file that you can edit
+    /// Learn a plan from the latest episode of each run, and save it as an editable file
     #[command(after_help = "Example:\n  reseal scenario make monday tuesday --name refund")]
     Make {
         /// Runs or bundles of the same job. Two or more show which values vary
@@ -42,7 +42,7 @@ enum Action {
     Enable {
         /// The scenario's name
         name: String,
-        /// A tool whose calls the host may approve for it. Other writes wait for a person, as ever
+        /// A tool whose calls the host may approve for it. Other writes wait for a person, as usual
         #[arg(long, value_name = "TOOL", value_delimiter = ',')]
         approve: Vec<String>,
         /// Only note the prompts that would have matched

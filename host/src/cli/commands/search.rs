@@ -11,10 +11,10 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal search \"12 Mill Lane\"")]
 pub(crate) struct Arguments {
-    /// The text. It is found behind JSON's escapes too
+    /// The text. It is also found where JSON has escaped it
     #[arg(allow_hyphen_values = true)]
     text: String,
-    /// Tell capital letters from small ones
+    /// Match upper and lower case exactly
     #[arg(long)]
     case_sensitive: bool,
 }

@@ -4,7 +4,7 @@ use crate::{
     console::Exit,
 };
 
-/// Start the next episode of an idle or finished run
+/// Send the next message to an idle or finished run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal send monday \"And the miller.\"")]
 pub(crate) struct Arguments {

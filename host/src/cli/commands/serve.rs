@@ -5,7 +5,7 @@ use crate::{
     serve::{Listening, Settings},
 };
 
-/// Drive runs for HTTP clients, with a web console in which people approve calls
+/// Serve runs over HTTP, with a web console for approvals
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal serve --agent agent.toml\n\n\
     RESEAL_SERVE_TOKEN is one token with every right. With no token at all, the server makes one and prints a link.\n\

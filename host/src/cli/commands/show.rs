@@ -28,7 +28,7 @@ pub(crate) struct Arguments {
     /// What the model is shown after this step. For what led to reply N, give step N - 1
     #[arg(long, group = "part")]
     context: bool,
-    /// The stamped agent
+    /// The agent's definition, as the run has it
     #[arg(long, group = "part")]
     definition: bool,
     /// The bytes of one of the step's files, counting from 0

@@ -4,7 +4,7 @@ use crate::{
     console::{Exit, output},
 };
 
-/// Show what a run waits for
+/// Show a run's state, and what it is waiting for
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal status monday@2")]
 pub(crate) struct Arguments {

@@ -22,9 +22,12 @@ use crate::{
     regression::{Standard, Tester, Trial},
 };
 
-/// Run today's agent on recorded inputs and tool results, and compare what it does. No outside tool runs
+/// Check that an agent still behaves as it did in recorded runs
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reseal test tests/ --agent agent.toml --junit report.xml")]
+#[command(
+    after_help = "The agent gets the recorded inputs and tool results. Its model is called, but no external tool runs.\n\n\
+    Example:\n  reseal test tests/ --agent agent.toml --junit report.xml"
+)]
 pub(crate) struct Arguments {
     /// Runs, bundle files, or folders of bundles
     #[arg(value_name = "REF", required = true)]
@@ -48,7 +51,7 @@ pub(crate) struct Arguments {
     /// Replace each bundle that differs with today's run
     #[arg(long)]
     update: bool,
-    /// How many run side by side
+    /// How many tests run at once
     #[arg(long, value_name = "N", default_value = "8")]
     jobs: NonZeroUsize,
 }

@@ -9,7 +9,7 @@ use crate::{
     record::journal::rfc3339,
 };
 
-/// Add an RFC 3161 timestamp to a bundle, which proves that it existed by that time
+/// Add an RFC 3161 timestamp to a bundle, to prove that it existed by then
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal timestamp monday.car --url https://tsa.example.com/")]
 #[command(group = clap::ArgGroup::new("action").required(true))]

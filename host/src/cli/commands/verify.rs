@@ -11,7 +11,7 @@ use crate::{
 /// About three lines of a terminal. `--json` has them all.
 const LISTED_MAX: usize = 20;
 
-/// Check a run offline: intact, replayed, expected, signed, approved and timestamped
+/// Check offline that a run is intact and replays, and who signed it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reseal verify monday.car --signers allowed_signers")]
 pub(crate) struct Arguments {
