@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
 
     fn export(&self, reference: &str, file: &Path, audit: bool) -> Result<String> {
         let snapshot = self.service.find(reference)?;
-        let options = Export { compressed: file.extension().is_some_and(|it| it == "zst"), audit, ..Export::default() };
+        let options = Export { audit, ..Export::for_file(file) };
         atomic_file::write(file, |out| snapshot.export(out, &options))?;
         Ok(json!({"file": file.to_string_lossy(), "root": snapshot.root()}).to_string())
     }

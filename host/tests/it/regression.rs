@@ -173,3 +173,14 @@ fn the_unchanged_agent_passes_after_a_grant_and_at_a_call_that_the_kernel_answer
     shop.ok("resume r --grant corrections=5");
     shop.run("test r r@5 --agent agent.toml --junit new/report.xml").exits(0).says("2 passed");
 }
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn an_update_warns_that_an_audit_bundle_loses_its_signature_and_its_journal() {
+    let shop = recorded("", &[pay(500), answer("Paid.")]);
+    shop.shell("ssh-keygen -q -t ed25519 -N '' -f ours").exits(0);
+    shop.ok("export r --audit -o r.car");
+    shop.ok("sign r.car --key ours");
+    shop.script(&[pay(600), answer("Paid.")]);
+    shop.run(&format!("{TEST} --update")).exits(0).says("it was signed").says("it had a journal");
+}

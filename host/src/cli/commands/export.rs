@@ -79,11 +79,10 @@ impl Arguments {
             self.warn_about_bundle(&snapshot, file)?;
         }
         let options = Export {
-            compressed: file.extension().is_some_and(|it| it == "zst"),
             head_only: self.head_only,
             guest: self.with_guest.then(|| sealing_guest(&snapshot)).transpose()?,
             audit: self.audit,
-            ..Export::default()
+            ..Export::for_file(file)
         };
         let is_pipe_or_device = file.metadata().is_ok_and(|metadata| !metadata.is_file());
         let may_reach_a_terminal = output::names_stdout(file) || is_pipe_or_device;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
-    AgentFile, Error, ErrorKind, Export, Host, Result, SqliteStore, atomic_file,
+    AgentFile, Bundle, Error, ErrorKind, Export, Host, Result, Source, SqliteStore, atomic_file,
     cli::{
         app::{App, Overrides},
         junit::{self, Case, Problem},
@@ -145,12 +145,11 @@ impl Arguments {
             result.warnings.push(format!("it was not updated: {why}"));
         } else if is_outdated {
             result.warnings.extend(unrecorded);
-            if !recording.source().signatures(recording.root())?.is_empty() {
-                result.warnings.push("it was signed, and the new bundle is not".into());
+            if let Some(bundle) = recording.bundle() {
+                result.warnings.extend(losses_on_update(bundle)?);
             }
             let file = Path::new(&result.reference);
-            let options = Export { compressed: file.extension().is_some_and(|it| it == "zst"), ..Export::default() };
-            today.export_to(file, &options)?;
+            today.export_to(file, &Export::for_file(file))?;
             result.updated = true;
         }
         result.ok = result.differences.is_empty() || result.updated;
@@ -184,7 +183,23 @@ impl TestResult {
     }
 }
 
-/// Puts the bundles in each folder, and in the folders below it, in the place of that folder.
+/// A warning for each thing that a bundle has and its replacement will lack.
+fn losses_on_update(bundle: &Bundle) -> Result<Vec<String>> {
+    let heads = bundle.heads();
+    let mut warnings = Vec::new();
+    if !bundle.signatures(heads.key())?.is_empty() {
+        warnings.push("it was signed, and the new bundle is not".into());
+    }
+    if !bundle.timestamps_of(heads).is_empty() {
+        warnings.push("it was timestamped, and the new bundle is not".into());
+    }
+    if heads.journal.is_some() {
+        warnings.push("it had a journal, and the new bundle has none".into());
+    }
+    Ok(warnings)
+}
+
+/// Replaces each folder with the bundles in it, at any depth.
 fn expanded(references: &[String]) -> Result<Vec<String>> {
     let mut all = indexmap::IndexSet::new();
     for reference in references {

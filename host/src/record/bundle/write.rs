@@ -35,6 +35,13 @@ pub struct Export {
     pub timestamps: Vec<Timestamp>,
 }
 
+impl Export {
+    /// The default options, with compression if the file's name ends in `.zst`.
+    pub(crate) fn for_file(file: &Path) -> Self {
+        Self { compressed: file.extension().is_some_and(|extension| extension == "zst"), ..Self::default() }
+    }
+}
+
 fn unwritable(cause: io::Error) -> Error {
     Error::new(ErrorKind::Io, format!("cannot write the bundle: {cause}")).with_hint("check the free space")
 }
