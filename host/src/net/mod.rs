@@ -1,6 +1,8 @@
 //! URLs, HTTP clients and TLS, as models, MCP servers, the proxy and PostgreSQL all need them.
 
 mod response;
+#[cfg(feature = "proxy")]
+pub(crate) mod serving;
 
 use std::{
     io,

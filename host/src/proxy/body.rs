@@ -3,14 +3,16 @@
 use std::{io::Read, time::Duration};
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{
     HeaderMap,
-    body::{Body, Bytes, Incoming},
+    body::{Bytes, Incoming},
     header::CONTENT_ENCODING,
 };
 
-use crate::{Error, ErrorKind, Result};
+use crate::{
+    Error, ErrorKind, Result,
+    net::serving::{self, BodyFault},
+};
 
 /// How long a client may take to send its body. It is the default timeout of OpenAI's SDKs.
 pub(super) const BODY_TIMEOUT: Duration = Duration::from_secs(600);
@@ -21,14 +23,12 @@ fn too_large(bytes_max: u64) -> Error {
 }
 
 pub(super) async fn read(body: &mut Incoming, bytes_max: u64) -> Result<Bytes> {
-    if body.size_hint().lower() > bytes_max {
-        return Err(too_large(bytes_max));
-    }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, bytes_max as usize).collect()).await {
-        Ok(Ok(whole)) => Ok(whole.to_bytes()),
-        Ok(Err(cause)) if cause.is::<LengthLimitError>() => Err(too_large(bytes_max)),
-        _ => Err(Error::new(ErrorKind::Request, "the request's body did not arrive whole").with_hint("send it again")),
-    }
+    serving::read_body(body, bytes_max as usize, BODY_TIMEOUT).await.map_err(|fault| match fault {
+        BodyFault::TooLarge => too_large(bytes_max),
+        BodyFault::BrokeOff | BodyFault::TimedOut => {
+            Error::new(ErrorKind::Request, "the request's body did not arrive whole").with_hint("send it again")
+        }
+    })
 }
 
 /// The limit applies again, since a small body can hold a huge one.

@@ -4,10 +4,8 @@ use std::{
     io,
     net::TcpListener,
     sync::{Arc, mpsc},
-    time::Duration,
 };
 
-use http_body_util::BodyExt;
 use hyper::{Request, body::Incoming, header::UPGRADE, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 
@@ -16,12 +14,7 @@ use super::{
     endpoint::Endpoint,
     responses::{self, HttpResponse},
 };
-use crate::{Error, ErrorKind, Result};
-
-/// How long the body of a refused request is read and dropped. That covers the largest one on a local network.
-const DRAIN_TIME: Duration = Duration::from_secs(5);
-/// Keeps the loop from spinning while the process has no file descriptor left.
-const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(50);
+use crate::{Error, ErrorKind, Result, net::serving};
 
 /// What every connection and every request's thread holds. The fields are dropped in order.
 struct Shared {
@@ -47,12 +40,7 @@ pub(super) fn serve(listener: TcpListener, endpoint: Endpoint) -> Result<()> {
 async fn accept(listener: TcpListener, shared: Arc<Shared>) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_RETRY_PAUSE).await;
-            continue;
-        };
-        // Without this, the system would hold small events back to send them together.
-        _ = stream.set_nodelay(true);
+        let stream = serving::next_connection(&listener).await;
         let stop = shared.endpoint.stop.clone();
         let shared = shared.clone();
         let service = service_fn(move |request| handle(shared.clone(), request));
@@ -67,27 +55,19 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Result<HttpR
         shared.endpoint.guard.admit(&head.headers)?;
         body::read(&mut incoming, shared.endpoint.body_bytes).await
     };
-    match admitted.await {
-        Ok(_)
-            if head
-                .headers
-                .get(UPGRADE)
-                .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) =>
-        {
-            Ok(responses::no_websockets())
-        }
-        Ok(body) => {
-            let (responder, response) = tokio::sync::oneshot::channel();
-            // Not tokio's pool: name look-ups need that too, and would wait for ever behind requests that wait for them.
-            let started = std::thread::Builder::new().spawn(move || shared.endpoint.respond(&head, body, responder));
-            started.map_err(|cause| Error::new(ErrorKind::Proxy, cause))?;
-            response.await.map_err(|cause| Error::new(ErrorKind::Proxy, cause))
-        }
+    let body = match admitted.await {
+        Ok(body) => body,
         Err(error) => {
-            // A client that is still sending would see a broken connection, and retry.
-            let drain = async move { while let Some(Ok(_)) = incoming.frame().await {} };
-            tokio::spawn(tokio::time::timeout(DRAIN_TIME, drain));
-            Ok(shared.endpoint.refusal(error))
+            serving::drain(incoming);
+            return Ok(shared.endpoint.refusal(error));
         }
+    };
+    if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        return Ok(responses::no_websockets());
     }
+    let (responder, response) = tokio::sync::oneshot::channel();
+    // Tokio's blocking pool also resolves host names. If requests filled it, their own lookups could never start.
+    let started = std::thread::Builder::new().spawn(move || shared.endpoint.respond(&head, body, responder));
+    started.map_err(|cause| Error::new(ErrorKind::Proxy, cause))?;
+    response.await.map_err(|cause| Error::new(ErrorKind::Proxy, cause))
 }

@@ -21,7 +21,7 @@ use hyper_util::{
 use tokio::{net::TcpStream, sync::Semaphore, time::timeout};
 
 use super::{Server, guard::LocalAddress, refusal::Refusal, routes};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, net::serving};
 
 /// How long a connection may stay open without a whole request's head. This also closes idle ones.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,8 +32,6 @@ const REFUSALS_MAX: usize = 64;
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 /// How many connections the system holds until they are accepted. The default of 128 drops part of a burst.
 const BACKLOG: i32 = 4096;
-/// Keeps the loop from spinning while the process has no file descriptor left.
-const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) fn listen(addresses: &[SocketAddr]) -> io::Result<TcpListener> {
     let listener = TcpListener::bind(addresses)?;
@@ -48,10 +46,7 @@ pub(super) async fn accept(listener: TcpListener, connections_max: usize, server
     let slots = Arc::new(Semaphore::new(connections_max));
     let refusal_slots = Arc::new(Semaphore::new(REFUSALS_MAX));
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_RETRY_PAUSE).await;
-            continue;
-        };
+        let stream = serving::next_connection(&listener).await;
         if let Ok(slot) = slots.clone().try_acquire_owned() {
             let answering = answer(stream, router.clone(), server.clone());
             tokio::spawn(async move {
@@ -71,8 +66,6 @@ pub(super) async fn accept(listener: TcpListener, connections_max: usize, server
 
 async fn answer(stream: TcpStream, router: Router, server: Arc<Server>) -> io::Result<()> {
     let _counted = server.metrics.connections.count_one();
-    // Without this, the system would hold small events back to send them together.
-    stream.set_nodelay(true)?;
     let local_address = LocalAddress(stream.local_addr()?);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: Request<_>| {

@@ -3,13 +3,12 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
-    body::{Body, Bytes, HttpBody},
+    body::{Body, Bytes},
     extract::{Request, State},
     http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use reqwest::Url;
 
 use super::{
@@ -18,11 +17,15 @@ use super::{
     routes::is_public,
     tokens::{Caller, Tokens},
 };
-use crate::{Error, ErrorKind, Result, net};
+use crate::{
+    Error, ErrorKind, Result,
+    net::{
+        self,
+        serving::{self, BodyFault},
+    },
+};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long the body of a refused request is read and dropped. A client that is still sending would miss the answer.
-const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 /// These go on every response, so that a browser runs nothing but the console, and keeps no run's text on disk.
 const SECURITY_HEADERS: [(&str, &str); 5] = [
@@ -54,8 +57,7 @@ pub(super) async fn guard(State(server): State<Arc<Server>>, request: Request, n
     let mut response = match server.guard.admit(&mut head, &mut body).await {
         Ok(bytes) => next.run(Request::from_parts(head, bytes.into())).await,
         Err(refusal) => {
-            let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
-            tokio::spawn(tokio::time::timeout(DRAIN_TIME, drain));
+            serving::drain(body);
             refusal.into_response()
         }
     };
@@ -73,7 +75,7 @@ impl Guard {
             return Ok(Bytes::new());
         }
         head.extensions.insert(self.caller(&head.headers)?.clone());
-        if head.method == Method::POST { self.read_body(body).await } else { Ok(Bytes::new()) }
+        if head.method == Method::POST { self.read_body(body, BODY_TIMEOUT).await } else { Ok(Bytes::new()) }
     }
 
     /// Another site can point a name of its own at this machine, or send requests from its pages.
@@ -116,20 +118,35 @@ impl Guard {
         })
     }
 
-    async fn read_body(&self, body: &mut Body) -> Answer<Bytes> {
-        let too_large = || {
-            Error::new(ErrorKind::OverLimit, format!("a request can have at most {} bytes", self.body_bytes_max))
-                .with_hint("send less, or start the server with a larger --body-bytes")
-        };
+    async fn read_body(&self, body: &mut Body, timeout: Duration) -> Answer<Bytes> {
         let incomplete = |reason: &str| Error::new(ErrorKind::Request, reason).with_hint("send it again");
-        if body.size_hint().lower() > self.body_bytes_max as u64 {
-            return Err(too_large().into());
-        }
-        match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, self.body_bytes_max).collect()).await {
-            Ok(Ok(collected)) => Ok(collected.to_bytes()),
-            Ok(Err(cause)) if cause.is::<LengthLimitError>() => Err(too_large().into()),
-            Ok(Err(_)) => Err(incomplete("the body broke off").into()),
-            Err(_) => Err(Refusal(StatusCode::REQUEST_TIMEOUT, incomplete("the body took over a minute to arrive"))),
-        }
+        serving::read_body(body, self.body_bytes_max, timeout).await.map_err(|fault| match fault {
+            BodyFault::TooLarge => {
+                let reason = format!("a request can have at most {} bytes", self.body_bytes_max);
+                let hint = "send less, or start the server with a larger --body-bytes";
+                Refusal::from(Error::new(ErrorKind::OverLimit, reason).with_hint(hint))
+            }
+            BodyFault::BrokeOff => Refusal::from(incomplete("the body broke off")),
+            BodyFault::TimedOut => {
+                Refusal(StatusCode::REQUEST_TIMEOUT, incomplete("the body took over a minute to arrive"))
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::stream;
+
+    use super::*;
+    use crate::runtime;
+
+    #[test]
+    fn a_body_that_never_arrives_is_refused_with_408() {
+        let guard = Guard { tokens: Tokens::default(), public_urls: Vec::new(), body_bytes_max: 100 };
+        let mut body = Body::from_stream(stream::pending::<std::io::Result<Bytes>>());
+        let refusal = runtime::block_on(guard.read_body(&mut body, Duration::from_millis(10))).unwrap_err();
+        assert!(refusal.1.has_kind(ErrorKind::Request));
+        assert_eq!(refusal.into_response().status(), StatusCode::REQUEST_TIMEOUT);
     }
 }

@@ -103,7 +103,7 @@ impl Server {
         let _counted = self.metrics.driving.count_one();
         let (sender, mut outcome) = oneshot::channel();
         let (server, driven, shared) = (self.clone(), activity.clone(), driving.clone());
-        // Not tokio's pool: name look-ups need that too, and would wait for ever behind runs that wait for them.
+        // Tokio's blocking pool also resolves host names. If drivers filled it, their own lookups could never start.
         let started = thread::Builder::new().spawn(move || {
             if !server.stop.is_cancelled() {
                 // A run whose driver has panicked must rest too, or every sweep would start it again.
