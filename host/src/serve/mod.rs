@@ -9,6 +9,7 @@
 mod activity;
 mod agents;
 mod background;
+mod backoff;
 mod connections;
 mod draft;
 mod guard;

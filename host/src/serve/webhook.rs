@@ -8,7 +8,7 @@ use std::{
     fs,
     path::PathBuf,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use data_encoding::BASE64;
@@ -19,14 +19,13 @@ use serde_json::json;
 
 use super::{
     Server,
+    backoff::Backoff,
     waiting::{self, Wait},
 };
 use crate::{Error, ErrorKind, Head, Location, Result, atomic_file, console::output, file_tree::INDEX_FOLDER, net};
 
 const SECRET_VARIABLE: &str = "RESEAL_WEBHOOK_SECRET";
-const FIRST_RETRY_WAIT: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(15);
-const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(600);
 const ID_DIGITS: usize = 32;
 
 pub(super) struct Webhook {
@@ -38,8 +37,8 @@ pub(super) struct Webhook {
     /// The waits that were announced and have not ended, and the file that keeps them.
     announced: BTreeSet<String>,
     file: PathBuf,
-    /// For each wait that could not be announced: when to try next, and how long the wait before that was.
-    retries: HashMap<String, (Instant, Duration)>,
+    /// For each wait that could not be announced, when to try next.
+    retries: HashMap<String, Backoff>,
 }
 
 fn short_hash(parts: &[&[u8]]) -> String {
@@ -89,7 +88,7 @@ impl Webhook {
         let mut current_ids = BTreeSet::new();
         server.for_each_head(&waiting::candidates(), |head| {
             let id = id_of_wait(&head);
-            let is_due = self.retries.get(&id).is_none_or(|(due, _)| *due <= Instant::now());
+            let is_due = self.retries.get(&id).is_none_or(Backoff::is_due);
             if is_due && !self.announced.contains(&id) && !server.stop.is_cancelled() {
                 self.try_to_announce(server, head, &id);
             }
@@ -116,11 +115,10 @@ impl Webhook {
             Ok(false) => {}
             Err(error) => {
                 server.metrics.webhook_failures.add_one();
-                let wait =
-                    self.retries.get(id).map_or(FIRST_RETRY_WAIT, |(_, wait)| (*wait * 2).min(LONGEST_RETRY_WAIT));
-                self.retries.insert(id.into(), (Instant::now() + wait, wait));
+                let backoff = Backoff::after(self.retries.get(id).copied());
+                self.retries.insert(id.into(), backoff);
                 let error = error.within(format!("run {run} was not announced"));
-                output::print_error(&error.with_note(format!("It is tried again in {} s.", wait.as_secs())));
+                output::print_error(&error.with_note(backoff.in_words()));
             }
         }
     }

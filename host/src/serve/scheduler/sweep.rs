@@ -6,17 +6,17 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use reseal_kernel::{CallId, Cid, State};
 
 use super::{WORKING_STATES, may_have_work};
-use crate::{Error, ErrorKind, Head, HeadsQuery, Result, Stop, console::output, serve::Server};
-
-/// The wait before a run is tried again doubles from the first of these to the second.
-const FIRST_RETRY_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(600);
+use crate::{
+    Error, ErrorKind, Head, HeadsQuery, Result, Stop,
+    console::output,
+    serve::{Server, backoff::Backoff},
+};
 
 /// Where a run and each of its live descendants stand: its id, its root, and its unclaimed write.
 type Position = Vec<(String, Cid, Option<CallId>)>;
@@ -25,9 +25,9 @@ type Position = Vec<(String, Cid, Option<CallId>)>;
 enum Reason {
     /// It needs a person, or one of its children does.
     Waits,
-    /// An error stopped it that may pass.
-    Retries { due: Instant, wait: Duration },
-    /// An error stopped it that a person must mend.
+    /// A temporary error stopped it.
+    Retries(Backoff),
+    /// An error stopped it that a person must fix.
     Failed,
 }
 
@@ -107,12 +107,12 @@ impl Server {
             report("It waits in the inbox, and the op `resume` tries it again.");
             return Reason::Failed;
         }
-        let wait = match self.scheduler.rests.reason(run, position) {
-            Some(Reason::Retries { wait, .. }) => (wait * 2).min(LONGEST_RETRY_WAIT),
-            _ => FIRST_RETRY_WAIT,
+        let backoff = match self.scheduler.rests.reason(run, position) {
+            Some(Reason::Retries(previous)) => Backoff::after(Some(previous)),
+            _ => Backoff::after(None),
         };
-        report(&format!("It is tried again in {} s.", wait.as_secs()));
-        Reason::Retries { due: Instant::now() + wait, wait }
+        report(&backoff.in_words());
+        Reason::Retries(backoff)
     }
 
     /// Sweeps now, and again and again until the server stops.
@@ -175,7 +175,7 @@ impl Server {
             None => has_own_work || has_write_to_claim,
             // Someone approved it in the moment after its driver let go.
             Some(Reason::Waits) => has_write_to_claim,
-            Some(Reason::Retries { due, .. }) => due <= Instant::now(),
+            Some(Reason::Retries(backoff)) => backoff.is_due(),
             Some(Reason::Failed) => false,
         };
         if is_due {
@@ -187,6 +187,8 @@ impl Server {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
