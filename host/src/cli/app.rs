@@ -2,14 +2,16 @@
 
 use std::{
     ffi::OsString,
+    fmt::Display,
     path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
 use clap::Args;
 use reseal_kernel::Mode;
+use serde::Serialize;
 
-use crate::{Choices, Decider, GuestChoice, Location, Service, console::output};
+use crate::{Choices, Decider, GuestChoice, Location, Result, Service, console::output};
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -52,6 +54,16 @@ impl App {
             .with_invocation(invocation)
             .with_notices(|notice| output::hint(notice));
         Self { service: Arc::new(service), json: flags.json, passed_on_status: OnceLock::new() }
+    }
+
+    /// Prints a command's result: `value` with `--json`, and otherwise `words`.
+    pub(crate) fn print(&self, value: &impl Serialize, words: impl Display) -> Result<()> {
+        if self.json { output::json(value) } else { output::line(words) }
+    }
+
+    /// Prints the text that a signature must cover. It is exact, so that it can be piped to a signer.
+    pub(crate) fn print_statement(&self, statement: &str) -> Result<()> {
+        if self.json { output::json(&serde_json::json!({"statement": statement})) } else { output::exact(statement) }
     }
 }
 

@@ -38,10 +38,7 @@ impl Target {
             return self.decide(app, decision, Some(&deciding.flags.decider()?));
         }
         let statement = app.service.statement(&app.service.host_of(&self.run)?.watch(&self.run)?, &decision)?;
-        match app.json {
-            true => output::json(&serde_json::json!({"statement": statement}))?,
-            false => output::exact(&statement)?,
-        }
+        app.print_statement(&statement)?;
         Ok(Exit::Done)
     }
 
@@ -56,17 +53,17 @@ impl Target {
 
     fn apply_as_and_drive(&self, app: &App, mut run: Run, command: Command, decider: Option<&Decider>) -> Result<Exit> {
         let bindings = app.service.bind(&mut run, self.agent.as_deref())?;
-        apply_as(app, &mut run, (command, Executor::Here), decider)?;
+        apply_as(app, &mut run, command, Executor::Here, decider)?;
         drive(app, &mut run, &bindings)
     }
 
-    /// The same for a decision. If a `drive` caller has the run, the decision is only sealed, and that caller continues.
+    /// Applies a decision, and drives the run. If a `drive` caller has the run, the decision is only sealed, and that caller continues.
     pub(crate) fn decide(&self, app: &App, decision: Command, decider: Option<&Decider>) -> Result<Exit> {
         let mut run = self.open(app)?;
         if app.service.executor_for(&run, self.agent.as_deref()) == Executor::Here {
             return self.apply_as_and_drive(app, run, decision, decider);
         }
-        apply_as(app, &mut run, (decision, Executor::Elsewhere), decider)?;
+        apply_as(app, &mut run, decision, Executor::Elsewhere, decider)?;
         let mut family = FamilyStatus::of(&run)?;
         if app.json {
             // Release 1 printed the write that a decision had released as ready, and scripts check for that.
@@ -77,13 +74,8 @@ impl Target {
     }
 }
 
-/// The decider stands only for this command, and not for whoever answers a later question.
-fn apply_as(
-    app: &App,
-    run: &mut Run,
-    (command, executor): (Command, Executor),
-    decider: Option<&Decider>,
-) -> Result<()> {
+/// Only this command is recorded in the decider's name. A later approval at the terminal is not.
+fn apply_as(app: &App, run: &mut Run, command: Command, executor: Executor, decider: Option<&Decider>) -> Result<()> {
     match decider {
         Some(decider) => run.decided_by(decider, |run| apply(app, run, command, executor)),
         None => apply(app, run, command, executor),
@@ -103,7 +95,7 @@ pub(crate) fn apply(app: &App, run: &mut Run, command: Command, executor: Execut
 }
 
 /// Adds how to continue to an error that stopped a run.
-fn with_way_to_continue(app: &App, run: &Run, error: Error) -> Error {
+fn with_next_step(app: &App, run: &Run, error: Error) -> Error {
     let name = run.name();
     let reseal = app.service.invocation();
     let resume = format!("`{reseal} resume {name}`");
@@ -122,7 +114,7 @@ pub(crate) fn drive_to_answer(app: &App, run: &mut Run, bindings: &Bindings) -> 
     let mut terminal = Terminal::default();
     let driven = run.drive(bindings, &mut terminal).cloned();
     terminal.end_line();
-    let status = driven.map_err(|error| with_way_to_continue(app, run, error))?;
+    let status = driven.map_err(|error| with_next_step(app, run, error))?;
     match &status.text {
         Some(answer) if !app.json && status.state == State::Finished && !terminal.has_shown(answer) => {
             output::line(answer)

@@ -11,7 +11,7 @@ use crate::{
     record::journal::{Follower, News},
 };
 
-/// A look costs one read of the run's head.
+/// Each poll costs one read of the run's head.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) fn follow(app: &App, mut run: Snapshot, from: u64, is_full: bool) -> Result<()> {

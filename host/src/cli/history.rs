@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-/// The file, which need not exist. A relative path would name a place inside whatever repository the user stands in.
+/// The file, which need not exist. A relative folder is ignored, since it would put the file in the current one.
 pub(crate) fn file() -> Option<PathBuf> {
     let absolute = |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let state = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")))?;

@@ -9,7 +9,7 @@ use crate::tools::end_commands_and_exit;
 /// Shells report a process that signal N ended as this plus N.
 pub(super) const SIGNAL_EXIT_BASE: i32 = 128;
 
-/// Is given a signal, and says whether it has dealt with it.
+/// Takes a signal, and returns whether it handled it.
 type Handler = Box<dyn FnMut(i32) -> bool + Send>;
 
 static HANDLER: Mutex<Option<Handler>> = Mutex::new(None);

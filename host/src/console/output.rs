@@ -135,7 +135,9 @@ pub(crate) fn to_file(
     Ok(Exit::Done)
 }
 
-/// An error in words. A store's URL can be given where a name belongs, but a result that is quoted after it must stay whole.
+/// An error in words, without passwords: a user may have given a store's URL where a name belongs.
+///
+/// Its parts are redacted one by one, so that a result that is quoted after such a URL stays whole.
 pub(crate) fn in_words(error: &Error) -> String {
     error.reworded(without_passwords).to_string()
 }

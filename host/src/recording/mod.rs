@@ -42,8 +42,6 @@ pub(crate) struct Job {
     pub(crate) takes_snapshots: bool,
     /// The recording to answer from, with what the person called it.
     pub(crate) replayed: Option<(Snapshot, String)>,
-    /// Whether it both replays and records.
-    pub(crate) record_missing: bool,
     /// Whether a replay runs in the current folder even if its files were recorded.
     pub(crate) stays_here: bool,
     /// Where a replay's files go. By default that is a temporary folder.

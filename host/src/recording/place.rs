@@ -91,9 +91,11 @@ impl Place {
             readable.push(path.canonicalize().map_err(|cause| Error::io("find", path, cause))?);
         }
         let variables = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+        // A replay that also records sends its misses to a real model, so the program needs its keys.
+        let needs_keys = job.host.is_some();
         let is_passed = |(name, value): &(String, OsString)| {
             job.variables.contains(name)
-                || (job.record_missing && KEY_VARIABLES.contains(&name.as_str()))
+                || (needs_keys && KEY_VARIABLES.contains(&name.as_str()))
                 || is_harmless(name, value)
         };
         let policy = Policy {

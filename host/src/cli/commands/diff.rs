@@ -7,7 +7,7 @@ use crate::{
     record::diff::shorter_word_diff,
 };
 
-/// How far ahead a step looks for its reworded twin.
+/// How many steps of the second run are searched for a reworded copy of a step of the first.
 const CANDIDATES_MAX: usize = 8;
 
 /// Show where two runs diverge, and how their behaviour differs
@@ -61,7 +61,7 @@ impl Arguments {
     }
 }
 
-/// Takes out the steps that both have, with a few words changed in a long text. Each comes back showing only those.
+/// Removes the pairs of steps that differ only in a few words of a long text. Returns a word diff of each pair.
 fn take_reworded(diff: &mut Diff) -> Vec<LogEntry> {
     let mut reworded = Vec::new();
     // An extra step on one side shifts the numbers, so steps are paired by their order.

@@ -50,11 +50,7 @@ impl Arguments {
             Some(path) => fuzzer.reproduce(&read_saved(path)?)?,
             None => fuzzer.run(self.seed, self.cases, &mut output::progress("cases played"))?,
         };
-        if app.json {
-            output::json(&report)?
-        } else {
-            output::line(in_words(&report))?
-        }
+        app.print(&report, in_words(&report))?;
         let Some(violation) = report.violations.first() else { return Ok(Exit::Done) };
         if self.reproduce.is_none() {
             let saved = save(violation)?;

@@ -36,11 +36,7 @@ impl Arguments {
 }
 
 fn print_freed(app: &App, freed: Freed) -> Result<Exit> {
-    if app.json {
-        output::json(&freed)?;
-    } else {
-        output::line(format!("Freed {}, {} bytes.", counted(freed.blocks, "block"), freed.bytes))?;
-    }
+    app.print(&freed, format!("Freed {}, {} bytes.", counted(freed.blocks, "block"), freed.bytes))?;
     Ok(Exit::Done)
 }
 

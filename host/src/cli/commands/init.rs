@@ -1,10 +1,6 @@
 use std::{fs, io::Write, path::PathBuf};
 
-use crate::{
-    Error, ErrorKind, Result,
-    cli::app::App,
-    console::{Exit, output},
-};
+use crate::{Error, ErrorKind, Result, cli::app::App, console::Exit};
 
 const AGENT: &str = include_str!("../templates/agent.toml");
 const REPLIES: &str = include_str!("../templates/replies.jsonl");
@@ -35,10 +31,10 @@ impl Arguments {
             made.and_then(|mut file| file.write_all(text.as_bytes()))
                 .map_err(|cause| Error::io("write", &path, cause))?;
         }
-        match app.json {
-            true => output::json(&serde_json::json!({"file": agent.to_string_lossy()}))?,
-            false => output::line(format!("Wrote {0}. Try it with `reseal run {0} Hello`.", agent.display()))?,
-        }
+        app.print(
+            &serde_json::json!({"file": agent.to_string_lossy()}),
+            format!("Wrote {0}. Try it with `reseal run {0} Hello`.", agent.display()),
+        )?;
         Ok(Exit::Done)
     }
 }

@@ -33,49 +33,57 @@ pub(crate) struct Arguments {
     /// The variable that holds the upstream's key [default: each client's own key is passed on]
     #[arg(long, value_name = "NAME", conflicts_with = "replay")]
     api_key_env: Option<String>,
-    /// The largest request
+    #[command(flatten)]
+    limits: ProxyLimits,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ProxyLimits {
+    /// The largest request body, in bytes
     #[arg(long, value_name = "N", default_value_t = ProxySettings::BODY_BYTES)]
     body_bytes: u64,
-    /// How long the upstream may send no more of a reply. Keep-alives do not count
+    /// How long to wait for the next part of the upstream's reply. Keep-alives do not count
     #[arg(long, value_name = "N", default_value = "600")]
     timeout_seconds: NonZeroU32,
 }
 
+impl ProxyLimits {
+    /// Settings with the flags that `proxy` and `record` share.
+    pub(super) fn settings(&self, listen: &str, matching: MatchingFlags) -> ProxySettings {
+        ProxySettings {
+            body_bytes: self.body_bytes,
+            timeout: Duration::from_secs(self.timeout_seconds.get().into()),
+            ignore_fields: matching.ignore_fields,
+            ignore_texts: matching.ignore_texts,
+            ..ProxySettings::new(listen)
+        }
+    }
+}
+
+fn read_api_key(variable: &str) -> Result<String> {
+    std::env::var(variable).ok().filter(|key| !key.is_empty()).ok_or_else(|| {
+        Error::new(ErrorKind::Binding, "the variable that --api-key-env names is not set")
+            .with_hint("put the key in it")
+    })
+}
+
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let key = |name: &String| {
-            let unset = || {
-                Error::new(ErrorKind::Binding, "the variable that --api-key-env names is not set")
-                    .with_hint("put the key in it")
-            };
-            std::env::var(name).ok().filter(|key| !key.is_empty()).ok_or_else(unset)
-        };
-        let api_key = self.api_key_env.as_ref().map(key).transpose()?;
-        let Self { listen, upstream, token, body_bytes, record_missing, .. } = self;
-        let MatchingFlags { ignore_fields, ignore_texts } = self.matching;
-        let timeout = Duration::from_secs(self.timeout_seconds.get().into());
         let settings = ProxySettings {
-            listen,
-            upstream,
-            token,
-            api_key,
-            body_bytes,
-            timeout,
-            record_missing,
-            ignore_fields,
-            ignore_texts,
+            upstream: self.upstream,
+            token: self.token,
+            api_key: self.api_key_env.as_deref().map(read_api_key).transpose()?,
+            record_missing: self.record_missing,
+            ..self.limits.settings(&self.listen, self.matching)
         };
         let proxy = Proxy::bind(app.service.host()?, &settings, |line| output::hint(line))?;
-        match app.json {
-            true => output::json(&serde_json::json!({"url": proxy.url()}))?,
-            false => output::line(proxy.url())?,
-        }
+        app.print(&serde_json::json!({"url": proxy.url()}), proxy.url())?;
         output::hint(match (self.replay, proxy.recorded()) {
             (true, 0) => "This store has no recorded exchange, so every request will fail; check --store.".into(),
             (true, count) => {
                 format!("Replaying {}. No model is called. Ctrl-C stops.", output::counted(count, "exchange"))
             }
-            (false, count) if record_missing => {
+            (false, count) if self.record_missing => {
                 format!("Replaying {}, and recording any other. Ctrl-C stops.", output::counted(count, "exchange"))
             }
             (false, _) => "Recording. Give your agent the URL above as its base URL. Ctrl-C stops.".into(),

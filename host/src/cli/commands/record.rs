@@ -1,16 +1,15 @@
 use std::{
     ffi::OsString,
     fs::File,
-    num::NonZeroU32,
     os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::{Child, ExitStatus},
-    time::Duration,
 };
 
 use indexmap::IndexMap;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
+use super::proxy::ProxyLimits;
 use crate::{
     Error, ErrorKind, ProxySettings, Result,
     cli::{app::App, matching_flags::MatchingFlags, signals},
@@ -64,12 +63,8 @@ pub(crate) struct Arguments {
     /// A variable that the sandboxed program is given although it looks secret. It may repeat
     #[arg(long = "env", value_name = "NAME", requires = "replay")]
     variables: Vec<String>,
-    /// The largest request
-    #[arg(long, value_name = "N", default_value_t = ProxySettings::BODY_BYTES)]
-    body_bytes: u64,
-    /// How long the upstream may send no more of a reply. Keep-alives do not count
-    #[arg(long, value_name = "N", default_value = "600")]
-    timeout_seconds: NonZeroU32,
+    #[command(flatten)]
+    limits: ProxyLimits,
     /// The program and its arguments
     #[arg(value_name = "COMMAND", required = true, last = true)]
     command: Vec<OsString>,
@@ -82,27 +77,20 @@ impl Arguments {
             return Err(Error::new(ErrorKind::Usage, "--name, --upstream and --snapshots are for recording")
                 .with_hint("drop them, or add --record-missing"));
         }
+        // A bad pattern is reported before any store or folder is made.
         self.matching.ignored()?;
-        let settings = ProxySettings {
-            upstream: self.upstream,
-            body_bytes: self.body_bytes,
-            timeout: Duration::from_secs(self.timeout_seconds.get().into()),
-            ignore_fields: self.matching.ignore_fields,
-            ignore_texts: self.matching.ignore_texts,
-            ..ProxySettings::new("0")
+        let replayed = match self.replay {
+            Some(reference) => Some((app.service.find(&reference)?, reference)),
+            None => None,
         };
         let job = Job {
             command: self.command,
             agent: self.program,
-            settings,
-            replayed: self
-                .replay
-                .map(|reference| Ok::<_, Error>((app.service.find(&reference)?, reference)))
-                .transpose()?,
+            settings: ProxySettings { upstream: self.upstream, ..self.limits.settings("0", self.matching) },
+            replayed,
             host: records.then(|| app.service.host()).transpose()?,
             name: self.name,
             takes_snapshots: self.snapshots,
-            record_missing: self.record_missing,
             stays_here: self.here,
             folder: self.folder,
             has_sandbox: !self.no_sandbox,
@@ -127,9 +115,9 @@ fn wait_for(mut child: Child) -> Result<ExitStatus> {
     let pass_on = move |received| {
         // A terminal sends these to the program itself, and agents take a second Ctrl-C to mean "quit".
         let is_from_keys = |signal: &Signal| has_terminal && [Signal::INT, Signal::QUIT].contains(signal);
-        _ = Signal::from_named_raw(received)
-            .filter(|signal| !is_from_keys(signal))
-            .map(|signal| kill_process(pid, signal));
+        if let Some(signal) = Signal::from_named_raw(received).filter(|signal| !is_from_keys(signal)) {
+            _ = kill_process(pid, signal);
+        }
         true
     };
     // This does not reap the program, so its id cannot go to a stranger while signals are passed on.
@@ -140,7 +128,7 @@ fn wait_for(mut child: Child) -> Result<ExitStatus> {
 
 fn print_summary(app: &App, tally: &Tally) -> Result<()> {
     if app.json {
-        eprintln!("{}", serde_json::json!(tally));
+        output::hint(output::to_json(tally)?);
         return Ok(());
     }
     tally.warnings.iter().for_each(output::hint);

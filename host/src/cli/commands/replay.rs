@@ -69,10 +69,10 @@ impl Arguments {
                 output::counted(replay.unchecked.len(), "step")
             ));
         }
-        match app.json {
-            true => output::json(&json!({"root": snapshot.root(), "steps": replay.steps}))?,
-            false => output::line(format!("Steps {} to {} replay to {}", replay.first, replay.steps, snapshot.root()))?,
-        }
+        app.print(
+            &json!({"root": snapshot.root(), "steps": replay.steps}),
+            format!("Steps {} to {} replay to {}", replay.first, replay.steps, snapshot.root()),
+        )?;
         Ok(Exit::Done)
     }
 

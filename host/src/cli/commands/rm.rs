@@ -24,14 +24,10 @@ impl Arguments {
                 output::hint(format!("note: {} is kept, since it may hold your work", folder.path.display()));
             }
         }
-        match app.json {
-            true => output::json(&serde_json::json!({"removed": self.runs}))?,
-            false => output::line(format!(
-                "Removed {}. `{} gc` frees the space.",
-                self.runs.join(", "),
-                app.service.invocation()
-            ))?,
-        }
+        app.print(
+            &serde_json::json!({"removed": self.runs}),
+            format!("Removed {}. `{} gc` frees the space.", self.runs.join(", "), app.service.invocation()),
+        )?;
         Ok(Exit::Done)
     }
 }

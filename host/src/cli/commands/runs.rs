@@ -76,9 +76,9 @@ impl Arguments {
         } else if count == 0 {
             output::hint("There are no runs. Start one with `reseal run AGENT.toml MESSAGE`.");
         }
-        cursor
-            .iter()
-            .for_each(|cursor| output::hint(format!("There may be older runs. Add --cursor {cursor} for those.")));
+        if let Some(cursor) = cursor {
+            output::hint(format!("There may be older runs. Add --cursor {cursor} for those."));
+        }
         Ok(exit)
     }
 }

@@ -50,11 +50,7 @@ impl Arguments {
         if let Some(journal) = signatures[0].heads().journal {
             signed["journal"] = serde_json::json!(journal);
         }
-        if app.json {
-            output::json(&signed)?
-        } else {
-            output::line(format!("Signed {root}"))?
-        }
+        app.print(&signed, format!("Signed {root}"))?;
         Ok(Exit::Done)
     }
 }

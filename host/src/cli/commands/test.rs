@@ -106,10 +106,7 @@ impl Arguments {
         let results: Vec<TestResult> =
             threads.install(|| references.into_par_iter().with_max_len(1).map(test).collect());
 
-        match app.json {
-            true => output::json(&results)?,
-            false => output::line(in_words(&results))?,
-        }
+        app.print(&results, in_words(&results))?;
         if let Some(report) = &self.junit {
             let cases: Vec<Case<'_>> = results.iter().map(TestResult::as_case).collect();
             atomic_file::write_text(report, &junit::report(file.name(), &cases))?;

@@ -46,8 +46,7 @@ impl Arguments {
             })
         };
         if self.statement {
-            let statement = heads.statement();
-            if app.json { output::json(&json!({"statement": statement})) } else { output::exact(&statement) }?;
+            app.print_statement(&heads.statement())?;
             return Ok(Exit::Done);
         }
         if let Some(file) = &self.extract {
@@ -64,14 +63,10 @@ impl Arguments {
         };
         bundle.add_timestamp(&timestamp)?;
         let time = rfc3339(timestamp.time()?);
-        if app.json {
-            output::json(&json!({"root": heads.root, "journal": heads.journal, "time": time}))?;
-        } else {
-            output::line(format!(
-                "Timestamped {} at {time}. `verify --timestamp-ca FILE` checks who says so.",
-                heads.root
-            ))?;
-        }
+        app.print(
+            &json!({"root": heads.root, "journal": heads.journal, "time": time}),
+            format!("Timestamped {} at {time}. `verify --timestamp-ca FILE` checks who says so.", heads.root),
+        )?;
         Ok(Exit::Done)
     }
 }

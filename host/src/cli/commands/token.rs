@@ -24,10 +24,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
         let token = add_token(&self.tokens, &self.name, self.rights)?;
-        match app.json {
-            true => output::json(&serde_json::json!({"name": self.name, "token": token}))?,
-            false => output::line(token)?,
-        }
+        app.print(&serde_json::json!({"name": self.name, "token": token}), token)?;
         output::hint("Only its hash is kept, so it cannot be shown again. A server reads the file when it starts.");
         Ok(Exit::Done)
     }

@@ -52,14 +52,10 @@ impl Arguments {
                 snapshot.verify(&trust, &mut output::progress("steps replayed"))?
             }
         };
-        if app.json {
-            output::json(&verdict)?
-        } else {
-            output::line(in_words(&verdict))?
-        }
-        // In words, the first problem is the last line of stdout.
-        let is_said = !app.json && std::io::stdout().is_terminal();
-        for problem in verdict.problems.iter().skip(usize::from(is_said)) {
+        app.print(&verdict, in_words(&verdict))?;
+        // The verdict ends with the first problem, so a terminal does not need that one twice.
+        let is_first_shown = !app.json && std::io::stdout().is_terminal();
+        for problem in verdict.problems.iter().skip(usize::from(is_first_shown)) {
             output::hint(format!("error: {problem}"));
         }
         if !verdict.intact {
