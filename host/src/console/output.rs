@@ -64,8 +64,12 @@ fn print_with(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     if is_closed() { Ok(()) } else { written }
 }
 
+pub(crate) fn bytes(bytes: &[u8]) -> Result<()> {
+    print_with(|out| out.write_all(bytes).map_err(unwritable))
+}
+
 pub(crate) fn raw(text: &str) -> Result<()> {
-    print_with(|out| out.write_all(text.as_bytes()).map_err(unwritable))
+    bytes(text.as_bytes())
 }
 
 /// Prints a text that must reach a file or a pipe unchanged. Only a terminal gets it with its controls made visible.

@@ -105,6 +105,8 @@ fn a_file_is_stored_once_as_bytes_and_travels_in_the_bundle() {
     let bundle = std::fs::read(shop.path("r.car")).unwrap();
     assert_eq!(bundle.windows(PNG.len()).filter(|window| *window == PNG).count(), 1);
     shop.shell("$RESEAL verify r.car && $RESEAL show r.car@3 --attachment 0 | cmp - scans/shelf.png").exits(0);
+    let closed_pipe = std::io::pipe().unwrap().1;
+    assert!(shop.command("show r@3 --attachment 0").stdout(closed_pipe).status().unwrap().success());
     shop.run("show r@3 --attachment 1").exits(1).says("step 3 has no attachment 1");
     shop.ok("export r --format atif -o r.json");
     assert!(shop.read("r.json").contains(&BASE64.encode(PNG)));

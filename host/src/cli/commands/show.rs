@@ -1,4 +1,4 @@
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use reseal_wire::{
     content,
@@ -70,8 +70,7 @@ fn write_bytes(bytes: &[u8]) -> Result<()> {
     if io::stdout().is_terminal() {
         return Err(Error::new(ErrorKind::Usage, "an attachment is not text").with_hint("add `> FILE` to the command"));
     }
-    let written = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
-    written.map_err(|cause| Error::io("write", "stdout".as_ref(), cause))
+    output::bytes(bytes)
 }
 
 fn print_step(app: &App, snapshot: &Snapshot) -> Result<()> {
