@@ -1,4 +1,4 @@
-//! Where and how a program was recorded. A replay needs this to tell what has merely moved.
+//! Where and how a program was recorded. A replay needs this to ignore paths that have only moved.
 //!
 //! It is stamped into the run's definition, so a bundle carries it.
 
@@ -8,7 +8,9 @@ use reseal_wire::json::{Object, Raw};
 use serde::{Deserialize, Serialize};
 
 use super::{agents::CodingAgent, place::Place};
-use crate::{Error, ErrorKind, Result, Snapshot, Stamp, runs::import::observed_agent, tools::KEY_VARIABLES};
+use crate::{
+    Error, ErrorKind, Result, Snapshot, Stamp, ignored::Ignored, runs::import::observed_agent, tools::KEY_VARIABLES,
+};
 
 /// The key in the definition's envelope.
 const KEY: &str = "recording";
@@ -17,7 +19,7 @@ const KEY: &str = "recording";
 #[serde(default)]
 pub(super) struct Circumstances {
     pub(super) agent: Option<CodingAgent>,
-    /// The working folder.
+    /// The folder in which the program ran.
     pub(super) folder: String,
     pub(super) home: String,
     /// The folder for temporary files.
@@ -51,6 +53,14 @@ impl Circumstances {
         serde_json::from_str(Raw::parse(&envelope).get(KEY).json().unwrap_or("{}")).map_err(|cause| {
             Error::new(ErrorKind::Newer, format!("the recording cannot be read: {cause}")).with_hint("upgrade Reseal")
         })
+    }
+
+    /// What may differ in a match: what its agent is known to vary, and what the user has named.
+    pub(super) fn ignored(&self) -> Result<Ignored> {
+        let known_texts = self.agent.map(CodingAgent::changing_texts).unwrap_or_default();
+        let mut texts: Vec<String> = known_texts.iter().map(|text| text.to_string()).collect();
+        texts.extend_from_slice(&self.ignore_texts);
+        Ok(Ignored::new(&texts)?.with_fields(&self.ignore_fields))
     }
 
     pub(super) fn to_stamp(&self) -> Stamp {

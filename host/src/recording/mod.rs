@@ -47,13 +47,14 @@ pub(crate) struct Job {
     /// Where a replay's files go. By default that is a temporary folder.
     pub(crate) folder: Option<PathBuf>,
     pub(crate) has_sandbox: bool,
-    /// What a sandboxed program may read, and which of the variables that look secret it is given.
+    /// Extra paths that a sandboxed program may read.
     pub(crate) readable: Vec<PathBuf>,
+    /// The variables that a sandboxed program is given although they look secret.
     pub(crate) variables: Vec<String>,
 }
 
 impl Job {
-    /// Runs the program to its end. `wait` is given it once it has started, and `notify` hears what comes before that.
+    /// Runs the program to its end. `notify` gets the notices from before its start, and `wait` gets its process.
     pub(crate) fn run(
         &self,
         notify: &dyn Fn(String),
@@ -67,7 +68,7 @@ impl Job {
         let recorded =
             self.replayed.as_ref().map(|(recording, _)| Circumstances::of(recording)).transpose()?.unwrap_or_default();
         let agent = self.agent.or_else(|| CodingAgent::in_command(&self.command)).or(recorded.agent);
-        let (place, has_snapshots) = self.choose_place((&recorded, agent), port, scratch.path(), notify)?;
+        let (place, has_snapshots) = self.choose_place(&recorded, agent, port, scratch.path(), notify)?;
         let now = Circumstances {
             agent,
             ignore_fields: [&recorded.ignore_fields[..], &self.settings.ignore_fields].concat(),
@@ -75,36 +76,34 @@ impl Job {
             ..Circumstances::of_place(&place)
         };
         let moves = now.moves_since(&recorded);
-        let mut texts: Vec<String> =
-            agent.iter().flat_map(|agent| agent.changing_texts()).map(|text| text.to_string()).collect();
-        texts.extend(now.ignore_texts.iter().cloned());
-        let ignored = Ignored::new(&texts)?.with_fields(&now.ignore_fields).with_moved_folders(&moves);
-        let mut command = self.command_in(&place, (&recorded, agent), port, scratch.path())?;
+        let ignored = now.ignored()?.with_moved_folders(&moves);
+        let mut command = self.command_in(&place, &recorded, agent, port, scratch.path())?;
 
         let live = self.host.as_ref().map(|host| self.start_run(host, &now, has_snapshots, &ignored)).transpose()?;
         let (name, live) = live.unzip();
         let recorder = live.as_ref().map(|(_, recorder)| recorder.clone());
-        let keys = KEY_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()).chain([DUMMY_KEY.into()]);
-        let key = ModelKey::new(keys.collect::<Vec<_>>().iter().map(|key| key.trim()));
+        let relocation = Relocation::new(moves);
         let program =
-            ProgramProxy { replayed: self.replayed.clone(), live, ignored, relocation: Relocation::new(moves), key };
+            ProgramProxy { replayed: self.replayed.clone(), live, ignored, relocation, key: keys_to_redact() };
 
         let tally = Arc::new(Mutex::new(Tally { run: name.clone(), ..Tally::default() }));
         let counted = tally.clone();
         let count = move |report| counted.lock().unwrap_or_else(PoisonError::into_inner).add(report);
         let started = Proxy::for_program(listener, &self.settings, program, count).and_then(|proxy| {
             self.expect_recorded(&proxy)?;
-            recorder.iter().try_for_each(|recorder| {
-                recorder
-                    .take_snapshot()
-                    .map(|warnings| warnings.into_iter().for_each(|it| notify(format!("warning: {it}"))))
-            })?;
-            Ok((proxy, command.spawn().map_err(|cause| cannot_start(&place.program, cause))?))
+            if let Some(recorder) = &recorder {
+                for warning in recorder.take_snapshot()? {
+                    notify(format!("warning: {warning}"));
+                }
+            }
+            let child = command.spawn().map_err(|cause| cannot_start(&place.program, cause))?;
+            Ok((proxy, child))
         });
-        let (proxy, child) = started.inspect_err(|_| {
-            // Nothing has happened, so the name stays free.
-            _ = self.host.as_ref().zip(name.as_ref()).map(|(host, name)| host.store.remove(name));
-        })?;
+        if let (Err(_), Some(host), Some(name)) = (&started, &self.host, &name) {
+            // The program never ran, so the run is removed and its name stays free.
+            _ = host.store.remove(name);
+        }
+        let (proxy, child) = started?;
 
         let recorded_count = proxy.recorded();
         let status = serve_while(proxy, || wait(child))?;
@@ -113,15 +112,18 @@ impl Job {
         if let Some(recorder) = recorder {
             let warnings =
                 recorder.take_snapshot().unwrap_or_else(|error| vec![format!("the last snapshot failed: {error}")]);
-            warnings.into_iter().for_each(|warning| tally.add(Report::Notice(format!("warning: {warning}"))));
+            for warning in warnings {
+                tally.add(Report::Notice(format!("warning: {warning}")));
+            }
         }
         Ok((status, tally))
     }
 
-    /// Also says whether the files are to be recorded.
+    /// Gives the place in which the program runs, and whether its files are to be recorded.
     fn choose_place(
         &self,
-        (recorded, agent): (&Circumstances, Option<CodingAgent>),
+        recorded: &Circumstances,
+        agent: Option<CodingAgent>,
         port: u16,
         scratch: &Path,
         notify: &dyn Fn(String),
@@ -137,7 +139,7 @@ impl Job {
             notify("The program runs its own tools again, in this folder and with no sandbox.".into());
             return Ok((Place::current(self)?, has_snapshots));
         };
-        let mut place = Place::restored(self, (&snapshot, recorded), scratch, notify)?;
+        let mut place = Place::restored(self, &snapshot, recorded, scratch, notify)?;
         if self.has_sandbox {
             place.confine(self, agent, port)?;
         }
@@ -153,7 +155,8 @@ impl Job {
     fn command_in(
         &self,
         place: &Place,
-        (recorded, agent): (&Circumstances, Option<CodingAgent>),
+        recorded: &Circumstances,
+        agent: Option<CodingAgent>,
         port: u16,
         scratch: &Path,
     ) -> Result<Command> {
@@ -229,6 +232,13 @@ impl Job {
             _ => Ok(()),
         }
     }
+}
+
+/// Every API key that the program may have, real or dummy.
+fn keys_to_redact() -> ModelKey {
+    let mut keys: Vec<String> = KEY_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()).collect();
+    keys.push(DUMMY_KEY.into());
+    ModelKey::new(keys.iter().map(|key| key.trim()))
 }
 
 fn cannot_start(program: &Path, cause: std::io::Error) -> Error {

@@ -54,7 +54,8 @@ impl Place {
     /// Writes the files of `snapshot` into the job's folder, or else into a new one in `scratch`.
     pub(super) fn restored(
         job: &Job,
-        (snapshot, recorded): (&Snapshot, &Circumstances),
+        snapshot: &Snapshot,
+        recorded: &Circumstances,
         scratch: &Path,
         notify: &dyn Fn(String),
     ) -> Result<Self> {
