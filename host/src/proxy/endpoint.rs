@@ -15,7 +15,7 @@ use super::{
     report::Report,
     request::{AsideRequest, ReplyRequest},
     responses::{self, HttpResponse},
-    route::{Route, Wanted},
+    route::{Route, RouteKind},
     upstream::Upstreams,
 };
 use crate::{
@@ -49,7 +49,7 @@ pub(super) struct Endpoint {
 }
 
 /// A request that has been read.
-pub(super) struct Incoming<'a> {
+pub(super) struct ParsedRequest<'a> {
     pub(super) head: &'a Parts,
     pub(super) route: Route,
     /// As the client sent it, for the upstream.
@@ -62,7 +62,7 @@ pub(super) struct Incoming<'a> {
     aside: Option<AsideRequest>,
 }
 
-impl Incoming<'_> {
+impl ParsedRequest<'_> {
     /// A request for a reply is an aside too, if it fails.
     pub(super) fn as_aside(&self) -> Result<Cow<'_, AsideRequest>> {
         match &self.aside {
@@ -94,7 +94,7 @@ impl Endpoint {
         }
     }
 
-    fn read<'a>(&self, head: &'a Parts, sent: Bytes) -> Result<Incoming<'a>> {
+    fn read<'a>(&self, head: &'a Parts, sent: Bytes) -> Result<ParsedRequest<'a>> {
         let route = Route::of(head)?;
         let mut plain = body::decompressed(&head.headers, &sent, self.body_bytes)?;
         if let Cow::Owned(blanked) = self.key.blanked_from(&plain, Author::Speaker) {
@@ -102,27 +102,27 @@ impl Endpoint {
         }
         let label: Option<String> =
             head.headers.get(guard::RUN_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()).into());
-        let for_reply = match route.wanted {
-            Wanted::Reply => Some(ReplyRequest::parse(&route, &plain, label.clone(), &self.reader)?),
-            Wanted::Aside | Wanted::Models => None,
+        let for_reply = match route.kind {
+            RouteKind::Reply => Some(ReplyRequest::parse(&route, &plain, label.clone(), &self.reader)?),
+            RouteKind::Aside | RouteKind::Models => None,
         };
         // Reading it now refuses a bad one before the upstream is paid.
         let aside =
-            (route.wanted == Wanted::Aside).then(|| AsideRequest::parse(&route, &plain, label.clone())).transpose()?;
-        if let Some(live) = self.live.as_ref().filter(|_| route.wanted != Wanted::Models) {
+            (route.kind == RouteKind::Aside).then(|| AsideRequest::parse(&route, &plain, label.clone())).transpose()?;
+        if let Some(live) = self.live.as_ref().filter(|_| route.kind != RouteKind::Models) {
             for warning in live.recorder.admit(label.as_deref())? {
                 (self.report)(Report::Notice(format!("warning: {warning}")));
             }
         }
-        Ok(Incoming { head, route, sent, plain, label, for_reply, aside })
+        Ok(ParsedRequest { head, route, sent, plain, label, for_reply, aside })
     }
 
     /// Gives `None` only if the request may go live.
-    fn answer_from_record(&self, request: &Incoming<'_>) -> Result<Option<HttpResponse>> {
+    fn answer_from_record(&self, request: &ParsedRequest<'_>) -> Result<Option<HttpResponse>> {
         let Some(recordings) = &self.replayed else { return Ok(None) };
         let answered = match &request.for_reply {
             Some(for_reply) => self.replay_reply(recordings, request, for_reply),
-            None if request.route.wanted == Wanted::Aside => self.replay_aside(recordings, request),
+            None if request.route.kind == RouteKind::Aside => self.replay_aside(recordings, request),
             None if self.live.is_some() => return Ok(None),
             None => Ok(responses::models(request.route.api, recordings.lock().index.models.iter())),
         };
@@ -135,7 +135,7 @@ impl Endpoint {
     fn replay_reply(
         &self,
         recordings: &Recordings,
-        request: &Incoming<'_>,
+        request: &ParsedRequest<'_>,
         for_reply: &ReplyRequest,
     ) -> Result<HttpResponse> {
         let mut matcher = recordings.lock();
@@ -158,7 +158,7 @@ impl Endpoint {
         Ok(responses::replayed_reply(for_reply, &replayed))
     }
 
-    fn replay_aside(&self, recordings: &Recordings, request: &Incoming<'_>) -> Result<HttpResponse> {
+    fn replay_aside(&self, recordings: &Recordings, request: &ParsedRequest<'_>) -> Result<HttpResponse> {
         let request = request.as_aside()?;
         let mut replayed = recordings.lock().replay_aside(&request, self.live.is_some())?;
         if let Some(recorder) = self.recorder_of_everything() {

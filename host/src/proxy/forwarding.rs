@@ -8,16 +8,16 @@ use hyper::{
 use reseal_wire::{LiveReply, Purpose, Response, matching::format_of};
 
 use super::{
-    endpoint::{Endpoint, Incoming, Live, Responder, not_stored},
+    endpoint::{Endpoint, Live, ParsedRequest, Responder, not_stored},
     guard,
     recorder::{AnsweredAside, Recorder},
     relay::{self, Ending},
     report::Report,
-    request::{ABANDONED, ReplyRequest},
+    request::ReplyRequest,
     responses::{self, EVENT_STREAM, HttpResponse, JSON},
-    route::{Delivery, Wanted},
+    route::{Delivery, RouteKind},
 };
-use crate::{Error, ErrorKind, Result, net, runtime, secret::Author};
+use crate::{Error, ErrorKind, Result, net, record::exchange::ABANDONED, runtime, secret::Author};
 
 /// When this many events wait for a slow client, the upstream is not read until it catches up.
 const EVENTS_IN_FLIGHT: usize = 64;
@@ -48,12 +48,12 @@ fn parse_reply(request: &ReplyRequest, body: &str) -> Option<Response> {
 }
 
 impl Endpoint {
-    pub(super) fn forward(&self, live: &Live, request: &Incoming<'_>, responder: Responder) {
+    pub(super) fn forward(&self, live: &Live, request: &ParsedRequest<'_>, responder: Responder) {
         let headers = self.guard.upstream_headers(&request.head.headers, request.route.provider);
-        let sent = live.upstreams.send((request.head, &request.route), headers, request.sent.clone(), &self.stop);
+        let sent = live.upstreams.send(request.head, &request.route, headers, request.sent.clone(), &self.stop);
         let passed_on = match (sent.and_then(expect_readable), &request.for_reply) {
             (Ok(upstream), Some(for_reply)) if upstream.status().is_success() && is_stream(for_reply, &upstream) => {
-                return self.relay(live, (request, for_reply), upstream, responder);
+                return self.relay(live, request, for_reply, upstream, responder);
             }
             (sent, _) => sent.and_then(|upstream| self.pass_on_whole(live, request, upstream, &responder)),
         };
@@ -77,7 +77,13 @@ impl Endpoint {
         Ok(())
     }
 
-    fn record_aside(&self, recorder: &dyn Recorder, request: &Incoming<'_>, status: u16, body: &str) -> Result<()> {
+    fn record_aside(
+        &self,
+        recorder: &dyn Recorder,
+        request: &ParsedRequest<'_>,
+        status: u16,
+        body: &str,
+    ) -> Result<()> {
         let aside = AnsweredAside { request: &*request.as_aside()?, status, body: &self.without_key(body) };
         (self.report)(Report::Recorded(recorder.record_aside(&aside).map_err(not_stored)?));
         Ok(())
@@ -87,16 +93,16 @@ impl Endpoint {
         String::from_utf8_lossy(&self.key.blanked_from(text.as_bytes(), Author::Speaker)).into_owned()
     }
 
-    /// A replay of a program will make the same request, and that must not count as a miss. Says whether it was kept.
-    fn record_failure(&self, request: &Incoming<'_>, status: u16, body: &str) -> bool {
-        let recorder = self.recorder_of_everything().filter(|_| request.route.wanted != Wanted::Models);
+    /// Records a failed request as an aside, so that it is no miss when the program is replayed. Returns whether it did.
+    fn record_failure(&self, request: &ParsedRequest<'_>, status: u16, body: &str) -> bool {
+        let recorder = self.recorder_of_everything().filter(|_| request.route.kind != RouteKind::Models);
         let Some(recorder) = recorder else { return false };
         self.record_aside(recorder, request, status, body)
             .map_err(|error| (self.report)(Report::Refused(error)))
             .is_ok()
     }
 
-    fn note_abandoned(&self, request: &Incoming<'_>, why: &Error) {
+    fn note_abandoned(&self, request: &ParsedRequest<'_>, why: &Error) {
         if !self.record_failure(request, ABANDONED, "") {
             (self.report)(Report::Notice(why.to_string()));
         }
@@ -106,7 +112,7 @@ impl Endpoint {
     fn pass_on_whole(
         &self,
         live: &Live,
-        request: &Incoming<'_>,
+        request: &ParsedRequest<'_>,
         upstream: net::Response,
         responder: &Responder,
     ) -> Result<HttpResponse> {
@@ -119,10 +125,10 @@ impl Endpoint {
         }
         let text = String::from_utf8_lossy(&body);
         let for_reply = request.for_reply.as_ref().filter(|_| status.is_success());
-        let is_answered_aside = request.route.wanted == Wanted::Aside && status.is_success();
+        let is_answered_aside = request.route.kind == RouteKind::Aside && status.is_success();
         match for_reply.and_then(|for_reply| Some((for_reply, parse_reply(for_reply, &text)?))) {
             Some((for_reply, response)) => self.record_reply(live, for_reply, &response)?,
-            None if request.route.wanted == Wanted::Models => {}
+            None if request.route.kind == RouteKind::Models => {}
             None if is_answered_aside || live.recorder.holds_everything() => {
                 self.record_aside(&*live.recorder, request, status.as_u16(), &text)?;
             }
@@ -136,7 +142,8 @@ impl Endpoint {
     fn relay(
         &self,
         live: &Live,
-        (request, for_reply): (&Incoming<'_>, &ReplyRequest),
+        request: &ParsedRequest<'_>,
+        for_reply: &ReplyRequest,
         upstream: net::Response,
         responder: Responder,
     ) {
@@ -164,7 +171,7 @@ impl Endpoint {
     }
 }
 
-/// The client takes the header away when it decodes a response, so one that still has it cannot be recorded.
+/// The HTTP client removes `Content-Encoding` when it decodes a response. One that still has it cannot be read.
 fn expect_readable(upstream: net::Response) -> Result<net::Response> {
     match upstream.headers().get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity") {
         Some(encoding) => {

@@ -10,8 +10,8 @@ const TOKEN_HEADER: &str = "x-reseal-token";
 /// The headers in which the providers' SDKs send their key, each with what stands before it.
 const KEY_HEADERS: [(&str, &str); 4] =
     [("authorization", "Bearer "), ("x-api-key", ""), ("x-goog-api-key", ""), ("api-key", "")];
-/// Those of one connection, those that the proxy sets itself, and those that a browser would act on.
-/// A name that ends in `-` is a prefix.
+/// The headers that never cross the proxy: hop-by-hop ones, those that it sets itself, and those that a browser would
+/// act on. A name that ends in `-` is a prefix.
 const NOT_PASSED: [&str; 17] = [
     "accept-encoding",
     "access-control-",
@@ -70,7 +70,7 @@ impl Guard {
             return Err(Error::new(ErrorKind::Unauthorized, "the proxy needs its token")
                 .with_hint("give it as the API key, or in the header X-Reseal-Token"));
         }
-        // A site can point a name of its own at this machine.
+        // This stops DNS rebinding, in which a site points a name of its own at this machine.
         let host = headers.get(HOST).and_then(|host| net::parse_url(&format!("http://{}", host.to_str().ok()?)).ok());
         match host.is_some_and(|url| net::is_loopback(&url)) {
             true => Ok(()),
@@ -106,8 +106,10 @@ impl Guard {
 
 /// The headers that may cross the proxy, in either direction.
 pub(super) fn passed(headers: &HeaderMap) -> HeaderMap {
-    let is_held = |name: &HeaderName| {
-        NOT_PASSED.iter().any(|held| name == held || (held.ends_with('-') && name.as_str().starts_with(held)))
+    let is_withheld = |name: &HeaderName| {
+        NOT_PASSED
+            .iter()
+            .any(|withheld| name == withheld || (withheld.ends_with('-') && name.as_str().starts_with(withheld)))
     };
-    headers.iter().filter(|(name, _)| !is_held(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+    headers.iter().filter(|(name, _)| !is_withheld(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
 }

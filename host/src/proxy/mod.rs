@@ -6,7 +6,7 @@
 //! | `request`, `reader`, `identity` | read it, and give each part the hash of its normal form |
 //! | `index/`, `recordings` | what has been recorded |
 //! | `endpoint` | chooses between the record and the upstream |
-//! | `replay`, `miss`, `relocation`, `responses` | answer from the record |
+//! | `replay`, `miss`, `responses` | answer from the record |
 //! | `forwarding`, `upstream`, `relay`, `recorder/` | ask the upstream, and seal what it says |
 
 mod body;
@@ -39,8 +39,8 @@ use std::{
 use endpoint::{Endpoint, Live};
 use guard::Guard;
 use index::{FactsFile, Index};
+pub(crate) use recorder::ProgramRecorder;
 use recorder::RunsRecorder;
-pub(crate) use recorder::SessionRecorder;
 use recordings::Recordings;
 pub(crate) use report::Report;
 use reseal_kernel::Limit;
@@ -142,7 +142,7 @@ impl ProxySettings {
 pub(crate) struct ProgramProxy {
     /// The recording to answer from, with its name.
     pub(crate) replayed: Option<(Snapshot, String)>,
-    pub(crate) live: Option<(Upstreams, Arc<SessionRecorder>)>,
+    pub(crate) live: Option<(Upstreams, Arc<ProgramRecorder>)>,
     pub(crate) ignored: Ignored,
     pub(crate) relocation: Relocation,
     pub(crate) key: ModelKey,

@@ -11,9 +11,12 @@ use super::{
     identity::{History, Identity},
     index::{Origin, Path, RecordedExchange},
     recordings::Matcher,
-    request::{ABANDONED, AsideRequest, ReplyRequest, normal_aside},
+    request::{AsideRequest, ReplyRequest, normal_aside},
 };
-use crate::{Error, ErrorKind, Result, record::exchange::SealedExchange};
+use crate::{
+    Error, ErrorKind, Result,
+    record::exchange::{ABANDONED, SealedExchange},
+};
 
 /// A recorded answer, ready to be sent again.
 pub(super) struct Replayed {
@@ -55,7 +58,8 @@ impl Matcher {
             // The first request of a conversation on the server names the same id as its later ones.
             let from_nothing = self.index.path_of(request, None);
             if let unserved @ Found::Unserved(_) = self.find_reply(&from_nothing)? {
-                (path, found) = (from_nothing, unserved);
+                path = from_nothing;
+                found = unserved;
             }
         }
         match found {
@@ -90,12 +94,12 @@ impl Matcher {
 
     fn find_aside(&mut self, request: &AsideRequest, is_success_only: bool) -> Result<Found> {
         let normal_form = || normal_aside(&request.route, &request.body);
-        let wanted = Wanted { label: request.label.as_deref(), is_success_only };
+        let filter = Filter { label: request.label.as_deref(), is_success_only };
         let exact = self.index.equal_requests(History::ASIDES, request.identity);
-        let mut found = self.choose(exact, wanted);
+        let mut found = self.choose(exact, filter);
         if matches!(found, Found::Served(_)) && !self.loose.ignored.is_empty() {
             let loose = self.loose.exchanges(&self.index, &[History::ASIDES], request.identity, normal_form)?;
-            found = self.choose(&loose, wanted);
+            found = self.choose(&loose, filter);
         }
         Ok(found)
     }
@@ -117,8 +121,8 @@ impl Matcher {
     fn find_reply(&mut self, path: &Path<'_>) -> Result<Found> {
         let request = path.request;
         let parameters: Identity = request.parameters.identity;
-        let wanted = Wanted { label: request.label.as_deref(), is_success_only: true };
-        let found = self.choose(self.index.equal_requests(path.history(), parameters), wanted);
+        let filter = Filter { label: request.label.as_deref(), is_success_only: true };
+        let found = self.choose(self.index.equal_requests(path.history(), parameters), filter);
         if matches!(found, Found::Unserved(_)) || self.loose.ignored.is_empty() {
             return Ok(found);
         }
@@ -126,15 +130,15 @@ impl Matcher {
         let nodes = levels.get(path.messages.len()).map_or(&[][..], Vec::as_slice);
         let normal_form = || matching::parameters(request.api, Raw::parse(&request.envelope)).to_string();
         let loose = self.loose.exchanges(&self.index, nodes, parameters, normal_form)?;
-        Ok(self.choose(&loose, wanted))
+        Ok(self.choose(&loose, filter))
     }
 
     /// Picks the next answer among exchanges that match, which are in the order of the index.
-    fn choose(&self, matches: &[usize], wanted: Wanted<'_>) -> Found {
+    fn choose(&self, matches: &[usize], filter: Filter<'_>) -> Found {
         let mut matches: Vec<_> =
             matches.iter().map(|position| (*position, &self.index.exchanges[*position])).collect();
-        matches.retain(|(_, exchange)| !wanted.is_success_only || (200..300).contains(&exchange.facts.status));
-        if let Some(label) = wanted.label {
+        matches.retain(|(_, exchange)| !filter.is_success_only || (200..300).contains(&exchange.facts.status));
+        if let Some(label) = filter.label {
             let has_label =
                 |exchange: &RecordedExchange| exchange.run.given.as_ref().unwrap_or(&exchange.run.name) == label;
             let is_label_known = matches.iter().any(|(_, exchange)| has_label(exchange));
@@ -207,8 +211,9 @@ impl Matcher {
     }
 }
 
+/// Which of the exchanges that match a request may answer it.
 #[derive(Clone, Copy)]
-struct Wanted<'a> {
+struct Filter<'a> {
     /// The run that a header named.
     label: Option<&'a str>,
     is_success_only: bool,

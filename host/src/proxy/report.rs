@@ -17,7 +17,7 @@ pub(crate) enum Report {
 }
 
 impl Report {
-    /// An exact replay is the only thing that needs no line.
+    /// Everything but an exact replay is worth telling the user.
     pub(super) fn is_worth_a_line(&self) -> bool {
         !matches!(self, Self::Replayed(_, differences) if differences.is_empty())
     }

@@ -17,9 +17,6 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result, record::journal::Time};
 
-/// The status of an aside whose client left.
-pub(super) const ABANDONED: u16 = 0;
-
 /// What is known of a request from its envelope alone.
 #[derive(Clone)]
 pub(crate) struct Parameters {

@@ -16,7 +16,7 @@ const OPENAI_ASIDES: [(&str, Api); 5] = [
 /// The same among the methods of one of Gemini's models.
 const GEMINI_ASIDES: [&str; 3] = ["countTokens", "embedContent", "batchEmbedContents"];
 /// Google's SDK starts a path with any of these versions.
-const GEMINI_VERSIONS: [&str; 2] = ["v1beta/", "v1alpha/"];
+pub(super) const GEMINI_VERSIONS: [&str; 2] = ["v1beta/", "v1alpha/"];
 
 /// Whose server a request is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(crate) enum Provider {
 
 /// What a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wanted {
+pub(crate) enum RouteKind {
     Reply,
     Aside,
     /// A list of models, which is never recorded.
@@ -47,7 +47,7 @@ pub(crate) enum Delivery {
 
 #[derive(Debug)]
 pub(crate) struct Route {
-    pub(crate) wanted: Wanted,
+    pub(crate) kind: RouteKind,
     pub(crate) provider: Provider,
     pub(crate) api: Api,
     /// The path without any version. It is sealed with an aside.
@@ -67,10 +67,10 @@ impl Route {
             .split(['/', '\\'])
             .any(|segment| segment.starts_with('.') || segment.to_lowercase().starts_with("%2e"));
         let route = match Self::named(name).filter(|_| !has_dots) {
-            Some(route) if head.method == Method::GET && route.wanted == Wanted::Models => {
+            Some(route) if head.method == Method::GET && route.kind == RouteKind::Models => {
                 Some(route.for_client_of(head))
             }
-            Some(route) if head.method == Method::POST && route.wanted != Wanted::Models => {
+            Some(route) if head.method == Method::POST && route.kind != RouteKind::Models => {
                 Some(route.with_query_of(head))
             }
             _ => None,
@@ -99,7 +99,7 @@ impl Route {
             let route = match rest.strip_prefix("openai/") {
                 Some(rest) => Self::unprefixed(rest)?,
                 None => Self::unprefixed(rest)
-                    .filter(|route| route.api == Api::Gemini || route.wanted == Wanted::Models)?
+                    .filter(|route| route.api == Api::Gemini || route.kind == RouteKind::Models)?
                     .with_api(Api::Gemini),
             };
             return Some(Self { provider: Provider::Google, ..route });
@@ -109,28 +109,28 @@ impl Route {
 
     fn unprefixed(name: &str) -> Option<Self> {
         let route =
-            |wanted, provider, api| Self { wanted, provider, api, name: name.into(), parameter: None, delivery: None };
+            |kind, provider, api| Self { kind, provider, api, name: name.into(), parameter: None, delivery: None };
         if let Some((_, api)) = OPENAI_ASIDES.iter().find(|(aside, _)| *aside == name) {
-            return Some(route(Wanted::Aside, Provider::OpenAi, *api));
+            return Some(route(RouteKind::Aside, Provider::OpenAi, *api));
         }
         Some(match name {
-            "models" => route(Wanted::Models, Provider::OpenAi, Api::Chat),
-            "chat/completions" => route(Wanted::Reply, Provider::OpenAi, Api::Chat),
-            "responses" => route(Wanted::Reply, Provider::OpenAi, Api::Responses),
-            "messages" => route(Wanted::Reply, Provider::Anthropic, Api::Anthropic),
-            "messages/count_tokens" => route(Wanted::Aside, Provider::Anthropic, Api::Anthropic),
+            "models" => route(RouteKind::Models, Provider::OpenAi, Api::Chat),
+            "chat/completions" => route(RouteKind::Reply, Provider::OpenAi, Api::Chat),
+            "responses" => route(RouteKind::Reply, Provider::OpenAi, Api::Responses),
+            "messages" => route(RouteKind::Reply, Provider::Anthropic, Api::Anthropic),
+            "messages/count_tokens" => route(RouteKind::Aside, Provider::Anthropic, Api::Anthropic),
             _ => {
                 let (model, method) = name
                     .rsplit_once(':')
                     .filter(|(model, _)| model.starts_with("models/") || model.starts_with("tunedModels/"))?;
-                let (wanted, delivery) = match method {
-                    "generateContent" => (Wanted::Reply, Delivery::Whole),
-                    "streamGenerateContent" => (Wanted::Reply, Delivery::List),
-                    _ if GEMINI_ASIDES.contains(&method) => (Wanted::Aside, Delivery::Whole),
+                let (kind, delivery) = match method {
+                    "generateContent" => (RouteKind::Reply, Delivery::Whole),
+                    "streamGenerateContent" => (RouteKind::Reply, Delivery::List),
+                    _ if GEMINI_ASIDES.contains(&method) => (RouteKind::Aside, Delivery::Whole),
                     _ => return None,
                 };
                 let parameter = Some(("model", model.trim_start_matches("models/").into()));
-                Self { parameter, delivery: Some(delivery), ..route(wanted, Provider::Google, Api::Gemini) }
+                Self { parameter, delivery: Some(delivery), ..route(kind, Provider::Google, Api::Gemini) }
             }
         })
     }

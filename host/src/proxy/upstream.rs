@@ -12,7 +12,7 @@ use reqwest::{Client, Url};
 
 use super::{
     relay::upstream_error,
-    route::{Provider, Route},
+    route::{GEMINI_VERSIONS, Provider, Route},
 };
 use crate::{Cancellation, Error, ErrorKind, Result, net};
 
@@ -44,7 +44,7 @@ impl Upstream {
     fn url_for(&self, head: &Parts, route: &Route) -> Url {
         let path = head.uri.path().trim_matches('/');
         let has_own_prefix =
-            route.provider == Provider::Azure || path.starts_with("v1beta/") || path.starts_with("v1alpha/");
+            route.provider == Provider::Azure || GEMINI_VERSIONS.iter().any(|version| path.starts_with(version));
         let mut url = match path.strip_prefix("v1/") {
             Some(below_version) => net::url_below(&self.base_url, below_version),
             None if has_own_prefix => net::url_below(&self.root_url, path),
@@ -73,7 +73,8 @@ pub(crate) struct Upstreams {
 impl Upstreams {
     pub(super) fn send(
         &self,
-        (head, route): (&Parts, &Route),
+        head: &Parts,
+        route: &Route,
         mut headers: HeaderMap,
         body: Bytes,
         cancellation: &Cancellation,

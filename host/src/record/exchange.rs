@@ -8,6 +8,8 @@ use reseal_wire::json::Raw;
 
 use crate::{Error, ErrorKind, Result, Source};
 
+/// The status of an aside whose client left before the response was whole.
+pub(crate) const ABANDONED: u16 = 0;
 const CUT_MARK: char = '\0';
 /// A link and a row of the store take about a fifth of this.
 const CUTOUT_BYTES_MIN: usize = 512;

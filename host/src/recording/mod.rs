@@ -23,7 +23,7 @@ use crate::{
     Cancellation, Error, ErrorKind, Host, Proxy, ProxySettings, Result, RunNotes, Snapshot, SnapshotLimits,
     WorkingFolder,
     ignored::Ignored,
-    proxy::{ProgramProxy, Report, SessionRecorder, Upstream, Upstreams},
+    proxy::{ProgramProxy, ProgramRecorder, Report, Upstream, Upstreams},
     relocation::Relocation,
     secret::ModelKey,
     tools::KEY_VARIABLES,
@@ -203,7 +203,7 @@ impl Job {
         now: &Circumstances,
         has_snapshots: bool,
         ignored: &Ignored,
-    ) -> Result<(String, (Upstreams, Arc<SessionRecorder>))> {
+    ) -> Result<(String, (Upstreams, Arc<ProgramRecorder>))> {
         let servers = match &self.settings.upstream {
             Some(url) => vec![(None, Upstream::at_base(url)?)],
             None => pointing::usual_upstreams(now.agent, &self.command[1..])?,
@@ -219,7 +219,7 @@ impl Job {
             RunNotes { folder, conversation: Some(String::new()), ..RunNotes::default() },
             None,
         )?;
-        let recorder = Arc::new(SessionRecorder::new(run, ignored.clone())?);
+        let recorder = Arc::new(ProgramRecorder::new(run, ignored.clone()));
         Ok((name, (Upstreams { servers, timeout: self.settings.timeout }, recorder)))
     }
 

@@ -1,4 +1,4 @@
-//! The way of one request through the index, with the ids that it names resolved.
+//! The path of one request through the index, with the ids that it names resolved.
 
 use std::borrow::Cow;
 

@@ -5,16 +5,16 @@
 //! | `placement` | finds how much of a request is recorded already |
 //! | `staging` | turns the rest into steps |
 //! | `runs` | for `reseal proxy`: one run for each conversation |
-//! | `session` | for `reseal record`: one run for all that a program does |
+//! | `program` | for `reseal record`: one run for all that a program does |
 
 mod placement;
+mod program;
 mod runs;
-mod session;
 mod staging;
 
+pub(crate) use program::ProgramRecorder;
 use reseal_wire::Response;
 pub(crate) use runs::RunsRecorder;
-pub(crate) use session::SessionRecorder;
 
 use super::request::{AsideRequest, ReplyRequest};
 use crate::Result;

@@ -175,7 +175,7 @@ impl RunsRecorder {
         let notes = RunNotes { conversation: Some(label.clone().unwrap_or_default()), ..RunNotes::default() };
         let Some(root) = plan.branch_root else {
             let run = Run::stage_start(&self.host, &name, &observed_agent(PLAIN_ENVELOPE), notes)?;
-            let start = staging::bare_facts(&run)?;
+            let start = staging::bare_facts(&run);
             return Ok((run, vec![start]));
         };
         let prefix = Snapshot::new(self.host.store.clone(), self.host.engine.clone(), root);
@@ -210,7 +210,7 @@ impl Recorder for RunsRecorder {
             let (plan, placement) = self.plan_reply(&mut self.recordings.lock(), request)?;
             // Format 1 has no cutouts, and a conversation that it can hold must keep the roots that it gives.
             let sealing = Sealing { repeat: plan.reservation.repeat, follows: None, is_cut: request.api != Api::Chat };
-            self.carry_out(&plan, |run| staging::stage_reply(run, (request, &placement), response, sealing))
+            self.carry_out(&plan, |run| staging::stage_reply(run, request, &placement, response, sealing))
         })
     }
 

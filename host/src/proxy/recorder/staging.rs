@@ -55,7 +55,8 @@ fn stage(run: &mut Run, event: Event, payloads: Payloads) -> Result<Facts> {
 /// Stages the new messages of a request, and then its reply.
 pub(super) fn stage_reply(
     run: &mut Run,
-    (request, placement): (&ReplyRequest, &Placement<'_>),
+    request: &ReplyRequest,
+    placement: &Placement<'_>,
     response: &Response,
     Sealing { repeat, mut follows, is_cut }: Sealing,
 ) -> Result<Vec<Facts>> {
@@ -90,7 +91,7 @@ pub(super) fn stage_reply(
 
 pub(super) fn stage_aside(run: &mut Run, aside: &AnsweredAside<'_>, repeat: u64) -> Result<Vec<Facts>> {
     let mut payloads = Payloads::default();
-    // Only JSON is cut, and the mark of a cut must not be in what is not.
+    // A zero byte marks a cutout. JSON never has one, but the body of an error need not be JSON.
     let body = aside.body.replace('\0', "\u{fffd}");
     let (exchange, cutouts) = payloads.add_exchange([&aside.request.body, &body], repeat, true);
     let mut sealed = Aside::new(payloads.add(&aside.request.route), aside.status, exchange);
@@ -100,7 +101,7 @@ pub(super) fn stage_aside(run: &mut Run, aside: &AnsweredAside<'_>, repeat: u64)
 }
 
 /// The facts of a run's latest step, which has neither a message nor an exchange.
-pub(super) fn bare_facts(run: &Run) -> Result<Facts> {
+pub(super) fn bare_facts(run: &Run) -> Facts {
     let checkpoint = run.checkpoint();
-    Ok(Facts { root: run.head.root, parent: checkpoint.parent, step: checkpoint.step, message: None, exchange: None })
+    Facts { root: run.head.root, parent: checkpoint.parent, step: checkpoint.step, message: None, exchange: None }
 }

@@ -4,7 +4,11 @@ use reseal_kernel::{Aside, Event, Payload, Role};
 use reseal_wire::{json::Raw, matching::format_of, message::MessageView, translation};
 
 use super::LogEntry;
-use crate::{Result, Snapshot, record::exchange::SealedExchange, store::source::ERASED};
+use crate::{
+    Result, Snapshot,
+    record::exchange::{ABANDONED, SealedExchange},
+    store::source::ERASED,
+};
 
 impl Snapshot {
     pub(super) fn read_observed(
@@ -37,7 +41,7 @@ impl Snapshot {
         let Some(exchange) = SealedExchange::of(event) else { return Ok(()) };
         let or_marker = |text: Option<String>| text.unwrap_or_else(|| ERASED.into());
         let outcome = match aside.status {
-            0 => ", which the client abandoned".into(),
+            ABANDONED => ", which the client abandoned".into(),
             200..300 => String::new(),
             status => format!(", which failed with status {status}: {}", or_marker(exchange.response(self.source())?)),
         };

@@ -25,9 +25,9 @@ use crate::{
 const FIRST_ERROR_STATUS: u16 = 400;
 
 /// One chain takes one commit at a time, so this has one lock.
-pub(crate) struct SessionRecorder(Mutex<Session>);
+pub(crate) struct ProgramRecorder(Mutex<Recording>);
 
-struct Session {
+struct Recording {
     run: Run,
     /// Holds this run alone.
     matcher: Matcher,
@@ -35,33 +35,33 @@ struct Session {
     latest_message_step: u64,
 }
 
-impl SessionRecorder {
+impl ProgramRecorder {
     /// `run` is at step 0.
-    pub(crate) fn new(run: Run, ignored: Ignored) -> Result<Self> {
+    pub(crate) fn new(run: Run, ignored: Ignored) -> Self {
         let matcher = Matcher { index: Index::new(run.host.store.clone()), loose: Loose::new(ignored) };
-        let mut session =
-            Session { file: FactsFile(run.host.proxy_index_file()), run, matcher, latest_message_step: 0 };
-        session.add_to_index(vec![staging::bare_facts(&session.run)?]);
-        Ok(Self(Mutex::new(session)))
+        let mut recording =
+            Recording { file: FactsFile(run.host.proxy_index_file()), run, matcher, latest_message_step: 0 };
+        recording.add_to_index(vec![staging::bare_facts(&recording.run)]);
+        Self(Mutex::new(recording))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Session> {
+    fn lock(&self) -> MutexGuard<'_, Recording> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Records the working folder, if that is asked for and it has changed. Gives warnings for a person.
+    /// Records the workspace, if that is asked for and it has changed. Gives warnings for a person.
     pub(crate) fn take_snapshot(&self) -> Result<Vec<String>> {
-        let mut session = self.lock();
-        session.extend(|run| {
+        let mut recording = self.lock();
+        recording.extend(|run| {
             let root_before = run.head.root;
             run.commit_snapshot()?;
-            if run.head.root == root_before { Ok(Vec::new()) } else { Ok(vec![staging::bare_facts(run)?]) }
+            if run.head.root == root_before { Ok(Vec::new()) } else { Ok(vec![staging::bare_facts(run)]) }
         })?;
-        Ok(std::mem::take(&mut session.run.warnings))
+        Ok(std::mem::take(&mut recording.run.warnings))
     }
 }
 
-impl Session {
+impl Recording {
     /// Lets `commit` add steps. If it fails, the run goes back to where the store has it.
     fn extend(&mut self, commit: impl FnOnce(&mut Run) -> Result<Vec<Facts>>) -> Result<String> {
         self.run.lock()?;
@@ -72,6 +72,7 @@ impl Session {
                 // A commit that fails may still have been stored.
                 let (store, root) = (self.run.host.store.clone(), self.run.head.root);
                 self.matcher.index = Index::of_chain(store, root, self.run.name(), &self.file)?;
+                // The latest message is now unknown, so the next one names the step that it follows.
                 self.latest_message_step = u64::MAX;
                 return Err(error);
             }
@@ -88,15 +89,15 @@ impl Session {
     }
 }
 
-impl Recorder for SessionRecorder {
+impl Recorder for ProgramRecorder {
     /// The program's tools have run since its last request, so this is the moment for a snapshot.
     fn admit(&self, _label: Option<&str>) -> Result<Vec<String>> {
         Ok(self.take_snapshot().unwrap_or_else(|error| vec![format!("a snapshot could not be taken: {error}")]))
     }
 
     fn record_reply(&self, request: &ReplyRequest, response: &Response) -> Result<String> {
-        let mut session = self.lock();
-        let matcher = &mut session.matcher;
+        let mut recording = self.lock();
+        let matcher = &mut recording.matcher;
         let path = matcher.index.path_of(request, matcher.index.continued_by(request));
         let end = matcher.continued_end(&path, |node: &Node| node.depth > 0 && node.children.is_empty())?;
         let longest = end.into_iter().chain(matcher.index.prefixes(&path).next()).max_by_key(|(count, _)| *count);
@@ -104,18 +105,18 @@ impl Recorder for SessionRecorder {
 
         let repeat = matcher.index.next_repeat(placement.history(), request.parameters.identity);
         let earlier_step = matcher.index.nodes[&placement.node].message.map_or(0, |message| message.step);
-        let follows = Some(earlier_step).filter(|step| *step != session.latest_message_step);
-        session.extend(|run| {
+        let follows = Some(earlier_step).filter(|step| *step != recording.latest_message_step);
+        recording.extend(|run| {
             let sealing = Sealing { repeat, follows, is_cut: true };
-            let steps = staging::stage_reply(run, (request, &placement), response, sealing)?;
+            let steps = staging::stage_reply(run, request, &placement, response, sealing)?;
             run.commit().map(|()| steps)
         })
     }
 
     fn record_aside(&self, aside: &AnsweredAside<'_>) -> Result<String> {
-        let mut session = self.lock();
-        let repeat = session.matcher.index.next_repeat(History::ASIDES, aside.request.identity);
-        session.extend(|run| {
+        let mut recording = self.lock();
+        let repeat = recording.matcher.index.next_repeat(History::ASIDES, aside.request.identity);
+        recording.extend(|run| {
             let steps = staging::stage_aside(run, aside, repeat)?;
             run.commit()?;
             if aside.status >= FIRST_ERROR_STATUS {
