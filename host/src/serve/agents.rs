@@ -45,7 +45,7 @@ impl Agent {
     /// Stores a new run with its first message.
     pub(super) fn start(&self, service: &Service, name: Option<&str>, input: &Input, sender: &Decider) -> Result<Run> {
         let mut notes = RunNotes { folder: self.file.working_folder()?, ..RunNotes::default() };
-        self.take_on(&mut notes);
+        self.mark_as_served(&mut notes);
         service.remember_guest(&mut notes);
         let host = service.host()?.hiding_key(self.key.clone());
         let name = name.map_or_else(|| host.fresh_name(&self.name), |name| Ok(name.into()))?;
@@ -56,7 +56,7 @@ impl Agent {
     }
 
     /// Notes that a run is this agent's, so that a restart continues it.
-    pub(super) fn take_on(&self, notes: &mut RunNotes) {
+    pub(super) fn mark_as_served(&self, notes: &mut RunNotes) {
         notes.bind_to(self.file.path());
         notes.served = Some(self.name.clone());
         notes.key_variable = self.file.key_variable();

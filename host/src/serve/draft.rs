@@ -28,7 +28,7 @@ pub(super) struct SentDraft {
 }
 
 impl SentDraft {
-    /// The events that bring a client up to date, who has been sent the steps up to `latest_step`.
+    /// The events that bring a client up to date. It has been sent the steps up to `latest_step`.
     pub(super) fn catch_up(&mut self, draft: &Draft, latest_step: u64) -> Vec<Event> {
         if draft.step != latest_step + 1 {
             return Vec::new();

@@ -13,7 +13,7 @@ use reqwest::Url;
 
 use super::{
     Server,
-    refusal::{Answer, Refusal},
+    refusal::{HttpResult, Refusal},
     routes::is_public,
     tokens::{Caller, Tokens},
 };
@@ -69,7 +69,7 @@ pub(super) async fn guard(State(server): State<Arc<Server>>, request: Request, n
 }
 
 impl Guard {
-    async fn admit(&self, head: &mut Parts, body: &mut Body) -> Answer<Bytes> {
+    async fn admit(&self, head: &mut Parts, body: &mut Body) -> HttpResult<Bytes> {
         self.expect_own_site(head)?;
         if is_public(head.uri.path()) {
             return Ok(Bytes::new());
@@ -78,7 +78,7 @@ impl Guard {
         if head.method == Method::POST { self.read_body(body, BODY_TIMEOUT).await } else { Ok(Bytes::new()) }
     }
 
-    /// Another site can point a name of its own at this machine, or send requests from its pages.
+    /// The check of the host stops DNS rebinding, and that of the origin stops requests from another site's pages.
     fn expect_own_site(&self, head: &Parts) -> Result<()> {
         let forbidden = |reason: &str| {
             Err(Error::new(ErrorKind::Forbidden, reason)
@@ -118,7 +118,7 @@ impl Guard {
         })
     }
 
-    async fn read_body(&self, body: &mut Body, timeout: Duration) -> Answer<Bytes> {
+    async fn read_body(&self, body: &mut Body, timeout: Duration) -> HttpResult<Bytes> {
         let incomplete = |reason: &str| Error::new(ErrorKind::Request, reason).with_hint("send it again");
         serving::read_body(body, self.body_bytes_max, timeout).await.map_err(|fault| match fault {
             BodyFault::TooLarge => {

@@ -92,7 +92,7 @@ impl Server {
     }
 
     /// The same, for work that reads a whole run or the whole store. It leaves most threads free for decisions.
-    async fn in_bulk<T: Send + 'static>(
+    async fn blocking_in_bulk<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -13,8 +13,8 @@ use crate::{
 
 const RETRY_AFTER_SECONDS: &str = "5";
 
-/// What a route gives.
-pub(super) type Answer<T = Response> = Result<T, Refusal>;
+/// The result of a route, whose error is sent as a response.
+pub(super) type HttpResult<T = Response> = Result<T, Refusal>;
 
 pub(super) struct Refusal(pub(super) StatusCode, pub(super) Error);
 

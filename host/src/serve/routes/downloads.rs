@@ -15,10 +15,10 @@ use axum::{
 use serde::Deserialize;
 use tokio_util::io::ReaderStream;
 
-use super::extract::{Query, Reader, RunName};
+use super::extract::{MayRead, Query, RunName};
 use crate::{
     Error, Export, Result, Snapshot,
-    serve::{Server, refusal::Answer},
+    serve::{Server, refusal::HttpResult},
 };
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -32,20 +32,20 @@ pub(super) struct DownloadQuery {
 
 pub(super) async fn bundle(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     RunName(run): RunName,
     Query(DownloadQuery { audit }): Query<DownloadQuery>,
-) -> Answer {
+) -> HttpResult {
     let write = move |run: &Snapshot, out: &mut dyn Write| run.export(out, &Export { audit, ..Export::default() });
     download(&server, run, ("car", "application/vnd.ipld.car"), write).await
 }
 
 pub(super) async fn page(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     RunName(run): RunName,
     Query(DownloadQuery { audit }): Query<DownloadQuery>,
-) -> Answer {
+) -> HttpResult {
     let title = run.clone();
     let write = move |run: &Snapshot, out: &mut dyn Write| {
         let page = if audit { run.to_audit_html(&title)? } else { run.to_html(&title)? };
@@ -64,7 +64,7 @@ async fn download(
     run: String,
     (extension, media_type): (&str, &str),
     write: impl FnOnce(&Snapshot, &mut dyn Write) -> Result<()> + Send + 'static,
-) -> Answer {
+) -> HttpResult {
     // This is sent only if the run exists, and a run's name has no character that needs an escape.
     let disposition = format!(r#"attachment; filename="{run}.{extension}""#);
     let prepare = move |server: &Arc<Server>| -> Result<(File, u64)> {
@@ -76,7 +76,7 @@ async fn download(
         file.rewind().map_err(unwritable)?;
         Ok((file, length))
     };
-    let (file, length) = server.in_bulk(prepare).await?;
+    let (file, length) = server.blocking_in_bulk(prepare).await?;
     let headers =
         [(CONTENT_TYPE, media_type.into()), (CONTENT_LENGTH, length.to_string()), (CONTENT_DISPOSITION, disposition)];
     let content = ReaderStream::with_capacity(tokio::fs::File::from_std(file), CHUNK_BYTES);

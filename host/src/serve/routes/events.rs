@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::{sync::watch, time::timeout};
 
 use super::{
-    extract::{Query, Reader, RunName, bad_request},
+    extract::{MayRead, Query, RunName, bad_request},
     reading::{PAGE_BYTES, step_json, up_to},
 };
 use crate::{
@@ -29,11 +29,11 @@ use crate::{
         Server,
         activity::Activity,
         draft::{Draft, SentDraft},
-        refusal::Answer,
+        refusal::HttpResult,
     },
 };
 
-/// How soon a step that another process sealed is noticed. A look costs one read of the run's head.
+/// How soon a step that another process sealed is noticed. Each poll costs one read of the run's head.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A model sends many pieces in a second, and each would otherwise cost a look at the store.
 const GATHERING_TIME: Duration = Duration::from_millis(25);
@@ -49,11 +49,11 @@ pub(super) struct EventsQuery {
 
 pub(super) async fn stream(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     RunName(run): RunName,
     Query(query): Query<EventsQuery>,
     headers: HeaderMap,
-) -> Answer {
+) -> HttpResult {
     let last_step = last_event_id(&headers)?;
     let reader = server.blocking(move |server| StoreReader::new(server, &run, query.from, last_step)).await?;
     let activity = server.activities.of(&reader.run);
@@ -121,14 +121,22 @@ fn event(name: &str, data: &Value) -> Event {
     Event::default().event(name).data(data.to_string())
 }
 
-/// How far a client has been told of what the store has.
+/// The facts about a run that are cheap to read. While they stay the same, its status seldom needs reading again.
+#[derive(PartialEq)]
+struct Version {
+    generation: u64,
+    is_locked: bool,
+    is_busy: bool,
+}
+
+/// Reads a run for one client, and remembers what that client has been sent.
 struct StoreReader {
     run: String,
     run_id: String,
     follower: Follower,
     has_caught_up: bool,
-    /// The head's generation, and whether the run was locked or busy here, when the status was last read.
-    seen: Option<(u64, bool, bool)>,
+    /// The version at which the status was last read.
+    seen: Option<Version>,
     sent_status: Value,
 }
 
@@ -153,7 +161,8 @@ impl StoreReader {
                 .with_hint("follow it again from its start"));
         }
         let is_busy = server.activities.is_busy(&self.run);
-        let seen = Some((head.generation, server.host.store().is_locked(&self.run)?, is_busy));
+        let is_locked = server.host.store().is_locked(&self.run)?;
+        let seen = Some(Version { generation: head.generation, is_locked, is_busy });
         // A child moves without its parent's head, and a write that has lost its host ends without any commit.
         let can_change_unseen = self.sent_status.get("children").is_some() || self.sent_status["state"] == "unknown";
         if self.has_caught_up && seen == self.seen && !can_change_unseen {

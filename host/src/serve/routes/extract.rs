@@ -8,7 +8,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use crate::{
     Error, ErrorKind,
     serve::{
-        refusal::{Answer, Refusal},
+        refusal::{HttpResult, Refusal},
         tokens::{Caller, Right},
     },
 };
@@ -17,13 +17,13 @@ pub(super) fn bad_request(reason: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Request, reason).with_hint("/openapi.json describes each request")
 }
 
-/// Shows that the caller has the right to read.
-pub(super) struct Reader;
+/// A route that takes this refuses a caller who lacks the right to read.
+pub(super) struct MayRead;
 
-impl<S: Sync> FromRequestParts<S> for Reader {
+impl<S: Sync> FromRequestParts<S> for MayRead {
     type Rejection = Refusal;
 
-    async fn from_request_parts(head: &mut Parts, _: &S) -> Answer<Self> {
+    async fn from_request_parts(head: &mut Parts, _: &S) -> HttpResult<Self> {
         head.extensions.get::<Caller>().expect("the guard should have named the caller").expect(Right::Read)?;
         Ok(Self)
     }
@@ -35,7 +35,7 @@ pub(super) struct RunName(pub(super) String);
 impl<S: Send + Sync> FromRequestParts<S> for RunName {
     type Rejection = Refusal;
 
-    async fn from_request_parts(head: &mut Parts, state: &S) -> Answer<Self> {
+    async fn from_request_parts(head: &mut Parts, state: &S) -> HttpResult<Self> {
         Ok(Self(axum::extract::Path::from_request_parts(head, state).await.map_err(bad_request)?.0))
     }
 }
@@ -45,12 +45,12 @@ pub(super) struct Query<T>(pub(super) T);
 impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Refusal;
 
-    async fn from_request_parts(head: &mut Parts, _: &S) -> Answer<Self> {
+    async fn from_request_parts(head: &mut Parts, _: &S) -> HttpResult<Self> {
         Ok(Self(axum::extract::Query::try_from_uri(&head.uri).map_err(bad_request)?.0))
     }
 }
 
-/// For a route that takes no parameter, so that it ignores none.
+/// For a route that takes no query parameter, so that a stray one is refused and not ignored.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NoParameters {}
@@ -74,7 +74,7 @@ impl<const DEFAULT: usize, const MAX: usize> TryFrom<usize> for PageSize<DEFAULT
     }
 }
 
-/// The text of a body, without the mark that some tools on Windows put first.
+/// The text of a body, without the byte order mark that some tools on Windows put first.
 pub(super) fn json_text(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }

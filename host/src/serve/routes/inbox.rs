@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    extract::{PageSize, Query, Reader},
+    extract::{MayRead, PageSize, Query},
     unreadable,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     record::journal::rfc3339,
     serve::{
         Server,
-        refusal::Answer,
+        refusal::HttpResult,
         status::halt_json,
         waiting::{self, Wait},
     },
@@ -37,9 +37,9 @@ pub(super) struct InboxQuery {
 
 pub(super) async fn list(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     Query(query): Query<InboxQuery>,
-) -> Answer<Json<Value>> {
+) -> HttpResult<Json<Value>> {
     Ok(Json(server.blocking(move |server| read_page(server, &query)).await?))
 }
 

@@ -21,7 +21,7 @@ use axum::{
     response::IntoResponse,
     routing::{get, post},
 };
-use extract::Reader;
+use extract::MayRead;
 use serde_json::{Value, json};
 
 use super::{Server, guard, refusal::Refusal, tokens::Caller};
@@ -75,7 +75,7 @@ fn no_route(status: StatusCode, reason: &str) -> Refusal {
     Refusal(status, Error::new(ErrorKind::Route, reason).with_hint("/openapi.json describes the routes"))
 }
 
-async fn metrics(State(server): State<Arc<Server>>, _: Reader) -> impl IntoResponse {
+async fn metrics(State(server): State<Arc<Server>>, _: MayRead) -> impl IntoResponse {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], server.metrics.to_text())
 }
 
@@ -91,7 +91,7 @@ fn unreadable(run: &str, error: &Error) -> Value {
 }
 
 /// Repeats `attempt` for a while, as long as another process has the run.
-fn once_unlocked<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+fn retry_while_locked<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let start = Instant::now();
     loop {
         match attempt() {

@@ -8,13 +8,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    extract::{NoParameters, PageSize, Query, Reader, RunName, bad_request},
+    extract::{MayRead, NoParameters, PageSize, Query, RunName, bad_request},
     unreadable,
 };
 use crate::{
     Error, ErrorKind, Result, RunFilter, Snapshot, TimedEntry,
     runs::child_name,
-    serve::{Server, refusal::Answer},
+    serve::{Server, refusal::HttpResult},
     service::{parse_state, parse_time},
 };
 
@@ -23,10 +23,10 @@ pub(super) const PAGE_BYTES: usize = 4 << 20;
 
 pub(super) async fn status(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     RunName(run): RunName,
     _: Query<NoParameters>,
-) -> Answer<Json<Value>> {
+) -> HttpResult<Json<Value>> {
     Ok(Json(server.blocking(move |server| server.status_of(&server.head(&run)?)).await?))
 }
 
@@ -62,9 +62,9 @@ impl RunsQuery {
 
 pub(super) async fn runs(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     Query(query): Query<RunsQuery>,
-) -> Answer<Json<Value>> {
+) -> HttpResult<Json<Value>> {
     Ok(Json(server.blocking(move |server| list_runs(server, &query)).await?))
 }
 
@@ -118,10 +118,10 @@ pub(super) struct StepsQuery {
 
 pub(super) async fn steps(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     RunName(run): RunName,
     Query(query): Query<StepsQuery>,
-) -> Answer<Json<Value>> {
+) -> HttpResult<Json<Value>> {
     Ok(Json(server.blocking(move |server| list_steps(server, &server.snapshot(&run)?, &query)).await?))
 }
 
@@ -151,10 +151,10 @@ pub(super) struct SearchQuery {
 
 pub(super) async fn search(
     State(server): State<Arc<Server>>,
-    _: Reader,
+    _: MayRead,
     Query(query): Query<SearchQuery>,
-) -> Answer<Json<Value>> {
-    Ok(Json(server.in_bulk(move |server| find_text(server, &query)).await?))
+) -> HttpResult<Json<Value>> {
+    Ok(Json(server.blocking_in_bulk(move |server| find_text(server, &query)).await?))
 }
 
 fn find_text(server: &Server, query: &SearchQuery) -> Result<Value> {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     extract::{NoParameters, Query, bad_request, json_text},
-    once_unlocked,
+    retry_while_locked,
 };
 use crate::{
     Decider, Error, ErrorKind, Head, Input, Result,
@@ -18,7 +18,7 @@ use crate::{
     serve::{
         Server,
         agents::Agent,
-        refusal::Answer,
+        refusal::HttpResult,
         tokens::{Caller, Right},
     },
     store::name::check_name,
@@ -39,7 +39,7 @@ pub(super) async fn start(
     Extension(caller): Extension<Caller>,
     _: Query<NoParameters>,
     body: Bytes,
-) -> Answer<(StatusCode, Json<Value>)> {
+) -> HttpResult<(StatusCode, Json<Value>)> {
     caller.expect(Right::Run)?;
     let (code, status) = server.blocking(move |server| start_once(server, &caller, &body)).await?;
     Ok((code, Json(status)))
@@ -63,7 +63,7 @@ fn start_once(server: &Arc<Server>, caller: &Caller, body: &[u8]) -> Result<(Sta
     let Some(name) = name else { return start_new(None) };
     check_name(&name)?;
     // Two copies of a request can arrive together. The loser finds the name locked, or taken.
-    once_unlocked(|| {
+    retry_while_locked(|| {
         if server.host.store().head(&name)?.is_none() {
             match start_new(Some(&name)) {
                 Err(error) if error.has_kind(ErrorKind::NameTaken) => {}

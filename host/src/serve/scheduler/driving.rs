@@ -20,7 +20,7 @@ pub(super) fn drive(server: &Server, activity: &Activity, driving: &Driving) -> 
     // Someone may have given the run to another agent file while it was queued.
     let Some(agent) = server.agents.of(&run.head) else { return Ok(Stop::Waiting) };
     let is_new_here = run.notes().served.is_none();
-    agent.take_on(run.notes_mut());
+    agent.mark_as_served(run.notes_mut());
     if is_new_here {
         // Otherwise a restart would not continue a parent whose children alone have moved.
         run.commit()?;

@@ -1,4 +1,4 @@
-//! Decides when a run is driven: so many at once, in the order in which they were queued.
+//! Decides when a run is driven: a limited number at once, in the order in which they were queued.
 //!
 //! A request queues the run that it has moved. `sweep` queues any other that has work left, such as after a restart or a
 //! failure.
@@ -41,7 +41,7 @@ pub(super) struct Scheduler {
 }
 
 /// A run's place among those that are being driven or are queued.
-pub(super) struct Place {
+pub(super) struct QueuePlace {
     _counted: Counted,
 }
 
@@ -58,7 +58,7 @@ impl Scheduler {
     }
 
     /// Fails if the queue is full.
-    pub(super) fn place_for_new_work(&self) -> Result<Place> {
+    pub(super) fn place_for_new_work(&self) -> Result<QueuePlace> {
         let place = self.place_for_accepted_work();
         if self.places.get() > self.places_max {
             let reason = format!("the server is driving or has queued {} runs, so it took no more", self.places_max);
@@ -70,14 +70,14 @@ impl Scheduler {
     }
 
     /// This never fails, since a full queue must not keep a person from deciding.
-    pub(super) fn place_for_accepted_work(&self) -> Place {
-        Place { _counted: self.places.count_one() }
+    pub(super) fn place_for_accepted_work(&self) -> QueuePlace {
+        QueuePlace { _counted: self.places.count_one() }
     }
 }
 
 impl Server {
     /// Has a run driven as soon as there is a slot for it.
-    pub(super) fn queue(self: &Arc<Self>, run: &str, place: Place) {
+    pub(super) fn queue(self: &Arc<Self>, run: &str, place: QueuePlace) {
         let activity = self.activities.of(run);
         if !activity.join_queue() {
             return;

@@ -6,29 +6,30 @@ use std::sync::Arc;
 
 use reseal_kernel::CallState;
 
-use super::{Move, is_decision_on_call};
+use super::{PendingOp, is_decision_on_call};
 use crate::{
     Command, Decider, Executor, FamilyStatus, Resolution, Result, Run,
     serve::{
         Server,
-        routes::once_unlocked,
+        routes::retry_while_locked,
         scheduler::{WORKING_STATES, may_have_work},
     },
 };
 
-/// What the model is told of such a write.
+/// What the model is told of an unclaimed write that a cancellation stops.
 const NOT_STARTED: &str = "It was cancelled before it started.";
 
-pub(super) fn apply(server: &Arc<Server>, next: Move) -> Result<String> {
-    let Move { run: name, run_id, top, command, decider, expected, place, .. } = next;
-    let mut run = once_unlocked(|| server.service.open(&name))?;
-    // The write for which a cancellation has waited moves the step, and the cancellation must still hold.
+pub(super) fn apply(server: &Arc<Server>, op: PendingOp) -> Result<String> {
+    let PendingOp { run: name, run_id, top, command, decider, expected, place, .. } = op;
+    let mut run = retry_while_locked(|| server.service.open(&name))?;
+    // A cancellation may have waited for a write, whose result moved the step. So it skips the check of the step, as
+    // long as the run is still the same one.
     if command != Command::Cancel || run.head.id != run_id {
         expected.check(&run)?;
     }
     let agent = server.agents.of(&top);
     if let Some(agent) = agent {
-        agent.take_on(run.notes_mut());
+        agent.mark_as_served(run.notes_mut());
         // Once a write is released, the run could not be amended to fit its changed tools.
         if command != Command::Cancel {
             agent.bind(&server.service, &mut run)?;
@@ -46,7 +47,7 @@ pub(super) fn apply(server: &Arc<Server>, next: Move) -> Result<String> {
     let has_work = may_have_work(run.notes()) || needs_only_driver(&run);
     let head = run.head.clone();
     drop(run);
-    // Whatever became of a child, its parent may go on.
+    // Whatever became of a child, its parent may be able to continue.
     if agent.is_some() && (has_work || name != top.name) {
         server.queue(&top.name, place);
     }
@@ -72,7 +73,7 @@ fn note_resumption(run: &mut Run, decider: &Decider) -> Result<()> {
 fn cancel(server: &Server, run: &mut Run, decider: &Decider) -> Result<()> {
     loop {
         let calls = FamilyStatus::of(run)?.calls;
-        // Then the cancellation is refused, and must change nothing.
+        // With an unknown write, the cancellation will be refused, so nothing may be sealed before it.
         let has_unknown_write = calls.iter().any(|open| open.call.state == CallState::Unknown && !open.is_unclaimed);
         let Some(unstarted) = calls.into_iter().find(|open| open.is_unclaimed && !has_unknown_write) else {
             return server.service.apply_as(run, Command::Cancel, Executor::Elsewhere, decider);

@@ -3,7 +3,7 @@
 use reseal_kernel::CallState;
 use serde_json::json;
 
-use super::{Checked, Move, is_decision_on_call, is_input};
+use super::{Checked, PendingOp, is_decision_on_call, is_input};
 use crate::{
     Command, Error, ErrorKind, FamilyStatus, Head, Result, Run,
     protocol::{Operation, RemoteLine},
@@ -67,7 +67,7 @@ pub(super) fn check(server: &Server, caller: &Caller, name: &str, line: RemoteLi
     };
     // A child that waits is not locked, so an op on it need not interrupt its siblings.
     let interrupted = if server.host.store().is_locked(name)? { top.name.clone() } else { name.into() };
-    Ok(Checked::Move(Box::new(Move {
+    Ok(Checked::Pending(Box::new(PendingOp {
         run: name.into(),
         run_id: run.head.id,
         top,

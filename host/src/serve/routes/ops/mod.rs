@@ -1,4 +1,4 @@
-//! `POST /v1/runs/RUN/ops`: a line of `drive`, as far as it is something that a person may say.
+//! `POST /v1/runs/RUN/ops`: one line of `drive`, limited to the ops that a person may send.
 //!
 //! An op is checked, then waits for its turn, and is then applied.
 
@@ -13,17 +13,17 @@ use super::extract::{NoParameters, Query, RunName, json_text};
 use crate::{
     Command, Decider, Head, Result,
     protocol::{Expected, RemoteLine, with_id},
-    serve::{Server, activity::Interruption, refusal::Answer, scheduler::Place, tokens::Caller},
+    serve::{Server, activity::Interruption, refusal::HttpResult, scheduler::QueuePlace, tokens::Caller},
 };
 
 /// What is left to do for a request, once it has been checked.
 enum Checked {
     Answered(String),
-    Move(Box<Move>),
+    Pending(Box<PendingOp>),
 }
 
 /// A command that may be applied, once it is the request's turn.
-struct Move {
+struct PendingOp {
     run: String,
     run_id: String,
     /// The run that is driven afterwards, which for a child is an ancestor.
@@ -31,7 +31,7 @@ struct Move {
     command: Command,
     decider: Decider,
     expected: Expected,
-    place: Place,
+    place: QueuePlace,
     /// The run whose driver must make way.
     interrupted: String,
 }
@@ -42,7 +42,7 @@ pub(super) async fn perform(
     RunName(run): RunName,
     _: Query<NoParameters>,
     body: Bytes,
-) -> Answer {
+) -> HttpResult {
     let parse_and_check = move |server: &Arc<Server>| {
         let mut line = RemoteLine::parse(json_text(&body))?;
         Ok((line.id.take(), checking::check(server, &caller, &run, line)?))
@@ -51,20 +51,20 @@ pub(super) async fn perform(
     let answer = match checked {
         Checked::Answered(answer) => answer,
         // A cancellation may wait long for a write, and must still happen if its client gives up meanwhile.
-        Checked::Move(next) if next.command == Command::Cancel => {
-            let task = tokio::spawn(apply_in_turn(server, next, Interruption::Cancel));
+        Checked::Pending(op) if op.command == Command::Cancel => {
+            let task = tokio::spawn(apply_in_turn(server, op, Interruption::Cancel));
             task.await.map_err(Server::panicked)??
         }
-        Checked::Move(next) => apply_in_turn(server, next, Interruption::Pause).await?,
+        Checked::Pending(op) => apply_in_turn(server, op, Interruption::Pause).await?,
     };
     Ok(([(CONTENT_TYPE, "application/json")], with_id(answer, id.as_deref())).into_response())
 }
 
-async fn apply_in_turn(server: Arc<Server>, next: Box<Move>, interruption: Interruption) -> Result<String> {
-    let turn = server.activities.of(&next.interrupted).interrupt(interruption).await?;
+async fn apply_in_turn(server: Arc<Server>, op: Box<PendingOp>, interruption: Interruption) -> Result<String> {
+    let turn = server.activities.of(&op.interrupted).interrupt(interruption).await?;
     let apply = move |server: &Arc<Server>| {
         let _turn = turn;
-        applying::apply(server, *next)
+        applying::apply(server, *op)
     };
     server.blocking(apply).await
 }
