@@ -150,7 +150,9 @@ impl Reader {
             }
             // What an agent does inside one of the program's calls is that tool's own business.
             Event::ProgramReply(_) if entry.inside.is_none() => {
-                entry.input.iter().for_each(|input| self.start(input.as_str().into()));
+                if let Some(input) = &entry.input {
+                    self.start(input.as_str().into());
+                }
                 self.set_answer(entry);
             }
             Event::ProgramCall(_) if entry.inside.is_none() => {
@@ -164,12 +166,16 @@ impl Reader {
             }
             Event::Deny { .. } => self.settle(self.position_of(entry.call), Fate::Denied(text)),
             Event::Approve { .. } => {
-                self.call_at(self.position_of(entry.call)).into_iter().for_each(|call| call.edited.clone_from(&text))
+                if let Some(call) = self.call_at(self.position_of(entry.call)) {
+                    call.edited = text;
+                }
             }
-            Event::Check { passed, .. } => self.episodes.last_mut().into_iter().for_each(|episode| {
-                episode.verdicts.push((passed, text.clone().unwrap_or_default()));
-                episode.answer.take_if(|_| !passed);
-            }),
+            Event::Check { passed, .. } if let Some(episode) = self.episodes.last_mut() => {
+                episode.verdicts.push((passed, text.unwrap_or_default()));
+                if !passed {
+                    episode.answer = None;
+                }
+            }
             Event::Child { root, .. } => self.add_child(read(&step.at_root(root), 0, depth_left - 1)?.episodes),
             Event::Grant { limit, amount, .. } if let Some(episode) = self.episodes.last_mut() => {
                 episode.grants.push((limit, amount));
@@ -177,24 +183,35 @@ impl Reader {
             Event::Resume if let Some(episode) = self.episodes.last_mut() => episode.was_resumed = true,
             _ => {}
         }
-        // The notes on an observed reply say only what the kernel would have done. It would not have run an invalid call.
-        for note in
-            entry.notes.iter().filter(|note| entry.role.is_none() || (note.code.is_correction() && note.call.is_some()))
-        {
+        self.apply_notes(entry);
+        Ok(())
+    }
+
+    /// Settles the calls that the kernel answered itself, and drops an answer that it corrected.
+    fn apply_notes(&mut self, entry: &LogEntry) {
+        for note in &entry.notes {
+            // The notes on an observed reply say only what the kernel would have done. Of those, only a note that
+            // marks a call as invalid counts.
+            let marks_invalid_call = note.code.is_correction() && note.call.is_some();
+            if entry.role.is_some() && !marks_invalid_call {
+                continue;
+            }
             let fate = match note.code {
                 Code::ModeRefusal => Fate::Refused,
                 Code::NotRun | Code::Abandoned => Fate::Open,
                 code if code.is_correction() || code == Code::DuplicateCall => Fate::Void,
                 _ => Fate::Local,
             };
-            if note.call.is_none() && fate == Fate::Void {
-                self.episodes.last_mut().into_iter().for_each(|episode| episode.answer = None);
+            if note.call.is_none()
+                && fate == Fate::Void
+                && let Some(episode) = self.episodes.last_mut()
+            {
+                episode.answer = None;
             }
             if let Some(call) = self.call_at(self.position_of(note.call)).filter(|call| call.fate == Fate::Open) {
                 call.fate = fate;
             }
         }
-        Ok(())
     }
 
     fn start(&mut self, input: Input) {

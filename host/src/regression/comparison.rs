@@ -12,7 +12,7 @@ const ARGUMENT_CHARACTERS_SHOWN: usize = 300;
 
 /// What counts as the same behaviour.
 #[derive(Default)]
-pub(crate) struct Standard {
+pub(crate) struct Criteria {
     /// What may differ in arguments and in answers.
     pub(crate) ignored: Ignored,
     pub(crate) compares_answers: bool,
@@ -42,7 +42,7 @@ impl Line<'_> {
     }
 }
 
-impl Standard {
+impl Criteria {
     /// A text that is equal for two sets of arguments exactly when they count as the same.
     pub(super) fn normal_arguments(&self, arguments: &str) -> String {
         json::canonical(&self.masked(arguments))
@@ -102,9 +102,9 @@ impl Standard {
         for (sign, groups) in [('-', &expected), ('+', &actual)] {
             let calls: Vec<&Line<'_>> = groups.iter().rev().flatten().collect();
             lines.extend(calls.iter().take(CALLS_SHOWN_MAX).map(|line| line.shown(sign)));
-            lines.extend(
-                calls.len().checked_sub(CALLS_SHOWN_MAX + 1).map(|more| format!("{sign} and {} more", more + 1)),
-            );
+            if calls.len() > CALLS_SHOWN_MAX {
+                lines.push(format!("{sign} and {} more", calls.len() - CALLS_SHOWN_MAX));
+            }
         }
         let first = |groups: &'_ [Vec<Line<'_>>]| {
             Some(groups.last()?.first()?).map(|line| (line.tool.to_owned(), line.arguments.clone()))

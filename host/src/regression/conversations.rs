@@ -33,7 +33,8 @@ pub(super) fn keep_main_conversation(entries: &mut Vec<LogEntry>) -> LeftOut {
     left_out
 }
 
-/// The latest conversation counts, unless it has no calls, as one that asks for a title. Then the one with most does.
+/// The main conversation is the latest. If that has no calls, as when an agent asks for a title, it is the one with the
+/// most calls.
 fn end_of_main_conversation(entries: &[LogEntry]) -> u64 {
     let mut calls_up_to = HashMap::new();
     let mut latest = 0;

@@ -11,7 +11,7 @@ mod stand_in;
 use std::sync::Arc;
 
 use behaviour::{Behaviour, Episode, behaviour_of};
-pub(crate) use comparison::Standard;
+pub(crate) use comparison::Criteria;
 use reseal_kernel::{Halt, State};
 use stand_in::StandIn;
 
@@ -25,7 +25,7 @@ pub(crate) struct Tester<'a> {
     /// A store for today's runs, which are thrown away.
     pub(crate) host: Host,
     pub(crate) agent: &'a Prepared<'a>,
-    pub(crate) standard: Arc<Standard>,
+    pub(crate) criteria: Arc<Criteria>,
     /// Whether today's run is wanted whole, as a new recording. If not, it stops at its first difference.
     pub(crate) runs_to_the_end: bool,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Trial {
     /// A note on each part of the recording that was not tested.
     pub(crate) untested: Vec<String>,
     /// Why today's run must not replace the recording, if it must not.
-    pub(crate) unfit: Option<&'static str>,
+    pub(crate) update_obstacle: Option<&'static str>,
     pub(crate) today: Snapshot,
 }
 
@@ -64,9 +64,10 @@ impl Tester<'_> {
         if recorded.iter().any(|episode| episode.ends_among_children) {
             untested.push("it ends while children are at work, so their calls are not tested".into());
         }
-        let mut unfit = (left_out.calls > 0).then_some("it has other conversations with calls, which would be lost");
+        let mut update_obstacle =
+            (left_out.calls > 0).then_some("it has other conversations with calls, which would be lost");
 
-        let mut stand_in = StandIn::new(self.standard.clone(), self.runs_to_the_end);
+        let mut stand_in = StandIn::new(self.criteria.clone(), self.runs_to_the_end);
         let judge = stand_in.clone();
         let bindings = self.agent.bindings_answered_by(Arc::new(stand_in.clone()))?.check(move |_| Ok(judge.verdict()));
         let mut stamp = self.agent.stamp.clone();
@@ -84,12 +85,12 @@ impl Tester<'_> {
             run.input_with(&episode.input.text, &episode.input.attachments)?;
             drive_through_halts(&mut run, episode, &bindings, &mut stand_in)?;
             if run.status().halt.is_some() && episode.answer.is_some() {
-                unfit = Some("today's agent halted, where the recording has an answer");
+                update_obstacle = Some("today's agent halted, where the recording has an answer");
             }
 
             let was_stopped = !self.runs_to_the_end && !stand_in.unrecorded().is_empty();
             let today = behaviour::episode_from(&run.snapshot(), first_step)?;
-            let mut found = self.standard.compare(episode, &today, was_stopped);
+            let mut found = self.criteria.compare(episode, &today, was_stopped);
             if was_stopped && !found.iter().any(|line| line.starts_with('+')) {
                 // A child that was stopped has not given its calls to its parent.
                 found.extend(stand_in.unrecorded().iter().map(|note| format!("+ {note}")));
@@ -105,7 +106,7 @@ impl Tester<'_> {
                 break;
             }
         }
-        Ok(Trial { differences, unrecorded: stand_in.unrecorded(), untested, unfit, today: run.snapshot() })
+        Ok(Trial { differences, unrecorded: stand_in.unrecorded(), untested, update_obstacle, today: run.snapshot() })
     }
 }
 

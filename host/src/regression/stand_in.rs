@@ -1,4 +1,4 @@
-//! Answers for the tools, the check and the people of today's agent, from one recorded episode at a time.
+//! Stands in for the tools, the check and the approver of today's agent, with the answers of one recorded episode.
 
 use std::{
     collections::VecDeque,
@@ -9,7 +9,7 @@ use reseal_kernel::Call as KernelCall;
 
 use super::{
     behaviour::{Call, Episode, Fate},
-    comparison::Standard,
+    comparison::Criteria,
 };
 use crate::{Decision, Observer, Outcome, Progress, Runner};
 
@@ -34,15 +34,15 @@ struct State {
 
 #[derive(Clone)]
 pub(super) struct StandIn {
-    standard: Arc<Standard>,
+    criteria: Arc<Criteria>,
     /// Whether the agent continues after a call that has no recorded result.
     continues: bool,
     state: Arc<Mutex<State>>,
 }
 
 impl StandIn {
-    pub(super) fn new(standard: Arc<Standard>, continues: bool) -> Self {
-        Self { standard, continues, state: Arc::default() }
+    pub(super) fn new(criteria: Arc<Criteria>, continues: bool) -> Self {
+        Self { criteria, continues, state: Arc::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -71,8 +71,8 @@ impl StandIn {
     }
 
     fn position_of(&self, state: &State, call: &KernelCall) -> Option<usize> {
-        let wanted = self.standard.normal_arguments(&call.arguments);
-        let has_arguments = |arguments: &String| self.standard.normal_arguments(arguments) == wanted;
+        let wanted = self.criteria.normal_arguments(&call.arguments);
+        let has_arguments = |arguments: &String| self.criteria.normal_arguments(arguments) == wanted;
         let mut unused = state.unused.iter();
         unused.position(|recorded| {
             recorded.tool == call.name

@@ -19,7 +19,7 @@ use crate::{
         Exit,
         output::{self, counted, printable_line},
     },
-    regression::{Standard, Tester, Trial},
+    regression::{Criteria, Tester, Trial},
 };
 
 /// Check that an agent still behaves as it did in recorded runs
@@ -86,7 +86,7 @@ impl Arguments {
         if let Some(folder) = self.junit.as_deref().and_then(Path::parent) {
             std::fs::create_dir_all(folder).map_err(|cause| Error::io("make", folder, cause))?;
         }
-        let standard = Standard {
+        let criteria = Criteria {
             ignored: self.matching.ignored()?,
             compares_answers: self.answer,
             allows_any_order: self.any_order,
@@ -97,7 +97,7 @@ impl Arguments {
         let scratch =
             tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), cause))?;
         let host = Host::new(Arc::new(SqliteStore::open(scratch.path())?), engine);
-        let tester = Tester { host, agent: &agent, standard: Arc::new(standard), runs_to_the_end: self.update };
+        let tester = Tester { host, agent: &agent, criteria: Arc::new(criteria), runs_to_the_end: self.update };
 
         // These threads mostly wait for a model, so their number has nothing to do with the machine's cores.
         let threads = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.get().min(references.len())).build();
@@ -134,11 +134,11 @@ impl Arguments {
 
     fn fill_in(&self, app: &App, tester: &Tester<'_>, result: &mut TestResult) -> Result<()> {
         let recording = app.service.find(&result.reference)?;
-        let Trial { differences, unrecorded, untested, unfit, today } = tester.try_against(&recording)?;
+        let Trial { differences, unrecorded, untested, update_obstacle, today } = tester.try_against(&recording)?;
         result.differences = differences;
         result.warnings = untested;
         let is_outdated = self.update && !result.differences.is_empty();
-        if let Some(why) = unfit.filter(|_| is_outdated) {
+        if let Some(why) = update_obstacle.filter(|_| is_outdated) {
             result.warnings.push(format!("it was not updated: {why}"));
         } else if is_outdated {
             result.warnings.extend(unrecorded);
