@@ -1,4 +1,4 @@
-//! Changes to the working folder, in words and as diffs.
+//! Changes to the workspace, in words and as diffs.
 
 use super::step_text::bounded;
 use crate::{

@@ -28,3 +28,6 @@ pub use signers::Signers;
 pub use snapshot::Snapshot;
 pub use timestamp::{Authorities, Timestamp, TimestampQuery};
 pub use verify::{Trust, Verdict};
+
+/// How deep readers follow the children of children. A forged chain could nest them until the stack overflows.
+pub(crate) const CHILD_DEPTH_MAX: usize = 64;

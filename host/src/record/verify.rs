@@ -176,7 +176,7 @@ impl Snapshot {
         if let Some(signers) = &trust.signers {
             // A store's own journal grows with each erasure, so there a signature of the root is enough.
             let covered = if self.bundle.is_some() { heads } else { self.root.into() };
-            self.verify_signatures(&[covered, heads], (signers, time), &mut verdict)?;
+            self.verify_signatures(&[covered, heads], signers, time, &mut verdict)?;
         }
         if let Some(approvers) = &trust.approvers {
             self.verify_approvals(approvers, time, &mut verdict)?;
@@ -249,7 +249,8 @@ impl Snapshot {
     fn verify_signatures(
         &self,
         accepted: &[Heads],
-        (signers, time): (&Signers, SystemTime),
+        signers: &Signers,
+        time: SystemTime,
         verdict: &mut Verdict,
     ) -> Result<()> {
         let mut signatures = Vec::new();

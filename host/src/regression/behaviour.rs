@@ -13,7 +13,7 @@ use reseal_wire::{
 };
 
 use super::conversations::{LeftOut, keep_main_conversation};
-use crate::{Attachment, Error, ErrorKind, Input, LogEntry, Outcome, Result, Snapshot, record::diff::CHILD_DEPTH_MAX};
+use crate::{Attachment, Error, ErrorKind, Input, LogEntry, Outcome, Result, Snapshot, record::CHILD_DEPTH_MAX};
 
 /// What became of a call.
 #[derive(Clone, Debug, PartialEq)]

@@ -87,7 +87,7 @@ impl Host {
             let child = self.snapshot_of(head.clone());
             let (status, usage) = (child.status()?, child.usage()?);
             let last_error =
-                child.journal()?.map(|journal| journal.standing()).transpose()?.and_then(|it| it.last_error);
+                child.journal()?.map(|journal| journal.last_activity()).transpose()?.and_then(|it| it.last_error);
             let below = self.descendants(&head, &status)?;
             all.push(Descendant {
                 path: id.to_string(),

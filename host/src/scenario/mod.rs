@@ -20,4 +20,4 @@ mod words;
 pub(crate) use plan::Scenario;
 pub(crate) use play::Due;
 pub use shelf::Scenarios;
-pub(crate) use shelf::{Enabled, Enablement, Terms};
+pub(crate) use shelf::{Enabled, Enablement};

@@ -149,14 +149,14 @@ impl Scenarios {
     }
 
     /// Enables a scenario as it is now, in place of any earlier terms.
-    pub(crate) fn enable(&self, name: &str, terms: Terms) -> Result<()> {
+    pub(crate) fn enable(&self, name: &str, approve: Vec<String>, observe: bool) -> Result<()> {
         let (scenario, _) = self.read(name)?;
         let tools = scenario.tools();
-        if let Some(tool) = terms.approve.iter().find(|tool| !tools.contains(&tool.as_str())) {
+        if let Some(tool) = approve.iter().find(|tool| !tools.contains(&tool.as_str())) {
             return Err(Error::new(ErrorKind::Scenario, format!("scenario {name} never calls {tool:?}"))
                 .with_hint(format!("choose from {}", tools.join(", "))));
         }
-        let terms = Terms { plan: scenario.digest(), ..terms };
+        let terms = Terms { approve, observe, plan: scenario.digest() };
         atomic_file::write_text(&self.file(name, TERMS_EXTENSION), &serde_json::json!(terms).to_string())
     }
 

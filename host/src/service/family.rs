@@ -153,10 +153,10 @@ impl FamilyStatus {
 
     /// Reads both from the journal. Release 1 wrote none, so for its runs the time comes from the head's notes.
     fn add_time_and_last_error(&mut self, journal: Option<&Journal>, is_at_head: bool) -> Result<()> {
-        let standing = journal.map(Journal::standing).transpose()?.unwrap_or_default();
+        let activity = journal.map(Journal::last_activity).transpose()?.unwrap_or_default();
         let noted = SystemTime::UNIX_EPOCH + Duration::from_secs(self.notes.updated.min(u32::MAX.into()));
-        self.updated = standing.updated.or((is_at_head && self.notes.updated > 0).then_some(noted));
-        self.last_error = standing.last_error;
+        self.updated = activity.updated.or((is_at_head && self.notes.updated > 0).then_some(noted));
+        self.last_error = activity.last_error;
         Ok(())
     }
 

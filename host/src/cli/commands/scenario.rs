@@ -4,7 +4,7 @@ use crate::{
     Result, Scenarios,
     cli::app::App,
     console::{Exit, output},
-    scenario::{Enablement, Scenario, Terms},
+    scenario::{Enablement, Scenario},
 };
 
 /// Learn a job from recorded runs, and repeat it with no model
@@ -67,10 +67,7 @@ impl Arguments {
             Action::Make { references, name } => (make(app, &scenarios, references, name)?, true),
             Action::Show { name } => (name, true),
             Action::Enable { name, approve, observe } => {
-                let mut terms = Terms::default();
-                terms.approve = approve;
-                terms.observe = observe;
-                scenarios.enable(&name, terms)?;
+                scenarios.enable(&name, approve, observe)?;
                 (name, false)
             }
             Action::Disable { name } => {

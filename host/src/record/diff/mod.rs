@@ -14,13 +14,11 @@ use serde::Serialize;
 use similar::{Algorithm, DiffTag};
 pub(crate) use words::{shorter_word_diff, word_diff};
 
+use super::CHILD_DEPTH_MAX;
 use crate::{
     FileChange, LogEntry, Result, Snapshot,
     file_tree::{changes_between, tree_of},
 };
-
-/// Children may have children. A forged chain could nest them until the stack overflows.
-pub(crate) const CHILD_DEPTH_MAX: usize = 64;
 
 /// How two checkpoints differ.
 #[derive(Clone, Debug, Serialize)]
@@ -42,7 +40,7 @@ pub struct Diff {
     pub memory: Vec<Change>,
     /// How their definitions differ.
     pub definition: Vec<Change>,
-    /// How their working folders differ, if both are recorded.
+    /// How their workspaces differ, if both are recorded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileChange>,
 }

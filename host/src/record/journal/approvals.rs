@@ -106,24 +106,27 @@ impl Audit<'_> {
             | Event::Exhausted { call, .. }
             | Event::Launch { call, .. } => self.expect_permit(call, chain),
             Event::Child { child, root, .. } => {
-                let (path, journal) = (format!("{}{child}", chain.path), entry.and_then(|entry| entry.child));
-                // Equal children have one chain, so a family can be far larger than its bundle.
-                match self.children.get(&(root, journal)) {
-                    Some(true) => self.problems.push(format!("child {path} has the approvals of another child")),
-                    Some(false) => {}
-                    None => {
-                        let findings_before = self.approvals.len() + self.problems.len();
-                        self.read_chain(
-                            &step.of_child(root, journal),
-                            &format!("{path}/"),
-                            Some(child.key(&chain.run_id)),
-                        )?;
-                        self.children
-                            .insert((root, journal), self.approvals.len() + self.problems.len() > findings_before);
-                    }
-                }
+                let journal = entry.and_then(|entry| entry.child);
+                let path = format!("{}{child}", chain.path);
+                self.read_child(&step.of_child(root, journal), &path, child.key(&chain.run_id))?;
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Equal children share one chain, so a family can be far larger than its bundle. Each chain is read only once.
+    fn read_child(&mut self, child: &Snapshot, path: &str, child_id: String) -> Result<()> {
+        let key = (child.root, child.journal_head);
+        match self.children.get(&key) {
+            Some(true) => self.problems.push(format!("child {path} has the approvals of another child")),
+            Some(false) => {}
+            None => {
+                let findings_before = self.approvals.len() + self.problems.len();
+                self.read_chain(child, &format!("{path}/"), Some(child_id))?;
+                let has_findings = self.approvals.len() + self.problems.len() > findings_before;
+                self.children.insert(key, has_findings);
+            }
         }
         Ok(())
     }

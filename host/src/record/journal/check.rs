@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use reseal_kernel::{Cid, Event};
 
 use super::{Entry, Journal};
-use crate::{Erasure, Error, ErrorKind, Result, Snapshot, record::diff::CHILD_DEPTH_MAX, store::source::CidSet};
+use crate::{Erasure, Error, ErrorKind, Result, Snapshot, record::CHILD_DEPTH_MAX, store::source::CidSet};
 
 /// The last root and the journal of each child that has been checked. A forged family can link one many times.
 type Children = HashSet<(Cid, Cid)>;
@@ -41,7 +41,9 @@ impl Snapshot {
             if entry.incident.is_some() != (entry.steps == 0) || entry.steps > entry.at + 1 {
                 return Err(damaged(&entry, "has an impossible count of steps"));
             }
-            if reached.is_some_and(|reached| entry.at - entry.steps.min(entry.at) < reached || entry.steps > entry.at) {
+            // This is the step before the entry's own. Only the first entry can have none, by sealing step 0.
+            let step_before = entry.at.checked_sub(entry.steps);
+            if reached.is_some_and(|reached| step_before.is_none_or(|step| step < reached)) {
                 return Err(damaged(&entry, "is out of order"));
             }
             reached = Some(entry.at);

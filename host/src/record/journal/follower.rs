@@ -50,7 +50,7 @@ impl Follower {
         self.seen.map_or(self.from, |seen| seen.step)
     }
 
-    /// What `run` has that was not given before. The caller may stop after any step, and go on later.
+    /// What `run` has that was not given before. The caller may stop after any step, and continue later.
     pub(crate) fn news<'a>(&'a mut self, run: &'a Snapshot) -> Result<impl Iterator<Item = Result<Vec<News>>> + 'a> {
         if let Some(seen) = self.seen {
             let is_same_chain = match run.at(seen.step) {

@@ -43,9 +43,9 @@ pub(crate) struct Journal {
     pub(crate) unstored: Option<Block>,
 }
 
-/// What a journal says of the present state of its run.
+/// When a run last moved or failed, and the error that it has not got past.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct LastActivity {
     pub(crate) updated: Option<SystemTime>,
     pub(crate) last_error: Option<String>,
 }
@@ -93,8 +93,8 @@ impl Journal {
         Ok(Some(journal))
     }
 
-    /// An error counts only until the next step. A copy does not mend it, and an erasure does not even move the run.
-    pub(crate) fn standing(&self) -> Result<Standing> {
+    /// An error counts until the next step, so a copy or an erasure does not clear it. An erasure is not an update.
+    pub(crate) fn last_activity(&self) -> Result<LastActivity> {
         let mut updated = None;
         for entry in self.latest.clone().newest_first(&*self.source) {
             let entry = entry?;
@@ -108,9 +108,9 @@ impl Journal {
                 }
                 None => None,
             };
-            return Ok(Standing { updated, last_error });
+            return Ok(LastActivity { updated, last_error });
         }
-        Ok(Standing { updated, last_error: None })
+        Ok(LastActivity { updated, last_error: None })
     }
 }
 
@@ -119,7 +119,7 @@ pub(crate) fn usage_after(source: &dyn Source, latest: Option<&Entry>, (step, ro
     let (mut total, first_step) = latest.map_or((TotalUsage::default(), 0), |entry| (entry.total, entry.at + 1));
     if first_step <= step {
         total += match TotalUsage::of_chain(source, root, first_step) {
-            // Damage to its history must not keep a run from going on.
+            // Damage to its history must not keep a run from continuing.
             Err(error) if error.is_bad_record() => TotalUsage { unmetered: 1, ..TotalUsage::default() },
             counted => counted?,
         };
@@ -141,7 +141,8 @@ impl Snapshot {
         let earlier = whole.previous.map(|previous| Journal::open(self.source.clone(), previous)).transpose()?;
         let total = usage_after(self.source(), earlier.as_ref().map(|it| &it.latest), (step, self.root))?;
         let mut part = Entry::new((step, self.root), step - whole.first_step() + 1, total);
-        (part.time, part.run) = (whole.time, whole.run);
+        part.time = whole.time;
+        part.run = whole.run;
         let (journal, block) = Journal::append(earlier.as_ref(), part, self.source.clone())?;
         Ok(Some(Journal { unstored: Some(block), ..journal }))
     }

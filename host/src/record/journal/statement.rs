@@ -13,14 +13,14 @@ pub(crate) fn is_decision(event: &Event) -> bool {
 }
 
 /// Where a decision is taken.
-pub(crate) struct Occasion<'a> {
+pub(crate) struct DecisionPoint<'a> {
     pub(crate) run_id: &'a str,
     pub(crate) root: Cid,
     /// The calls that are open at that root.
     pub(crate) calls: &'a [Call],
 }
 
-impl Occasion<'_> {
+impl DecisionPoint<'_> {
     /// `None` if the event is no decision on an open call. `source` has the event's payloads.
     pub(crate) fn statement(&self, event: &Event, source: &dyn Source) -> Result<Option<String>> {
         let Some(call) = self.calls.iter().find(|call| Some(call.id) == event.call()) else { return Ok(None) };
@@ -53,7 +53,7 @@ impl Snapshot {
             return Ok(None);
         };
         let statement = self.at_root(root).status().and_then(|status| {
-            Occasion { run_id, root, calls: &status.calls }.statement(&checkpoint.event, self.source())
+            DecisionPoint { run_id, root, calls: &status.calls }.statement(&checkpoint.event, self.source())
         });
         statement.or_else(|error: Error| if error.has_kind(ErrorKind::Erased) { Ok(None) } else { Err(error) })
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::entry::INTEGER_MAX;
 use crate::{
     Result, Source,
-    record::{diff::CHILD_DEPTH_MAX, exchange::SealedExchange},
+    record::{CHILD_DEPTH_MAX, exchange::SealedExchange},
 };
 
 const MILLIONTHS: f64 = 1e6;

@@ -32,7 +32,7 @@ pub struct LogEntry {
     /// The files that came with it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<LogAttachment>,
-    /// What changed in the working folder.
+    /// What changed in the workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<LogFiles>,
     /// A reply's thinking.

@@ -1,4 +1,4 @@
-//! The files of the working folder at a step: what the step changed, and how to get them back.
+//! The files of the workspace at a step: what the step changed, and how to get them back.
 
 use std::path::Path;
 
@@ -31,7 +31,7 @@ pub enum ChangedBy {
     Program,
 }
 
-/// What a step records of the working folder.
+/// What a step records of the workspace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct LogFiles {
@@ -78,7 +78,7 @@ impl Snapshot {
         Ok((!changes.is_empty()).then_some(LogFiles { by: Some(by), changes, ..LogFiles::default() }))
     }
 
-    /// Writes the working folder as it was at this step into `folder`, which must be new or empty.
+    /// Writes the workspace as it was at this step into `folder`, which must be new or empty.
     pub fn check_out(&self, folder: &Path) -> Result<CheckedOut> {
         let checkpoint = self.checkpoint()?;
         let Some(tree) = tree_of(&checkpoint) else {

@@ -14,7 +14,7 @@ use reseal_kernel::{CallId, Event, Role};
 use reseal_wire::{json::Raw, message::MessageView};
 use spans::{SpanBuilder, count, text};
 
-use super::{diff::CHILD_DEPTH_MAX, exchange::SealedExchange};
+use super::{CHILD_DEPTH_MAX, exchange::SealedExchange};
 use crate::{Error, ErrorKind, LogCall, LogEntry, Result, Snapshot, TimedEntry};
 
 /// The spans of one run.
@@ -204,7 +204,10 @@ impl<'a> Chain<'a> {
 
     fn read_definition(&mut self, step: &Snapshot) -> Result<()> {
         match step.spec() {
-            Ok(spec) => (self.model, self.agent_name) = (Raw::parse(&spec.model).get("name").string(), spec.name),
+            Ok(spec) => {
+                self.model = Raw::parse(&spec.model).get("name").string();
+                self.agent_name = spec.name;
+            }
             Err(error) if error.has_kind(ErrorKind::Erased) => {}
             Err(error) => return Err(error),
         }
