@@ -141,7 +141,7 @@ pub(crate) fn to_file(
 
 /// An error in words, without passwords: a user may have given a store's URL where a name belongs.
 ///
-/// Its parts are redacted one by one, so that a result that is quoted after such a URL stays whole.
+/// Its notes are left as they are, since one may quote a tool's result.
 pub(crate) fn in_words(error: &Error) -> String {
     error.reworded(without_passwords).to_string()
 }
