@@ -57,7 +57,8 @@ impl Target {
         drive(app, &mut run, &bindings)
     }
 
-    /// Applies a decision, and drives the run. If a `drive` caller has the run, the decision is only sealed, and that caller continues.
+    /// Applies a decision, and drives the run. If a `drive` caller has the run, the decision is only sealed, and that
+    /// caller continues.
     pub(crate) fn decide(&self, app: &App, decision: Command, decider: Option<&Decider>) -> Result<Exit> {
         let mut run = self.open(app)?;
         if app.service.executor_for(&run, self.agent.as_deref()) == Executor::Here {

@@ -93,7 +93,7 @@ impl Endpoint {
         String::from_utf8_lossy(&self.key.blanked_from(text.as_bytes(), Author::Speaker)).into_owned()
     }
 
-    /// Records a failed request as an aside, so that it is no miss when the program is replayed. Returns whether it did.
+    /// Records a failed request as an aside, so that a replay does not count it as a miss. Returns whether it did.
     fn record_failure(&self, request: &ParsedRequest<'_>, status: u16, body: &str) -> bool {
         let recorder = self.recorder_of_everything().filter(|_| request.route.kind != RouteKind::Models);
         let Some(recorder) = recorder else { return false };

@@ -159,9 +159,8 @@ impl Run {
 
     /// What a signature of `event` must cover, if that is a decision on an open call.
     pub(crate) fn statement_of(&self, event: &Event, source: &dyn Source) -> Result<Option<String>> {
-        let occasion =
-            statement::DecisionPoint { run_id: &self.head.id, root: self.head.root, calls: &self.status.calls };
-        occasion.statement(event, source)
+        let point = statement::DecisionPoint { run_id: &self.head.id, root: self.head.root, calls: &self.status.calls };
+        point.statement(event, source)
     }
 
     /// An entry at the head, which seals this many steps.

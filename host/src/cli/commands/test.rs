@@ -24,10 +24,9 @@ use crate::{
 
 /// Check that an agent still behaves as it did in recorded runs
 #[derive(clap::Args)]
-#[command(
-    after_help = "The agent gets the recorded inputs and tool results. Its model is called, but no external tool runs.\n\n\
-    Example:\n  reseal test tests/ --agent agent.toml --junit report.xml"
-)]
+#[command(after_help = "The agent gets the recorded inputs and tool results.\n\
+    Its model is called, but no external tool runs.\n\n\
+    Example:\n  reseal test tests/ --agent agent.toml --junit report.xml")]
 pub(crate) struct Arguments {
     /// Runs, bundle files, or folders of bundles
     #[arg(value_name = "REF", required = true)]
