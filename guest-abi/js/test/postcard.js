@@ -45,7 +45,6 @@ function parseDefinition(tokens) {
   return { variants };
 }
 
-// Each page has an `Entry` of its own, and the messages use that of the later page.
 export const TYPES = Object.fromEntries(
   [...(page("format") + PAGE).matchAll(/```text\n(.*?)```/gs)]
     .filter(([, block]) => !block.startsWith("reseal decision\n"))
