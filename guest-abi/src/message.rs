@@ -179,7 +179,7 @@ pub enum Answer {
         usage: Option<Structured<Usage>>,
     },
     /// For `replay_all`: how many of the roots were produced again. `replay` says what is wrong with the next.
-    Followed(u64),
+    Reproduced(u64),
     /// For `inspect`, in the order of its blocks.
     Inspected(Vec<Inspection>),
 }

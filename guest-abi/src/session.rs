@@ -119,7 +119,7 @@ impl Session {
             Op::Memory(root) => Answer::Memory(memory_text(root, blocks)?),
             Op::Checkpoint(root) => Answer::Checkpoint(Box::new(Structured(blocks.get(root)?.checkpoint()?))),
             Op::Replay(root) => Answer::Replayed(self.replay(root)?),
-            Op::ReplayAll(roots) => Answer::Followed(self.replay_all(&roots)?),
+            Op::ReplayAll(roots) => Answer::Reproduced(self.replay_all(&roots)?),
             Op::Inspect(cids) => Answer::Inspected(inspect(&cids, blocks)?),
             Op::Manifest(cid) => Answer::Manifest(Structured(Manifest::read(blocks.get(cid)?)?)),
             Op::PutManifest(manifest) => Answer::Block(Block::encode(&manifest.0)?.into()),

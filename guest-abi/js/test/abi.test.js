@@ -46,7 +46,7 @@ test("every op, and every vector, gives the same responses in postcard as in JSO
   for (const op of ["restore", "replay", "transcript"]) twin.ask(op, run.root, run.blocks);
   // The package does not use these two, so they are sent as they are.
   const blocks = [...run.blocks].map(([cid, bytes]) => ({ cid, bytes: Buffer.from(bytes).toString("base64") }));
-  assert.deepEqual(twin.exchange({ op: { replay_all: [run.root] }, blocks }), { ok: { followed: 1 } });
+  assert.deepEqual(twin.exchange({ op: { replay_all: [run.root] }, blocks }), { ok: { reproduced: 1 } });
   assert.equal(twin.exchange({ op: { inspect: [run.root, definition] }, blocks }).ok.inspected.length, 2);
   assert.deepEqual([...Twin.ops].sort(), TYPES.Op.variants.map(({ name }) => name).sort());
 });

@@ -208,7 +208,7 @@ def test_a_false_count_confirms_nothing(count: Any) -> None:
     one_step = reseal.Run.start({}).bundle().to_bytes()
     # This guest gives the same answer to `replay`, where it is not allowed.
     with refused("guest", "does not allow"):
-        reseal.verify(one_step, guest=reseal.Guest(answering({"ok": {"followed": count}})))
+        reseal.verify(one_step, guest=reseal.Guest(answering({"ok": {"reproduced": count}})))
 
 
 @pytest.mark.parametrize("digest", [bytes(32), b"\xff" * 32, Link.to(b"", RAW)[4:]])

@@ -226,7 +226,7 @@ impl Kernel {
 
     /// Computes the checkpoints at `roots` again, and returns how many match before the first that does not.
     pub(crate) fn replay_all(&mut self, roots: Vec<Cid>, blocks: Vec<Block>, source: &dyn Source) -> Result<u64> {
-        expect!(self.call(Op::ReplayAll(roots), blocks, source)?, Answer::Followed(count) => count)
+        expect!(self.call(Op::ReplayAll(roots), blocks, source)?, Answer::Reproduced(count) => count)
     }
 }
 

@@ -151,9 +151,13 @@ impl Run {
         // If the store cannot be read now, this makes the next call try again.
         self.in_doubt = true;
         let restored = Self::restore(&self.host, self.host.head(&self.head.name)?, None)?;
-        let remarks = std::mem::take(&mut self.remarks);
-        *self =
-            Self { lock: self.lock.take(), leaves_writes_unclaimed: self.leaves_writes_unclaimed, remarks, ..restored };
+        *self = Self {
+            lock: self.lock.take(),
+            leaves_writes_unclaimed: self.leaves_writes_unclaimed,
+            remarks: std::mem::take(&mut self.remarks),
+            warnings: std::mem::take(&mut self.warnings),
+            ..restored
+        };
         Ok(())
     }
 

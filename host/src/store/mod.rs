@@ -43,6 +43,8 @@ use crate::{Error, ErrorKind, Result};
 /// Schema 2 has an index of runs by state, and journals, which release 1 would take for garbage. On SQLite it also has
 /// the log and the packs. A store of schema 1 is read as it is, and is migrated by the first commit or erasure.
 const SCHEMA_VERSION: i64 = 2;
+/// Names the check that refuses the commits of a release 1 process which outlived the migration. Its error shows this.
+const FENCE_CONSTRAINT: &str = "store_was_migrated_so_upgrade_reseal";
 
 pub(crate) fn busy(name: &str) -> Error {
     Error::new(ErrorKind::Busy, format!("another process is driving run {name}"))

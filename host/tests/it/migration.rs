@@ -43,6 +43,21 @@ fn reading_leaves_the_store_as_it_is_and_the_first_write_migrates_it() {
     does_as_released(&shop, "store", &[]);
 }
 
+/// It would not see the log, so it could start a write that this release has started.
+#[test]
+fn a_process_of_release_1_that_outlives_the_migration_can_store_no_head() {
+    let shop = released_store();
+    let release_1 = rusqlite::Connection::open(shop.path(".reseal/store.sqlite")).unwrap();
+    let advance = "UPDATE runs SET generation = generation + 1 WHERE name = 'waiting'";
+    let create = "INSERT OR IGNORE INTO runs VALUES ('new', 'id', x'00', 0, '{}')";
+    assert_eq!(release_1.execute(advance, []), Ok(1));
+
+    shop.ok(FIRST_WRITE);
+    assert!(release_1.execute(advance, []).unwrap_err().to_string().contains("upgrade_reseal"));
+    assert!(release_1.execute(create, []).is_err());
+    assert_eq!(shop.ok("approve waiting --agent pays.toml")["text"], "Paid 500.");
+}
+
 #[test]
 #[ignore = "needs strace"]
 fn a_kill_or_a_full_disk_at_any_write_leaves_one_schema_or_the_other() {

@@ -18,7 +18,10 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self, app: &App) -> Result<Exit> {
-        let Some(host) = app.service.existing_host()? else { return print_freed(app, Freed::default()) };
+        let Some(host) = app.service.existing_host()? else {
+            output::hint(format!("There is no store in {}.", app.service.location()));
+            return print_freed(app, Freed::default());
+        };
         let was_pending = host.store().has_pending_erasure()?;
         let freed = output::slow("collecting", || host.store().collect(self.keep))?;
         let exit = print_freed(app, freed)?;

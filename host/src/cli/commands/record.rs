@@ -35,7 +35,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
     /// Record the files of the current folder too
-    #[arg(long, alias = "snapshot")]
+    #[arg(long)]
     snapshots: bool,
     /// Answer from this recording, and call no model. The program runs its own tools again
     #[arg(long, value_name = "REF")]

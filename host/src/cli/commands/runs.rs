@@ -72,9 +72,10 @@ impl Arguments {
         if app.json {
             output::json(&statuses)?;
         } else if count == 0 && is_filtered {
-            output::hint("No run matches.");
+            output::hint(format!("No run matches in {}.", app.service.location()));
         } else if count == 0 {
-            output::hint("There are no runs. Start one with `reseal run AGENT.toml MESSAGE`.");
+            let store = app.service.location();
+            output::hint(format!("There are no runs in {store}. Start one with `reseal run AGENT.toml MESSAGE`."));
         }
         if let Some(cursor) = cursor {
             output::hint(format!("There may be older runs. Add --cursor {cursor} for those."));

@@ -16,7 +16,7 @@ use crate::{
         matching_flags::MatchingFlags,
     },
     console::{
-        Exit,
+        self, Exit,
         output::{self, counted, printable_line},
     },
     regression::{Criteria, Tester, Trial},
@@ -37,7 +37,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     overrides: Overrides,
     /// Compare the final answers too
-    #[arg(long, alias = "answers")]
+    #[arg(long)]
     answer: bool,
     /// Let the calls that follow one input come in any order
     #[arg(long)]
@@ -65,14 +65,14 @@ struct TestResult {
     updated: bool,
     warnings: Vec<String>,
     /// Why it could not be run.
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "as_kind_and_message")]
     error: Option<Error>,
     #[serde(skip)]
     time: Duration,
 }
 
-fn as_text<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
-    error.as_ref().map(output::in_words).serialize(serializer)
+fn as_kind_and_message<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(|error| console::error_json(error)["error"].take()).serialize(serializer)
 }
 
 impl Arguments {

@@ -57,8 +57,8 @@ impl<'a> Replayer<'a> {
             progress(done as u64);
             let (checkpoints, blocks) = self.read_group(&roots[done..]).ok()?;
             let group = &roots[done..][..checkpoints.len()];
-            let followed = self.kernel.replay_all(group.to_vec(), blocks, self.snapshot.source()).ok()?;
-            if followed != group.len() as u64 {
+            let reproduced = self.kernel.replay_all(group.to_vec(), blocks, self.snapshot.source()).ok()?;
+            if reproduced != group.len() as u64 {
                 return None;
             }
             for checkpoint in &checkpoints {

@@ -173,7 +173,7 @@ impl Host {
             heads.iter().filter(|head| is_in_name_or_notes(head, search)).map(|head| head.name.clone()).collect();
         if !runs.is_empty() {
             let runs = listed(&runs, ", ");
-            places.push(format!("the text is in the name, or the agent file's path, of {runs}; {REMEDY_FOR_A_NAME}"));
+            places.push(format!("the text is in the name, or in a noted path, of {runs}; {REMEDY_FOR_A_NAME}"));
         }
         if let Some(scenarios) = &self.scenarios
             && let Ok(entries) = scenarios.folder().read_dir()
@@ -196,7 +196,9 @@ impl Host {
 }
 
 fn is_in_name_or_notes(head: &Head, search: &Search) -> bool {
-    let agent_file = head.notes.agent.as_deref().map(|path| path.to_string_lossy());
-    let texts = serde_json::json!([head.name, head.notes.conversation, agent_file]);
+    let notes = &head.notes;
+    let paths = [notes.agent.as_ref(), notes.guest_file.as_ref(), notes.folder.as_ref().map(|folder| &folder.path)];
+    let paths = paths.map(|path| path.map(|path| path.to_string_lossy()));
+    let texts = serde_json::json!([head.name, notes.conversation, notes.served, notes.key_variable, paths]);
     search.is_in_any_case(texts.to_string().as_bytes())
 }

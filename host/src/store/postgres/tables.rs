@@ -8,6 +8,7 @@ use super::connection::{Connection, Parameter};
 use crate::{
     Error, ErrorKind, Head, HeadsQuery, Result,
     store::{
+        FENCE_CONSTRAINT,
         commit::Transaction,
         maintenance::{self, BlockReader},
         query::Columns,
@@ -37,10 +38,16 @@ const COLUMNS: Columns = Columns {
 };
 
 /// What schema 2 adds.
+///
+/// Release 1 checks the schema only when it starts. If it moved a head after the migration, it would drop the run's
+/// journal. It does not set `fence`, so the check on that column refuses its commits.
 pub(super) fn schema_2() -> String {
     let Columns { state, updated, place } = COLUMNS;
     format!(
-        "CREATE INDEX reseal_runs_by_place ON reseal_runs ({place});
+        "ALTER TABLE reseal_runs ADD COLUMN fence bigint;
+        UPDATE reseal_runs SET fence = generation;
+        ALTER TABLE reseal_runs ADD CONSTRAINT {FENCE_CONSTRAINT} CHECK (fence IS NOT DISTINCT FROM generation);
+        CREATE INDEX reseal_runs_by_place ON reseal_runs ({place});
         CREATE INDEX reseal_runs_by_state ON reseal_runs (({state}), {place});
         CREATE INDEX reseal_runs_by_time ON reseal_runs (({updated}));
         UPDATE reseal_schema SET version = 2"
@@ -179,13 +186,13 @@ impl BlockReader for Tables<'_> {
 
 impl Transaction for Tables<'_> {
     fn insert_head(&self, head: &Head) -> Result<bool> {
-        let statement = "INSERT INTO reseal_runs (name, id, root, generation, notes) VALUES ($1, $2, $3, $4, $5)
-            ON CONFLICT DO NOTHING";
+        let statement = "INSERT INTO reseal_runs (name, id, root, generation, notes, fence)
+            VALUES ($1, $2, $3, $4, $5, $4) ON CONFLICT DO NOTHING";
         self.write_head(statement, head)
     }
 
     fn update_head(&self, head: &Head) -> Result<bool> {
-        let statement = "UPDATE reseal_runs SET root = $3, generation = $4, notes = $5
+        let statement = "UPDATE reseal_runs SET root = $3, generation = $4, notes = $5, fence = $4
             WHERE name = $1 AND id = $2 AND generation = $4 - 1";
         self.write_head(statement, head)
     }

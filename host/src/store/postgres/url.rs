@@ -52,7 +52,7 @@ pub(super) fn parse(url: &str) -> Result<(Config, MakeRustlsConnect)> {
 
 fn bad_url(fault: &str) -> Error {
     Error::new(ErrorKind::Store, format!("the store's URL {fault}"))
-        .with_hint("write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for an @ in the password")
+        .with_hint("write postgres://USER:***@HOST:PORT/DATABASE, with %40 for an at sign in the password")
 }
 
 /// The decoded value of one option in a query string.
@@ -116,6 +116,7 @@ mod tests {
         {
             let error = parse(url).err().unwrap().to_string();
             assert!(error.starts_with("the store's URL") && !error.contains("hunter2"), "{error}");
+            assert_eq!(crate::secret::without_passwords(&error), error, "the hint must survive being printed");
         }
     }
 }

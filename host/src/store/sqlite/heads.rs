@@ -133,8 +133,8 @@ impl Tables<'_> {
 
     /// Brings the rows of `runs` up to date with the log.
     pub(super) fn store_logged_heads(&self) -> Result<()> {
-        let statement =
-            "UPDATE runs SET root = ?3, generation = ?4, notes = ?5 WHERE name = ?1 AND id = ?2 AND generation < ?4";
+        let statement = "UPDATE runs SET root = ?3, generation = ?4, notes = ?5, fence = ?4
+            WHERE name = ?1 AND id = ?2 AND generation < ?4";
         for head in self.log.heads().values() {
             self.write_head(statement, head)?;
         }

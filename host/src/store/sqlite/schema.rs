@@ -10,7 +10,7 @@
 //!
 //! Every block is stored after those that it links, and moving keeps that order.
 
-use crate::store::query::Columns;
+use crate::store::{FENCE_CONSTRAINT, query::Columns};
 
 pub(super) const SCHEMA_1: &str = "
     CREATE TABLE blocks (key INTEGER NOT NULL, skip BLOB, bytes BLOB NOT NULL) STRICT;
@@ -33,10 +33,15 @@ pub(super) const COLUMNS: Columns = Columns {
 ///
 /// A pack's id is never used again, so an entry of the index cannot come to mean another block. Its `blocks` counts those
 /// whose bytes it holds, and `is_open` says whether later blocks may join it.
+///
+/// Release 1 checks the schema only when it starts, and cannot see the log. If it moved a head after the migration, it
+/// could start a write a second time. It does not set `fence`, so the check on that column refuses its commits.
 pub(super) fn schema_2() -> String {
     let Columns { state, updated, .. } = COLUMNS;
     format!(
-        "CREATE INDEX runs_by_state ON runs ({state}, {updated});
+        "ALTER TABLE runs ADD COLUMN fence INTEGER CONSTRAINT {FENCE_CONSTRAINT} CHECK (fence = generation);
+        UPDATE runs SET fence = generation;
+        CREATE INDEX runs_by_state ON runs ({state}, {updated});
         CREATE TABLE log (slot INTEGER PRIMARY KEY, bytes BLOB NOT NULL) STRICT;
         CREATE TABLE packs (
             id INTEGER PRIMARY KEY AUTOINCREMENT, blocks INTEGER NOT NULL, is_open INTEGER NOT NULL,

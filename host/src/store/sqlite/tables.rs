@@ -226,11 +226,11 @@ impl BlockReader for Tables<'_> {
 /// These write to `runs` and `blocks`, so [`Tables::unload_log`] must come first.
 impl Transaction for Tables<'_> {
     fn insert_head(&self, head: &Head) -> Result<bool> {
-        self.write_head("INSERT OR IGNORE INTO runs VALUES (?1, ?2, ?3, ?4, ?5)", &HeadRow::of(head)?)
+        self.write_head("INSERT OR IGNORE INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?4)", &HeadRow::of(head)?)
     }
 
     fn update_head(&self, head: &Head) -> Result<bool> {
-        let statement = "UPDATE runs SET root = ?3, generation = ?4, notes = ?5
+        let statement = "UPDATE runs SET root = ?3, generation = ?4, notes = ?5, fence = ?4
             WHERE name = ?1 AND id = ?2 AND generation = ?4 - 1";
         self.write_head(statement, &HeadRow::of(head)?)
     }

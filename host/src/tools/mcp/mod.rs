@@ -179,6 +179,11 @@ impl McpServer {
             (McpAddress::Command(launcher, ..), Outcome::Done(result)) => {
                 Outcome::Done(launcher.with_notes_on(&[], result))
             }
+            (McpAddress::Command(launcher, ..), Outcome::WithFiles { content, attachments, is_error }) => {
+                let content =
+                    if is_error { launcher.with_sandbox_notes(content) } else { launcher.with_notes_on(&[], content) };
+                Outcome::WithFiles { content, attachments, is_error }
+            }
             (_, outcome) => outcome,
         }
     }
