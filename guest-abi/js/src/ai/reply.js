@@ -1,6 +1,6 @@
 // Converts the SDK's replies to what a run seals.
 
-/** @import { Reply } from "../durable/session.js" */
+/** @import { Reply } from "../durable/request.js" */
 /** @import { Content, GenerateResult, StreamPart } from "./model.js" */
 import { wellFormed } from "../durable/values.js";
 

@@ -5,6 +5,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { Drive, resolveStore } from "./drive.js";
 import { ScopeError, checkOptions, usageError } from "./errors.js";
+import { Protocol } from "./protocol.js";
 import { currentScope } from "./scope.js";
 import { Session } from "./session.js";
 
@@ -44,8 +45,8 @@ export async function durable(name, ...rest) {
   if (outer?.run === name && !outer.hasBlockEnded) {
     throw new ScopeError(`a block of "${name}" is already open around this one; remove one, or rename it`);
   }
-  const session = await Session.open(resolveStore(store), opening);
-  return session.runBlock(block);
+  const protocol = await Protocol.open(resolveStore(store), opening);
+  return new Session(protocol).runBlock(block);
 }
 
 /**
@@ -59,8 +60,8 @@ export async function replaying(ref, ...rest) {
   const { options, block } = readArguments("replaying", ref, rest, REPLAY_OPTIONS);
   const ignore = listOfStrings("ignore", options.ignore);
   const store = resolveStore(options.store);
-  const session = await Session.open(store, { replay: refAsSeenFrom(Drive.for(store).folder, ref), ignore });
-  return session.runBlock(block);
+  const protocol = await Protocol.open(store, { replay: refAsSeenFrom(Drive.for(store).folder, ref), ignore });
+  return new Session(protocol).runBlock(block);
 }
 
 /**

@@ -89,6 +89,33 @@ export class ScopeError extends Stopped {
   }
 }
 
+/** A request or a call was started by code that outlived its block, or the call that it ran in. */
+export class LateStart extends ScopeError {
+  /**
+   * @param {string} subject
+   * @param {"block" | "call"} owner
+   */
+  constructor(subject, owner) {
+    super(
+      `${subject} cannot be recorded, because the ${owner} that it belongs to has ended. ` +
+        "Await every step, and read every stream to its end, before returning",
+    );
+  }
+}
+
+/**
+ * Runs an action, and gives what it returned or threw.
+ * @param {() => unknown} action
+ * @returns {Promise<{failed: boolean, value: any}>}
+ */
+export async function settle(action) {
+  try {
+    return { failed: false, value: await action() };
+  } catch (error) {
+    return { failed: true, value: error };
+  }
+}
+
 /**
  * An error and all that it wraps, as a cause or as a member of an `AggregateError`.
  * @param {unknown} error
