@@ -1,7 +1,6 @@
 // The errors of durable runs. Each is a `ResealError`, with a stable `kind`.
 
 /** @import { RunStatus } from "./types.js" */
-import { inspect } from "node:util";
 import { ResealError } from "../error.js";
 
 /** The program cannot continue in this block. The block throws it even if code inside has caught or wrapped it. */
@@ -150,16 +149,6 @@ export function isAbort(error) {
       candidate?.name === "AbortError" ||
       (candidate?.name === "TimeoutError" && Object.prototype.toString.call(candidate) === "[object DOMException]"),
   );
-}
-
-/**
- * The text of whatever a model request threw. A stream may report an error as a plain object.
- * @param {any} error
- */
-export function failureText(error) {
-  const text = typeof error === "string" ? error : typeof error?.message === "string" && error.message;
-  // `drive` refuses a line that has half of a surrogate pair, and the trip through UTF-8 replaces those.
-  return Buffer.from(text || (error instanceof Error ? error.name : inspect(error))).toString();
 }
 
 /**

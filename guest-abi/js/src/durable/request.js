@@ -2,7 +2,8 @@
 
 /** @import { Protocol } from "./protocol.js" */
 /** @import { Scope } from "./scope.js" */
-import { LateStart, failureText, settle } from "./errors.js";
+import { LateStart, settle } from "./errors.js";
+import { describeRequestFailure } from "./request-failure.js";
 import { decode, encode } from "./values.js";
 
 /**
@@ -56,7 +57,8 @@ export function recordRequest(protocol, scope, request) {
     const { failed, value } = await settle(() => request.run(seal));
     if (!isSealed && !protocol.isClosed) {
       const wasCancelled = request.signal?.aborted || value?.name === "AbortError";
-      await protocol.abandon(scope, { ticket, error: failed && !wasCancelled ? failureText(value) : undefined });
+      const error = failed && !wasCancelled ? describeRequestFailure(value) : undefined;
+      await protocol.abandon(scope, { ticket, error });
     }
     if (failed) throw value;
     return value;

@@ -33,3 +33,16 @@ storeTest("a cancelled request leaves no error", async (shop, t) => {
   await assert.rejects(agent.durable(ask), /the user left/);
   assert.equal(await lastError(shop), null);
 });
+
+for (const [status, key, expected] of [
+  [400, "a-key-in-the-environment", /^cannot use \[redacted\]$/],
+  [401, "a-key-in-the-program", /HTTP status 401; its text is left out/],
+]) {
+  storeTest(`the journal does not keep a key that HTTP ${status} quotes`, async (shop, t) => {
+    process.env.SHOP_API_KEY = "a-key-in-the-environment";
+    t.after(() => delete process.env.SHOP_API_KEY);
+    const agent = await withAgent(shop, t, () => ({ status, message: `cannot use ${key}` }));
+    await assert.rejects(agent.durable(() => generateText(agent.settings({ maxRetries: 0 }))));
+    assert.match(await lastError(shop), expected);
+  });
+}

@@ -10,8 +10,9 @@ const newId = (prefix) => `${prefix}_${randomUUID()}`;
 /**
  * Starts a server that ends with the test.
  *
- * `decide(request)` gives each reply as `{text, calls, status, midStream, failsMidStream}`, all optional. `calls` is
- * a list of `[name, arguments]`, `status` is an HTTP error, and a stream awaits `midStream()` before its last event.
+ * `decide(request)` gives each reply as `{text, calls, status, message, midStream, failsMidStream}`, all optional.
+ * `calls` is a list of `[name, arguments]`, `status` and `message` are an HTTP error, and a stream awaits `midStream()`
+ * before its last event.
  * `request` has the request's `body`, the text of its tool `results`, and the texts of its user `prompts`.
  */
 export async function startMockModel(t, decide) {
@@ -44,8 +45,9 @@ function promptsIn({ input }) {
 
 async function answer(response, body, reply) {
   if (reply.status) {
+    const { message = "the model is unavailable" } = reply;
     response.writeHead(reply.status, { "content-type": "application/json", "retry-after-ms": "1" });
-    response.end(JSON.stringify({ error: { message: "the model is unavailable", type: "server_error" } }));
+    response.end(JSON.stringify({ error: { message, type: "server_error" } }));
     return;
   }
   const whole = {
