@@ -47,8 +47,10 @@ export class Protocol {
       const drive = Drive.for(store);
       const wasRunning = drive.hasAnswered;
       try {
-        const opened = await ask(drive, { op: "open", ...opening });
-        return new Protocol(drive, opened.session, opening);
+        const opened = await sendUntilDecided(drive, { op: "open", ...opening });
+        // An adapter chooses among a tool's names by these, so a replay uses those of its recording.
+        const { ask = opened.ask, effects = opened.effects } = opening;
+        return new Protocol(drive, opened.session, { ...opening, ask, effects });
       } catch (error) {
         // The child may have died while it was idle, too recently for that to be noticed.
         if (!wasRunning || !drive.hasEnded) throw error;
@@ -116,11 +118,11 @@ export class Protocol {
     const added = patterns.filter((pattern) => !this.#opening.ignore.includes(pattern));
     if (added.length === 0 || this.#hasBegunAStep || this.#hasBlockEnded) return;
     const ignore = [...this.#opening.ignore, ...added];
-    const { session } = await ask(this.drive, { op: "open", replay: this.#opening.replay, ignore });
+    const { session } = await sendUntilDecided(this.drive, { op: "open", replay: this.#opening.replay, ignore });
     const replaced = this.#id;
     this.#id = session;
     this.#opening.ignore = ignore;
-    await ask(this.drive, { op: "close", session: replaced, completed: false });
+    await sendUntilDecided(this.drive, { op: "close", session: replaced, completed: false });
   }
 
   /**
@@ -141,7 +143,7 @@ export class Protocol {
         this.#checkCanBegin(scope, subject);
         line ??= describe();
         const place = scope.call ? { parent: scope.call.id } : { resumed: this.isResumed || undefined };
-        return askOnce(this.drive, { ...line, ...place, session: this.#id });
+        return sendOnce(this.drive, { ...line, ...place, session: this.#id });
       });
       if (answer.outcome !== "again") return answer;
       await sleep(answer.after_ms, undefined, { signal });
@@ -234,7 +236,7 @@ export class Protocol {
 
   /** @param {object} line */
   send(line) {
-    return ask(this.drive, { ...line, session: this.#id });
+    return sendUntilDecided(this.drive, { ...line, session: this.#id });
   }
 }
 
@@ -243,9 +245,9 @@ export class Protocol {
  * @param {Drive} drive
  * @param {object} line
  */
-async function ask(drive, line) {
+async function sendUntilDecided(drive, line) {
   for (;;) {
-    const answer = await askOnce(drive, line);
+    const answer = await sendOnce(drive, line);
     if (answer.outcome !== "again") return answer;
     await sleep(answer.after_ms);
   }
@@ -256,7 +258,7 @@ async function ask(drive, line) {
  * @param {Drive} drive
  * @param {object} line
  */
-async function askOnce(drive, line) {
+async function sendOnce(drive, line) {
   const answer = await drive.send(line);
   if (answer.outcome === "waiting") throw new Waiting(answer.message, answer.status);
   if (answer.outcome === "diverged") throw new Diverged(answer.message, answer);

@@ -185,6 +185,7 @@ agentTest("a gate on a step holds when its tool has another name", calling(["set
   await agent.client.approve(RUN);
   assert.equal(await agent.durable(block, ASK), "Results: paid 5");
   assert.equal(await agent.replaying(() => agent.durable(block, ASK)), "Results: paid 5");
+  assert.equal(await agent.replaying(block), "Results: paid 5");
 });
 
 agentTest(
