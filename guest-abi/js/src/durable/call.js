@@ -3,10 +3,15 @@
 /** @import { Effect } from "../types.js" */
 /** @import { Protocol } from "./protocol.js" */
 /** @import { LiveCall, Scope } from "./scope.js" */
+import { setTimeout as sleep } from "node:timers/promises";
 import { Drive } from "./drive.js";
 import { CallFailed, Denied, DriveError, Unstorable, findStop, isAbort, settle, usageError } from "./errors.js";
 import { runInScope } from "./scope.js";
 import { decode, encode } from "./values.js";
+
+/** A result that has lost its session waits about a minute for the run's lock, as `drive` does for one that has not. */
+const LOCK_ATTEMPTS = 1200;
+const LOCK_PAUSE_MS = 50;
 
 /**
  * A tool or a step that the program wants to run.
@@ -147,14 +152,26 @@ async function sealResult(protocol, name, call, outcome, failed) {
     await protocol.send({ op: "seal_result", call, value, failed });
   } catch (error) {
     if (protocol.drive.hasEnded) {
-      // The session is lost, but saving the result spares a person from resolving the call. If this fails too,
-      // then either the first attempt was sealed after all, or the call is unknown. Neither repeats a write.
       const line = { op: "result", run: protocol.run, call, content: JSON.stringify(value), error: failed };
-      await settle(() => Drive.for(protocol.drive.store).send(line));
+      await saveWithoutSession(protocol.drive.store, line);
     } else if (error instanceof Unstorable || (error instanceof DriveError && error.kind === "over_limit")) {
       throw Object.assign(new Unstorable(`${subject} cannot be stored: ${error.message}`), { tool: name });
     }
     throw error;
+  }
+}
+
+/**
+ * Saves a result through a new child, which spares a person from resolving the call. If this fails too, then either
+ * the first attempt was sealed after all, or the call is unknown. Neither repeats a write.
+ * @param {string} store
+ * @param {object} line A `result` op.
+ */
+async function saveWithoutSession(store, line) {
+  for (let attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+    const { failed, value } = await settle(() => Drive.for(store).send(line));
+    if (!failed || value?.kind !== "busy") return;
+    await sleep(LOCK_PAUSE_MS);
   }
 }
 

@@ -18,10 +18,12 @@ const LINE_BYTES_MAX = 512 * 2 ** 20;
 
 /** @type {Map<string, Drive>} */
 const drivesByStore = new Map();
+/** @type {Set<Drive>} These include the children that are out of use, and are still closing their stores. */
+const drivesToAwait = new Set();
 
 // A child tidies its store as it ends, and whoever ran this program may copy or delete that store next.
 function endIdleDrives() {
-  for (const drive of drivesByStore.values()) drive.endIfIdle();
+  for (const drive of drivesToAwait) drive.endIfIdle();
 }
 
 /**
@@ -94,7 +96,9 @@ export class Drive {
       detached: true,
     });
     this.#child.on("error", (error) => this.#fail(`could not be started (${error.message}); check ${binary}`));
+    drivesToAwait.add(this);
     this.#child.on("close", (status, signal) => {
+      drivesToAwait.delete(this);
       const how = signal ? `was ended by ${signal}` : `exited with status ${status}`;
       const stderr = this.#stderrTail.trim();
       const advice = this.#hasAnswered ? "run the block again to continue" : `check ${binary} and the store`;
@@ -155,6 +159,8 @@ export class Drive {
   endIfIdle() {
     if (!this.#isIdle) return;
     this.#fail("was ended because the program finished");
+    // Node runs out of work again when the wait is over, and must not start another.
+    drivesToAwait.delete(this);
     this.#child.ref();
     setTimeout(() => this.#child.unref(), CLOSING_MS).unref();
   }

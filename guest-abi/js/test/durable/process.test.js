@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { subscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
-import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { step } from "reseal";
@@ -155,4 +155,35 @@ storeTest("if the child dies during a write, a new one saves the result", async 
   assert.deepEqual(await shop.durable(pay), { receipt: "17", at: new Date(0) });
   assert.deepEqual([payments, (await shop.client.status(RUN)).state], [1, "finished"]);
   shop.assertVerifies();
+});
+
+test("saving a result without its session waits for the run's lock", async (t) => {
+  const { folder } = newStore(t);
+  const RESEAL_BIN = join(folder, "scripted");
+  // The first child dies while the call is live. The second finds the run locked once.
+  const script = `#!/bin/sh
+    if mkdir first; then
+      read line; echo '{"id": 1, "outcome": "opened", "session": 1}'
+      read line; echo '{"id": 2, "outcome": "live", "call": "1.0", "key": "k"}'
+    else
+      read line; echo '{"id": 1, "error": {"kind": "busy", "message": "locked"}}'
+      read line && echo "$line" > saved; echo '{"id": 2}'
+    fi`;
+  writeFileSync(RESEAL_BIN, script, { mode: 0o755 });
+  await outputOf(startProgram(folder, `await durable("r", step("pay", () => 17)).catch(() => {});`, { RESEAL_BIN }));
+  assert.equal(JSON.parse(readFileSync(join(folder, "saved"), "utf8")).content, "17");
+});
+
+storeTest("Node waits for a child that was retired just before the program ended", async ({ folder }) => {
+  const RESEAL_BIN = join(folder, "slow-to-close");
+  writeFileSync(RESEAL_BIN, `#!/bin/sh\n"${process.env.RESEAL_BIN}" "$@"\n/bin/sleep 0.5\n`, { mode: 0o755 });
+  const source = `
+    import { mock } from "node:test";
+    mock.timers.enable({ apis: ["setTimeout"] });
+    await durable("r", () => {});
+    mock.timers.runAll();
+    mock.timers.reset();
+    console.log(children[0].stdin.writableEnded);
+    process.on("exit", () => console.log(children[0].exitCode));`;
+  assert.equal(await outputOf(startProgram(folder, source, { RESEAL_BIN })), "true\n0");
 });
