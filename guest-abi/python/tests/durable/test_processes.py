@@ -224,6 +224,18 @@ def use_script_as_binary(monkeypatch, script):
     monkeypatch.setenv("RESEAL_BIN", "fake")
 
 
+@pytest.mark.parametrize("idle_seconds", [10, 0])
+def test_a_program_waits_at_exit_for_its_child_even_if_that_was_retired(monkeypatch, idle_seconds):
+    use_script_as_binary(monkeypatch, f'"{os.environ["RESEAL_BIN"]}" "$@"; sleep 1; touch "{Path.cwd()}/closed"')
+    output_of(f"""
+        import time
+        reseal._durable.child._IDLE_SECONDS = {idle_seconds}
+        reseal.Client().runs()
+        time.sleep(0.1)
+    """)
+    assert Path("closed").exists()
+
+
 @pytest.mark.parametrize(
     ("script", "problem"),
     [

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
@@ -22,7 +23,7 @@ from .status import Line
 _IDLE_SECONDS = 10
 # How long a process that has closed its output is given to exit, so that its status can be reported.
 _EXIT_SECONDS = 2
-# How long an exiting program waits for a process to close its store.
+# How long an exiting program waits for its processes to close their stores.
 _CLOSING_SECONDS = 10
 _STDERR_BYTES_KEPT = 4096
 # `drive` cannot read the `id` of a longer line, so its refusal could not be told from a fault of the process.
@@ -46,7 +47,7 @@ class Target:
         if not place:
             raise ValueError("store is empty; give a folder or a postgres:// URL, or leave it out")
         place = place if "://" in place else os.path.abspath(place)
-        return cls(os.path.abspath(find_binary()), place, os.environ.get("RESEAL_MODE"))
+        return cls(find_binary(), place, os.environ.get("RESEAL_MODE"))
 
     @property
     def is_folder(self) -> bool:
@@ -97,7 +98,9 @@ class Child:
         self._input: asyncio.WriteTransport | None = None
         self._unsent: list[bytes] = []
         self._ending: asyncio.Task[None] | None = None
-        self._process = _spawn(target)
+        with _spawning:
+            self._process = _spawn(target)
+            _running.add(self)
         self._connecting = asyncio.create_task(self._connect())
 
     @classmethod
@@ -116,8 +119,8 @@ class Child:
 
     @classmethod
     async def retire_unused(cls) -> list[subprocess.Popen[bytes]]:
-        """Tells the processes that nobody is using to end, and returns them."""
-        unused = [child for child in _children.values() if child._users == 0]
+        """Tells the processes that nobody is using to end, and returns them, with those that are already ending."""
+        unused = [child for child in _running if child._users == 0]
         for child in unused:
             child._retire()
         return [child._process for child in unused]
@@ -196,7 +199,7 @@ class Child:
                 self._process.kill()
             await asyncio.sleep(0.005)
         with _spawning:
-            _processes.discard(self._process)
+            _running.discard(self)
         for answered in self._pending.values():
             answered.set_exception(self._loss())
         self._pending.clear()
@@ -254,8 +257,10 @@ async def ask_once(target: Target, line: Line) -> Line:
         child.release()
 
 
+# The child that a new session gets, for each store.
 _children: dict[Target, Child] = {}
-_processes: set[subprocess.Popen[bytes]] = set()
+# Every child whose process has not been seen to exit. A retired one may still be closing its store.
+_running: set[Child] = set()
 # Held across a fork, so that a forked process knows of every pipe that it has inherited.
 _spawning = threading.RLock()
 # What a parent process was using. It is kept so that it is never finalised in this one.
@@ -265,47 +270,46 @@ _inherited: list[object] = []
 def _spawn(target: Target) -> subprocess.Popen[bytes]:
     # Other users can read a command line, and the store's URL may hold a password.
     environment = {**os.environ, "RESEAL_STORE": target.store}
-    with _spawning:
-        try:
-            process = subprocess.Popen(
-                [target.binary, "drive"],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=environment,
-                # A URL may name a certificate by a relative path. Nothing else should depend on the working folder.
-                cwd=os.sep if target.is_folder else None,
-                # Ctrl-C goes to the whole process group, and the program still has results to seal after it.
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise DriveError("drive", f"cannot start {target.binary}: {error}; check RESEAL_BIN") from error
-        _processes.add(process)
-    return process
+    try:
+        return subprocess.Popen(
+            [target.binary, "drive"],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            # A URL may name a certificate by a relative path. Nothing else should depend on the working folder.
+            cwd=os.sep if target.is_folder else None,
+            # Ctrl-C goes to the whole process group, and the program still has results to seal after it.
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise DriveError("drive", f"cannot start {target.binary}: {error}; check RESEAL_BIN") from error
 
 
 @atexit.register
 def _wait_for_stores_to_close() -> None:
     """A process tidies its store as it ends. Whoever ran this program may copy or delete that store next."""
-    if not _processes:
+    if not _running:
         return
+    deadline = time.monotonic() + _CLOSING_SECONDS
     with contextlib.suppress(TimeoutError, subprocess.TimeoutExpired):
         for process in background.submit(Child.retire_unused()).result(_CLOSING_SECONDS):
-            process.wait(_CLOSING_SECONDS)
+            process.wait(max(0, deadline - time.monotonic()))
 
 
 def _close_inherited_pipes() -> None:
     """A copy of the input pipe would keep the parent's `reseal drive` running after the parent has ended."""
     global _spawning
     _spawning = threading.RLock()
-    for process in _processes:
+    for child in _running:
+        process = child._process
         for pipe in (process.stdin, process.stdout, process.stderr):
             if pipe is not None:
                 pipe.close()
-    _inherited.extend([*_children.values(), *_processes])
+    _inherited.extend(_running)
     _children.clear()
-    _processes.clear()
+    _running.clear()
 
 
 if hasattr(os, "register_at_fork"):
