@@ -21,23 +21,7 @@ from ._run import Run
 from ._sandbox import ABI_VERSION
 from ._signers import AllowedSigners
 from ._timeline import Incident, TimedStep
-from ._types import (
-    Aside,
-    Call,
-    Context,
-    Exchange,
-    Observed,
-    Payload,
-    Persona,
-    Plane,
-    Policy,
-    Price,
-    Provenance,
-    Snapshot,
-    Spec,
-    Status,
-    Tool,
-)
+from ._types import Call, Context, Payload, Persona, Plane, Policy, Price, Spec, Status, Tool
 from ._verify import Verdict, verify
 from ._wasm_tool import WasmTool
 
@@ -45,7 +29,6 @@ __all__ = [
     "ABI_VERSION",
     "AllowedSigners",
     "Approval",
-    "Aside",
     "AsyncClient",
     "Attachment",
     "Bundle",
@@ -59,20 +42,17 @@ __all__ = [
     "Diverged",
     "Divergence",
     "DriveError",
-    "Exchange",
     "FileChange",
     "Guest",
     "GuestError",
     "Incident",
     "MissingBlocks",
-    "Observed",
     "OpenCall",
     "Payload",
     "Persona",
     "Plane",
     "Policy",
     "Price",
-    "Provenance",
     "Replay",
     "ResealError",
     "Run",
@@ -80,7 +60,6 @@ __all__ = [
     "RunUsage",
     "ScopeError",
     "Session",
-    "Snapshot",
     "Spec",
     "Status",
     "Stopped",

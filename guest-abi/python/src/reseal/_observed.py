@@ -4,17 +4,50 @@ The proxy stores each large value of a request as a payload of its own, called a
 """
 
 from collections.abc import Iterator, Sequence
-from typing import cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 from ._chain import event_fields, read_checkpoint
 from ._context import Splicer, member_at, parse_json
 from ._errors import BundleError
 from ._guest import Session
-from ._types import Cid, Observed, Payload
+from ._types import Cid, Payload
 
 _CUT_MARK = "\0"
 # Twice the largest body that the proxy takes.
 _JOINED_BYTES_MAX = 128 << 20
+
+
+class Exchange(TypedDict):
+    """A request and its response, without the messages that the chain holds. `repeat` counts equal earlier requests."""
+
+    request: Payload
+    response: Payload
+    repeat: NotRequired[int]
+
+
+class Provenance(TypedDict, total=False):
+    """Where an observed message comes from, and which conversation it belongs to.
+
+    `api` is the form of the message and of its exchange. `follows` is the step of the message before it, unless that
+    is the latest, and 0 starts a conversation. `original` is what an import translated it from. `cutouts` are the
+    values that the exchange's zero bytes stand for, the request's first. `rewritten` has the earlier messages that the
+    request had in other words, each with its position.
+    """
+
+    api: Literal["chat", "responses", "anthropic", "gemini"]
+    follows: int
+    original: Payload
+    cutouts: Sequence[Payload]
+    rewritten: Sequence[tuple[int, Payload]]
+
+
+class Observed(TypedDict):
+    """The fields of the event `observed`: one message of someone else's conversation."""
+
+    role: Literal["system", "user", "assistant", "tool", "other"]
+    message: Payload
+    exchange: NotRequired[Exchange]
+    provenance: NotRequired[Provenance]
 
 
 def latest_request(session: Session, splicer: Splicer, head: Cid) -> str | None:

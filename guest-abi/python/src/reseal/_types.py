@@ -119,57 +119,6 @@ class Spec(TypedDict, total=False):
     output_schema: str | Mapping[str, Any] | None
 
 
-class Exchange(TypedDict):
-    """A request and its response, without the messages that the chain holds. `repeat` counts equal earlier requests."""
-
-    request: Payload
-    response: Payload
-    repeat: NotRequired[int]
-
-
-class Provenance(TypedDict, total=False):
-    """Where an observed message comes from, and which conversation it belongs to.
-
-    `api` is the form of the message and of its exchange. `follows` is the step of the message before it, unless that
-    is the latest, and 0 starts a conversation. `original` is what an import translated it from. `cutouts` are the
-    values that the exchange's zero bytes stand for, the request's first. `rewritten` has the earlier messages that the
-    request had in other words, each with its position.
-    """
-
-    api: Literal["chat", "responses", "anthropic", "gemini"]
-    follows: int
-    original: Payload
-    cutouts: Sequence[Payload]
-    rewritten: Sequence[tuple[int, Payload]]
-
-
-class Observed(TypedDict):
-    """The fields of the event `observed`: one message of someone else's conversation."""
-
-    role: Literal["system", "user", "assistant", "tool", "other"]
-    message: Payload
-    exchange: NotRequired[Exchange]
-    provenance: NotRequired[Provenance]
-
-
-class Aside(TypedDict):
-    """The fields of the event `aside`: a request that added nothing to a conversation.
-
-    `status` is the HTTP status of its response, or 0 if the client left before that was whole.
-    """
-
-    route: Payload
-    status: int
-    exchange: Exchange
-    cutouts: NotRequired[Sequence[Payload]]
-
-
-class Snapshot(TypedDict):
-    """The fields of the event `snapshot`: the files of an observed program have changed."""
-
-    workspace: Cid
-
-
 class Context(TypedDict):
     """What the model is to be shown, in OpenAI's form."""
 

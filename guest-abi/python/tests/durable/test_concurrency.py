@@ -204,7 +204,7 @@ def test_a_block_waits_for_a_write_that_another_thread_is_still_making():
     @reseal.step
     def ship():
         has_started.set()
-        wait_until(lambda: session.protocol._is_closing)
+        wait_until(lambda: session._protocol._is_closing)
 
     with ThreadPoolExecutor() as pool:
         with reseal.durable(RUN):

@@ -159,26 +159,26 @@ class Block:
         is_replay = "replay" in self._opening
         if outer is not None and outer.is_replay and not is_replay:
             # Even a replay that cannot be joined must not let the program go live.
-            outer.check_usable()
+            outer._check_usable()
             self._session = outer
             self._has_joined_replay = True
-            return outer.protocol.ignore_too(self._opening["ignore"])
+            return outer._protocol.ignore_too(self._opening["ignore"])
         if outer in scope.open_sessions and outer.name == self._name and not is_replay:
             raise ScopeError(f"a block of {self._name!r} is already open around this one; remove one, or rename it")
         self._has_joined_replay = False
         self._session = Session(Protocol(Target.of(self._store), self._opening), self._name, is_replay=is_replay)
-        return self._session.protocol.open()
+        return self._session._protocol.open()
 
     def _discard(self) -> None:
         """The caller may have been cancelled while the session was being opened."""
         session = self._take_session()
         if not self._has_joined_replay:
-            background.submit(session.protocol.close(Caller.blocking(), completed=False, lets_writes_finish=False))
+            background.submit(session._protocol.close(Caller.blocking(), completed=False, lets_writes_finish=False))
 
     def _enter_scope(self) -> None:
         assert self._session is not None, "the block is open"
         # An adapter chooses among a tool's names by these, so a replay uses those of its recording.
-        options = self._session.protocol.opened | self._opening
+        options = self._session._protocol.opened | self._opening
         self._session.ask = options["ask"]
         self._session.effects = options["effects"]
         if not self._has_joined_replay:
@@ -192,9 +192,9 @@ class Block:
             return _ready(session.stopped)
         scope.open_sessions.discard(session)
         scope.variable.set(self._outer_scope)
-        if session.is_inherited:
+        if session._is_inherited:
             return _ready(None)
-        return session.protocol.close(caller, completed=error is None, lets_writes_finish=not _is_interruption(error))
+        return session._protocol.close(caller, completed=error is None, lets_writes_finish=not _is_interruption(error))
 
     def _take_session(self) -> Session:
         session = self._session

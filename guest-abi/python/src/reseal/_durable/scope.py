@@ -50,7 +50,7 @@ def current_scope() -> Scope:
             )
         return OUTSIDE
     if scope.session is not None:
-        scope.session.check_usable()
+        scope.session._check_usable()
     return scope
 
 

@@ -40,6 +40,8 @@ class Session:
 
     `request`, `call` and `call_async` may raise a `Stopped` error. Let it pass if the framework allows that. If the
     framework swallows it, the next request raises it again, and so does the block.
+
+    The members with an underscore are for the rest of this package, and not for adapters.
     """
 
     def __init__(self, protocol: Protocol, name: str, *, is_replay: bool) -> None:
@@ -47,35 +49,47 @@ class Session:
         self.is_replay = is_replay
         self.ask: Sequence[str] = ()
         self.effects: Mapping[str, Effect] = {}
-        self.protocol = protocol
+        self._protocol = protocol
         self._process_id = os.getpid()
 
     @property
     def stopped(self) -> Stopped | None:
         """The error that has stopped the session, if one has."""
-        return self.protocol.stop
+        return self._protocol.stop
 
     @property
     def ignore(self) -> Sequence[str]:
         """The block's patterns for text that may differ between executions."""
-        return self.protocol.ignore
+        return self._protocol.ignore
 
     @property
-    def is_inherited(self) -> bool:
+    def is_inside_call(self) -> bool:
+        """Whether the running code is inside one of the session's live calls."""
+        return self._enclosing_call() is not None
+
+    def effect_of(self, name: str, function: object = None, *, default: Effect = "write") -> Effect:
+        """The effect that the block lists for a tool, or else that of its `function` if that is a `step`."""
+        mark = getattr(function, STEP_ATTRIBUTE, None)
+        if isinstance(mark, StepMark):
+            default = self.effects.get(mark.name, mark.effect)
+        return self.effects.get(name, default)
+
+    @property
+    def _is_inherited(self) -> bool:
         """Whether the block was opened by the process from which this one was forked."""
         return self._process_id != os.getpid()
 
-    def check_usable(self) -> None:
-        if self.is_inherited:
+    def _check_usable(self) -> None:
+        if self._is_inherited:
             advice = "open a block with another name in this process, or use threads"
             raise ScopeError(f"the block of {self.name!r} was opened before this process was forked; {advice}")
-        if self.protocol.is_closed:
+        if self._protocol.is_closed:
             advice = "wait for its threads and tasks before you leave it"
             raise self.stopped or ScopeError(f"the block of {self.name!r} has ended; {advice}")
 
     def request(self, request: Request) -> Exchange:
         """Records one model request. See `Exchange`."""
-        return Exchange(self.protocol, request, self.enclosing_call())
+        return Exchange(self._protocol, request, self._enclosing_call())
 
     def call(
         self,
@@ -116,7 +130,7 @@ class Session:
             background.run(call.seal_value(value))
             return value
         except _CodecFault as fault:
-            stop = background.run(self.protocol.abandon_and_stop(call.attempt, fault.stop))
+            stop = background.run(self._protocol.abandon_and_stop(call.attempt, fault.stop))
             raise stop from stop.__cause__
         finally:
             call.give_up_if_open()
@@ -150,21 +164,21 @@ class Session:
             await background.run_async(call.seal_value(value))
             return value
         except _CodecFault as fault:
-            stop = await background.run_async(self.protocol.abandon_and_stop(call.attempt, fault.stop))
+            stop = await background.run_async(self._protocol.abandon_and_stop(call.attempt, fault.stop))
             raise stop from stop.__cause__
         finally:
             call.give_up_if_open()
 
     def stop(self, error: Stopped) -> NoReturn:
         """Stops the session for a reason of the adapter's own, such as a reply that cannot be stored."""
-        raise background.run(self.protocol.stop_with(error, self.enclosing_call(), Caller.blocking()))
+        raise background.run(self._protocol.stop_with(error, self._enclosing_call(), Caller.blocking()))
 
     async def stop_async(self, error: Stopped) -> NoReturn:
         """The same as `stop`, without blocking the event loop."""
-        raise await background.run_async(self.protocol.stop_with(error, self.enclosing_call(), Caller.awaiting()))
+        raise await background.run_async(self._protocol.stop_with(error, self._enclosing_call(), Caller.awaiting()))
 
-    def enclosing_call(self) -> Attempt | None:
-        self.check_usable()
+    def _enclosing_call(self) -> Attempt | None:
+        self._check_usable()
         here = scope.variable.get()
         if here is None or here.session is not self or here.call is None:
             return None
@@ -210,7 +224,7 @@ class _Call:
         self._abandon_on = abandon_on
         self._optional_keys = {"provider_id": provider_id, "effect": effect}
         is_read = session.effects.get(name, effect) == "read"
-        self.attempt = Attempt("read" if is_read else "write", caller, session.enclosing_call(), name)
+        self.attempt = Attempt("read" if is_read else "write", caller, session._enclosing_call(), name)
 
     def start(self, arguments: object, resumed: bool) -> Coroutine[Any, Any, Line]:
         with self._converting("the arguments of {} cannot be stored", _DATA_ADVICE):
@@ -218,7 +232,7 @@ class _Call:
         line |= {key: value for key, value in self._optional_keys.items() if value is not None}
         if resumed and self.attempt.parent is None:
             line["resumed"] = True
-        return self._session.protocol.start(self.attempt, line)
+        return self._session._protocol.start(self.attempt, line)
 
     def replay(self, answer: Line) -> Any:
         """Returns or raises the outcome of a call that does not run."""
@@ -263,24 +277,24 @@ class _Call:
         if stop := find_stop(error):
             return self._pass_on(stop)
         if isinstance(error, self._abandon_on):
-            return self._session.protocol.give_up(self.attempt)
+            return self._session._protocol.give_up(self.attempt)
         with self._converting("the exception that {} raised cannot be stored"):
             data = self._codec.encode_failure(error)
         return self._seal({"value": data, "failed": True})
 
     def give_up_if_open(self) -> None:
         """Covers cancellation and Ctrl-C, at any point."""
-        if self.attempt.stage != "over" and not self._session.is_inherited:
-            background.submit(self._session.protocol.give_up(self.attempt))
+        if self.attempt.stage != "over" and not self._session._is_inherited:
+            background.submit(self._session._protocol.give_up(self.attempt))
 
     def _seal(self, outcome: Line) -> Coroutine[Any, Any, None]:
         # If the tool forked, only the original process may report its result.
-        if self._session.is_inherited:
-            self._session.check_usable()
-        return self._session.protocol.seal(self.attempt, {"op": "seal_result", **outcome})
+        if self._session._is_inherited:
+            self._session._check_usable()
+        return self._session._protocol.seal(self.attempt, {"op": "seal_result", **outcome})
 
     async def _pass_on(self, stop: Stopped) -> None:
-        raise await self._session.protocol.abandon_and_stop(self.attempt, stop)
+        raise await self._session._protocol.abandon_and_stop(self.attempt, stop)
 
     @contextmanager
     def _converting(self, problem: str, advice: str | None = None) -> Iterator[None]:

@@ -150,7 +150,7 @@ def _current_thread(session: Session) -> _Thread | None:
     if not has_checkpointer():
         return None
     thread_id = str(get_config()["configurable"]["thread_id"])
-    if session.enclosing_call() is None:
+    if not session.is_inside_call:
         return _Thread(session.name, thread_id, "")
     # An agent inside a tool is usually saved under the id of the tool's task, and so starts with no messages.
     namespace = graph_namespace()

@@ -6,7 +6,6 @@ a prefix. The kernel gates a call by one name, so a call is recorded under the n
 
 from agents import FunctionTool
 
-from .._durable.session import STEP_ATTRIBUTE
 from ..adapter import Effect, Session
 
 
@@ -22,11 +21,9 @@ def effect_of(session: Session, tool: FunctionTool) -> Effect:
     for name in (recorded_name(session, tool), *_all_names(tool)):
         if name in session.effects:
             return session.effects[name]
-    step = getattr(getattr(tool, "__wrapped__", None), STEP_ATTRIBUTE, None)
-    if step is not None:
-        return session.effects.get(step.name, step.effect)
     # An inner agent's own calls are recorded and gated, so it is safe to start again after a crash.
-    return "read" if tool._is_agent_tool else "write"
+    default: Effect = "read" if tool._is_agent_tool else "write"
+    return session.effect_of(tool.qualified_name, getattr(tool, "__wrapped__", None), default=default)
 
 
 def _all_names(tool: FunctionTool) -> list[str]:

@@ -140,7 +140,7 @@ class _RecordedFunction:
         session = self.output.session
         name = self.output.name_for(self.schema.function)
         if not session.is_replay and name not in session.ask and session.effects.get(name) == "read":
-            preview = _PreviewSession(session.protocol, session.name, is_replay=False)
+            preview = _PreviewSession(session._protocol, session.name, is_replay=False)
             try:
                 with scope.entered(scope.Scope(preview)), processing(None):
                     result = await self.schema.call(args, ctx)
@@ -158,7 +158,7 @@ class _PreviewSession(Session):
 
     was_used = False
 
-    def check_usable(self) -> None:
+    def _check_usable(self) -> None:
         self.was_used = True
         raise RuntimeError("an agent or a step cannot run on a partial output")
 

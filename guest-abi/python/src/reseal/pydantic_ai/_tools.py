@@ -14,8 +14,7 @@ from pydantic_ai.durable_exec._toolset import apply_unit_side_effects, guard_run
 from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, PrefixedToolset, RenamedToolset, WrapperToolset
 from pydantic_core import to_json
 
-from .._durable.session import STEP_ATTRIBUTE
-from ..adapter import CallFailed, Denied, Effect, Json, Session, Stopped, current
+from ..adapter import CallFailed, Denied, Json, Session, Stopped, current
 from ._arguments import describe_arguments
 from ._codec import CallCodec, RunChanges, reproducible, usage_added
 from ._lost_answers import AnswerLost, is_answer_lost
@@ -65,7 +64,7 @@ async def record_tool_call(
                 arguments = tool_args if edited is None else await _validate(edited, call_ctx, tool)
                 return reproducible(await toolset.call_tool(name, arguments, call_ctx, tool))
         except Exception as error:
-            if is_answer_lost(error) and _effect_of(session, recorded_name, function) != "read":
+            if is_answer_lost(error) and session.effect_of(recorded_name, function) != "read":
                 raise AnswerLost from error
             if isinstance(error, UserError) and tool.tool_def.durable is False:
                 error.add_note(f"durable=False applies only if the block has effects={{{recorded_name!r}: 'read'}}")
@@ -94,7 +93,7 @@ async def record_tool_call(
                 # The call was abandoned, and is asked for again. An idempotent call then runs with the same key, which
                 # a retry by the model would not have. A write is unknown, so the session raises `Waiting`.
                 lost_answers += 1
-                is_write = _effect_of(session, recorded_name, function) == "write"
+                is_write = session.effect_of(recorded_name, function) == "write"
                 if not is_write and lost_answers > tool.max_retries:
                     problem = f"{recorded_name!r} gave no answer ({lost.__cause__})"
                     advice = "run the program again, which repeats the call with the same idempotency key"
@@ -122,12 +121,6 @@ def _is_request_for_this_approval(error: Exception, changes: RunChanges | None, 
     """
     was_approved = changes is not None and changes.was_approved
     return isinstance(error, ApprovalRequired) and ctx.tool_call_approved and not was_approved
-
-
-def _effect_of(session: Session, name: str, function: object) -> Effect:
-    step = getattr(function, STEP_ATTRIBUTE, None)
-    declared: Effect = "write" if step is None else session.effects.get(step.name, step.effect)
-    return session.effects.get(name, declared)
 
 
 def _original_names(toolset: AbstractToolset[Any] | None, name: str, tool: Any) -> Iterator[str]:
