@@ -8,8 +8,7 @@ import re
 from agents import AgentsException, FunctionTool, ToolTimeoutError, UserError
 from agents.exceptions import MCPToolCancellationError
 
-# JSON-RPC's codes for a closed connection and a timeout, and the HTTP status that the MCP SDK 1.x uses for a timeout.
-_MCP_CODES_WITHOUT_ANSWER = (-32000, -32001, 408)
+from .._durable import mcp
 
 # The SDK replaces an HTTP error with a `UserError`, and often drops its cause, so only the message says what happened.
 _HTTP_FAILURE = re.compile(r"': (Connection lost|Connection timeout|Request failed|HTTP error (408|5\d\d))")
@@ -23,9 +22,8 @@ def is_answer_lost(tool: FunctionTool, error: BaseException) -> bool:
         return False
     if isinstance(error, UserError):
         return _HTTP_FAILURE.search(error.message) is not None
-    # Releases of the MCP SDK spell this class in two ways.
-    if type(error).__name__ in ("McpError", "MCPError"):
-        return getattr(getattr(error, "error", error), "code", None) in _MCP_CODES_WITHOUT_ANSWER
+    if mcp.is_mcp_error(error):
+        return mcp.reports_no_answer(error)
     # The SDK wraps any other failure of the transport in a plain `AgentsException`.
     return type(error) in (AgentsException, MCPToolCancellationError)
 

@@ -5,8 +5,7 @@ Pydantic AI asks the model to try such a call again. For a write, that could rep
 
 from pydantic_ai import ModelRetry
 
-# JSON-RPC's codes for a closed connection and a timeout, and the HTTP status that the MCP SDK 1.x uses for a timeout.
-_MCP_CODES_WITHOUT_ANSWER = (-32000, -32001, 408)
+from .._durable import mcp
 
 
 class AnswerLost(Exception):
@@ -27,7 +26,6 @@ def _is_mcp_answer_lost(error: BaseException | None) -> bool:
         return False
     if isinstance(error, BaseExceptionGroup):
         return any(map(_is_mcp_answer_lost, error.exceptions))
-    # The MCP SDK is optional, and its releases spell this class in two ways.
-    if type(error).__name__ in ("McpError", "MCPError"):
-        return getattr(getattr(error, "error", error), "code", None) in _MCP_CODES_WITHOUT_ANSWER
+    if mcp.is_mcp_error(error):
+        return mcp.reports_no_answer(error)
     return _is_mcp_answer_lost(error.__cause__)
