@@ -4,6 +4,9 @@
 in memory, on the WebAssembly guest that this package holds.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from ._approvals import Approval
 from ._attachment import Attachment
 from ._bundle import Bundle
@@ -80,3 +83,17 @@ __all__ = [
     "step",
     "verify",
 ]
+
+# A traceback names an error by its module, and so does a run that has sealed one. Neither should hold a private name.
+for _exported in map(globals().get, __all__):
+    if isinstance(_exported, type) and issubclass(_exported, Exception):
+        _exported.__module__ = __name__
+
+# A type checker that saw this function would accept any misspelt name.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports an adapter when it is first used, since each needs its framework."""
+        if name in ("adapter", "langchain", "openai_agents", "pydantic_ai"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """A run as one file: which blocks belong in it, and in what order."""
 
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -156,6 +157,8 @@ def head_of(data: bytes) -> Cid:
 
 def read_intact(data: bytes) -> Bundle:
     """Reads a bundle that the format calls intact. The middle of its chain may hold stubs."""
+    if isinstance(data, str | os.PathLike):
+        raise TypeError("expected a bundle's bytes, not a path; pass Path(file).read_bytes()")
     root, manifest_cid, blocks = _car.decode(_zstd.unpack(data))
     manifest = Session(blocks).call("manifest", manifest_cid)
     guest = Payload(*manifest["guest"]) if "guest" in manifest else None

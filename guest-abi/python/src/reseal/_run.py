@@ -161,6 +161,8 @@ class Run:
         step: int | None = None,
     ) -> Status:
         """Takes the model's reply. All three values are in OpenAI's form; usage that is left out is unknown."""
+        if isinstance(message, str | bytes):
+            raise TypeError('a reply is an assistant message, such as {"content": "Hello"}, and not text')
         text = minify(dict(message))
         given = {"message": text.decode(), "finish_reason": finish_reason or None, "usage": _usage_text(usage)}
         # The stock guest reads them, since a guest of release 1 lacks this op.

@@ -81,7 +81,7 @@ def _read_keys(keys: Keys | None) -> AllowedSigners | None:
 
 
 def verify(
-    data: bytes,
+    data: bytes | Bundle,
     *,
     root: Cid | None = None,
     allow_erased: bool = False,
@@ -89,7 +89,7 @@ def verify(
     signers: Keys | None = None,
     approvers: Keys | None = None,
 ) -> Verdict:
-    """Judges a bundle's bytes. `root` is the head that the caller expects.
+    """Judges a bundle, or its bytes. `root` is the head that the caller expects.
 
     `signers` may sign the bundle, and `approvers` may approve its calls. Each is the path of an allowed-signers file,
     or an `AllowedSigners`. A key must be valid now, because timestamps are not checked.
@@ -98,6 +98,9 @@ def verify(
     bad file of keys, and `unsupported` if keys are given and `cryptography` is not installed.
     """
     trust = _Trust(root, allow_erased, _read_keys(signers), _read_keys(approvers))
+    if isinstance(data, Bundle):
+        # Its fields can be changed after it was read, so none is taken on trust.
+        data = data.to_bytes()
     try:
         return _judge(data, trust, guest)
     except ResealError as error:
