@@ -142,6 +142,7 @@ export class Bundle extends Reader {
    * Reads a journal once, pausing after each entry.
    * @param {Cid} head
    * @returns {Generator<void, Journal>}
+   * @internal
    */
   *readJournal(head) {
     const journal = this.#journals.get(head) ?? (yield* readJournal(this, head));
@@ -153,6 +154,7 @@ export class Bundle extends Reader {
    * The calls that are open at a root.
    * @param {Cid} root
    * @returns {Pick<Call, "id" | "name" | "arguments">[]}
+   * @internal
    */
   openCalls(root) {
     this.#session.ask("restore", root, this.blocks, [root]);
@@ -163,6 +165,7 @@ export class Bundle extends Reader {
    * The key of a call in the run with this id. A child has that key as its own id.
    * @param {CallId} call
    * @param {string} runId
+   * @internal
    */
   callKey(call, runId) {
     // The guest has no op that only hashes, but a payload's CID ends with the hash of its content.

@@ -75,6 +75,9 @@ function readCid(bytes) {
  * @param {Uint8Array} bytes
  */
 export function readCar(bytes) {
+  if (!ArrayBuffer.isView(bytes)) {
+    throw new TypeError("expected a bundle's bytes as a Uint8Array; if you have a path or a URL, read it first");
+  }
   if (equal(bytes.subarray(0, 4), Uint8Array.of(0x28, 0xb5, 0x2f, 0xfd))) {
     throw new ResealError("damaged", "the bundle is compressed with Zstandard; decompress it first");
   }

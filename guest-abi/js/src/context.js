@@ -5,7 +5,7 @@
 import { toBase64, toText } from "./bytes.js";
 import { ResealError } from "./error.js";
 
-const ERASED = "[erased]";
+export const ERASED = "[erased]";
 const ONLY_FILES = "[The result is in the files below.]";
 const UNNAMED_PDF = "document.pdf";
 const CONTINUATION_BYTES_MAX = 3;
@@ -293,7 +293,7 @@ export function toMessages(reader, entries, parse) {
  * The tools of someone else's request.
  * @param {string} request Its JSON text.
  */
-export function toolsOfRequest(request) {
+function toolsOfRequest(request) {
   return listOf(parseObject(request)?.tools);
 }
 

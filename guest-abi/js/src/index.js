@@ -1,5 +1,4 @@
 /** @import { Blocks, Cid, Replay, Signatures, Spec, Tool, Verdict, VerifyOptions } from "./types.js" */
-import { Journal } from "./audit/journal.js";
 import { listSignatures } from "./audit/verdicts.js";
 import { Bundle } from "./bundle.js";
 import { ResealError } from "./error.js";
@@ -8,7 +7,7 @@ import { Run } from "./run.js";
 import { replayBundle, verifyBundle } from "./verify.js";
 
 export * from "./types.js";
-export { Bundle, Journal, ResealError, Run };
+export { Bundle, ResealError, Run };
 
 async function stockGuest() {
   const url = new URL("../guest.wasm", import.meta.url);

@@ -104,6 +104,7 @@ export class Reader {
   /**
    * A definition, or null if a part of it was erased.
    * @param {Cid} definition
+   * @internal
    */
   specUnlessErased(definition) {
     try {
@@ -120,6 +121,7 @@ export class Reader {
    * @param {Cid} head
    * @param {Cid} definition The one in force at `head`.
    * @returns {string | null}
+   * @internal
    */
   observedRequest(head, definition) {
     const stamped = this.specUnlessErased(definition)?.observed ?? null;
@@ -145,6 +147,7 @@ export class Reader {
    * The fields of a structured block, whatever its type.
    * @param {Cid} cid
    * @returns {Map<string, any>}
+   * @internal
    */
   fields(cid) {
     // This has the guest check the block's hash and its encoding.
@@ -210,6 +213,7 @@ export class Reader {
    * A chain can be intact with such a checkpoint in its middle. It is the replay that fails there.
    * @param {Cid} head
    * @returns {Step[]}
+   * @internal
    */
   chainWithStubs(head) {
     return this.#chain(head, undefined, 0, (root) => this.#stepOrStub(root));

@@ -321,6 +321,8 @@
  * The signature of the decision at `step`. In a child, `path` has the steps at which the children that lead to it ended.
  * @typedef {SignatureReport & {call: string, step: number, path: number[]}} SignedDecision
  */
+/** @typedef {import("./audit/journal.js").Journal} Journal */
+
 /** @typedef {{heads: SignatureReport[], decisions: SignedDecision[]}} Signatures */
 
 /**

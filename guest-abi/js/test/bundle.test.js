@@ -160,3 +160,7 @@ test("a bundle of a later release gets no verdict", async () => {
   const later = edited(bundle, (car) => car.forge((head) => (head.future = 1)));
   await assert.rejects(reseal.verify(later), { kind: "newer" });
 });
+
+test("a path in place of a bundle's bytes is explained", async () => {
+  await assert.rejects(reseal.verify("run.car"), { name: "TypeError", message: /read it first/ });
+});

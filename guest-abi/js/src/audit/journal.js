@@ -3,9 +3,9 @@
 /** @import { Reader } from "../reader.js" */
 /** @import { Cid, Incident, JournalEntry, JournalStep, Payload } from "../types.js" */
 import { toText } from "../bytes.js";
+import { ERASED } from "../context.js";
 import { damagedEntry, readEntry } from "./entry.js";
 
-const ERASED = "[erased]";
 const MICROSECONDS_PER_MILLISECOND = 1000;
 
 /** @param {number} microseconds */
@@ -90,6 +90,7 @@ export class Journal {
    * The run's id in force at a step, or the latest id if no step is given. It is empty before the journal starts.
    * @param {number} [step]
    * @returns {string}
+   * @internal
    */
   runId(step = Infinity) {
     return this.#runIds[this.#countUpTo(step) - 1] ?? "";
