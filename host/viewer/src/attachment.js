@@ -1,15 +1,15 @@
 // Reads and draws an image or a PDF that came with an input or a result.
 
 /** @import { Attached, Bundle } from "reseal" */
-/** @import { Passage } from "./story.js" */
+/** @import { Passage } from "./types.js" */
 import { mediaTypeOf } from "reseal/attachment.js";
 import { toText } from "reseal/bytes.js";
+import { ERASED } from "reseal/context.js";
 import { element } from "./dom.js";
 import { causeOf, counted } from "./format.js";
 
 /** @typedef {{bytes: Uint8Array, mediaType: string, name: string}} ShownFile */
 
-const ERASED = "[erased]";
 const PDF = "application/pdf";
 const DOWNLOAD_NAME_CHARACTERS = 100;
 

@@ -2,7 +2,8 @@
 
 /** @import { Payload } from "reseal" */
 /** @import { ModelContext } from "./context.js" */
-/** @import { Story, Tone } from "./story.js" */
+/** @import { Story } from "./story.js" */
+/** @import { Tone } from "./types.js" */
 import { mediaTypeOf } from "reseal/attachment.js";
 import { fromBase64 } from "reseal/bytes.js";
 import { eventOf } from "reseal/reader.js";

@@ -2,7 +2,7 @@
 
 /** @import { Bundle } from "reseal" */
 /** @import { Step } from "reseal/reader.js" */
-/** @import { Passage } from "./story.js" */
+/** @import { Passage } from "./types.js" */
 import { splice } from "reseal/context.js";
 import { causeOf } from "./format.js";
 import { parse } from "./json.js";

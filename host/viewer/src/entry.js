@@ -1,7 +1,8 @@
 // Draws one entry of the timeline.
 
 /** @import { Change } from "./json.js" */
-/** @import { Fold, Passage, ShownCall, Story } from "./story.js" */
+/** @import { Story } from "./story.js" */
+/** @import { Fold, Passage, ShownCall } from "./types.js" */
 import { agentView, memoryView } from "./agent.js";
 import { fileView } from "./attachment.js";
 import { nextContextFold, sawFold } from "./context-view.js";

@@ -1,7 +1,7 @@
 // What each kind of event and note is called on the page. A kind that is not listed is shown by its name and fields.
 
 /** @import { Attached, CallId, Checkpoint, EventFields, Payload, RunEvent } from "reseal" */
-/** @import { Tone, Topic } from "./story.js" */
+/** @import { Tone, Topic } from "./types.js" */
 import { amount, counted, number, words } from "./format.js";
 import { callIdAt, openCall } from "./program.js";
 

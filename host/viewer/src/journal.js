@@ -1,7 +1,7 @@
 // What the journal of an audit bundle adds to a step: its time, who decided, and the incidents that followed it.
 
 /** @import { Bundle, Cid, Incident, Journal, JournalStep } from "reseal" */
-/** @import { Entry, Passage, Tone } from "./story.js" */
+/** @import { Entry, Passage, Tone } from "./types.js" */
 import { causeOf, number } from "./format.js";
 
 const MILLISECONDS_PER_SECOND = 1000;

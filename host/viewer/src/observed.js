@@ -3,7 +3,8 @@
 /** @import { Aside, Checkpoint, Exchange, Payload } from "reseal" */
 /** @import { PlacedMessage, TiedCall } from "./conversations.js" */
 /** @import { ObservedResult } from "./observed-message.js" */
-/** @import { Content, Entry, Fold, Passage, ShownCall, Story } from "./story.js" */
+/** @import { Story } from "./story.js" */
+/** @import { Content, Entry, Fold, Passage, ShownCall } from "./types.js" */
 import { bodyOf, continuesThread } from "reseal/observed.js";
 import { eventOf } from "reseal/reader.js";
 import { placeMessages } from "./conversations.js";

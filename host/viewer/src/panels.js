@@ -6,7 +6,7 @@ import { agentView, memoryView } from "./agent.js";
 import { byId, element, fill, stepLink } from "./dom.js";
 import { haltReason, number } from "./format.js";
 import { someRows } from "./rows.js";
-import { stateOf } from "./standing.js";
+import { stateOf } from "./head-state.js";
 import { budgetsView, totalsView } from "./usage.js";
 
 const OPEN_ROWS = { atOnce: 8 };

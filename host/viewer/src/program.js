@@ -1,7 +1,8 @@
 // Reads the steps that only an outside loop has. In such a run a program owns the loop, and opens each call itself.
 
 /** @import { CallId, Checkpoint, EventFields, Payload } from "reseal" */
-/** @import { Entry, Link, Passage, ShownCall, Story } from "./story.js" */
+/** @import { Story } from "./story.js" */
+/** @import { Entry, Link, Passage, ShownCall } from "./types.js" */
 import { eventOf } from "reseal/reader.js";
 import { requestFold } from "./request.js";
 

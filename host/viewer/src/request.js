@@ -1,7 +1,8 @@
 // Describes a program's request by what it adds to an earlier one. Shown whole, requests would grow with the run.
 
 /** @import { EventFields, Payload } from "reseal" */
-/** @import { Fold, Passage, Story } from "./story.js" */
+/** @import { Story } from "./story.js" */
+/** @import { Fold, Passage } from "./types.js" */
 import { counted, number } from "./format.js";
 
 /** @typedef {{step: number, fields: Payload[]}} EarlierRequest */

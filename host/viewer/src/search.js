@@ -2,7 +2,8 @@
 
 /** @import { Place } from "./address.js" */
 /** @import { StepFiles } from "./step-files.js" */
-/** @import { Entry, Passage, ShownCall, Story, Topic } from "./story.js" */
+/** @import { Story } from "./story.js" */
+/** @import { Entry, Passage, ShownCall, Topic } from "./types.js" */
 import { inSlices } from "reseal/slices.js";
 import { causeOf } from "./format.js";
 

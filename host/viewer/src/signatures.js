@@ -1,7 +1,7 @@
 // Says what was found of one signature.
 
 /** @import { SignatureReport } from "reseal" */
-/** @import { Tone } from "./story.js" */
+/** @import { Tone } from "./types.js" */
 
 /**
  * A signature that is not known to be valid could name any key, so only a valid one shows its fingerprint.

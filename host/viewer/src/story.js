@@ -1,12 +1,11 @@
 // Reads a chain as entries of a timeline. An entry is plain data, made when it is first shown or searched.
 
-/** @import { Bundle, CallId, Checkpoint, Cid, Journal, Payload } from "reseal" */
+/** @import { Bundle, CallId, Checkpoint, Cid, Payload } from "reseal" */
 /** @import { Place } from "./address.js" */
-/** @import { ShownFile } from "./attachment.js" */
 /** @import { Cut } from "./context.js" */
-/** @import { Change } from "./json.js" */
-/** @import { Message, WrittenCall } from "./message.js" */
+/** @import { Message } from "./message.js" */
 /** @import { StepFiles } from "./step-files.js" */
+/** @import { Content, Entry, Link, ShownCall } from "./types.js" */
 /** @import { Step } from "reseal/reader.js" */
 import { toText } from "reseal/bytes.js";
 import { attachmentPassage } from "./attachment.js";
@@ -14,46 +13,14 @@ import { cutsOfTurn } from "./context.js";
 import { definitionPassages } from "./definition.js";
 import { describeEvent, describeNote, splitEvent } from "./events.js";
 import { causeOf, haltReason } from "./format.js";
+import { openCallsAt } from "./head-state.js";
 import { addJournal, journalIfWhole } from "./journal.js";
 import { changes, parse } from "./json.js";
 import { readMessage } from "./message.js";
 import { Observation } from "./observed.js";
 import { Program, callIdAt } from "./program.js";
-import { openCallsAt } from "./standing.js";
 import { filesOfStep } from "./step-files.js";
 
-/** @typedef {"person" | "model" | "tool" | "good" | "warn" | "bad" | "plain"} Tone */
-/** @typedef {"messages" | "calls" | "decisions" | "files" | "memory" | "trouble"} Topic */
-/** @typedef {{text: string, absent?: boolean, payload?: Cid}} Content Where `absent`, the text is ours and says why. */
-/**
- * Where `isValue`, JSON is laid out to be read. Where `code`, the text is shown as it is.
- * @typedef {Content & {label?: string, tone?: Tone, code?: boolean, isValue?: boolean, link?: Link, file?: ShownFile}} Passage
- */
-/** @typedef {{step: number, label: string}} Link */
-/** @typedef {{summary: string, passages: Passage[]}} Fold Passages that are shown on request. */
-/** @typedef {WrittenCall & {id?: CallId, passages: Passage[], sequels: Link[]}} ShownCall */
-/**
- * @typedef {object} Entry
- * @property {string} heading
- * @property {Tone} tone
- * @property {Topic[]} topics
- * @property {string} remark
- * @property {Passage[]} passages
- * @property {ShownCall[]} calls
- * @property {Passage[]} notes
- * @property {Change[]} changes
- * @property {number} depth How many of a program's calls the step is inside.
- * @property {Link[]} links The earlier steps that led to this one.
- * @property {string} [when] When the journal says that it was sealed, and how long it took.
- * @property {Passage[]} [decider] Who the journal says decided, and why.
- * @property {Passage[]} [incidents] What the journal says happened before the next step.
- * @property {Passage} [input] The user's text in a program's request.
- * @property {Fold} [request] What a program asked its model.
- * @property {Fold} [prompt] The system prompt of an observed request, where it is new.
- * @property {Fold} [rewritten] The earlier messages that an observed request had in other words.
- * @property {Fold} [original] The message in the program's own form.
- * @property {Passage[]} [definition] The texts of the definition that the step puts in force.
- */
 /**
  * @typedef {object} ChildOrigin
  * @property {Place} parent

@@ -2,7 +2,8 @@
 
 /** @import { SignedDecision, Verdict } from "reseal" */
 /** @import { Place } from "./address.js" */
-/** @import { Passage, Story, Topic } from "./story.js" */
+/** @import { Story } from "./story.js" */
+/** @import { Passage, Topic } from "./types.js" */
 import { addressedStep, isSamePlace, nameOf, placeNamed, setAddress } from "./address.js";
 import { byId, controlById, element, fill, stepLink } from "./dom.js";
 import { entryView } from "./entry.js";

@@ -4,6 +4,7 @@
 /** @import { Status } from "./types.js" */
 import { element, fill } from "../../src/dom.js";
 import { counted, number } from "../../src/format.js";
+import { activityView } from "./activity.js";
 import { runAddress } from "./addresses.js";
 import { Cards } from "./cards.js";
 import { Composer } from "./composer.js";
@@ -12,7 +13,6 @@ import { excerpt } from "./excerpt.js";
 import { watchInboxCount } from "./inbox-count.js";
 import { LiveReply } from "./live-reply.js";
 import { openCancel, openDownloads } from "./run-dialogs.js";
-import { standingView } from "./standing.js";
 import { itemsOf, statusBadge } from "./states.js";
 import { followRun } from "./stream.js";
 import { Transcript } from "./transcript.js";
@@ -52,7 +52,7 @@ class RunPage {
   #transcript;
   #cards;
   #liveReply = new LiveReply();
-  #standing = element("div.stack");
+  #activity = element("div.stack");
   #problem = problemBox();
   #composer;
   #reconnect;
@@ -77,7 +77,7 @@ class RunPage {
     fill(
       this.element,
       element("div.run-head", element("div.run-title", heading(run), this.#badge), this.#facts, buttons),
-      [this.#linked, this.#transcript.element, this.#liveReply.element, this.#standing, this.#problem],
+      [this.#linked, this.#transcript.element, this.#liveReply.element, this.#activity, this.#problem],
       this.#composer?.element,
     );
 
@@ -117,7 +117,7 @@ class RunPage {
     fill(this.#badge, statusBadge(status));
     fill(this.#facts, factsOf(status));
     const isErrorShown = this.#transcript.latestIncident?.text === status.last_error;
-    fill(this.#standing, standingView(status, this.#session, isErrorShown));
+    fill(this.#activity, activityView(status, this.#session, isErrorShown));
     this.#cancel.hidden = !this.#session.rights.includes("run") || ENDED_STATES.includes(status.state);
     this.#composer?.handleStatus(status);
     if (!status.busy) this.#liveReply.clear();

@@ -69,7 +69,7 @@ function whoContinues({ state, busy, served, parent, calls }) {
  * @param {Session} session
  * @param {boolean} isErrorShown Whether the last step already shows the status's error.
  */
-export function standingView(status, session, isErrorShown) {
+export function activityView(status, session, isErrorShown) {
   const note = whoContinues(status);
   return [childrenView(status), failureView(status, session, isErrorShown), note && element("p.callout.plain", note)];
 }
