@@ -96,6 +96,7 @@ fn a_folder_gives_junit_and_an_update_replaces_only_what_differs() {
     let verdicts: Vec<_> =
         results.as_array().unwrap().iter().map(|result| json!([result["ref"], result["ok"]])).collect();
     assert_eq!(json!(verdicts), json!([["t/a&b.car", false], ["t/broken.car", false], ["t/deep/s.car.zst", true]]));
+    assert!(results[0]["error"].is_null() && results[1]["error"]["kind"].is_string(), "{results}");
     let report = shop.read("report.xml");
     assert!(report.contains(r#"tests="3" failures="1" errors="1""#) && report.contains("t/a&#38;b.car"), "{report}");
 
