@@ -30,7 +30,7 @@ linted+=(examples/coder examples/durable examples/ollama examples/phoenix exampl
 # The adapters need their frameworks, so framework_tests/check.sh checks their types.
 adapters='/reseal/(langchain|openai_agents|pydantic_ai)(/|\.py$)'
 "$python" -m mypy --strict --cache-dir "$venv/mypy-cache" --exclude "$adapters" \
-    $package/src/reseal host/fuzz/seed.py vectors/write_release.py
+    $package/src/reseal host/fuzz/seed.py
 if [ -n "${RESEAL_AGENTS_PYTHON:-}" ]; then
     "$python" -m mypy --strict --cache-dir "$venv/mypy-cache" --python-executable "$RESEAL_AGENTS_PYTHON" examples/proxy
 fi
