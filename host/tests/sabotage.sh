@@ -10,7 +10,7 @@ project=$PWD
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/reseal
 copy=$cache/sabotage
 rm -rf "$copy" && mkdir -p "$copy"
-git ls-files -z -- . ':!vectors/format-1' ':!guest-abi/js' | xargs -0 cp --parents -t "$copy"
+git ls-files -z -- . ':!vectors/format-*' ':!guest-abi/js' | xargs -0 cp --parents -t "$copy"
 cd "$copy"
 
 # This guest has a tool of its own, so the native kernel is not there to give the fault away.
