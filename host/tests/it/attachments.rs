@@ -5,7 +5,7 @@ use reseal::Bundle;
 use serde_json::{Value, json};
 
 use crate::{
-    released::released,
+    released::FORMAT_1,
     server::{Server, completion, final_answer, refusal, response, shop_at},
     support::{Shop, answer, call},
 };
@@ -193,7 +193,7 @@ fn the_released_guest_refuses_an_attachment_and_goes_on_without_a_results_file_o
         response(200, json!({"choices": [{"message": reads_the_shelf(), "finish_reason": "stop"}], "usage": usage}));
     let server = Server::new(vec![cached, final_answer("openai", "Unseen.")]);
     let shop = with_files(shop_at(&server, "openai", READS_FILES, ""));
-    shop.write("released.wasm", Bundle::open(released(false).path("paid.car.zst")).unwrap().guest().unwrap().unwrap());
+    shop.write("released.wasm", Bundle::open(FORMAT_1.shop().path("paid.car.zst")).unwrap().guest().unwrap().unwrap());
     shop.run("run agent.toml Look --attach bill.pdf --guest released.wasm").exits(1).says("too old");
     shop.run("run agent.toml Look --guest released.wasm").exits(0).says("too old to take a result's files");
     assert!(server.requests()[1].last().ends_with("[image/png content is not shown]"));

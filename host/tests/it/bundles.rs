@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    released::{released, under_later_rules},
+    later_releases::under_later_rules,
+    released::FORMAT_1,
     support::{Shop, answer, call, data},
 };
 
@@ -293,7 +294,7 @@ fn erase(parts: &mut Parts, cid: Cid) {
 
 #[test]
 fn an_erasure_hides_no_fault_that_can_be_seen_without_it() {
-    let shop = released(true);
+    let shop = FORMAT_1.shop_with_store();
     with_head(&shop, "thinker.car", |parts, head| {
         erase(parts, head.event.reads().unwrap().cid());
         head.step = 9;
@@ -313,7 +314,7 @@ fn an_erasure_hides_no_fault_that_can_be_seen_without_it() {
 
 #[test]
 fn a_step_that_is_taken_as_given_must_have_known_rules() {
-    let shop = released(true);
+    let shop = FORMAT_1.shop_with_store();
     shop.ok("export long@5 -o lone.car");
     with_head(&shop, "lone.car", |parts, head| {
         head.definition = under_later_rules(parts, head.definition, <[u8]>::to_vec)

@@ -32,6 +32,7 @@ mod journal;
 mod keys;
 mod large_jobs;
 mod largest;
+mod later_releases;
 mod layers;
 mod mcp;
 mod mcp_errors;
@@ -67,6 +68,8 @@ mod recording;
 mod refusals;
 mod regression;
 mod released;
+mod released_coverage;
+mod released_interfaces;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod sandbox;
 mod scenarios;

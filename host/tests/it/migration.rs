@@ -2,16 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    released::{does_as_released, released},
-    support::Shop,
-};
+use crate::{released::FORMAT_1, support::Shop};
 
 /// A command that writes, and leaves every released run as it is.
 const FIRST_WRITE: &str = "import hello.json";
 
 fn released_store() -> Shop {
-    let shop = released(true);
+    let shop = FORMAT_1.shop_with_store();
     shop.write("hello.json", json!([{"role": "user", "content": "Hello"}]).to_string());
     shop
 }
@@ -40,7 +37,7 @@ fn reading_leaves_the_store_as_it_is_and_the_first_write_migrates_it() {
     shop.ok(FIRST_WRITE);
     shop.ok("rm hello-1");
     assert_eq!(schema(&shop), (2, true));
-    does_as_released(&shop, "store", &[]);
+    FORMAT_1.check_commands(&shop, "store", &[]);
 }
 
 /// It would not see the log, so it could start a write that this release has started.

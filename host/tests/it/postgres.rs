@@ -8,7 +8,7 @@ use reseal::{
 use crate::{
     docs,
     postgres_server::{PASSWORD, Postgres},
-    released,
+    released::FORMATS,
     support::{Shop, wait_until},
     transcript,
 };
@@ -131,11 +131,13 @@ fn a_false_index_cannot_pass_one_chain_off_as_another() {
 
 #[test]
 #[ignore = "needs PostgreSQL and openssl"]
-fn the_released_database_opens_verifies_and_goes_on() {
-    let server = Postgres::start();
-    std::fs::write(server.folder.path().join("dump.sql"), docs::page("vectors/format-1/postgres.sql")).unwrap();
-    server.shell("psql -q -v ON_ERROR_STOP=1 -f dump.sql");
-    released::does_as_released(&released::released(true), "postgres", &[("RESEAL_STORE", &server.url())]);
+fn each_released_database_opens_verifies_and_continues() {
+    for format in FORMATS {
+        let server = Postgres::start();
+        std::fs::write(server.folder.path().join("dump.sql"), format.read("postgres.sql")).unwrap();
+        server.shell("psql -q -v ON_ERROR_STOP=1 -f dump.sql");
+        format.check_commands(&format.shop_with_store(), "postgres", &[("RESEAL_STORE", &server.url())]);
+    }
 }
 
 #[test]

@@ -1,45 +1,77 @@
-//! What releases have stored, and what later ones may.
+//! What each release stored must open, replay and continue. vectors/README.md describes the frozen files.
 
-use std::{collections::BTreeSet, fs};
+use std::{fs, path::PathBuf};
 
-use reseal::{
-    Bundle, Engine,
-    abi::{Answer, Format, Response},
-    kernel::{Block, Checkpoint, Cid, Codec, Plan},
-};
+use reseal::Bundle;
 use rsa::sha2::{Digest, Sha256};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
-    bundles::Parts,
-    docs::{helps, page},
+    docs::page,
     support::{Shop, project},
 };
 
-/// Of `vectors/format-1.sha256` itself. If this has to change, a promise to users has been broken.
-const SUM_OF_SUMS: &str = "8d39ef7dcb7e346b529112a98ff726aa67cc0140ec8c50d39dba9ea46a9f8650";
-
-fn sum(path: &str) -> String {
-    data_encoding::HEXLOWER.encode(&Sha256::digest(fs::read(project("vectors").join(path)).unwrap()))
+/// A folder of `vectors/` that a release wrote.
+pub(crate) struct Frozen {
+    folder: &'static str,
+    /// The sum of its list of checksums. If this has to change after the release, a promise to users has been broken.
+    sum_of_sums: &'static str,
+    /// The bundle that includes the release's guest.
+    guest_bundle: &'static str,
 }
 
-#[test]
-fn no_released_vector_has_changed() {
-    assert_eq!(sum("format-1.sha256"), SUM_OF_SUMS);
-    for (released, path) in page("vectors/format-1.sha256").lines().map(|line| line.split_once("  ").unwrap()) {
-        assert_eq!(sum(path), released, "vectors/{path} is released; put new cases in a new file");
-    }
-}
+pub(crate) const FORMAT_1: Frozen = Frozen {
+    folder: "vectors/format-1",
+    sum_of_sums: "8d39ef7dcb7e346b529112a98ff726aa67cc0140ec8c50d39dba9ea46a9f8650",
+    guest_bundle: "paid.car.zst",
+};
+pub(crate) const FORMAT_2: Frozen = Frozen {
+    folder: "vectors/format-2",
+    sum_of_sums: "4dcfd88009332adf2c1a2de4a2c100c95fab77f9dcdb3654becaf310666c3cba",
+    guest_bundle: "till.guest.car.zst",
+};
+pub(crate) const FORMATS: [Frozen; 2] = [FORMAT_1, FORMAT_2];
 
-/// The released agents and bundles, and the store if it is wanted.
-pub(crate) fn released(with_store: bool) -> Shop {
-    let shop = Shop::empty();
-    shop.copy("vectors/format-1/agents", "");
-    shop.copy("vectors/format-1/bundles", "");
-    if with_store {
-        shop.copy("vectors/format-1/store", ".reseal");
+impl Frozen {
+    /// The text of one of its files.
+    pub(crate) fn read(&self, file: &str) -> String {
+        page(&format!("{}/{file}", self.folder))
     }
-    shop
+
+    /// A copy of its agents and bundles.
+    pub(crate) fn shop(&self) -> Shop {
+        let shop = Shop::empty();
+        shop.copy(&format!("{}/agents", self.folder), "");
+        shop.copy(&format!("{}/bundles", self.folder), "");
+        shop
+    }
+
+    /// The same, with a copy of its SQLite store.
+    pub(crate) fn shop_with_store(&self) -> Shop {
+        let shop = self.shop();
+        shop.copy(&format!("{}/store", self.folder), ".reseal");
+        shop
+    }
+
+    /// The names of its bundles that are not compressed.
+    pub(crate) fn bundles(&self) -> Vec<String> {
+        let entries = fs::read_dir(project(self.folder).join("bundles")).unwrap();
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name.ends_with(".car")).collect()
+    }
+
+    fn rows(&self, list: &str) -> Vec<Value> {
+        self.read(&format!("{list}.jsonl")).lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    /// Runs each command of a list, which must exit and print as it did in the release.
+    pub(crate) fn check_commands(&self, shop: &Shop, list: &str, variables: &[(&str, &str)]) {
+        for row in self.rows(list) {
+            let output = shop.run_with(&format!("{} --json", row["command"].as_str().unwrap()), variables);
+            let is_as_released = row["exit"] == output.code && keeps(&output.json(), &row["prints"]);
+            assert!(is_as_released, "{}: {row}\n{output:#?}", self.folder);
+        }
+    }
 }
 
 /// Whether `found` has all that `released` has. It may have more keys.
@@ -55,158 +87,76 @@ fn keeps(found: &Value, released: &Value) -> bool {
     }
 }
 
-pub(crate) fn does_as_released(shop: &Shop, list: &str, variables: &[(&str, &str)]) {
-    for row in page(&format!("vectors/format-1/{list}.jsonl")).lines().map(|line| line.parse::<Value>().unwrap()) {
-        let output = shop.run_with(&format!("{} --json", row["command"].as_str().unwrap()), variables);
-        assert!(row["exit"] == output.code && keeps(&output.json(), &row["prints"]), "{row}\n{output:#?}");
-    }
+fn sum(file: PathBuf) -> String {
+    data_encoding::HEXLOWER.encode(&Sha256::digest(fs::read(file).unwrap()))
 }
 
 #[test]
-fn the_released_store_opens_verifies_replays_and_goes_on() {
-    does_as_released(&released(true), "store", &[]);
-}
-
-#[test]
-fn the_released_bundles_verify_import_and_go_on() {
-    does_as_released(&released(false), "bundles", &[]);
-}
-
-#[test]
-fn the_released_runs_export_the_same_bytes_and_use_every_kind_of_event() {
-    let (shop, mut kinds) = (released(true), BTreeSet::new());
-    for file in fs::read_dir(project("vectors/format-1/bundles")).unwrap().map(|entry| entry.unwrap().path()) {
-        let Some(run) = file.file_name().unwrap().to_str().unwrap().strip_suffix(".car") else { continue };
-        shop.ok(&format!("export {run} -o again.car"));
-        assert!(fs::read(shop.path("again.car")).unwrap() == fs::read(&file).unwrap(), "{run}");
-        let head = Bundle::open(&file).unwrap().snapshot(&Engine::wasm());
-        for entry in head.log(0).unwrap() {
-            let event = json!(head.at(entry.unwrap().step).unwrap().checkpoint().unwrap().event);
-            kinds.insert(
-                event.as_str().map_or_else(|| event.as_object().unwrap().keys().next().unwrap().clone(), String::from),
-            );
+fn no_released_vector_has_changed() {
+    for format in FORMATS {
+        let list = format!("{}.sha256", format.folder);
+        assert_eq!(sum(project(&list)), format.sum_of_sums, "{list}");
+        for (released, path) in page(&list).lines().map(|line| line.split_once("  ").unwrap()) {
+            let found = sum(project("vectors").join(path));
+            assert_eq!(found, released, "vectors/{path} is released; put new cases in a new file");
         }
     }
-    let all = "adopt amend approve cancel check child deny exhausted grant input observed overflow oversize_reply oversize_result reply resolve result resume start";
-    assert_eq!(Vec::from_iter(kinds).join(" "), all);
 }
 
 #[test]
-fn the_released_guest_goes_on_with_a_run() {
-    let shop = released(true);
-    shop.write("released.wasm", Bundle::open(shop.path("paid.car.zst")).unwrap().guest().unwrap().unwrap());
-    assert_eq!(shop.ok("approve waiting --agent pays.toml --guest released.wasm")["text"], "Paid 500.");
-    assert_eq!(shop.ok("verify waiting")["steps"], 6);
-}
-
-#[test]
-fn every_released_command_and_flag_is_still_there() {
-    let helps = helps(&Shop::empty(), "");
-    for (command, flags) in page("vectors/format-1/flags.txt").lines().map(|line| line.split_once(':').unwrap()) {
-        let (_, help) = helps.iter().find(|(known, _)| known == command).expect(command);
-        let options =
-            help.split("Example:").next().unwrap().lines().map(str::trim_start).filter(|line| line.starts_with('-'));
-        let listed: Vec<&str> = options.flat_map(|line| line.split([' ', ',']).take(3)).collect();
-        assert!(flags.split_whitespace().all(|flag| listed.contains(&flag)), "{command}: {flags}");
-    }
-}
-
-const READING: [&str; 9] = [
-    "status {}",
-    "log {}",
-    "show {} --context",
-    "verify {}",
-    "replay {}",
-    "replay {} --engine native",
-    "export {} -o out.car",
-    "view {} -o out.html",
-    "fork {} other",
-];
-const MOVING: [&str; 7] =
-    ["send r More", "resume r", "cancel r", "erase r --matching Pay --yes", "gc --keep 1", "push r far", "runs"];
-
-fn store_files(shop: &Shop) -> Vec<(String, Vec<u8>)> {
-    let listed = shop.shell("find .reseal -type f ! -name '*-shm' ! -path '*/locks/*' | sort").stdout;
-    listed.lines().map(|file| (file.into(), fs::read(shop.path(file)).unwrap())).collect()
-}
-
-fn refuses_untouched(shop: &Shop, lines: impl IntoIterator<Item = String>, words: &str) {
-    let before = store_files(shop);
-    for line in lines {
-        shop.run(&line).exits(1).says(words).says("upgrade Reseal");
-        assert!(store_files(shop) == before && !shop.path("out.car").exists(), "{line} changed something");
+fn each_released_store_opens_verifies_replays_and_continues() {
+    for format in FORMATS {
+        format.check_commands(&format.shop_with_store(), "store", &[]);
     }
 }
 
 #[test]
-fn a_newer_store_is_refused_by_name_and_left_untouched() {
-    for leaves_log in [false, true] {
-        let shop = Shop::paid();
-        let database = rusqlite::Connection::open(shop.path(".reseal/store.sqlite")).unwrap();
-        database.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, leaves_log).unwrap();
-        database.execute_batch("PRAGMA user_version = 3; ALTER TABLE runs RENAME TO heads").unwrap();
-        drop(database);
-        let others = ["run agent.toml Pay", "import r.car", "rm r", "scenario list", "proxy --listen 0 --replay"];
-        let lines = READING.iter().chain(&MOVING).chain(&others).map(|line| line.replace("{}", "r"));
-        refuses_untouched(&shop, lines, "schema version 3");
-    }
-}
-
-/// The block with one more key, which sorts last.
-fn with_new_field(block: &[u8]) -> Vec<u8> {
-    [&[block[0] + 1], &block[1..], b"\x74field_of_the_future_\x01"].concat()
-}
-
-/// Replaces a definition with one of later rules, and gives its CID.
-pub(crate) fn under_later_rules(parts: &mut Parts, definition: Cid, change: fn(&[u8]) -> Vec<u8>) -> Cid {
-    let block = parts.blocks.iter_mut().find(|block| block.cid() == definition).unwrap();
-    let mut bytes = change(block.bytes());
-    let version = bytes.windows(6).position(|key| key == b"\x65rules").unwrap() + 6;
-    // This is the largest number that CBOR writes in one byte.
-    bytes[version] = 23;
-    *block = Block::new(Codec::DagCbor, bytes);
-    block.cid()
-}
-
-#[test]
-fn newer_rules_are_refused_by_name_whatever_else_they_change() {
-    for has_new_fields in [false, true] {
-        let shop = Shop::paid();
-        shop.ok("export r@0 -o new.car");
-        let (mut parts, change) =
-            (Parts::read(&shop, "new.car"), if has_new_fields { with_new_field } else { <[u8]>::to_vec });
-        let mut start: Checkpoint = parts.blocks.pop().unwrap().decode().unwrap();
-        start.definition = under_later_rules(&mut parts, start.definition, change);
-        parts.blocks.push(Block::new(Codec::DagCbor, change(Block::encode(&start).unwrap().bytes())));
-        let root: Cid = parts.blocks.last().unwrap().cid();
-        parts.roots.0 = root;
-        parts.write(&shop, "new.car");
-
-        let host = reseal::Host::open(shop.path(".reseal")).unwrap();
-        let mut head = host.head("r").unwrap();
-        (head.root, head.generation) = (root, head.generation + 1);
-        host.store().commit(&head, &mut parts.blocks.into_iter().map(Ok), &Default::default()).unwrap();
-        drop(host);
-        let reading = ["r", "new.car"].into_iter().flat_map(|name| READING.map(|line| line.replace("{}", name)));
-        refuses_untouched(
-            &shop,
-            reading.chain(MOVING.map(String::from)).chain(["import new.car".into()]),
-            "rules version 23",
-        );
-        let other = Cid::of(Codec::DagCbor, b"another head");
-        shop.run(&format!("verify new.car --root {other}")).exits(5).says("not the expected");
+fn the_released_bundles_verify_import_and_continue() {
+    for format in FORMATS {
+        format.check_commands(&format.shop(), "bundles", &[]);
     }
 }
 
 #[test]
-fn a_later_guest_may_add_to_the_end_of_a_status_or_a_plan_only() {
-    let extended = |response: &Response| {
-        Format::Postcard.decode_response(&[Format::Postcard.encode(response).unwrap(), vec![1, 2]].concat())
-    };
-    let status =
-        Bundle::open(project("vectors/format-1/bundles/waiting.car")).unwrap().snapshot(&Engine::wasm()).status();
-    for response in [Answer::Context(Plan::default()), Answer::Status(Box::new(status.unwrap()))].map(Response::Ok) {
-        assert_eq!(extended(&response), Ok(response));
+fn the_released_outside_loops_and_unclaimed_write_continue_through_drive() {
+    let shop = FORMAT_2.shop_with_store();
+    let mut driver = shop.drive();
+    for row in FORMAT_2.rows("drive") {
+        let answer = driver.send(&row["line"]);
+        assert!(keeps(&answer, &row["prints"]), "{row}\n{answer}");
     }
-    assert!(extended(&Response::Ok(Answer::Done)).is_err());
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn the_released_recording_answers_its_program() {
+    FORMAT_2.check_commands(&FORMAT_2.shop_with_store(), "recordings", &[]);
+}
+
+#[test]
+fn the_released_runs_export_the_same_bytes() {
+    for format in FORMATS {
+        let shop = format.shop_with_store();
+        for file in format.bundles() {
+            let arguments = match file.split_once('.').unwrap() {
+                (run, "car") => run.to_owned(),
+                (run, "audit.car") => format!("{run} --audit"),
+                // The other bundles were changed after their export.
+                _ => continue,
+            };
+            shop.ok(&format!("export {arguments} -o again.car"));
+            let [again, released] = ["again.car", file.as_str()].map(|name| fs::read(shop.path(name)).unwrap());
+            assert!(again == released, "{}: {file}", format.folder);
+        }
+    }
+}
+
+#[test]
+fn each_released_guest_continues_a_run() {
+    for format in FORMATS {
+        let shop = format.shop_with_store();
+        shop.write("released.wasm", Bundle::open(shop.path(format.guest_bundle)).unwrap().guest().unwrap().unwrap());
+        assert_eq!(shop.ok("approve waiting --agent pays.toml --guest released.wasm")["text"], "Paid 500.");
+        assert_eq!(shop.ok("verify waiting")["ok"], true);
+    }
 }
