@@ -2,12 +2,12 @@
 
 /** @import { CallOptions, Model } from "./model.js" */
 import { Unstorable } from "../durable/errors.js";
-import { isPlainObject, wellFormed } from "../durable/values.js";
+import { wellFormed } from "../durable/values.js";
+import { withoutCredentials } from "./credentials.js";
 
 /** The call options that affect how a request is sent, but not what it asks. */
 const TRANSPORT_OPTIONS = ["abortSignal", "headers"];
-/** The keys under which providers take credentials, for example for an MCP server that the provider calls. */
-const CREDENTIAL_KEY = /^(headers|authorization|authorization_?token|api_?key|byok)$/i;
+const REQUEST_SUBJECT = "the model request";
 
 /**
  * @param {Model} model
@@ -24,11 +24,28 @@ export function describeRequest(model, { prompt, tools, providerOptions, ...othe
     model: model.modelId,
     stream,
     instructions: prompt.slice(0, instructionCount),
-    tools: tools?.map((tool) => (tool.type === "function" ? tool : withoutCredentials(tool))),
-    providerOptions: withoutCredentials(providerOptions),
+    tools: tools?.map((tool) => (tool.type === "function" ? tool : describeSettings(tool))),
+    providerOptions: providerOptions && describeProviderOptions(providerOptions),
   };
   const follows = previousResponseId(providerOptions);
-  return comparable({ messages: prompt.slice(instructionCount), fields, follows }, "the model request");
+  return comparable({ messages: prompt.slice(instructionCount), fields, follows }, REQUEST_SUBJECT);
+}
+
+/**
+ * The settings become JSON data first, so that a credential in an instance of a class is found too.
+ * @param {unknown} settings
+ */
+function describeSettings(settings) {
+  return settings === undefined ? undefined : withoutCredentials(comparable(settings, REQUEST_SUBJECT));
+}
+
+/**
+ * The outer keys name providers, and are kept even if one looks like a credential's name, as `litellmProxy` does.
+ * @param {NonNullable<CallOptions["providerOptions"]>} providerOptions
+ */
+function describeProviderOptions(providerOptions) {
+  const described = Object.entries(providerOptions).map(([provider, options]) => [provider, describeSettings(options)]);
+  return Object.fromEntries(described);
 }
 
 /**
@@ -74,15 +91,4 @@ export function comparable(value, subject) {
   } catch (error) {
     throw new Unstorable(`${subject} cannot be stored: ${error}. Use plain data instead`);
   }
-}
-
-/**
- * @param {unknown} value
- * @returns {unknown}
- */
-function withoutCredentials(value) {
-  if (Array.isArray(value)) return value.map(withoutCredentials);
-  if (!isPlainObject(value)) return value;
-  const kept = Object.entries(value).filter(([key]) => !CREDENTIAL_KEY.test(key));
-  return Object.fromEntries(kept.map(([key, inner]) => [key, withoutCredentials(inner)]));
 }

@@ -21,6 +21,7 @@ A tool is one call, and a refusal goes to the model as its result:
 """
 
 from ._durable.codec import Codec
+from ._durable.credentials import without_credentials
 from ._durable.errors import CallFailed, Denied, Diverged, ScopeError, Stopped, Unstorable, find_stop
 from ._durable.exchange import Exchange, Reply, ReplyCall, Request, Usage
 from ._durable.session import Session, current
@@ -48,4 +49,5 @@ __all__ = [
     "decode",
     "encode",
     "find_stop",
+    "without_credentials",
 ]

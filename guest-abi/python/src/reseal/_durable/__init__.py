@@ -6,6 +6,7 @@ Each module uses only those above it:
 |---|---|
 | `status`, `errors` | what callers get |
 | `classes`, `records`, `values`, `failures`, `codec` | turn values and exceptions into JSON, and back |
+| `credentials` | leaves credentials out of a request's settings |
 | `binary`, `lines`, `background`, `child` | find and run `reseal drive`, and talk to it on a background thread |
 | `protocol` | the state of one session, which only that thread changes |
 | `scope`, `threads` | which session and which call the running code is inside |

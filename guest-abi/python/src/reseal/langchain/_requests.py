@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ..adapter import Json, Request, encode
-from ._settings import model_fields, without_secrets
+from ._settings import as_json, describe_settings, model_fields
 
 _ROLES = {SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "tool"}
 # LangChain gives a content block a random id with this prefix.
@@ -22,7 +22,7 @@ def describe_agent_request(request: ModelRequest[Any]) -> Request:
     fields = model_fields(request.model, request.model_settings)
     fields["system"] = _describe_content(request.system_message) if request.system_message else None
     fields["tools"] = [_describe_tool(tool) for tool in request.tools]
-    fields["tool_choice"] = without_secrets(request.tool_choice)
+    fields["tool_choice"] = describe_settings(request.tool_choice)
     fields["response_format"] = _describe_response_format(request.response_format)
     return describe_request(request.messages, fields)
 
@@ -68,9 +68,9 @@ def _without_generated_id(block: str | dict[str, Any]) -> str | dict[str, Any]:
 def _describe_tool(tool: BaseTool | dict[str, Any]) -> Json:
     """A dict is a provider's own tool. One for a remote MCP server holds that server's credentials."""
     if isinstance(tool, dict):
-        return without_secrets(tool)
+        return describe_settings(tool)
     definition = convert_to_openai_tool(tool)
-    return without_secrets(definition.get("function", definition))
+    return as_json(definition.get("function", definition))
 
 
 def _describe_response_format(response_format: object) -> Json:
@@ -85,4 +85,4 @@ def _describe_response_format(response_format: object) -> Json:
         # Other middleware may have set a bare schema, which LangChain treats as an `AutoStrategy`.
         schema: Any = response_format.schema if isinstance(response_format, AutoStrategy) else response_format
         strategy, specs = "auto", ToolStrategy(schema).schema_specs
-    return {"strategy": strategy, "schemas": [without_secrets(spec.json_schema, is_schema=True) for spec in specs]}
+    return {"strategy": strategy, "schemas": [as_json(spec.json_schema) for spec in specs]}

@@ -12,7 +12,7 @@ from openai.types.responses import ResponseCompletedEvent, ResponseIncompleteEve
 from pydantic import TypeAdapter
 
 from .. import adapter
-from ._requests import as_json, without_credentials
+from ._requests import as_json
 
 _USAGE = TypeAdapter(Usage)
 
@@ -87,7 +87,7 @@ class StreamRecorder:
         stored = as_json(event)
         if isinstance(stored.get("response"), dict) and "tools" in stored["response"]:
             # The provider repeats the request's tools, and a hosted tool may have credentials.
-            stored["response"]["tools"] = without_credentials(stored["response"]["tools"])
+            stored["response"]["tools"] = adapter.without_credentials(stored["response"]["tools"])
         self._events.append(stored)
 
         if not isinstance(event, ResponseCompletedEvent | ResponseIncompleteEvent):

@@ -9,18 +9,11 @@ from agents.models import get_default_model
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from ..adapter import Request
+from ..adapter import Request, without_credentials
 from ._resuming import is_resumed
 
 # These settings say how a request travels, and not what it asks. Headers and queries often hold keys.
 _TRANSPORT_SETTINGS = frozenset({"extra_headers", "extra_query", "retry", "timeout"})
-
-# Where credentials go in `extra_args`, in `extra_body` and in the configuration of a hosted tool.
-_CREDENTIAL_KEYS = frozenset({"authorization", "domain_secrets", "extra_query", "password", "secret", "token"})
-_CREDENTIAL_SUFFIXES = ("headers", "apikey", "_key", "_key_id", "_token", "_secret", "_password", "_credentials")
-
-# Their keys are the names of a tool's parameters, which may look like the names of credentials.
-_SCHEMA_KEYS = frozenset({"parameters", "output_schema", "schema"})
 
 # The attributes of a tool that only the SDK reads.
 _LOCAL_TOOL_ATTRIBUTES = frozenset(
@@ -87,24 +80,6 @@ def as_json(value: Any) -> Any:
         return [as_json(member) for member in value]
     # What is left may be a client or a callback in `extra_args`. Its `repr` could hold an address or a key.
     return to_jsonable_python(value, bytes_mode="base64", fallback=lambda unknown: f"<{type(unknown).__name__}>")
-
-
-def without_credentials(value: Any) -> Any:
-    """Copies JSON configuration, leaving out each member whose name is that of a credential."""
-    if isinstance(value, list):
-        return [without_credentials(member) for member in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: member if key in _SCHEMA_KEYS else without_credentials(member)
-        for key, member in value.items()
-        if not _is_credential(key)
-    }
-
-
-def _is_credential(key: object) -> bool:
-    name = str(key).lower().replace("-", "_")
-    return name in _CREDENTIAL_KEYS or name.endswith(_CREDENTIAL_SUFFIXES)
 
 
 def _model_name(agent: Agent[Any], run_config: RunConfig) -> str:

@@ -1,4 +1,4 @@
-"""The form in which a model request is matched: the same for equal runs, and free of secrets."""
+"""The form in which a model request is matched: the same for equal runs, and free of credentials."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,13 +9,11 @@ from pydantic_ai import ModelMessage, ModelRequest, ModelSettings, TextContent, 
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_core import to_jsonable_python
 
-from ..adapter import Json, Request
+from ..adapter import Json, Request, without_credentials
 from ._history import HistoryCache, type_name
 
-# Settings that hold credentials, or that only concern the connection.
-_UNRECORDED_SETTING = re.compile(
-    r"(^|[_-])(headers|timeout|api[_-]?key|authorization|secret|password|credentials?|token)$", re.IGNORECASE
-)
+# A timeout concerns the connection, and not what the model is asked.
+_TIMEOUT_SETTING = re.compile(r"(^|[_-])timeout$", re.IGNORECASE)
 
 
 def describe_request(
@@ -43,8 +41,9 @@ def describe_request(
 
 
 def describe_settings(settings: Mapping[str, Any]) -> Json:
-    """Leaves out credentials, at any depth, since `extra_body` and a native MCP tool may hold them too."""
-    return _without_credentials(to_json(settings))
+    """Leaves out timeouts and credentials."""
+    kept = {name: value for name, value in settings.items() if not _TIMEOUT_SETTING.search(name)}
+    return without_credentials(to_json(kept))
 
 
 def to_json(value: object) -> Json:
@@ -55,14 +54,6 @@ def to_json(value: object) -> Json:
 def _fields_of(record: Any) -> dict[str, Any]:
     values = {field.name: getattr(record, field.name) for field in dataclass_fields(record)}
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _without_credentials(data: Json) -> Json:
-    if isinstance(data, list):
-        return [_without_credentials(item) for item in data]
-    if isinstance(data, dict):
-        return {key: _without_credentials(item) for key, item in data.items() if not _UNRECORDED_SETTING.search(key)}
-    return data
 
 
 def _describe_tool(tool: ToolDefinition) -> Json:
