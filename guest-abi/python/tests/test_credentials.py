@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from support import REPOSITORY
 
 from reseal.adapter import without_credentials
+from support import REPOSITORY
 
 TABLE = json.loads((REPOSITORY / "guest-abi/credentials.json").read_text(encoding="utf-8"))
 

@@ -83,6 +83,13 @@ def decode(data: Json) -> Any:
         raise Unstorable(f"the stored value is malformed ({type(error).__name__}: {error})") from error
 
 
+def holds_a_set(data: Json) -> bool:
+    """Whether an encoded value has a set in it. The text of such a value differs between processes."""
+    if isinstance(data, dict):
+        return data.get(TAG) in ("set", "frozenset") or any(map(holds_a_set, data.values()))
+    return isinstance(data, list) and any(map(holds_a_set, data))
+
+
 def _is_plain_scalar(value: Any) -> bool:
     cls = type(value)
     if cls is str:

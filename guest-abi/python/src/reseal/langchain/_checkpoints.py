@@ -63,7 +63,7 @@ class _Progress:
     stale: Sequence[BaseMessage] = ()
 
 
-# It has an entry for each thread that a block has had a reply in.
+# Each block's progress, in every thread in which it has had a reply.
 _progress: WeakKeyDictionary[Session, dict[_Thread, _Progress]] = WeakKeyDictionary()
 
 
@@ -186,7 +186,7 @@ def _first_input(history: Sequence[BaseMessage], mark: _Mark) -> Sequence[BaseMe
 
 
 def _check_rewindable(session: Session, earlier: Sequence[BaseMessage], mark: _Mark) -> None:
-    """`earlier` is the thread without the new input. To go on without rewinding it could repeat a write."""
+    """`earlier` is the thread without the new input. To continue without rewinding it could repeat a write."""
     first_input = _first_input(earlier, mark)
     is_intact = mark["input"] in (digests(first_input, ignored_patterns(session)), digests(first_input))
     last_marked = max(position for position, message in enumerate(earlier) if _MARK_KEY in message.response_metadata)

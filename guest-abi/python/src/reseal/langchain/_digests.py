@@ -1,4 +1,4 @@
-"""Digests of messages, which are equal if the run would take the messages for the same."""
+"""Digests of messages, which are equal if the run would match one message with the other."""
 
 import hashlib
 import json

@@ -56,7 +56,7 @@ async def exchange_async(
 
 
 class _AdapterStop(Exception):
-    """Carries a stop that the session does not know of yet to where the session can be stopped."""
+    """Carries a stop out of the code that converts values, to the caller that reports it to the session."""
 
     def __init__(self, stop: Stopped) -> None:
         self.stop = stop

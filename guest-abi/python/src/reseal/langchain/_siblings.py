@@ -12,7 +12,7 @@ from langgraph.errors import GraphBubbleUp
 
 from ..adapter import Session, Stopped
 
-# An event for each call in progress, which is set when it ends, by the loop, the session and the id of the reply.
+# Each call in progress has an event, which is set when it ends. The key is the loop, the session and the reply's id.
 _in_progress: dict[tuple[asyncio.AbstractEventLoop, Session, str | None], set[asyncio.Event]] = {}
 
 

@@ -15,14 +15,13 @@ from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_
 from agents.tool import _FunctionToolInvocationResult as Invocation
 from agents.tool_context import ToolContext
 
+from .._durable.values import holds_a_set
 from ..adapter import CallFailed, Codec, Denied, Json, Session, Stopped
+from ._codec import TextCodec
 from ._lost_answers import is_answer_lost, is_sent_again
 from ._names import effect_of, recorded_name
 from ._replies import decode_usage, encode_usage
 from ._resuming import is_resumed
-
-# How the default codec's JSON marks a set. A quotation mark inside a string is escaped, so no string can match.
-_SET_TAGS = ('"$type": "set"', '"$type": "frozenset"')
 
 
 async def call_function_tool(
@@ -64,7 +63,7 @@ async def call_function_tool(
     record = functools.partial(
         session.call_async,
         name,
-        _parse(arguments),
+        _parse_arguments(arguments),
         provider_id=context.tool_call_id,
         effect=effect,
         function=getattr(function_tool, "__wrapped__", None),
@@ -126,7 +125,7 @@ def _is_interrupted(context: ToolContext[Any]) -> bool:
     return bool(getattr(inner_result, "interruptions", None))
 
 
-def _parse(arguments: str) -> Any:
+def _parse_arguments(arguments: str) -> Any:
     """Arguments that are not JSON are recorded as text. The SDK reports the mistake to the model."""
     try:
         return json.loads(arguments or "{}")
@@ -140,7 +139,7 @@ def _choose_codec(tool: FunctionTool, context: ToolContext[Any]) -> Codec:
     return _OutputCodec(is_shown_as_text=tool.output_json_schema is None)
 
 
-class _OutputCodec(Codec):
+class _OutputCodec(TextCodec):
     """Stores a tool's output so that the model is shown the same text after a restart."""
 
     def __init__(self, *, is_shown_as_text: bool) -> None:
@@ -149,12 +148,9 @@ class _OutputCodec(Codec):
     def encode(self, value: Any) -> Json:
         data = super().encode(value)
         # The model is shown `str(value)`, and the order of a set differs between processes.
-        if self._is_shown_as_text and any(tag in json.dumps(data) for tag in _SET_TAGS):
+        if self._is_shown_as_text and holds_a_set(data):
             return super().encode(str(value))
         return data
-
-    def from_text(self, text: str) -> Any:
-        return text
 
     def encode_failure(self, error: Exception) -> Json:
         # The default codec reads a plain message back as `CallFailed`.

@@ -51,12 +51,12 @@ class _RecordedHistory:
         self, limit: int | None = None, *, wrapper: RunContextWrapper[Any] | None = None
     ) -> list[TResponseInputItem]:
         if self._is_resumed:
-            unrecorded: list[TResponseInputItem] = await self._ask("get_items", wrapper, limit=limit)
+            unrecorded: list[TResponseInputItem] = await self._call_history("get_items", wrapper, limit=limit)
             return unrecorded
 
         async def read(_edited: object) -> dict[str, Any]:
             stored = await self._stored_items(wrapper)
-            items = as_json(await self._ask("get_items", wrapper, limit=limit))
+            items = as_json(await self._call_history("get_items", wrapper, limit=limit))
             return {"items": items, "count": len(stored), "last": stored[-1] if stored else None}
 
         arguments = {"session_id": self.session_id, "limit": limit}
@@ -90,20 +90,20 @@ class _RecordedHistory:
                 missing = self._added[position:]
                 break
         if missing:
-            await self._ask("add_items", wrapper, missing)
+            await self._call_history("add_items", wrapper, missing)
 
     async def pop_item(self, *, wrapper: RunContextWrapper[Any] | None = None) -> TResponseInputItem | None:
         """The SDK takes back its own items before it retries a request."""
         last_added = self._added.pop() if self._added else None
         if self._session.is_replay:
             return last_added
-        popped: TResponseInputItem | None = await self._ask("pop_item", wrapper)
+        popped: TResponseInputItem | None = await self._call_history("pop_item", wrapper)
         return popped
 
     async def clear_session(self, *, wrapper: RunContextWrapper[Any] | None = None) -> None:
         self._added.clear()
         if not self._session.is_replay:
-            await self._ask("clear_session", wrapper)
+            await self._call_history("clear_session", wrapper)
 
     def _since_run_began(self, stored: list[Any]) -> list[Any]:
         """A history may have dropped its oldest items, so the item that was last may have moved towards the front."""
@@ -115,9 +115,11 @@ class _RecordedHistory:
         return stored[start:]
 
     async def _stored_items(self, wrapper: RunContextWrapper[Any] | None) -> list[Any]:
-        items: list[Any] = as_json(await self._ask("get_items", wrapper, limit=_EVERY_ITEM))
+        items: list[Any] = as_json(await self._call_history("get_items", wrapper, limit=_EVERY_ITEM))
         return items
 
-    async def _ask(self, method: str, wrapper: RunContextWrapper[Any] | None, *args: Any, **kwargs: Any) -> Any:
+    async def _call_history(
+        self, method: str, wrapper: RunContextWrapper[Any] | None, *args: Any, **kwargs: Any
+    ) -> Any:
         accepted_wrapper = _get_session_wrapper(self._history, wrapper)
         return await _call_session_method(getattr(self._history, method), *args, wrapper=accepted_wrapper, **kwargs)

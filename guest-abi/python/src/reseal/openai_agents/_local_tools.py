@@ -32,7 +32,8 @@ from agents import (
 from agents.tool import ProgrammaticToolCallingTool
 from agents.tool_context import ToolContext
 
-from ..adapter import CallFailed, Codec, Denied, current
+from ..adapter import CallFailed, Denied, current
+from ._codec import TextCodec
 from ._resuming import is_resumed
 
 # The provider runs these, so their calls and results are part of a model's reply.
@@ -131,11 +132,6 @@ class _RecordingEditor:
     create_file = update_file = delete_file = _apply
 
 
-class _TextCodec(Codec):
-    def from_text(self, text: str) -> Any:
-        return text
-
-
 async def _call(
     name: str, arguments: dict[str, Any], run: Callable[[dict[str, Any]], Any], provider_id: str | None
 ) -> Any:
@@ -150,5 +146,5 @@ async def _call(
         # A saved `RunState` can carry a recording tool out of its block.
         return await run_and_await(None)
     return await session.call_async(
-        name, arguments, run_and_await, provider_id=provider_id, codec=_TextCodec(), resumed=is_resumed()
+        name, arguments, run_and_await, provider_id=provider_id, codec=TextCodec(), resumed=is_resumed()
     )

@@ -140,7 +140,7 @@ def decode_events(value: Any) -> list[TResponseStreamEvent]:
 
 
 def _token_counts(usage: Usage) -> adapter.Usage | None:
-    """The SDK gives zeros when the provider reported nothing."""
+    """The SDK gives zeros when the provider reports nothing, and a budget must not count that as free."""
     if usage.input_tokens == 0 and usage.output_tokens == 0:
         return None
     details = usage.input_tokens_details
@@ -169,7 +169,6 @@ def _reply(value: Any, output: list[Any], usage: Usage) -> adapter.Reply:
             name, member = _BUILT_IN_CALLS[kind]
             calls.append(adapter.ReplyCall(item["call_id"], name, json.dumps(item.get(member))))
 
-    # The SDK gives zeros when the provider reports nothing, and a budget must not count that as free.
     return adapter.Reply(
         value,
         text="\n".join(text) or None,

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..adapter import Json
-from ._requests import to_json
+from ._requests import as_json
 
 
 def describe_arguments(sent: dict[str, Any], validated: dict[str, Any], schema: dict[str, Any]) -> Json:
@@ -28,20 +28,20 @@ def _is_given(name: str, value: Any, schema: dict[str, Any]) -> bool:
     """Whether the schema shows that this value of a parameter cannot be its default."""
     parameter = schema.get("properties", {}).get(name)
     if isinstance(parameter, dict) and "default" in parameter:
-        return bool(to_json(value) != parameter["default"])
+        return bool(as_json(value) != parameter["default"])
     return name in schema.get("required", ())
 
 
 def _overlay(sent: Any, validated: Any) -> Json:
     """`sent`, with each value replaced by the one at the same place in `validated`."""
     if isinstance(validated, set | frozenset):
-        return sorted(to_json(validated), key=json.dumps)
+        return sorted(as_json(validated), key=json.dumps)
     if isinstance(sent, dict):
         members = _members_of(validated)
-        return {key: _overlay(item, members[key]) if key in members else to_json(item) for key, item in sent.items()}
+        return {key: _overlay(item, members[key]) if key in members else as_json(item) for key, item in sent.items()}
     if isinstance(sent, list) and isinstance(validated, list | tuple) and len(sent) == len(validated):
         return list(map(_overlay, sent, validated))
-    return to_json(validated)
+    return as_json(validated)
 
 
 def _members_of(value: Any) -> dict[Any, Any]:

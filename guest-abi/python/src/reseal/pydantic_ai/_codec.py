@@ -11,8 +11,9 @@ from pydantic_ai.durable_exec import JSON_CODEC
 from pydantic_ai.messages import tool_return_ta
 from pydantic_core import InitErrorDetails, PydanticCustomError, PydanticSerializationError
 
+from .._durable.values import holds_a_set
 from ..adapter import Codec, Json, Unstorable, encode
-from ._requests import to_json
+from ._requests import as_json
 
 # The default codec never writes this `$type`, so no tool's own value can be mistaken for it.
 _WITH_RUN_CHANGES = "pydantic_ai"
@@ -49,7 +50,7 @@ class CallCodec(Codec):
 
     def encode_failure(self, error: Exception) -> Json:
         if isinstance(error, ValidationError):
-            details = to_json(error.errors(include_url=False, include_context=False))
+            details = as_json(error.errors(include_url=False, include_context=False))
             return self._add_changes({"validation_error": error.title, "details": details})
         return self._add_changes(super().encode_failure(error))
 
@@ -57,7 +58,9 @@ class CallCodec(Codec):
         """A `ValidationError` cannot be rebuilt like other exceptions, and the agent shows its details to the model."""
         data = self._take_changes(data)
         if isinstance(data, dict) and "validation_error" in data:
-            return ValidationError.from_exception_data(data["validation_error"], list(map(_detail, data["details"])))
+            return ValidationError.from_exception_data(
+                data["validation_error"], list(map(_error_details, data["details"]))
+            )
         return super().decode_failure(data)
 
     def _add_changes(self, data: Json) -> Json:
@@ -73,7 +76,7 @@ class CallCodec(Codec):
         return data["value"]
 
 
-def _detail(stored: Json) -> InitErrorDetails:
+def _error_details(stored: Json) -> InitErrorDetails:
     kind = PydanticCustomError(stored["type"], "{message}", {"message": stored["msg"]})
     return {"type": kind, "loc": tuple(stored["loc"]), "input": stored["input"]}
 
@@ -100,12 +103,6 @@ def reproducible(result: Any) -> Any:
 
 def _is_reproducible(value: Any) -> bool:
     try:
-        return not _holds_a_set(encode(value))
+        return not holds_a_set(encode(value))
     except Unstorable:
         return False
-
-
-def _holds_a_set(data: Json) -> bool:
-    if isinstance(data, dict):
-        return data.get("$type") in ("set", "frozenset") or any(map(_holds_a_set, data.values()))
-    return isinstance(data, list) and any(map(_holds_a_set, data))

@@ -150,12 +150,12 @@ class RecordedModel(WrapperModel):
 
         On a restart the agent tries those models first again, and only the same failures bring it back here.
         """
-        covered = [request]
+        sealed_requests = [request]
         while self._failed_attempts:
             attempt = self._failed_attempts.pop(0)
-            if attempt.request in covered:
+            if attempt.request in sealed_requests:
                 continue
-            covered.append(attempt.request)
+            sealed_requests.append(attempt.request)
             async with self._session.request(attempt.request) as failed_exchange:
                 if failed_exchange.is_live:
                     await failed_exchange.seal_async(reply_for_failure(attempt.error))

@@ -15,7 +15,7 @@ from pydantic_ai.durable_exec import (
 
 from ..adapter import Effect, Json, current
 from ._history import describe_messages
-from ._requests import describe_settings, to_json
+from ._requests import as_json, describe_settings
 
 # `ensure` finds or creates the workspace, and doing so twice is harmless.
 _WORKSPACE_READS = frozenset({"ensure", "exists", "list_dir", "read_bytes", "realpath", "stat"})
@@ -46,7 +46,7 @@ class OperationBackend(JournalCallableOperationBackend[None]):
             case (WorkspaceCall() as call, *_):
                 call_name = f"workspace.{call.method}"
                 # A command's environment often holds credentials.
-                arguments = {key: value for key, value in to_json(call).items() if value and key != "env"}
+                arguments = {key: value for key, value in as_json(call).items() if value and key != "env"}
                 effect = "read" if call.method in _WORKSPACE_READS else None
             case (_, dict() as given, *_):
                 call_name = f"{operation_id.capability_id}.{operation_id.operation}"
@@ -75,4 +75,4 @@ def _describe(argument: Any) -> Json:
         case dict():
             return {str(key): _describe(item) for key, item in argument.items()}
         case _:
-            return to_json(argument)
+            return as_json(argument)

@@ -32,7 +32,7 @@ def describe_request(
         "native_tools": [describe_settings(_fields_of(tool)) for tool in parameters.native_tools],
         "output_mode": parameters.output_mode,
         "output_tools": {tool.name: _describe_tool(tool) for tool in parameters.output_tools},
-        "output_object": to_json(parameters.output_object),
+        "output_object": as_json(parameters.output_object),
         "output_template": parameters.prompted_output_template,
         "thinking": parameters.thinking,
     }
@@ -43,10 +43,10 @@ def describe_request(
 def describe_settings(settings: Mapping[str, Any]) -> Json:
     """Leaves out timeouts and credentials."""
     kept = {name: value for name, value in settings.items() if not _TIMEOUT_SETTING.search(name)}
-    return without_credentials(to_json(kept))
+    return without_credentials(as_json(kept))
 
 
-def to_json(value: object) -> Json:
+def as_json(value: object) -> Json:
     """A value that is not data, such as a callback or a client, is described by its type alone."""
     return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=type_name)
 
@@ -59,9 +59,9 @@ def _fields_of(record: Any) -> dict[str, Any]:
 def _describe_tool(tool: ToolDefinition) -> Json:
     described = {
         "description": tool.description,
-        "parameters": to_json(tool.parameters_json_schema),
+        "parameters": as_json(tool.parameters_json_schema),
         "strict": tool.strict,
-        "returns": to_json(tool.return_schema) if tool.include_return_schema else None,
+        "returns": as_json(tool.return_schema) if tool.include_return_schema else None,
     }
     return {key: value for key, value in described.items() if value is not None}
 

@@ -108,9 +108,9 @@ async def record_tool_call(
             except Exception as error:
                 if _is_request_for_this_approval(error, codec.changes, ctx):
                     continue
-                await _apply(codec.changes, ctx, run_here)
+                await _apply_changes(codec.changes, ctx, run_here)
                 raise
-        await _apply(codec.changes, ctx, run_here)
+        await _apply_changes(codec.changes, ctx, run_here)
         return result
 
 
@@ -143,7 +143,7 @@ def _original_names(toolset: AbstractToolset[Any] | None, name: str, tool: Any) 
             return
 
 
-async def _apply(changes: RunChanges | None, ctx: RunContext[Any], run_here: set[str]) -> None:
+async def _apply_changes(changes: RunChanges | None, ctx: RunContext[Any], run_here: set[str]) -> None:
     """`run_here` names the calls that ran live, whose events have been delivered already."""
     if changes is None:
         return
