@@ -6,7 +6,7 @@ import { mediaTypeOf } from "reseal/attachment.js";
 import { toText } from "reseal/bytes.js";
 import { ERASED } from "reseal/context.js";
 import { element } from "./dom.js";
-import { causeOf, counted } from "./format.js";
+import { counted, notShown } from "./format.js";
 
 /** @typedef {{bytes: Uint8Array, mediaType: string, name: string}} ShownFile */
 
@@ -48,7 +48,7 @@ export function attachmentPassage(bundle, { data, media_type: labelledType, name
     if (mediaType === labelledType) return { label, text: describe(mediaType), file };
     return { label, tone: "warn", text: describe(`${mediaType}, but labelled ${labelledType}`), file };
   } catch (error) {
-    return { label, text: `Not shown: ${causeOf(error)}`, absent: true };
+    return { label, ...notShown(error) };
   }
 }
 

@@ -147,7 +147,7 @@ function programRequestView(story, at) {
  * @param {Story} story
  * @param {number} at
  */
-export function sawFold(story, at) {
+export function contextFold(story, at) {
   const title = contextTitle(story.steps[at]);
   if (!title) return undefined;
   const isProgram = eventOf(story.steps[at].checkpoint).program_reply;

@@ -59,7 +59,7 @@ function translatedMessages(bundle, entries) {
 /**
  * @param {Bundle} bundle
  * @param {PlanEntry[]} entries
- * @param {string} request What stood beside the messages.
+ * @param {string} request The request without its messages.
  */
 function observedContext(bundle, entries, request) {
   const envelope = parse(request);
@@ -99,7 +99,7 @@ export function contextAfter(bundle, { root, checkpoint }) {
  * @param {EventFields["observed"]} reply
  * @returns {ModelContext}
  */
-function observedRequest(bundle, { root, checkpoint }, { exchange, provenance }) {
+function contextOfObservedReply(bundle, { root, checkpoint }, { exchange, provenance }) {
   const entries = bundle.plan(root).entries.slice(0, -1);
   for (const [position, message] of provenance?.rewritten ?? []) {
     if (position < entries.length) entries[position] = { observed: message };
@@ -115,7 +115,7 @@ function observedRequest(bundle, { root, checkpoint }, { exchange, provenance })
  */
 export function contextOfReply({ bundle, steps }, at) {
   const { observed } = eventOf(steps[at].checkpoint);
-  if (observed) return observedRequest(bundle, steps[at], observed);
+  if (observed) return contextOfObservedReply(bundle, steps[at], observed);
   if (at === 0) throw new Error("the steps before this one are not in the page");
   return contextAfter(bundle, steps[at - 1]);
 }

@@ -4,12 +4,12 @@
 /** @import { Step } from "reseal/reader.js" */
 /** @import { Passage } from "./types.js" */
 import { splice } from "reseal/context.js";
-import { causeOf } from "./format.js";
+import { notShown } from "./format.js";
 import { parse } from "./json.js";
 import { systemPrompt, toolsOf } from "./translation/envelope.js";
 
 /**
- * @param {string} request What stood beside someone else's messages.
+ * @param {string} request An observed request, without its messages.
  * @returns {Passage[]}
  */
 function ofObserved(request) {
@@ -43,6 +43,6 @@ export function definitionPassages(bundle, { root, checkpoint }) {
       { label: "Output schema", text: settings.output_schema ?? "", isValue: true },
     ].filter(({ text }) => text !== "");
   } catch (error) {
-    return [{ label: "Definition", text: `Not shown: ${causeOf(error)}`, absent: true }];
+    return [{ label: "Definition", ...notShown(error) }];
   }
 }

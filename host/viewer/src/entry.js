@@ -5,7 +5,7 @@
 /** @import { Fold, Passage, ShownCall } from "./types.js" */
 import { agentView, memoryView } from "./agent.js";
 import { fileView } from "./attachment.js";
-import { nextContextFold, sawFold } from "./context-view.js";
+import { contextFold, nextContextFold } from "./context-view.js";
 import { append, element, folded, stepLink } from "./dom.js";
 import { splitEvent } from "./events.js";
 import { filesView } from "./files.js";
@@ -143,8 +143,8 @@ export function entryView(story, at, { pattern, doubt, signature, isInChild }) {
   const entry = story.entry(at);
   const { heading, tone, remark, passages, calls, notes, changes, depth, input, prompt, rewritten, request, original } =
     entry;
-  const { step, event } = story.steps[at].checkpoint;
-  const { root } = story.steps[at];
+  const { root, checkpoint } = story.steps[at];
+  const { step, event } = checkpoint;
   const place = story.path + step;
   const definitionMatches = (entry.definition ?? []).filter((passage) => hasMatch(passage, pattern));
   const draw = (/** @type {Passage} */ passage) => passageView(passage, pattern);
@@ -180,16 +180,13 @@ export function entryView(story, at, { pattern, doubt, signature, isInChild }) {
     append(body, element("div.changes", element("p.label", "Memory"), rows));
   }
   const [kind, { workspace }] = splitEvent(event);
-  append(body, workspace && filesView(story, at, pattern));
-  append(body, childLinks(story, at), sawFold(story, at));
   append(
     body,
+    workspace && filesView(story, at, pattern),
+    childLinks(story, at),
+    contextFold(story, at),
     ["start", "amend"].includes(kind) && folded("Definition", () => agentView(story.bundle, story.steps[at])),
-  );
-  const incidents = someRows(entry.incidents ?? [], (passage) => element("div.incident", draw(passage)));
-  append(body, incidents);
-  append(
-    body,
+    someRows(entry.incidents ?? [], (passage) => element("div.incident", draw(passage))),
     folded("State", () => stateView(story, at), { className: "state" }),
   );
   const view = element(`li.entry.${tone}`, stepLink(place, isInChild ? place : String(step)), body);

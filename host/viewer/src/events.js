@@ -42,7 +42,7 @@ function tokens(usage) {
   return `${number(usage.input)} tokens in${share}, ${number(usage.output)} out`;
 }
 
-const STARTS = new Map([
+const GATE_OUTCOMES = new Map([
   ["released", "Started"],
   ["approval", "Held for approval"],
   ["queued", "Held by the halt"],
@@ -53,10 +53,10 @@ const STARTS = new Map([
  * @param {Checkpoint} checkpoint
  * @param {CallId} call
  */
-function gated(checkpoint, call) {
+function gateOutcome(checkpoint, call) {
   const open = openCall(checkpoint, call);
   if (!open) return { outcome: "Refused", effect: "" };
-  return { outcome: STARTS.get(open.stage) ?? words(open.stage), effect: open.effect ?? "write" };
+  return { outcome: GATE_OUTCOMES.get(open.stage) ?? words(open.stage), effect: open.effect ?? "write" };
 }
 
 /** @type {{[Kind in keyof EventFields]?: (fields: EventFields[Kind], checkpoint: Checkpoint) => Description}} */
@@ -111,15 +111,15 @@ const WITH_FIELDS = {
   program_reply: ({ message, usage }) => ({ heading: "Reply", tone: "model", message, remark: tokens(usage) }),
   program_call: (_, checkpoint) => {
     const call = callIdAt(checkpoint.step);
-    const { outcome, effect } = gated(checkpoint, call);
+    const { outcome, effect } = gateOutcome(checkpoint, call);
     return { heading: "Call", tone: "tool", call, remark: [effect, outcome.toLowerCase()].filter(Boolean).join(" · ") };
   },
-  launch: ({ call }, checkpoint) => ({ heading: gated(checkpoint, call).outcome, tone: "tool", call }),
+  launch: ({ call }, checkpoint) => ({ heading: gateOutcome(checkpoint, call).outcome, tone: "tool", call }),
   program_end: ({ answer }) => ({ heading: "Program ended", tone: "good", message: answer }),
 };
 
 /** @type {Record<string, Description>} */
-const BARE = {
+const WITHOUT_FIELDS = {
   start: { heading: "Start", tone: "plain" },
   adopt: { heading: "Adopted", tone: "warn", remark: "The run that this one copies may have run its open calls" },
   overflow: failure("Context overflow", { remark: "The provider found the request too long" }),
@@ -147,7 +147,7 @@ function isPayload(value) {
  */
 export function describeEvent(checkpoint) {
   const [kind, fields] = splitEvent(checkpoint.event);
-  const known = BARE[kind] ?? WITH_FIELDS[/** @type {keyof EventFields} */ (kind)]?.(fields, checkpoint);
+  const known = WITHOUT_FIELDS[kind] ?? WITH_FIELDS[/** @type {keyof EventFields} */ (kind)]?.(fields, checkpoint);
   if (known) return known;
   const entries = Object.entries(fields).filter(([name]) => name !== "call");
   const plain = entries.filter(([, value]) => !isPayload(value));

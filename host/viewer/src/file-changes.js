@@ -3,6 +3,7 @@
 /** @import { Bundle, Cid, Payload } from "reseal" */
 /** @import { Item } from "./file-tree.js" */
 import { cidToBytes, toBytes, toText } from "reseal/bytes.js";
+import { ERASED } from "reseal/context.js";
 import { contentBytes, differingNodes, entriesUnder, pathOf } from "./file-tree.js";
 import { unifiedDiff } from "./unified-diff.js";
 
@@ -37,7 +38,7 @@ function isText(bytes) {
 
 /** @param {Uint8Array | null} path */
 function shownPath(path) {
-  return path ? toText(path) : "[erased]";
+  return path ? toText(path) : ERASED;
 }
 
 /**

@@ -4,11 +4,11 @@
 /** @import { StepFiles } from "./step-files.js" */
 /** @import { Story } from "./story.js" */
 import { inSlices } from "reseal/slices.js";
-import { append, element, fill, folded, unseen } from "./dom.js";
+import { append, element, fill, folded } from "./dom.js";
 import { counted, words } from "./format.js";
 import { someRows } from "./rows.js";
 import { matchingFiles } from "./search.js";
-import { longText, marked } from "./text.js";
+import { longText, marked, markedName } from "./text.js";
 import { linesOf } from "./unified-diff.js";
 
 // A step within both limits has its diffs open. Any other diff is computed only when someone opens it.
@@ -58,16 +58,6 @@ function diffView(hunks, pattern) {
 }
 
 /**
- * Line breaks and tabs are spelt out, so that one name cannot pose as two.
- * @param {string} path
- * @param {RegExp} [pattern]
- */
-function pathView(path, pattern) {
-  const pieces = path.split(/([\n\t])/).flatMap((piece, at) => (at % 2 ? [unseen(piece)] : marked(piece, pattern)));
-  return element("bdi.path", pieces);
-}
-
-/**
  * @param {FileChange} fileChange
  * @param {boolean} isOpen
  * @param {RegExp} [pattern]
@@ -76,7 +66,7 @@ function fileChangeView({ path, change, diff, note }, isOpen, pattern) {
   const title = [
     element(`span.kind.${TONES[change]}`, words(change)),
     " ",
-    pathView(path, pattern),
+    element("bdi.path", markedName(path, pattern)),
     note && " ",
     note && element("span.note", marked(note, pattern)),
   ];

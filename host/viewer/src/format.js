@@ -47,3 +47,11 @@ export function haltReason(halt) {
 export function causeOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
+
+/**
+ * The content that takes the place of something that could not be read.
+ * @param {unknown} error
+ */
+export function notShown(error) {
+  return { text: `Not shown: ${causeOf(error)}`, absent: true };
+}

@@ -1,10 +1,11 @@
 // Says where a chain stands at its head, and what it waits for.
 
 /** @import { Bundle, CallId, Checkpoint, Effect } from "reseal" */
+import { words } from "./format.js";
+import { callIdAt } from "./program.js";
+
 /** @typedef {"unknown" | "approval" | "children" | "running" | "queued"} Wait */
 /** @typedef {{id: CallId, wait: Wait, label: string}} OpenCall */
-import { words } from "./format.js";
-import { callIdAt, isInDoubt, waitOf } from "./program.js";
 
 const PHASES = new Map([
   ["idle", "Idle"],
@@ -28,14 +29,15 @@ const LABELS = {
 };
 
 /**
+ * Only a person can say what became of a write that has started, because its host may no longer be running.
  * @param {{stage: string, effect?: Effect}} call
  * @returns {Wait}
  */
-function waitOfCall(call) {
-  if (isInDoubt(call)) return "unknown";
-  if (call.stage === "approval") return "approval";
-  if (call.stage === "waiting") return "children";
-  return call.stage === "released" ? "running" : "queued";
+function waitOf({ stage, effect = "write" }) {
+  if (stage === "unknown" || (stage === "released" && effect === "write")) return "unknown";
+  if (stage === "approval") return "approval";
+  if (stage === "waiting") return "children";
+  return stage === "released" ? "running" : "queued";
 }
 
 /**
@@ -60,14 +62,17 @@ function toolsIfReadable(bundle, { definition }) {
 export function openCallsAt(bundle, checkpoint) {
   const { turn, program_calls: programCalls = [] } = checkpoint;
   const ofTurn = (turn?.open ?? []).map(({ index, stage, tool = -1 }) => {
-    const wait = waitOfCall({ stage, effect: toolsIfReadable(bundle, checkpoint)[tool]?.effect });
+    const wait = waitOf({ stage, effect: toolsIfReadable(bundle, checkpoint)[tool]?.effect });
     return { id: `${turn?.step}.${index}`, wait, label: LABELS[wait] };
   });
-  const ofProgram = programCalls.map((call) => ({
-    id: callIdAt(call.step),
-    wait: waitOfCall(call),
-    label: waitOf(call),
-  }));
+  const ofProgram = programCalls.map((call) => {
+    const wait = waitOf(call);
+    return {
+      id: callIdAt(call.step),
+      wait,
+      label: wait === "queued" ? "Waits for the program to start it" : LABELS[wait],
+    };
+  });
   return [...ofTurn, ...ofProgram];
 }
 

@@ -2,7 +2,7 @@
 
 /** @import { Bundle, Cid, Incident, Journal, JournalStep } from "reseal" */
 /** @import { Entry, Passage, Tone } from "./types.js" */
-import { causeOf, number } from "./format.js";
+import { notShown, number } from "./format.js";
 
 const MILLISECONDS_PER_SECOND = 1000;
 
@@ -68,16 +68,16 @@ function incidentPassages(incident) {
  * @param {number} step
  */
 export function addJournal(entry, journal, step) {
-  let told;
+  let journalStep;
   try {
-    told = journal.step(step);
+    journalStep = journal.step(step);
   } catch (error) {
-    entry.notes.push({ label: "Journal", text: `Not shown: ${causeOf(error)}`, absent: true });
+    entry.notes.push({ label: "Journal", ...notShown(error) });
     return;
   }
-  const { time, duration_ms: duration, sandbox, incidents } = told;
+  const { time, duration_ms: duration, sandbox, incidents } = journalStep;
   if (time) entry.when = shownTime(time) + (duration === null ? "" : ` · took ${shownDuration(duration)}`);
-  entry.decider = whoAndWhy("Decided by", told);
+  entry.decider = whoAndWhy("Decided by", journalStep);
   if (sandbox !== null) entry.notes.push({ label: "Sandbox", text: sandbox });
   entry.incidents = incidents.flatMap(incidentPassages);
   if (incidents.some(({ kind }) => kind === "failure" || kind === "retry")) entry.topics.push("trouble");

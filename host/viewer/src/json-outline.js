@@ -17,7 +17,7 @@ export function isJson(text) {
  * @param {string} json
  * @param {number} opening
  */
-function closingQuote(json, opening) {
+export function closingQuote(json, opening) {
   let at = opening + 1;
   while (json[at] !== '"') at += json[at] === "\\" ? 2 : 1;
   return at;

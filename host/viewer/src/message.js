@@ -1,7 +1,7 @@
 // Reads a message in OpenAI's form, for display. A model or another program wrote it, so any part may be odd.
 
 import { isObject, parse } from "./json.js";
-import { textOf } from "./translation/values.js";
+import { itemsOf, textOf } from "./translation/values.js";
 
 /** @typedef {{name: string, arguments: string, providerId?: string}} WrittenCall */
 /** @typedef {{text: string, thinking: string, calls: WrittenCall[], name: string}} Message */
@@ -23,7 +23,7 @@ export function readMessage(json) {
   return {
     text: Array.isArray(content) ? content.map(partText).join("") : textOf(content ?? message.refusal),
     thinking: textOf(message.reasoning_content ?? message.reasoning),
-    calls: (Array.isArray(calls) ? calls : []).map((call) => ({
+    calls: itemsOf(calls).map((call) => ({
       name: textOf(call?.function?.name),
       arguments: textOf(call?.function?.arguments) || "{}",
       providerId: textOf(call?.id),

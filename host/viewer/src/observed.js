@@ -8,7 +8,7 @@
 import { bodyOf, continuesThread } from "reseal/observed.js";
 import { eventOf } from "reseal/reader.js";
 import { placeMessages } from "./conversations.js";
-import { causeOf, counted, number } from "./format.js";
+import { counted, notShown, number } from "./format.js";
 import { parse } from "./json.js";
 import { readObservedMessage } from "./observed-message.js";
 import { systemPrompt } from "./translation/envelope.js";
@@ -142,7 +142,7 @@ export class Observation {
       const text = bodyOf(this.#story.bundle, sealed, side, ERASED_CUTOUT);
       return text === null ? { text: "Left out as erased", absent: true } : { text };
     } catch (error) {
-      return { text: `Not shown: ${causeOf(error)}`, absent: true };
+      return notShown(error);
     }
   }
 

@@ -1,12 +1,13 @@
-// What stands around the timeline: the state of a chain, and the panels of its usage, memory and agent.
+// The parts around the timeline: the state of a chain, and the panels of its usage, memory and agent.
 
 /** @import { Child } from "./dom.js" */
 /** @import { Story } from "./story.js" */
 import { agentView, memoryView } from "./agent.js";
 import { byId, element, fill, stepLink } from "./dom.js";
 import { haltReason, number } from "./format.js";
-import { someRows } from "./rows.js";
 import { stateOf } from "./head-state.js";
+import { stepOf } from "./program.js";
+import { someRows } from "./rows.js";
 import { budgetsView, totalsView } from "./usage.js";
 
 const OPEN_ROWS = { atOnce: 8 };
@@ -31,7 +32,7 @@ function stateLine({ head: { checkpoint }, openCalls }) {
 function openItems(story) {
   const { halt, children = [] } = story.head.checkpoint;
   const calls = story.openCalls.map(({ id, wait }) => () => {
-    const link = stepLink(story.path + id.split(".")[0], `Call ${id}`);
+    const link = stepLink(story.path + stepOf(id), `Call ${id}`);
     const name = element("bdi.tool-name", story.callName(id).slice(0, NAME_CHARACTERS_MAX));
     const needsPerson = wait === "unknown" || wait === "approval";
     return element(`li.${needsPerson ? "warn" : "plain"}`, link, " to ", name, ` ${WAITS[wait]}`);
@@ -64,7 +65,7 @@ function fillPanel(id, heading, ...content) {
 }
 
 /** @param {Story} story */
-function ofWhom({ name }) {
+function childSuffix({ name }) {
   return name ? ` of child ${name}` : "";
 }
 
@@ -75,7 +76,7 @@ function ofWhom({ name }) {
 export function showMemory(story, at = story.steps.length - 1) {
   const { root, checkpoint } = story.steps[at];
   const isHead = at === story.steps.length - 1;
-  const heading = `Memory${ofWhom(story)} at ${isHead ? "the head" : `step ${number(checkpoint.step)}`}`;
+  const heading = `Memory${childSuffix(story)} at ${isHead ? "the head" : `step ${number(checkpoint.step)}`}`;
   const toHead = !isHead && element("p.quiet", stepLink(story.path + story.head.checkpoint.step, "Go to the head"));
   fillPanel("memory", heading, memoryView(story.bundle, root), toHead);
 }
@@ -89,7 +90,7 @@ export function showPanels(story) {
   const hasBudgets = head.checkpoint.phase !== "observed";
   fillPanel(
     "usage",
-    `Usage${ofWhom(story)}`,
+    `Usage${childSuffix(story)}`,
     hasBudgets && element("p.label", "Latest episode"),
     hasBudgets && budgetsView(bundle, head.checkpoint),
     element("p.label", "Whole run"),
@@ -97,7 +98,7 @@ export function showPanels(story) {
   );
   showMemory(story);
   byId("memory").hidden = byId("to-memory").hidden = !story.hasMemory;
-  fillPanel("agent", `Agent${ofWhom(story)}`, agentView(bundle, head));
+  fillPanel("agent", `Agent${childSuffix(story)}`, agentView(bundle, head));
 
   byId("child").hidden = !parent;
   if (!parent) return;

@@ -6,7 +6,6 @@
 import { eventOf } from "reseal/reader.js";
 import { requestFold } from "./request.js";
 
-/** @typedef {NonNullable<Checkpoint["program_calls"]>[number]} OpenCall */
 /** @typedef {{name: Payload, arguments: Payload, inside?: CallId, depth: number}} KnownCall */
 
 /**
@@ -18,8 +17,11 @@ export function callIdAt(step) {
   return `${step}.0`;
 }
 
-/** @param {CallId} id */
-function stepOf(id) {
+/**
+ * The step that opened a call.
+ * @param {CallId} id
+ */
+export function stepOf(id) {
   return Number(id.split(".")[0]);
 }
 
@@ -30,24 +32,6 @@ function stepOf(id) {
  */
 export function openCall({ program_calls: calls = [] }, id) {
   return calls.find(({ step }) => callIdAt(step) === id);
-}
-
-/**
- * Whether only a person can say what became of a call, if its host is no longer running.
- * @param {Pick<OpenCall, "stage" | "effect">} call
- */
-export function isInDoubt({ stage, effect = "write" }) {
-  return stage === "unknown" || (stage === "released" && effect === "write");
-}
-
-/**
- * What a call that is still open at the head waits for.
- * @param {OpenCall} call
- */
-export function waitOf(call) {
-  if (isInDoubt(call)) return "Outcome unknown";
-  if (call.stage === "approval") return "Waits for approval";
-  return call.stage === "queued" ? "Waits for the program to start it" : "Started, with no result yet";
 }
 
 /** The calls and requests of an outside loop, and how they are nested. It is empty for any other run. */

@@ -12,7 +12,7 @@ import { counted, number } from "./format.js";
  * @param {number} from
  * @param {number} count
  */
-function stretch(from, count) {
+function rangeLabel(from, count) {
   return count === 1 ? `Message ${number(from + 1)}` : `Messages ${number(from + 1)} to ${number(from + count)}`;
 }
 
@@ -27,14 +27,14 @@ function readMessages(story, { messages = [], base }) {
   let added = 0;
   for (const part of messages) {
     if ("one" in part) {
-      passages.push({ ...story.content(part.one), label: stretch(total, 1), code: true });
+      passages.push({ ...story.content(part.one), label: rangeLabel(total, 1), code: true });
       added += 1;
       total += 1;
     } else {
       const { from, count } = part.copy;
-      const source = `${stretch(from, count).toLowerCase()} at step ${base}`;
+      const source = `${rangeLabel(from, count).toLowerCase()} at step ${base}`;
       const link = { step: base ?? 0, label: `Same as ${source}` };
-      passages.push({ label: stretch(total, count), text: "", link });
+      passages.push({ label: rangeLabel(total, count), text: "", link });
       total += count;
     }
   }

@@ -12,13 +12,13 @@ import { attachmentPassage } from "./attachment.js";
 import { cutsOfTurn } from "./context.js";
 import { definitionPassages } from "./definition.js";
 import { describeEvent, describeNote, splitEvent } from "./events.js";
-import { causeOf, haltReason } from "./format.js";
+import { haltReason, notShown } from "./format.js";
 import { openCallsAt } from "./head-state.js";
 import { addJournal, journalIfWhole } from "./journal.js";
 import { changes, parse } from "./json.js";
 import { readMessage } from "./message.js";
 import { Observation } from "./observed.js";
-import { Program, callIdAt } from "./program.js";
+import { Program, callIdAt, stepOf } from "./program.js";
 import { filesOfStep } from "./step-files.js";
 
 /**
@@ -63,7 +63,7 @@ export class Story {
   /** @type {Map<CallId, Payload>} Arguments that a person gave in place of the model's. */
   #edits = new Map();
   /** @type {number[]} At each place in the chain, the step of the reply whose calls its notes answer. */
-  #turns = [];
+  #replySteps = [];
   #journal;
   #program;
   #observation = new Observation(this);
@@ -132,7 +132,7 @@ export class Story {
    * @param {CallId} id
    */
   #placeOfSpawn(id) {
-    return Math.max(0, this.placeOf(Number(id.split(".")[0])));
+    return Math.max(0, this.placeOf(stepOf(id)));
   }
 
   /**
@@ -164,8 +164,8 @@ export class Story {
     if (turn) this.#replies.set(turn.step, turn.reply);
     if (kind === "reply") this.#replies.set(step, fields.message);
     if (kind === "approve" && fields.arguments) this.#edits.set(fields.call, fields.arguments);
-    const replyStep = kind === "reply" ? step : (turn?.step ?? this.#turns.at(-1) ?? -1);
-    this.#turns.push(replyStep);
+    const replyStep = kind === "reply" ? step : (turn?.step ?? this.#replySteps.at(-1) ?? -1);
+    this.#replySteps.push(replyStep);
     if (fields.call) this.#addSequel(fields.call, step, describeEvent(checkpoint).heading);
     for (const note of ["reply", "program_call"].includes(kind) ? [] : emitted) {
       const id = callOfNote(checkpoint, replyStep, note.call);
@@ -195,7 +195,7 @@ export class Story {
       const bytes = this.bundle.content(payload);
       return bytes ? { text: toText(bytes), payload: payload[0] } : { text: "Left out as erased", absent: true };
     } catch (error) {
-      return { text: `Not shown: ${causeOf(error)}`, absent: true };
+      return notShown(error);
     }
   }
 
@@ -217,7 +217,7 @@ export class Story {
    * @param {CallId} id
    */
   cutOf(id) {
-    const replyStep = Number(id.split(".")[0]);
+    const replyStep = stepOf(id);
     if (!this.#replies.has(replyStep)) return undefined;
     if (!this.#cuts.has(replyStep)) this.#cuts.set(replyStep, cutsOfTurn(this, replyStep));
     return this.#cuts.get(replyStep)?.get(id);
@@ -285,8 +285,8 @@ export class Story {
     };
     if (message) this.#addMessage(entry, message, splitEvent(event)[0] === "reply" ? step : undefined);
     if (call) entry.calls.push(this.#call(call));
-    for (const { payload, ...look } of payloads) {
-      if (payload) (entry.calls[0] ?? entry).passages.push({ ...look, ...this.content(payload) });
+    for (const { payload, ...style } of payloads) {
+      if (payload) (entry.calls[0] ?? entry).passages.push({ ...style, ...this.content(payload) });
     }
     for (const file of attachments) (entry.calls[0] ?? entry).passages.push(attachmentPassage(this.bundle, file));
     for (const { call: index, code, body } of emitted) {
@@ -301,7 +301,7 @@ export class Story {
         ...(body ? this.content(body) : { text: "" }),
       };
       if (note.tone === "bad") entry.topics.push("trouble");
-      const id = callOfNote(checkpoint, this.#turns[at], index);
+      const id = callOfNote(checkpoint, this.#replySteps[at], index);
       if (id && !entry.calls.some((shown) => shown.id === id)) entry.calls.push(this.#call(id));
       (entry.calls.find((shown) => id && shown.id === id)?.passages ?? entry.notes).push(note);
     }
@@ -367,7 +367,7 @@ export class Story {
     try {
       entry.changes = changes(before && parse(this.bundle.memory(before.root)), parse(this.bundle.memory(after.root)));
     } catch (error) {
-      entry.notes.push({ label: "Memory changed", text: `Not shown: ${causeOf(error)}`, absent: true });
+      entry.notes.push({ label: "Memory changed", ...notShown(error) });
     }
   }
 }

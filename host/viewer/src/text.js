@@ -1,6 +1,6 @@
 // Shows text of any length, a piece at a time, with what the search found marked.
 
-import { append, element } from "./dom.js";
+import { append, element, unseen } from "./dom.js";
 import { counted } from "./format.js";
 
 const FIRST_CHARACTERS = 1500;
@@ -13,6 +13,15 @@ const BEFORE_MATCH_CHARACTERS = 200;
  */
 export function marked(text, pattern) {
   return pattern ? text.split(pattern).map((piece, at) => (at % 2 ? element("mark", piece) : piece)) : [text];
+}
+
+/**
+ * Like `marked`, for a name. Line breaks and tabs are spelt out, so that one name cannot pose as two.
+ * @param {string} name
+ * @param {RegExp} [pattern]
+ */
+export function markedName(name, pattern) {
+  return name.split(/([\n\t])/).flatMap((piece, at) => (at % 2 ? [unseen(piece)] : marked(piece, pattern)));
 }
 
 /**
@@ -46,7 +55,9 @@ export function longText(selector, text, pattern) {
     relabel();
   };
   later.onclick = () => {
-    append(shown, piece(end, (end = cut(end + MORE_CHARACTERS))));
+    const to = cut(end + MORE_CHARACTERS);
+    append(shown, piece(end, to));
+    end = to;
     relabel();
   };
   relabel();

@@ -18,6 +18,9 @@ const BUDGETS = [
   ["local_calls_per_activation", "local", "Local calls, this activation"],
 ];
 
+/** A gauge changes colour once this share of its budget is used. */
+const WARNING_SHARE = 0.8;
+
 /** The kernel corrects and checks nothing in an outside loop, and runs no local tool. */
 const UNUSED_OUTSIDE = ["corrections", "failed_checks", "local_calls_per_activation"];
 
@@ -48,7 +51,7 @@ export function budgetsView(bundle, { definition, spent = {}, granted = {} }) {
     const [used, set] = [spent[counter] ?? 0, limits[limit]];
     if (set === undefined) return used > 0 && row(name, amount(limit, used));
     const allowed = set + (granted[limit] ?? 0);
-    const gauge = element(`progress.${used > allowed ? "bad" : used >= 0.8 * allowed ? "warn" : "model"}`);
+    const gauge = element(`progress.${used > allowed ? "bad" : used >= WARNING_SHARE * allowed ? "warn" : "model"}`);
     Object.assign(gauge, { max: allowed || 1, value: used, ariaLabel: name });
     return row(name, `${amount(limit, used)} of ${amount(limit, allowed)}`, gauge);
   });

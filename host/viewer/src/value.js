@@ -1,11 +1,11 @@
 // Lays out JSON text to be read. Its styles are in value.css.
 
 /** @import { Member } from "./json-outline.js" */
-import { element, folded, unseen } from "./dom.js";
+import { element, folded } from "./dom.js";
 import { counted, number } from "./format.js";
 import { isJson, membersIn } from "./json-outline.js";
 import { someRows } from "./rows.js";
-import { longText, marked } from "./text.js";
+import { longText, markedName } from "./text.js";
 
 // Anything deeper is shown as JSON, since it would have no room, and each level reads its text once more.
 const DEPTH_MAX = 8;
@@ -39,17 +39,12 @@ function stringView(text, pattern) {
 }
 
 /**
- * Line breaks and tabs are spelt out, so that one key cannot pose as two.
  * @param {string} key
  * @param {RegExp} [pattern]
  */
 function keyView(key, pattern) {
   if (key.length > KEY_CHARACTERS_MAX) return longText("", JSON.stringify(key), pattern);
-  const pieces = (key === "" || key !== key.trim() ? `"${key}"` : key).split(/([\n\t])/);
-  return element(
-    "bdi.text",
-    pieces.flatMap((piece, at) => (at % 2 ? [unseen(piece)] : marked(piece, pattern))),
-  );
+  return element("bdi.text", markedName(key === "" || key !== key.trim() ? `"${key}"` : key, pattern));
 }
 
 /** @param {Member[]} members */

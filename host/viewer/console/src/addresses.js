@@ -12,14 +12,24 @@
 
 export const RUN_NAME = /^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$/;
 
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query Empty values are left out. */
+
 /**
  * @param {string} path
- * @param {Record<string, string | number | null | undefined>} [query] Empty values are left out.
+ * @param {Query} [query]
  */
-export function address(path, query = {}) {
+export function withQuery(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
   const search = String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
-  return search ? `#/${path}?${search}` : `#/${path}`;
+  return search ? `${path}?${search}` : path;
+}
+
+/**
+ * @param {string} path
+ * @param {Query} [query]
+ */
+export function address(path, query) {
+  return withQuery(`#/${path}`, query);
 }
 
 /**

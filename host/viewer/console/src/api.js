@@ -1,6 +1,8 @@
 // Sends requests to the server. Every URL is relative, so the console also works under a reverse proxy's path.
 
+/** @import { Query } from "./addresses.js" */
 /** @import { Op, Status } from "./types.js" */
+import { withQuery } from "./addresses.js";
 import { currentToken } from "./token.js";
 
 const READ_TIMEOUT_MS = 20_000;
@@ -51,7 +53,7 @@ async function refusal(response) {
 
 /**
  * @typedef {object} Options
- * @property {Record<string, string | number | boolean | null | undefined>} [query] Empty values are left out.
+ * @property {Query} [query]
  * @property {Record<string, string>} [headers]
  * @property {unknown} [body] Makes the request a POST.
  * @property {string} [token] One to try, in place of the current one.
@@ -66,12 +68,10 @@ async function refusal(response) {
  * @param {(response: Response) => Promise<T>} read
  */
 export async function request(path, options, read) {
-  const { query = {}, headers, body, token = currentToken(), signal, timeoutMs = READ_TIMEOUT_MS } = options;
-  const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
-  const search = String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
+  const { query, headers, body, token = currentToken(), signal, timeoutMs = READ_TIMEOUT_MS } = options;
   const signals = [signal, timeoutMs > 0 ? AbortSignal.timeout(timeoutMs) : undefined];
   try {
-    const response = await fetch(search ? `${path}?${search}` : path, {
+    const response = await fetch(withQuery(path, query), {
       method: body ? "POST" : "GET",
       headers: {
         ...headers,

@@ -1,6 +1,8 @@
 // Lays out a call's arguments for editing, and puts them together again. Only the spaces between tokens change, so
 // numbers keep their digits and keys keep their order in every browser.
 
+import { closingQuote, isJson } from "../../src/json-outline.js";
+
 const INDENT = "  ";
 /** What a text field would hide, or would reorder. */
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
@@ -14,11 +16,7 @@ function tokensOf(json) {
   // A pattern for a whole string would overflow the stack on a long one.
   const start = /["{}[\],:]|[^\s"{}[\],:]+/g;
   for (let match; (match = start.exec(json));) {
-    if (match[0] === '"') {
-      let at = start.lastIndex;
-      while (json[at] !== '"') at += json[at] === "\\" ? 2 : 1;
-      start.lastIndex = at + 1;
-    }
+    if (match[0] === '"') start.lastIndex = closingQuote(json, match.index) + 1;
     tokens.push(json.slice(match.index, start.lastIndex));
   }
   return tokens;
@@ -34,11 +32,7 @@ function escaped(character) {
  * @param {string} text Anything but JSON is returned as it is.
  */
 export function forEditing(text) {
-  try {
-    JSON.parse(text);
-  } catch {
-    return text.trim() === "" ? "{}" : text;
-  }
+  if (!isJson(text)) return text.trim() === "" ? "{}" : text;
   const opens = (/** @type {string | undefined} */ token) => token === "{" || token === "[";
   const closes = (/** @type {string} */ token) => token === "}" || token === "]";
   let depth = 0;

@@ -23,7 +23,7 @@ export function titleOf({ call, halt }) {
  * @param {Item} item
  * @param {Call} call
  */
-function doubtView({ unrecorded_changes: changes }, { key, report, running }) {
+function unknownWriteView({ unrecorded_changes: changes }, { key, report, running }) {
   const onDisk = changes?.length ? fileChangesView(changes) : [element("p.quiet", "No recorded file has changed.")];
   return [
     element("p.callout.bad", "This write may or may not have taken effect. Find out which, and then record it here."),
@@ -60,7 +60,7 @@ export function itemView(item, position, showsRun) {
     halt && element("p.text", `The run halted because ${halt.text}.`),
     item.kind === "failed" && longText("code", item.last_error ?? "The server's log has the error."),
     call && element("div.arguments", valueView(call.arguments.trim() || "{}")),
-    ...(call && item.kind === "unknown" ? doubtView(item, call) : []),
+    ...(call && item.kind === "unknown" ? unknownWriteView(item, call) : []),
     input && passage("The request", longText("quote", input)),
     showsRun && folded("The steps that led here", leadingSteps),
   ];

@@ -1,4 +1,4 @@
-// Reads what stands beside the messages of a request. This follows host/wire/src/translation/envelope.rs.
+// Reads a request's envelope: all but its messages. This follows host/wire/src/translation/envelope.rs.
 
 import { parse } from "../json.js";
 import { readContent, textOfParts } from "./parts.js";
