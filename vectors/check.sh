@@ -33,7 +33,7 @@ lint_python() {
     local ruff=(--no-cache --config guest-abi/python/pyproject.toml "$path")
     "$tools" -m ruff check -q "${ruff[@]}"
     "$tools" -m ruff format -q --check "${ruff[@]}"
-    "$python" -m mypy --strict --no-error-summary --cache-dir "$work/mypy-cache" "$path"
+    "$python" -m mypy --strict --no-error-summary --cache-dir "${python%/bin/python}/mypy-cache" "$path"
 }
 
 # The first argument is a Python, and the rest are programs to run and lint with the package's wheel.
@@ -68,7 +68,7 @@ check_python() {
 
 check_frameworks() {
     local python
-    python=$(host/tests/python/install.sh guest-abi/python/framework_tests/requirements.txt)
+    python=$(guest-abi/python/framework_tests/install.sh)
     check_with_wheel "$python" vectors/release-*/frameworks.py
 }
 
@@ -86,6 +86,7 @@ check_writer() {
     local python
     python=$(tools_python)
     lint_python "$python" vectors/writer
+    lint_python "$python" vectors/upgrade.py
 }
 
 check_javascript() {

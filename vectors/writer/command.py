@@ -14,7 +14,7 @@ Json = Any
 
 # Done, waiting for a person, and halted at a limit.
 USUAL_EXITS = (0, 3, 4)
-# The journal names the system's user for an amendment, and no flag changes that. In this namespace the user is
+# The journal names the system's user for `reseal amend`, and no flag changes that. In this namespace the user is
 # `nobody`, even for root, and so a file without read permission is also unreadable.
 AS_NOBODY = ["unshare", "--user", "--map-user=65534", "--map-group=65534"]
 MODEL_KEY = "not-a-real-key-0123456789-0123456789"

@@ -8,22 +8,18 @@ source "$(dirname "$0")/../../../host/tests/command.sh"
 cd "$(dirname "$0")/../../.."
 
 package=guest-abi/python
-# One environment for each clone, so that two clones never test each other's wheel.
-venv=${XDG_CACHE_HOME:-$HOME/.cache}/reseal/frameworks-$(pwd -P | cksum | cut -d' ' -f1)
 wheels=$(mktemp -d)
 trap 'rm -rf "$wheels"' EXIT
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONDONTWRITEBYTECODE=1
 
-"$venv/bin/python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear "$venv"
-python=$venv/bin/python
-"$python" -m pip install -q -r $package/framework_tests/requirements.txt
+python=$($package/framework_tests/install.sh)
 "$python" -m pip wheel -q --no-deps -w "$wheels" ./$package
 wheel=$(echo "$wheels"/reseal-*.whl)
 "$python" -m pip install -q --no-deps --force-reinstall "$wheel"
 # With no index to upgrade from, this fails if an extra asks for more than the pinned releases.
 "$python" -m pip install -q --no-index "${wheel}[langchain,openai-agents,pydantic-ai,signatures]"
 
-mypy=("$python" -m mypy --strict --cache-dir "$venv/mypy-cache")
+mypy=("$python" -m mypy --strict --cache-dir "${python%/bin/python}/mypy-cache")
 "${mypy[@]}" $package/src/reseal
 # The examples share file names, which mypy accepts only in separate runs.
 for example in examples/durable/*/; do

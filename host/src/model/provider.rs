@@ -136,7 +136,8 @@ impl Provider {
             let why = failure.to_string();
             let random = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
             let wait = retries.wait_after(failure, random)?;
-            let notice = self.credentials.redacted(&format!("{why}; trying again in {wait:.1?}"));
+            let when = if wait.is_zero() { "now".into() } else { format!("in {wait:.1?}") };
+            let notice = self.credentials.redacted(&format!("{why}; trying again {when}"));
             observer.progress(Progress::Retrying(&notice));
             observer.progress(Progress::Notice(&notice));
             request.cancellation.sleep(wait);

@@ -10,7 +10,7 @@ use reseal_kernel::{Block, CallId, Checkpoint, Cid, Event, Limit, Outside, Paylo
 
 use super::history::History;
 use crate::{
-    Error, ErrorKind, Result, Run, Snapshot, Source, Stamp,
+    Decider, Error, ErrorKind, Result, Run, Snapshot, Source, Stamp,
     ignored::Ignored,
     record::journal::{Time, Timing},
     secret::Author,
@@ -101,7 +101,8 @@ impl Ledger {
             if !self.run_mut().is_stamped_with(&options)? {
                 self.with_lock(|ledger| {
                     ledger.expect_to_be_in_charge()?;
-                    ledger.run_mut().amend(&options)
+                    // The program changed its options, and the user whom it runs as decided nothing.
+                    ledger.run_mut().decided_by(&Decider::default(), |run| run.amend(&options))
                 })?;
             }
             self.pending_options = None;

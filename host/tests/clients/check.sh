@@ -11,10 +11,8 @@ export PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONDONTWRITEBYTECODE=1
 # All three environments belong to other checks, and are shared with them so that nothing is installed twice.
 python=$(../python/install.sh "$root/host/wire/sdk-tests/requirements.txt")
 
-frameworks=${XDG_CACHE_HOME:-$HOME/.cache}/reseal/frameworks-$(echo "$root" | cksum | cut -d' ' -f1)
-export RESEAL_FRAMEWORKS_PYTHON=$frameworks/bin/python
-"$RESEAL_FRAMEWORKS_PYTHON" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear "$frameworks"
-"$RESEAL_FRAMEWORKS_PYTHON" -m pip install -q -r "$root/guest-abi/python/framework_tests/requirements.txt"
+RESEAL_FRAMEWORKS_PYTHON=$("$root/guest-abi/python/framework_tests/install.sh")
+export RESEAL_FRAMEWORKS_PYTHON
 
 javascript=$root/guest-abi/js
 (cd "$javascript" && { npm ls >/dev/null 2>&1 || npm ci --no-audit --no-fund; })

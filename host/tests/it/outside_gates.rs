@@ -280,6 +280,18 @@ fn a_restart_that_leaves_out_the_mode_or_erasable_keeps_them() {
 }
 
 #[test]
+fn the_journal_names_nobody_for_a_programs_change_of_its_options() {
+    let shop = Shop::empty();
+    is(plain(&shop).run(pay(1), json!("paid")), "live");
+    let mut program = Program::open(&shop, json!({"ask": ["pay"]}));
+    program.send("call", pay(1));
+    is(program.send("call", pay(2)), "waiting");
+    let log = shop.ok("log r");
+    let amendment = log.as_array().unwrap().iter().find(|step| step["kind"] == "amend").unwrap();
+    assert!(amendment["time"].is_string() && amendment["by"].is_null(), "{amendment}");
+}
+
+#[test]
 fn a_gate_that_is_nearly_the_tools_name_is_refused() {
     let shop = Shop::empty();
     let call = json!({"name": "pay_now", "arguments": {}});

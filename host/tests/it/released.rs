@@ -27,7 +27,7 @@ pub(crate) const FORMAT_1: Frozen = Frozen {
 };
 pub(crate) const FORMAT_2: Frozen = Frozen {
     folder: "vectors/format-2",
-    sum_of_sums: "4dcfd88009332adf2c1a2de4a2c100c95fab77f9dcdb3654becaf310666c3cba",
+    sum_of_sums: "6cae8f980c75813bf2726e84ef304e6501fd144e5198508561faafe651bdc793",
     guest_bundle: "till.guest.car.zst",
 };
 pub(crate) const FORMATS: [Frozen; 2] = [FORMAT_1, FORMAT_2];

@@ -65,7 +65,7 @@ fn expect_paid(run: &Run) {
 fn send_commands(service: &Service) -> Checked {
     let mut run = service.start_from_spec(clerk(), &Choices::default(), Some("monday"))?;
     let input = Input::new("Pay the baker.", vec![shelf()?]);
-    service.apply(&mut run, Command::InputWithFiles(input), Executor::Caller)?;
+    service.apply(&mut run, Command::Input(input), Executor::Caller)?;
     service.apply(&mut run, Command::Failure("The model is down.".into()), Executor::Caller)?;
     assert_eq!(FamilyStatus::of(&run)?.last_error.as_deref(), Some("The model is down."));
     service.apply(&mut run, Command::Reply(reply_after(0)), Executor::Caller)?;
@@ -83,7 +83,7 @@ fn send_commands(service: &Service) -> Checked {
     service.apply(&mut run, Command::Claim(Some(PAY_CALL)), Executor::Caller)?;
     assert_eq!(run.status().calls[0].state, CallState::Ready);
     assert_eq!(kind_of(service.apply(&mut run, Command::Claim(None), Executor::Caller)), Some(ErrorKind::OutOfTurn));
-    let result = Command::Result { call: PAY_CALL, content: "paid".into(), is_error: false };
+    let result = Command::Result { call: PAY_CALL, content: "paid".into(), is_error: false, attachments: Vec::new() };
     service.apply(&mut run, result, Executor::Caller)?;
     service.apply(&mut run, Command::Reply(reply_after(1)), Executor::Caller)?;
     expect_paid(&run);
