@@ -26,14 +26,14 @@ tools_python() {
     host/tests/python/install.sh guest-abi/python/requirements-check.txt
 }
 
-# The first argument is a Python that has what the second one imports.
+# The first argument is a Python that has what the second one imports. Any others go to mypy.
 lint_python() {
     local python=$1 path=$2 tools
     tools=$(tools_python)
     local ruff=(--no-cache --config guest-abi/python/pyproject.toml "$path")
     "$tools" -m ruff check -q "${ruff[@]}"
     "$tools" -m ruff format -q --check "${ruff[@]}"
-    "$python" -m mypy --strict --no-error-summary --cache-dir "${python%/bin/python}/mypy-cache" "$path"
+    "$python" -m mypy --strict --no-error-summary --cache-dir "${python%/bin/python}/mypy-cache" "${@:3}" "$path"
 }
 
 # The first argument is a Python, and the rest are programs to run and lint with the package's wheel.
@@ -86,7 +86,7 @@ check_writer() {
     local python
     python=$(tools_python)
     lint_python "$python" vectors/writer
-    lint_python "$python" vectors/upgrade.py
+    lint_python "$python" vectors/upgrade.py --explicit-package-bases
 }
 
 check_javascript() {
