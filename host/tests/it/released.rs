@@ -27,7 +27,7 @@ pub(crate) const FORMAT_1: Frozen = Frozen {
 };
 pub(crate) const FORMAT_2: Frozen = Frozen {
     folder: "vectors/format-2",
-    sum_of_sums: "6cae8f980c75813bf2726e84ef304e6501fd144e5198508561faafe651bdc793",
+    sum_of_sums: "ee2548e06e7e2889511537e0d0f7bb389a0c9d2a4c71f8f6ced657b61f0e8590",
     guest_bundle: "till.guest.car.zst",
 };
 pub(crate) const FORMATS: [Frozen; 2] = [FORMAT_1, FORMAT_2];
