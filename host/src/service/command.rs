@@ -240,7 +240,9 @@ fn decide(
     // This copy of the child is dropped at once. Whoever drives the parent next claims its write.
     let mut child = run.host.run(&child)?;
     child.remarks.decider.clone_from(&run.remarks.decider);
-    child.leaving_writes_unclaimed(|child| decision(child, call).map(drop))
+    let outcome = child.leaving_writes_unclaimed(|child| decision(child, call).map(drop));
+    run.warnings.append(&mut child.warnings);
+    outcome
 }
 
 /// Reads a grant that is written as `LIMIT=N`. A cost is an amount of money, such as `0.50`.

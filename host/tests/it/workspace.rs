@@ -199,6 +199,20 @@ fn a_child_starts_from_its_parents_files_and_its_changes_reach_the_parent() {
 }
 
 #[test]
+fn approving_a_childs_write_warns_of_what_its_snapshot_leaves_out() {
+    let spawning = calls(&[("spawn", json!({"children": [{"task": "Edit"}]})), ("wait", json!({}))]);
+    let settings = format!("mode = 'task'\nbuiltins = ['shell', 'spawn', 'wait']\n{SNAPSHOTS}file_bytes = 30");
+    let shop = Shop::new(&settings, &[spawning, answer("Done.")]);
+    shop.write("repo/a.txt", "one\n");
+    shop.write("replies.child.jsonl", format!("{}\n{}\n", shell("rm large"), answer("Edited.")));
+    shop.run("run agent.toml Go --name r").exits(3);
+
+    // The call removes the file, so only the approval's snapshot sees it.
+    shop.write("repo/large", [0; 31]);
+    shop.run("approve r").exits(0).says("leaves out large");
+}
+
+#[test]
 fn what_is_ignored_is_what_git_ignores_even_in_a_part_of_a_repository() {
     let shop = shop("", "", &[answer("Done.")]);
     shop.write(".gitignore", ".env\n/repo/dist\n*.{js,map}\n{{name}}\n");
