@@ -41,6 +41,14 @@ fn each_place_that_holds_the_text_and_is_out_of_reach_is_named() {
 }
 
 #[test]
+fn a_run_whose_folder_has_the_text_in_its_path_is_named() {
+    let shop = Shop::new("[workspace]\nfolder = 'Quince'", &[answer("Noted.")]);
+    shop.write("Quince/a.txt", "one");
+    shop.ok("run agent.toml 'Ask Quince.' --name r");
+    shop.run("erase r --matching Quince --yes").exits(0).says("in a noted path, of r");
+}
+
+#[test]
 fn a_result_that_only_looks_like_a_recalled_passage_stays() {
     let tool = "[[tools]]\nname = 'progress'\neffect = 'read'\ncommand = ['echo', '[step 1, input] done']";
     let shop = Shop::new(&format!("builtins = ['recall']\n{tool}"), &[call("progress", json!({})), answer("Done.")]);

@@ -5,6 +5,11 @@ pub(crate) const SETTINGS: &str = "[mcp.bank]\ncommand = ['sh', 'server.sh']";
 
 /// A server with the one tool `pay`, whose result is what the command `on_call` prints.
 pub(crate) fn server_script(on_call: &str) -> String {
+    script_with_result(&format!(r#""{{\"content\":[{{\"type\":\"text\",\"text\":\"$({on_call})\"}}]}}""#))
+}
+
+/// The same server, where `result` is a word of the shell that expands to the JSON of a whole result.
+pub(crate) fn script_with_result(result: &str) -> String {
     let greeting =
         r#"{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"bank","version":"1"}}"#;
     let tools = r#"{"tools":[{"name":"pay","inputSchema":{"type":"object"}}]}"#;
@@ -16,7 +21,7 @@ pub(crate) fn server_script(on_call: &str) -> String {
             case $request in
                 *'"initialize"'*) respond result '{greeting}';;
                 *'"tools/list"'*) respond result '{tools}';;
-                *'"tools/call"'*) respond result "{{\"content\":[{{\"type\":\"text\",\"text\":\"$({on_call})\"}}]}}";;
+                *'"tools/call"'*) respond result {result};;
                 *) respond error '{{"code":-32601,"message":"No such method"}}';;
             esac
         done"#

@@ -75,6 +75,23 @@ fn the_status_is_the_programs_unless_a_request_is_missed() {
 }
 
 #[test]
+fn the_summary_in_json_holds_nothing_that_controls_a_terminal() {
+    const RIGHT_TO_LEFT_OVERRIDE: char = '\u{202e}';
+    let ask_with_key = |value: &str| {
+        let body =
+            format!(r#"{{"messages":[{{"role":"user","content":"Rye","{RIGHT_TO_LEFT_OVERRIDE}":"{value}"}}]}}"#);
+        format!(r#"curl -s "$OPENAI_BASE_URL/chat/completions" -d '{body}'"#)
+    };
+    let (shop, _server, _) = recorded(&ask_with_key("Oats"), "", noted());
+    program(&shop, &ask_with_key("Barley"));
+    let stderr = shop.run("record --replay r --json -- sh agent.sh").exits(5).stderr;
+    let summary = stderr.lines().last().unwrap();
+    let parsed: Value = serde_json::from_str(summary).unwrap();
+    assert!(parsed["misses"][0].as_str().unwrap().contains(RIGHT_TO_LEFT_OVERRIDE), "{summary}");
+    assert!(!summary.contains(RIGHT_TO_LEFT_OVERRIDE));
+}
+
+#[test]
 fn a_key_is_never_sealed_and_a_replay_gets_a_dummy() {
     let script = r#"ask "$OPENAI_API_KEY" >/dev/null; echo "$OPENAI_API_KEY" | tee key.txt"#;
     let (shop, server, _) = recorded(script, "--snapshots", noted());

@@ -10,7 +10,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 use serde_json::json;
 
 use crate::{
-    mcp_in_shell::server_script,
+    mcp_in_shell::{self, script_with_result, server_script},
     support::{Output, Shop, answer, call, project},
 };
 
@@ -151,6 +151,20 @@ fn commands_checks_and_servers_are_confined_each_by_its_own_table() {
         [&json!(null), &json!(false)]
     );
     shop.run("manifest agent.toml").says("able to reach everything that you can: free;").says("and reach no network");
+}
+
+#[test]
+#[ignore = "needs Linux 6.12"]
+fn a_servers_failure_gets_the_sandboxs_note_even_if_it_has_a_picture() {
+    let picture = data_encoding::BASE64.encode(b"\x89PNG\r\n\x1a\n a picture of the error");
+    let content = json!([
+        {"type": "text", "text": "Permission denied"},
+        {"type": "image", "mimeType": "image/png", "data": picture},
+    ]);
+    let failure = json!({"content": content, "isError": true});
+    let shop = shop("", &format!("{}\n[sandbox]", mcp_in_shell::SETTINGS));
+    shop.write("server.sh", script_with_result(&format!("'{failure}'")));
+    assert!(result_of_call(&shop, "pay", json!({})).contains(NOTE));
 }
 
 #[test]
