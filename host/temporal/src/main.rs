@@ -64,13 +64,13 @@ enum Subcommand {
     },
     /// Wait until a run finishes (exit 0), waits for a person (3) or halts (4), and print its status as JSON
     Follow { run: String },
-    /// Start a run's next episode
+    /// Send the next message to an idle or finished run
     Send {
         run: String,
         #[arg(allow_hyphen_values = true)]
         message: String,
     },
-    /// Let a call run
+    /// Approve a tool call that is waiting
     Approve {
         run: String,
         call: Option<String>,
@@ -80,7 +80,7 @@ enum Subcommand {
         #[command(flatten)]
         decider: console::DeciderFlags,
     },
-    /// Refuse a call
+    /// Refuse a tool call that is waiting
     Deny {
         run: String,
         call: Option<String>,
@@ -90,7 +90,7 @@ enum Subcommand {
         #[command(flatten)]
         decider: console::DeciderFlags,
     },
-    /// Say what became of an unknown call
+    /// Report the outcome of an interrupted tool call
     #[command(group = clap::ArgGroup::new("outcome").required(true))]
     Resolve {
         run: String,
